@@ -1,0 +1,1 @@
+//! tickgraph's benchmarks, beside their peers.

@@ -1,0 +1,1 @@
+//! Internal to tickgraph: accesses in, levels and barriers out.

@@ -1,0 +1,1 @@
+//! Internal to tickgraph: GLSL to SPIR-V, reflection and access analysis.

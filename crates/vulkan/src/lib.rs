@@ -1,0 +1,1 @@
+//! Internal to tickgraph: the Vulkan device layer.

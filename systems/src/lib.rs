@@ -1,0 +1,1 @@
+//! Internal to tickgraph: the components and the systems of a tick.
