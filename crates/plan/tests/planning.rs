@@ -1,0 +1,150 @@
+//! The planner against brute force, and the checker against commands known to race.
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tickgraph_plan::*;
+
+fn random_accesses(rng: &mut ChaCha8Rng) -> Vec<Access> {
+    let count = rng.random_range(0..4);
+    let mut access = |_| {
+        let start = rng.random_range(0..8);
+        Access::new(rng.random_range(0..4), start..rng.random_range(start..9), rng.random())
+    };
+    (0..count).map(&mut access).collect()
+}
+
+/// Compares byte by byte, sharing nothing with the code under test.
+fn share_a_written_byte(these: &[Access], those: &[Access]) -> bool {
+    these.iter().any(|a| {
+        those.iter().any(|b| {
+            a.resource == b.resource
+                && (a.write || b.write)
+                && (a.start..a.end).any(|byte| (b.start..b.end).contains(&byte))
+        })
+    })
+}
+
+fn work(stage: Stages, write: bool) -> Emitted {
+    Emitted::Work { stage, accesses: vec![Access::new(0, 0..4, write)], unbounded: false }
+}
+
+fn barrier(from: Stages, to: Stages) -> Emitted {
+    Emitted::Barrier(Barrier { from, to })
+}
+
+fn check(commands: Vec<Emitted>) -> Result<(), Race> {
+    Checker::default().submit((0, 1), &[], commands)
+}
+
+#[test]
+fn levels_are_the_longest_chains_and_their_barriers_suffice() {
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    for _ in 0..500 {
+        let mut leveler = Leveler::default();
+        let mut placed: Vec<(usize, Vec<Access>, bool, Stages)> = Vec::new();
+        for _ in 0..30 {
+            let (accesses, unbounded) = (random_accesses(&mut rng), rng.random_ratio(1, 20));
+            let conflicting =
+                |p: &(usize, Vec<Access>, bool, Stages)| unbounded || p.2 || share_a_written_byte(&p.1, &accesses);
+            let expected = placed.iter().filter(|p| conflicting(p)).map(|p| p.0 + 1).max().unwrap_or(0);
+            let placement = leveler.place(&accesses, unbounded);
+            assert_eq!(placement.level, expected);
+            let cause = placement.cause.map(|cause| &placed[cause.work]);
+            assert_eq!(cause.map_or(0, |p| p.0 + 1), expected);
+            assert!(cause.is_none_or(conflicting));
+            let stage = [Stages::COMPUTE, Stages::TRANSFER, Stages::INDIRECT][rng.random_range(0..3)];
+            placed.push((expected, accesses, unbounded, stage));
+        }
+
+        placed.sort_by_key(|p| p.0);
+        let mut placer = BarrierPlacer::default();
+        let mut commands = Vec::new();
+        for level in placed.chunk_by(|a, b| a.0 == b.0) {
+            let stages = level.iter().fold(Stages::NONE, |all, p| all | p.3);
+            commands.extend(placer.before(stages).map(Emitted::Barrier));
+            commands.extend(level.iter().map(|p| Emitted::Work { stage: p.3, accesses: p.1.clone(), unbounded: p.2 }));
+        }
+        assert_eq!(check(commands.clone()), Ok(()));
+
+        // Each barrier is needed, so the checker must miss none.
+        for index in (0..commands.len()).filter(|&i| matches!(commands[i], Emitted::Barrier(_))) {
+            let mut without = commands.clone();
+            without.remove(index);
+            assert!(check(without).is_err());
+        }
+    }
+}
+
+#[test]
+fn footprints_conflict_exactly_when_their_bytes_do() {
+    let mut rng = ChaCha8Rng::seed_from_u64(2);
+    for _ in 0..5000 {
+        let these = [random_accesses(&mut rng), random_accesses(&mut rng)].concat();
+        let those = random_accesses(&mut rng);
+        let found = Footprint::new(these.clone(), false).conflicts_with(&Footprint::new(those.clone(), false));
+        assert_eq!(found, share_a_written_byte(&these, &those));
+    }
+    assert!(Footprint::new([], true).conflicts_with(&Footprint::default()));
+}
+
+#[test]
+fn a_chain_of_dispatches_waits_for_compute_alone() {
+    let mut placer = BarrierPlacer::default();
+    assert_eq!(placer.before(Stages::TRANSFER), None);
+    assert_eq!(placer.before(Stages::COMPUTE), Some(Barrier { from: Stages::TRANSFER, to: Stages::COMPUTE }));
+    assert_eq!(placer.before(Stages::COMPUTE), Some(Barrier { from: Stages::COMPUTE, to: Stages::COMPUTE }));
+}
+
+#[test]
+fn the_checker_refuses_a_barrier_between_the_wrong_stages() {
+    let (copy, read) = (work(Stages::TRANSFER, true), work(Stages::COMPUTE, false));
+    let with = |from, to| check(vec![copy.clone(), barrier(from, to), read.clone()]);
+    assert!(with(Stages::TRANSFER, Stages::COMPUTE).is_ok());
+    assert!(with(Stages::COMPUTE, Stages::COMPUTE).is_err());
+    assert!(with(Stages::TRANSFER, Stages::TRANSFER).is_err());
+}
+
+#[test]
+fn the_checker_looks_across_submissions_and_queues() {
+    let write = || vec![work(Stages::COMPUTE, true)];
+    let after_one = || {
+        let mut checker = Checker::default();
+        checker.submit((0, 1), &[], write()).unwrap();
+        checker
+    };
+    let guarded = || [vec![barrier(Stages::ALL, Stages::ALL)], write()].concat();
+    assert!(after_one().submit((0, 2), &[], write()).is_err());
+    assert!(after_one().submit((0, 2), &[], guarded()).is_ok());
+    assert!(after_one().submit((1, 1), &[], guarded()).is_err());
+    assert!(after_one().submit((1, 1), &[(0, 1)], write()).is_ok());
+
+    let mut through_another_queue = after_one();
+    through_another_queue.submit((1, 1), &[(0, 1)], vec![]).unwrap();
+    assert!(through_another_queue.submit((2, 1), &[(1, 1)], write()).is_ok());
+
+    let mut finished = after_one();
+    finished.completed(0, 1);
+    assert!(finished.submit((0, 2), &[], write()).is_ok());
+}
+
+fn runnables(edges: &[&[usize]]) -> Vec<Runnable> {
+    (0..).zip(edges).map(|(rank, after)| Runnable { rank, after: after.to_vec(), yields: false }).collect()
+}
+
+#[test]
+fn the_earliest_request_whose_edges_are_met_goes_first() {
+    assert_eq!(serial_order(&runnables(&[&[2], &[], &[], &[]])).order, [1, 2, 0, 3]);
+}
+
+#[test]
+fn a_cycle_is_reported_and_the_rest_is_ordered() {
+    let outcome = serial_order(&runnables(&[&[1], &[2], &[1], &[], &[4]]));
+    assert_eq!(outcome, Ordered { order: vec![3, 0], cycles: vec![vec![1, 2], vec![4]] });
+}
+
+#[test]
+fn a_request_that_yields_breaks_a_cycle() {
+    let mut requests = runnables(&[&[2], &[0], &[1]]);
+    requests[1].yields = true;
+    assert_eq!(serial_order(&requests), Ordered { order: vec![1, 2, 0], cycles: vec![] });
+}
