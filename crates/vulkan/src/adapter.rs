@@ -1,0 +1,265 @@
+//! The physical devices: what each offers, and which one to open.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::fmt;
+use std::str::FromStr;
+
+use ash::vk;
+
+use crate::features::Features;
+use crate::instance::{Instance, LayerUse};
+use crate::{DeviceError, Limits, ValidationLog};
+
+/// Which device to open.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceChoice {
+    /// A discrete GPU before an integrated one before the CPU; among equals, the most memory.
+    #[default]
+    Best,
+    /// The device with this [`DeviceInfo::index`].
+    Index(usize),
+    /// The best device whose name contains this text, in any letter case.
+    Name(String),
+}
+
+impl From<usize> for DeviceChoice {
+    fn from(index: usize) -> Self {
+        Self::Index(index)
+    }
+}
+
+impl From<&str> for DeviceChoice {
+    fn from(name: &str) -> Self {
+        Self::Name(name.to_owned())
+    }
+}
+
+impl FromStr for DeviceChoice {
+    type Err = Infallible;
+
+    /// One or two digits are an index. Anything else, such as `4090`, is part of a name.
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        let text = text.trim();
+        Ok(text.parse().ok().filter(|&index| index < 100).map_or_else(|| text.into(), Self::Index))
+    }
+}
+
+/// What sort of hardware a device is, from the least to the most preferred.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// None of the others.
+    Other,
+    /// A software driver, such as lavapipe.
+    Cpu,
+    /// A share of a GPU in a virtual machine.
+    Virtual,
+    /// A GPU that shares the host's memory.
+    Integrated,
+    /// A GPU with its own memory.
+    Discrete,
+}
+
+impl fmt::Display for DeviceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Other => "other",
+            Self::Cpu => "CPU",
+            Self::Virtual => "virtual GPU",
+            Self::Integrated => "integrated GPU",
+            Self::Discrete => "discrete GPU",
+        })
+    }
+}
+
+/// A device and what it offers.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// Its place in the list of usable devices.
+    pub index: usize,
+    /// Its name.
+    pub name: String,
+    /// What sort of hardware it is.
+    pub kind: DeviceKind,
+    /// The driver's name and version.
+    pub driver: String,
+    /// The Vulkan version: major, minor and patch.
+    pub vulkan_version: [u32; 3],
+    /// The size of its largest heap of device memory.
+    pub memory_bytes: u64,
+    /// Invocations in a subgroup.
+    pub subgroup_size: u32,
+    /// The hardware queues that sequences can be spread over, the main one included.
+    pub compute_queues: usize,
+    /// Whether it has a queue for copies alone.
+    pub has_transfer_queue: bool,
+    /// Its limits.
+    pub limits: Limits,
+    /// The features and extensions that are on, by their names in the Vulkan specification.
+    pub features: BTreeSet<String>,
+}
+
+impl DeviceInfo {
+    /// Whether a feature or extension is on, such as `"shaderFloat64"`.
+    pub fn supports(&self, feature: &str) -> bool {
+        self.features.contains(feature)
+    }
+
+    pub(crate) fn lacks(&self, feature: impl Into<String>) -> DeviceError {
+        DeviceError::Unsupported { feature: feature.into(), device: self.name.clone() }
+    }
+}
+
+/// Lists the devices that can run tickgraph: those with Vulkan 1.2 and a compute queue.
+pub fn list_devices() -> Result<Vec<DeviceInfo>, DeviceError> {
+    let instance = Instance::new(LayerUse::default(), &ValidationLog::default())?;
+    Ok(Adapter::all(&instance, &|_| true)?.into_iter().map(|adapter| adapter.info).collect())
+}
+
+pub(crate) struct Adapter {
+    pub physical: vk::PhysicalDevice,
+    pub info: DeviceInfo,
+    pub features: Features,
+    pub listed_extensions: BTreeSet<String>,
+    pub families: Vec<vk::QueueFamilyProperties>,
+    pub compute_family: u32,
+    pub transfer_family: Option<u32>,
+    pub properties: vk::PhysicalDeviceProperties,
+}
+
+impl Adapter {
+    pub fn choose(
+        instance: &Instance,
+        choice: &DeviceChoice,
+        allowed: &dyn Fn(&str) -> bool,
+    ) -> Result<Self, DeviceError> {
+        let adapters = Self::all(instance, allowed)?;
+        let available = adapters.iter().map(|a| format!("{}: {}", a.info.index, a.info.name)).collect();
+        let matching = adapters.into_iter().filter(|adapter| match choice {
+            DeviceChoice::Best => true,
+            DeviceChoice::Index(index) => adapter.info.index == *index,
+            DeviceChoice::Name(name) => {
+                // lavapipe calls its device llvmpipe.
+                adapter.info.name.to_lowercase().contains(&name.to_lowercase().replace("lavapipe", "llvmpipe"))
+            }
+        });
+        let best = matching.rev().max_by_key(|a| (a.info.kind, a.info.memory_bytes, a.info.vulkan_version));
+        best.ok_or_else(|| {
+            let wanted = match choice {
+                DeviceChoice::Index(index) => format!("index {index}"),
+                DeviceChoice::Name(name) => format!("the name `{name}`"),
+                DeviceChoice::Best => "any".to_owned(),
+            };
+            DeviceError::NoSuchDevice { wanted, available }
+        })
+    }
+
+    fn all(instance: &Instance, allowed: &dyn Fn(&str) -> bool) -> Result<Vec<Self>, DeviceError> {
+        // SAFETY: the instance is alive.
+        let physicals = unsafe { instance.raw.enumerate_physical_devices() }.map_err(|result| {
+            DeviceError::NoDriver { reason: format!("vkEnumeratePhysicalDevices failed with {result:?}") }
+        })?;
+        let (mut usable, mut refusals) = (Vec::new(), Vec::new());
+        for physical in physicals {
+            // SAFETY: the instance has just listed this device.
+            match unsafe { Self::query(&instance.raw, physical, usable.len(), allowed) } {
+                Ok(adapter) => usable.push(adapter),
+                Err(reason) => refusals.push(reason),
+            }
+        }
+        if usable.is_empty() {
+            let reason = if refusals.is_empty() { "no driver lists a device".to_owned() } else { refusals.join("; ") };
+            return Err(DeviceError::NoDriver { reason });
+        }
+        Ok(usable)
+    }
+
+    /// Describes a device, or says why it cannot be used.
+    ///
+    /// # Safety
+    /// `physical` belongs to `instance`, which was created for Vulkan 1.2 or later.
+    pub unsafe fn query(
+        instance: &ash::Instance,
+        physical: vk::PhysicalDevice,
+        index: usize,
+        allowed: &dyn Fn(&str) -> bool,
+    ) -> Result<Self, String> {
+        // SAFETY: Vulkan 1.0 queries on handles that the caller vouches for.
+        let (properties, families, memory, extensions) = unsafe {
+            (
+                instance.get_physical_device_properties(physical),
+                instance.get_physical_device_queue_family_properties(physical),
+                instance.get_physical_device_memory_properties(physical),
+                instance.enumerate_device_extension_properties(physical).unwrap_or_default(),
+            )
+        };
+        let name = text(properties.device_name_as_c_str());
+        let version = properties.api_version;
+        let vulkan_version =
+            [vk::api_version_major(version), vk::api_version_minor(version), vk::api_version_patch(version)];
+        if version < vk::API_VERSION_1_2 {
+            return Err(format!("`{name}` has Vulkan {}.{}", vulkan_version[0], vulkan_version[1]));
+        }
+        let family = |with: vk::QueueFlags, without: vk::QueueFlags| {
+            (0..).zip(&families).find(|(_, f)| f.queue_flags.contains(with) && !f.queue_flags.intersects(without))
+        };
+        let (compute_family, compute) = family(vk::QueueFlags::COMPUTE, vk::QueueFlags::empty())
+            .ok_or_else(|| format!("`{name}` has no compute queue"))?;
+        let transfer_family = family(vk::QueueFlags::TRANSFER, vk::QueueFlags::COMPUTE | vk::QueueFlags::GRAPHICS)
+            .map(|(index, _)| index);
+
+        let listed_extensions: BTreeSet<_> = extensions.iter().map(|e| text(e.extension_name_as_c_str())).collect();
+        let mut v1_1 = vk::PhysicalDeviceVulkan11Properties::default();
+        let mut v1_2 = vk::PhysicalDeviceVulkan12Properties::default();
+        let mut maintenance = vk::PhysicalDeviceMaintenance4Properties::default().max_buffer_size(u64::MAX);
+        let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut v1_1).push_next(&mut v1_2);
+        if listed_extensions.contains("VK_KHR_maintenance4") {
+            chain = chain.push_next(&mut maintenance);
+        }
+        // SAFETY: the device has Vulkan 1.2, and the extension of each structure in the chain.
+        let mut features = unsafe {
+            instance.get_physical_device_properties2(physical, &mut chain);
+            Features::query(instance, physical, &listed_extensions, allowed)
+        };
+        features.add_subgroups(&v1_1, allowed);
+        if version >= vk::API_VERSION_1_3 && allowed("spirv1.6") {
+            features.names.insert("spirv1.6".to_owned());
+        }
+
+        let heaps = memory.memory_heaps_as_slice().iter();
+        let local_heaps = heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
+        let memory_bytes = local_heaps.map(|heap| heap.size).max().unwrap_or(0);
+        let tensor_bytes = memory_bytes.min(v1_1.max_memory_allocation_size).min(maintenance.max_buffer_size);
+        let info = DeviceInfo {
+            index,
+            name,
+            kind: kind(properties.device_type),
+            driver: format!("{} {}", text(v1_2.driver_name_as_c_str()), text(v1_2.driver_info_as_c_str())),
+            vulkan_version,
+            memory_bytes,
+            subgroup_size: v1_1.subgroup_size,
+            compute_queues: crate::COMPUTE_LANES.min(compute.queue_count as usize),
+            has_transfer_queue: transfer_family.is_some(),
+            limits: Limits::new(&properties.limits, tensor_bytes),
+            features: std::mem::take(&mut features.names),
+        };
+        Ok(Self { physical, info, features, listed_extensions, families, compute_family, transfer_family, properties })
+    }
+}
+
+fn text<E>(name: Result<&std::ffi::CStr, E>) -> String {
+    name.unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn kind(raw: vk::PhysicalDeviceType) -> DeviceKind {
+    match raw {
+        vk::PhysicalDeviceType::DISCRETE_GPU => DeviceKind::Discrete,
+        vk::PhysicalDeviceType::INTEGRATED_GPU => DeviceKind::Integrated,
+        vk::PhysicalDeviceType::VIRTUAL_GPU => DeviceKind::Virtual,
+        vk::PhysicalDeviceType::CPU => DeviceKind::Cpu,
+        _ => DeviceKind::Other,
+    }
+}

@@ -1,0 +1,301 @@
+//! Device memory: the budget, a buffer each for large tensors, and shared slabs for small ones.
+//!
+//! Creating a buffer costs several microseconds, which would dominate a tick that spawns thousands
+//! of tensors. Sharing needs `robustBufferAccess2`: without it, an overrun may reach any part of the
+//! buffer, and so a neighbour.
+
+use std::ptr::NonNull;
+
+use ash::vk;
+use gpu_allocator::vulkan::{Allocation, AllocationCreateDesc, AllocationScheme, AllocatorCreateDesc};
+use gpu_allocator::{AllocationError, AllocationSizes, MemoryLocation};
+
+use crate::{Device, DeviceError};
+
+/// No device needs a binding, or a robust range, aligned to more than this.
+const UNIT: u64 = 256;
+const SLAB_BYTES: u64 = 8 << 20;
+const LARGEST_SHARED: u64 = 256 << 10;
+
+/// Where memory lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// On the device, out of the host's reach.
+    Device,
+    /// In the host's cached memory, mapped.
+    Host,
+    /// On the device and mapped, or in the host's memory where there is no such kind.
+    Both,
+}
+
+/// How much memory tensors, images and staging take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUsage {
+    /// Bytes in use, with each tensor rounded up to 256.
+    pub bytes: u64,
+    /// The most that `bytes` has been.
+    pub peak_bytes: u64,
+    /// The Vulkan buffers and images that hold them.
+    pub objects: u64,
+}
+
+/// Where the bytes of a buffer are.
+#[derive(Clone, Copy)]
+pub(crate) struct Region {
+    pub buffer: vk::Buffer,
+    pub offset: u64,
+    pub address: Option<u64>,
+    pub mapped: Option<NonNull<u8>>,
+}
+
+// SAFETY: the pointer is to mapped memory, which belongs to no thread. `Storage` guards access to it.
+unsafe impl Send for Region {}
+// SAFETY: as above.
+unsafe impl Sync for Region {}
+
+/// What must be given back to free a region.
+pub(crate) enum Claim {
+    Whole(Box<Allocation>),
+    Part(offset_allocator::Allocation),
+}
+
+struct Slab {
+    location: Location,
+    region: Region,
+    memory: Allocation,
+    units: offset_allocator::Allocator,
+    tenants: usize,
+}
+
+pub(crate) struct Allocator {
+    heaps: gpu_allocator::vulkan::Allocator,
+    slabs: Vec<Slab>,
+    shares_buffers: bool,
+    usage: MemoryUsage,
+}
+
+impl Allocator {
+    pub fn new(device: &Device) -> Result<Self, DeviceError> {
+        let heaps = gpu_allocator::vulkan::Allocator::new(&AllocatorCreateDesc {
+            instance: device.instance.raw.clone(),
+            device: device.raw.clone(),
+            physical_device: device.physical,
+            debug_settings: Default::default(),
+            buffer_device_address: device.info().supports("bufferDeviceAddress"),
+            allocation_sizes: AllocationSizes::new(32 << 20, 16 << 20)
+                .with_max_device_memblock_size(256 << 20)
+                .with_max_host_memblock_size(64 << 20),
+        });
+        let heaps =
+            heaps.map_err(|error| DeviceError::Call { call: "creating the allocator", reason: error.to_string() })?;
+        let shares_buffers = device.info().supports("robustBufferAccess2");
+        Ok(Self { heaps, slabs: Vec::new(), shares_buffers, usage: MemoryUsage::default() })
+    }
+
+    pub fn usage(&self) -> MemoryUsage {
+        self.usage
+    }
+
+    /// Room for `size` bytes. A buffer with `extra` usage is never shared.
+    pub fn allocate_buffer(
+        &mut self,
+        device: &Device,
+        size: u64,
+        location: Location,
+        extra: Option<vk::BufferUsageFlags>,
+    ) -> Result<(Region, Claim), DeviceError> {
+        self.charged(device, size, |allocator, padded| {
+            if allocator.shares_buffers && extra.is_none() && padded <= LARGEST_SHARED {
+                return allocator.allocate_part(device, (padded / UNIT) as u32, location);
+            }
+            let (region, memory) = allocator.create_buffer(device, padded, location, extra.unwrap_or_default())?;
+            Ok((region, Claim::Whole(Box::new(memory))))
+        })
+    }
+
+    /// Binds memory to an image of `size` bytes.
+    ///
+    /// # Safety
+    /// `image` is alive and has no memory yet.
+    pub unsafe fn back_image(
+        &mut self,
+        device: &Device,
+        image: vk::Image,
+        size: u64,
+    ) -> Result<Allocation, DeviceError> {
+        self.charged(device, size, |allocator, _| {
+            // SAFETY: promised by the caller.
+            let requirements = unsafe { device.raw.get_image_memory_requirements(image) };
+            // SAFETY: the memory meets the image's requirements.
+            let bind = |memory, offset| unsafe { device.raw.bind_image_memory(image, memory, offset) };
+            allocator.allocate_and_bind(device, requirements, Location::Device, false, bind)
+        })
+    }
+
+    /// # Safety
+    /// `region` and `claim` came from [`Self::allocate_buffer`] for `size`, and are out of use.
+    pub unsafe fn free_buffer(&mut self, device: &ash::Device, region: &Region, claim: Claim, size: u64) {
+        self.usage.bytes -= padded(size);
+        let memory = match claim {
+            Claim::Whole(memory) => *memory,
+            Claim::Part(part) => {
+                let Some(index) = self.slabs.iter().position(|slab| slab.region.buffer == region.buffer) else {
+                    return;
+                };
+                let slab = &mut self.slabs[index];
+                slab.units.free(part);
+                slab.tenants -= 1;
+                let location = slab.location;
+                // One empty slab stays, so that churn does not create and destroy it each tick.
+                let mut empty = self.slabs.iter().filter(|slab| slab.location == location && slab.tenants == 0);
+                if self.slabs[index].tenants > 0 || empty.nth(1).is_none() {
+                    return;
+                }
+                self.slabs.remove(index).memory
+            }
+        };
+        // SAFETY: the buffer's last region is out of use.
+        unsafe { device.destroy_buffer(region.buffer, None) };
+        self.release(memory);
+    }
+
+    /// Frees the memory of a destroyed image of `size` bytes.
+    pub fn free_image(&mut self, memory: Allocation, size: u64) {
+        self.usage.bytes -= padded(size);
+        self.release(memory);
+    }
+
+    /// # Safety
+    /// Every region has been freed.
+    pub unsafe fn destroy(mut self, device: &ash::Device) {
+        for slab in std::mem::take(&mut self.slabs) {
+            // SAFETY: the slab has no tenants.
+            unsafe { device.destroy_buffer(slab.region.buffer, None) };
+            self.release(slab.memory);
+        }
+    }
+
+    /// Runs `allocate` with the padded size if the budget allows, and counts it if it succeeds.
+    fn charged<T>(
+        &mut self,
+        device: &Device,
+        size: u64,
+        allocate: impl FnOnce(&mut Self, u64) -> Result<T, DeviceError>,
+    ) -> Result<T, DeviceError> {
+        let (requested, in_use) = (padded(size), self.usage.bytes);
+        let budget = device.options.memory_budget.unwrap_or(u64::MAX);
+        if in_use.saturating_add(requested) > budget {
+            return Err(DeviceError::OverBudget { requested, in_use, budget });
+        }
+        let allocated = allocate(self, requested)?;
+        self.usage.bytes += requested;
+        self.usage.peak_bytes = self.usage.peak_bytes.max(self.usage.bytes);
+        Ok(allocated)
+    }
+
+    fn allocate_part(
+        &mut self,
+        device: &Device,
+        units: u32,
+        location: Location,
+    ) -> Result<(Region, Claim), DeviceError> {
+        loop {
+            for slab in self.slabs.iter_mut().rev().filter(|slab| slab.location == location) {
+                let Some(part) = slab.units.allocate(units) else { continue };
+                slab.tenants += 1;
+                let offset = u64::from(part.offset) * UNIT;
+                let address = slab.region.address.map(|address| address + offset);
+                // SAFETY: the part lies within the slab, all of which is mapped.
+                let mapped = slab.region.mapped.map(|start| unsafe { start.add(offset as usize) });
+                return Ok((Region { buffer: slab.region.buffer, offset, address, mapped }, Claim::Part(part)));
+            }
+            let (region, memory) = self.create_buffer(device, SLAB_BYTES, location, vk::BufferUsageFlags::empty())?;
+            device.name(region.buffer, "small tensors");
+            let count = (SLAB_BYTES / UNIT) as u32;
+            let units = offset_allocator::Allocator::with_max_allocs(count, count + 2);
+            self.slabs.push(Slab { location, region, memory, units, tenants: 0 });
+        }
+    }
+
+    fn create_buffer(
+        &mut self,
+        device: &Device,
+        size: u64,
+        location: Location,
+        extra: vk::BufferUsageFlags,
+    ) -> Result<(Region, Allocation), DeviceError> {
+        use vk::BufferUsageFlags as Usage;
+        let addressed = device.info().supports("bufferDeviceAddress");
+        let mut usage = Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::INDIRECT_BUFFER | extra;
+        usage |= Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+        if addressed {
+            usage |= Usage::SHADER_DEVICE_ADDRESS;
+        } else if extra.contains(Usage::SHADER_DEVICE_ADDRESS) {
+            return Err(device.info().lacks("bufferDeviceAddress"));
+        }
+        let info = vk::BufferCreateInfo::default()
+            .size(size)
+            .usage(usage)
+            .sharing_mode(device.queues.sharing_mode())
+            .queue_family_indices(&device.queues.families);
+        // SAFETY: the size is not 0, and the buffer is bound before any use or else destroyed.
+        unsafe {
+            let buffer = device.create("vkCreateBuffer", || device.raw.create_buffer(&info, None))?;
+            let mut requirements = device.raw.get_buffer_memory_requirements(buffer);
+            requirements.alignment = requirements.alignment.max(UNIT);
+            let bind = |memory, offset| device.raw.bind_buffer_memory(buffer, memory, offset);
+            let memory = (self.allocate_and_bind(device, requirements, location, true, bind))
+                .inspect_err(|_| device.raw.destroy_buffer(buffer, None))?;
+            let query = vk::BufferDeviceAddressInfo::default().buffer(buffer);
+            let address = addressed.then(|| device.raw.get_buffer_device_address(&query));
+            let mapped = memory.mapped_ptr().filter(|_| location != Location::Device).map(NonNull::cast);
+            Ok((Region { buffer, offset: 0, address, mapped }, memory))
+        }
+    }
+
+    fn allocate_and_bind(
+        &mut self,
+        device: &Device,
+        requirements: vk::MemoryRequirements,
+        location: Location,
+        linear: bool,
+        bind: impl FnOnce(vk::DeviceMemory, u64) -> ash::prelude::VkResult<()>,
+    ) -> Result<Allocation, DeviceError> {
+        let location = match location {
+            Location::Device => MemoryLocation::GpuOnly,
+            Location::Host => MemoryLocation::GpuToCpu,
+            Location::Both => MemoryLocation::CpuToGpu,
+        };
+        let allocation_scheme = AllocationScheme::GpuAllocatorManaged;
+        let wanted = AllocationCreateDesc { name: "", requirements, location, linear, allocation_scheme };
+        let injected = device.options.faults.before_creation().map_err(|_| AllocationError::OutOfMemory);
+        let memory = injected.and_then(|()| self.heaps.allocate(&wanted)).map_err(|error| match error {
+            AllocationError::OutOfMemory => {
+                DeviceError::OutOfMemory { requested: requirements.size, in_use: self.usage.bytes }
+            }
+            other => DeviceError::Call { call: "vkAllocateMemory", reason: other.to_string() },
+        })?;
+        self.usage.objects += 1;
+        // SAFETY: the handle is used to bind, and not freed.
+        match device.create("binding memory", || bind(unsafe { memory.memory() }, memory.offset())) {
+            Ok(()) => Ok(memory),
+            Err(error) => {
+                self.release(memory);
+                Err(error)
+            }
+        }
+    }
+
+    fn release(&mut self, memory: Allocation) {
+        self.usage.objects -= 1;
+        if let Err(error) = self.heaps.free(memory) {
+            tracing::error!(target: "tickgraph", "could not free device memory: {error}");
+        }
+    }
+}
+
+/// Even an empty tensor has bytes of its own to bind.
+pub(crate) fn padded(size: u64) -> u64 {
+    size.max(1).checked_next_multiple_of(UNIT).unwrap_or(u64::MAX)
+}

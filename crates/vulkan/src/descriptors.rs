@@ -1,0 +1,97 @@
+//! Binds a dispatch's descriptors: pushed where the pipeline allows, else from the recording's pool.
+
+use ash::vk;
+use smallvec::SmallVec;
+
+use crate::storage::Kind;
+use crate::{Descriptor, DescriptorKind, Device, DeviceError, Dispatch, Level, Work};
+
+/// A pool with exactly the room that `levels` need, so that it cannot run out; null if they need none.
+pub(crate) fn create_pool(device: &Device, levels: &[Level]) -> Result<vk::DescriptorPool, DeviceError> {
+    let mut sizes = DescriptorKind::ALL.map(|kind| vk::DescriptorPoolSize { ty: kind.raw(), descriptor_count: 0 });
+    let mut sets = 0;
+    for work in levels.iter().flat_map(|level| &level.work) {
+        if let Work::Dispatch(Dispatch { pipeline, .. }) = work
+            && !pipeline.pushes_descriptors
+        {
+            sets += pipeline.set_layouts.len() as u32;
+            pipeline.slots.iter().for_each(|slot| sizes[slot.kind as usize].descriptor_count += slot.count);
+        }
+    }
+    if sets == 0 {
+        return Ok(vk::DescriptorPool::null());
+    }
+    let sizes: Vec<_> = sizes.into_iter().filter(|size| size.descriptor_count > 0).collect();
+    let info = vk::DescriptorPoolCreateInfo::default().max_sets(sets).pool_sizes(&sizes);
+    // SAFETY: no count is 0.
+    device.create("vkCreateDescriptorPool", || unsafe { device.raw.create_descriptor_pool(&info, None) })
+}
+
+/// # Safety
+/// `commands` is recording on this thread, and `pool` was made for levels that hold `dispatch`.
+pub(crate) unsafe fn bind(
+    device: &Device,
+    commands: vk::CommandBuffer,
+    pool: vk::DescriptorPool,
+    dispatch: &Dispatch,
+) -> Result<(), DeviceError> {
+    let pipeline = &*dispatch.pipeline;
+    if pipeline.slots.is_empty() {
+        return Ok(());
+    }
+    let pusher = device.push_descriptors.as_ref().filter(|_| pipeline.pushes_descriptors);
+    let sets = if pusher.is_some() {
+        Vec::new()
+    } else {
+        let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool).set_layouts(&pipeline.set_layouts);
+        // SAFETY: the pool belongs to this recording alone.
+        device.create("vkAllocateDescriptorSets", || unsafe { device.raw.allocate_descriptor_sets(&info) })?
+    };
+
+    let (buffers, images): (SmallVec<[_; 8]>, SmallVec<[_; 8]>) = dispatch.descriptors.iter().map(describe).unzip();
+    let mut next = 0;
+    let writes: SmallVec<[_; 8]> = (pipeline.slots.iter())
+        .map(|slot| {
+            let range = next..next + slot.count as usize;
+            next = range.end;
+            let write = vk::WriteDescriptorSet::default()
+                .dst_set(sets.get(slot.set as usize).copied().unwrap_or_default())
+                .dst_binding(slot.binding)
+                .descriptor_type(slot.kind.raw());
+            match slot.kind {
+                DescriptorKind::Image => write.image_info(&images[range]),
+                _ => write.buffer_info(&buffers[range]),
+            }
+        })
+        .collect();
+
+    let point = vk::PipelineBindPoint::COMPUTE;
+    // SAFETY: the writes follow the pipeline's own layout, and each span lies within its storage.
+    unsafe {
+        if let Some(pusher) = pusher {
+            pusher.cmd_push_descriptor_set(commands, point, pipeline.layout, 0, &writes);
+        } else {
+            device.raw.update_descriptor_sets(&writes, &[]);
+            device.raw.cmd_bind_descriptor_sets(commands, point, pipeline.layout, 0, &sets, &[]);
+        }
+    }
+    Ok(())
+}
+
+/// Both forms of a descriptor, of which the one that does not apply is empty.
+fn describe(Descriptor { span, .. }: &Descriptor) -> (vk::DescriptorBufferInfo, vk::DescriptorImageInfo) {
+    match &span.storage.kind {
+        Kind::Buffer(region, _) => {
+            let buffer = vk::DescriptorBufferInfo {
+                buffer: region.buffer,
+                offset: region.offset + span.offset,
+                range: span.len,
+            };
+            (buffer, Default::default())
+        }
+        Kind::Image(image) => (
+            Default::default(),
+            vk::DescriptorImageInfo::default().image_view(image.view).image_layout(vk::ImageLayout::GENERAL),
+        ),
+    }
+}

@@ -1,0 +1,198 @@
+//! The logical device: opening it, and destroying it after everything made from it.
+
+use std::ffi::CString;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use ash::prelude::VkResult;
+use ash::{ext, khr, vk};
+use parking_lot::Mutex;
+
+use crate::adapter::Adapter;
+use crate::allocator::Allocator;
+use crate::instance::{Instance, LIFECYCLE, LayerUse};
+use crate::queues::{Queue, Queues};
+use crate::{DeviceChoice, DeviceError, DeviceInfo, Faults, HostDevice, Limits, MemoryUsage, ValidationLog};
+
+/// How to open a device.
+#[derive(Clone, Debug, Default)]
+pub struct DeviceOptions {
+    /// Which one.
+    pub choice: DeviceChoice,
+    /// A host program's device to use instead.
+    pub host: Option<HostDevice>,
+    /// Device extensions to enable beyond the usual ones.
+    pub extensions: Vec<String>,
+    /// Features and extensions to treat as missing.
+    pub disabled: Vec<String>,
+    /// Limits to keep to where they are stricter than the device's.
+    pub limits: Option<Limits>,
+    /// The most bytes that buffers and images may take together.
+    pub memory_budget: Option<u64>,
+    /// Whether to run under the validation layer.
+    pub validation: bool,
+    /// Whether shader printf reaches the log, and commands carry labels.
+    pub debug: bool,
+    /// Whether each submission goes through the order checker.
+    pub check_order: bool,
+    /// Where validation messages and races go.
+    pub log: ValidationLog,
+    /// Failures to inject.
+    pub faults: Faults,
+}
+
+/// An open device.
+pub struct Device {
+    pub(crate) raw: ash::Device,
+    pub(crate) physical: vk::PhysicalDevice,
+    pub(crate) options: DeviceOptions,
+    pub(crate) queues: Queues,
+    pub(crate) push_descriptors: Option<khr::push_descriptor::Device>,
+    pub(crate) debug_utils: Option<ext::debug_utils::Device>,
+    pub(crate) nanoseconds_per_tick: f64,
+    /// `None` before it is made and after it is destroyed, both of which need the device.
+    pub(crate) allocator: Mutex<Option<Allocator>>,
+    info: DeviceInfo,
+    pipeline_cache_id: [u8; vk::UUID_SIZE],
+    lost: AtomicBool,
+    pub(crate) instance: Instance,
+}
+
+impl Device {
+    /// Opens the chosen device, or adopts the host's.
+    pub fn open(options: DeviceOptions) -> Result<Arc<Self>, DeviceError> {
+        let (instance, adapter, raw, queues) = match &options.host {
+            Some(host) => host.adopt(&options)?,
+            None => create_device(&options)?,
+        };
+        let mut info = adapter.info;
+        info.limits = info.limits.lowered_to(&options.limits.unwrap_or(Limits::NONE));
+        tracing::info!(target: "tickgraph", device = info.name, driver = info.driver, "opened a device");
+
+        // From here on, `Drop` destroys whatever has been made.
+        let mut device = Self {
+            push_descriptors: (info.supports("VK_KHR_push_descriptor"))
+                .then(|| khr::push_descriptor::Device::new(&instance.raw, &raw)),
+            debug_utils: instance.has_debug_utils.then(|| ext::debug_utils::Device::new(&instance.raw, &raw)),
+            nanoseconds_per_tick: adapter.properties.limits.timestamp_period.into(),
+            pipeline_cache_id: adapter.properties.pipeline_cache_uuid,
+            physical: adapter.physical,
+            queues: Queues::default(),
+            allocator: Mutex::new(None),
+            lost: AtomicBool::new(false),
+            raw,
+            options,
+            info,
+            instance,
+        };
+        *device.allocator.get_mut() = Some(Allocator::new(&device)?);
+        Queues::set_up(&mut device, queues)?;
+        Ok(Arc::new(device))
+    }
+
+    /// What the device offers.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    /// Bytes that differ between drivers whose pipeline caches do not mix.
+    pub fn pipeline_cache_id(&self) -> Vec<u8> {
+        [&self.pipeline_cache_id, self.info.name.as_bytes(), self.info.driver.as_bytes()].concat()
+    }
+
+    /// The memory in use now, and its peak.
+    pub fn memory_usage(&self) -> MemoryUsage {
+        self.allocator.lock().as_ref().map(Allocator::usage).unwrap_or_default()
+    }
+
+    /// Whether the device has been lost.
+    pub fn is_lost(&self) -> bool {
+        self.lost.load(Relaxed)
+    }
+
+    /// Makes a creation call, unless a fault is injected in its place.
+    pub(crate) fn create<T>(&self, call: &'static str, create: impl FnOnce() -> VkResult<T>) -> Result<T, DeviceError> {
+        self.options.faults.before_creation().and_then(|()| create()).map_err(DeviceError::of(call))
+    }
+
+    /// Makes a call that can report the loss of the device, and remembers if it does.
+    pub(crate) fn watch<T>(&self, call: &'static str, run: impl FnOnce() -> VkResult<T>) -> Result<T, DeviceError> {
+        if self.is_lost() {
+            return Err(DeviceError::Lost);
+        }
+        run().map_err(DeviceError::of(call)).inspect_err(|error| {
+            self.lost.fetch_or(*error == DeviceError::Lost, Relaxed);
+        })
+    }
+
+    /// Gives an object that the caller has just created its name in debuggers and validation messages.
+    pub(crate) fn name(&self, object: impl vk::Handle, name: &str) {
+        let (Some(debug_utils), Ok(name)) = (&self.debug_utils, CString::new(name)) else { return };
+        let info = vk::DebugUtilsObjectNameInfoEXT::default().object_handle(object).object_name(&name);
+        // SAFETY: the object is alive and no other thread has it yet. A missing name harms nothing.
+        let _ = unsafe { debug_utils.set_debug_utils_object_name(&info) };
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        // SAFETY: every object made from the device holds it, and unfinished submissions hold
+        // those, so nothing else is left and no work of ours is running.
+        unsafe {
+            self.queues.destroy(&self.raw);
+            if let Some(allocator) = self.allocator.get_mut().take() {
+                allocator.destroy(&self.raw);
+            }
+            if self.options.host.is_none() {
+                let _lifecycle = LIFECYCLE.lock();
+                self.raw.destroy_device(None);
+            }
+        }
+    }
+}
+
+/// A device with nothing made from it yet, and its queues: the main one first.
+pub(crate) type Opened = (Instance, Adapter, ash::Device, Vec<Queue>);
+
+fn create_device(options: &DeviceOptions) -> Result<Opened, DeviceError> {
+    let instance = Instance::new(LayerUse { validation: options.validation, printf: options.debug }, &options.log)?;
+    let allowed = |name: &str| !options.disabled.iter().any(|disabled| disabled == name);
+    let mut adapter = Adapter::choose(&instance, &options.choice, &allowed)?;
+    if !adapter.info.supports("timelineSemaphore") {
+        return Err(adapter.info.lacks("timelineSemaphore"));
+    }
+
+    let mut extensions: Vec<CString> = adapter.features.extensions.iter().map(|&name| name.to_owned()).collect();
+    for name in &options.extensions {
+        let listed = CString::new(name.as_str()).ok().filter(|_| adapter.listed_extensions.contains(name));
+        let listed = listed.ok_or_else(|| adapter.info.lacks(name))?;
+        if adapter.info.features.insert(name.clone()) {
+            extensions.push(listed);
+        }
+    }
+    let extensions: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();
+
+    let priorities = [1.0; crate::COMPUTE_LANES];
+    let mut families = vec![(adapter.compute_family, adapter.info.compute_queues)];
+    families.extend(adapter.transfer_family.map(|family| (family, 1)));
+    let queue_infos: Vec<_> = (families.iter())
+        .map(|&(family, count)| {
+            vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&priorities[..count])
+        })
+        .collect();
+    let info = vk::DeviceCreateInfo::default().queue_create_infos(&queue_infos).enabled_extension_names(&extensions);
+    let info = adapter.features.chain(info);
+    let raw = {
+        let _lifecycle = LIFECYCLE.lock();
+        // SAFETY: the queues, extensions and features were all read from this physical device.
+        unsafe { instance.raw.create_device(adapter.physical, &info, None) }
+            .map_err(DeviceError::of("vkCreateDevice"))?
+    };
+
+    let places = families.iter().flat_map(|&(family, count)| (0..count as u32).map(move |index| (family, index)));
+    let queues = places
+        // SAFETY: the device was created with this queue.
+        .map(|(family, index)| Queue::new(unsafe { raw.get_device_queue(family, index) }, family, &adapter))
+        .collect();
+    Ok((instance, adapter, raw, queues))
+}

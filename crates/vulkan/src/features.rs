@@ -1,0 +1,210 @@
+//! The features that are switched on wherever the device has them, by their names in the specification.
+
+use std::collections::BTreeSet;
+use std::ffi::CStr;
+
+use ash::{ext, khr, vk};
+
+/// Extensions that have no feature structure here and are always wanted.
+const PLAIN_EXTENSIONS: [&CStr; 3] =
+    [khr::push_descriptor::NAME, khr::portability_subset::NAME, khr::shader_non_semantic_info::NAME];
+
+macro_rules! features {
+    (
+        core { $($core_field:ident: $core_name:literal,)* }
+        $($group:ident: $structure:ident in $extension:expr => { $($field:ident: $name:literal,)* })*
+    ) => {
+        /// The feature structures for creating a device.
+        #[derive(Default)]
+        pub(crate) struct Features {
+            core: vk::PhysicalDeviceFeatures,
+            $($group: Option<vk::$structure<'static>>,)*
+            /// The extensions to enable.
+            pub extensions: Vec<&'static CStr>,
+            /// The features and extensions that are on.
+            pub names: BTreeSet<String>,
+        }
+
+        impl Features {
+            /// All that the device offers and `allowed` lets through.
+            ///
+            /// # Safety
+            /// `physical` belongs to `instance`, supports Vulkan 1.2 and lists `listed`.
+            pub unsafe fn query(
+                instance: &ash::Instance,
+                physical: vk::PhysicalDevice,
+                listed: &BTreeSet<String>,
+                allowed: &dyn Fn(&str) -> bool,
+            ) -> Self {
+                let mut features = Self::default();
+                for extension in PLAIN_EXTENSIONS {
+                    features.enable(extension, listed, allowed);
+                }
+                // SAFETY: the caller vouches for the handles.
+                let offered = unsafe { instance.get_physical_device_features(physical) };
+                $(features.core.$core_field = features.keep(offered.$core_field, $core_name, allowed);)*
+                $(
+                    let extension: Option<&'static CStr> = $extension;
+                    if extension.is_none_or(|extension| features.enable(extension, listed, allowed)) {
+                        let mut offered = vk::$structure::default();
+                        let mut chain = vk::PhysicalDeviceFeatures2::default().push_next(&mut offered);
+                        // SAFETY: the device has the version or extension that defines the structure.
+                        unsafe { instance.get_physical_device_features2(physical, &mut chain) };
+                        features.$group = Some(vk::$structure {
+                            $($field: features.keep(offered.$field, $name, allowed),)*
+                            ..Default::default()
+                        });
+                    }
+                )*
+                features
+            }
+
+            /// Adds the structures to `info`.
+            pub fn chain<'a>(&'a mut self, mut info: vk::DeviceCreateInfo<'a>) -> vk::DeviceCreateInfo<'a> {
+                $(if let Some(group) = &mut self.$group {
+                    info = info.push_next(group);
+                })*
+                info.enabled_features(&self.core)
+            }
+        }
+    };
+}
+
+impl Features {
+    fn enable(&mut self, extension: &'static CStr, listed: &BTreeSet<String>, allowed: &dyn Fn(&str) -> bool) -> bool {
+        let name = extension.to_string_lossy();
+        let on = listed.contains(&*name) && allowed(&name);
+        if on {
+            self.extensions.push(extension);
+            self.names.insert(name.into_owned());
+        }
+        on
+    }
+
+    fn keep(&mut self, offered: vk::Bool32, name: &str, allowed: &dyn Fn(&str) -> bool) -> vk::Bool32 {
+        let on = offered == vk::TRUE && allowed(name);
+        if on {
+            self.names.insert(name.to_owned());
+        }
+        on.into()
+    }
+
+    /// Adds the subgroup operations of compute shaders, which need no switching on.
+    pub fn add_subgroups(&mut self, properties: &vk::PhysicalDeviceVulkan11Properties, allowed: &dyn Fn(&str) -> bool) {
+        use vk::SubgroupFeatureFlags as Operation;
+        let in_compute = properties.subgroup_supported_stages.contains(vk::ShaderStageFlags::COMPUTE);
+        for (operation, name) in [
+            (Operation::BASIC, "subgroupBasic"),
+            (Operation::VOTE, "subgroupVote"),
+            (Operation::ARITHMETIC, "subgroupArithmetic"),
+            (Operation::BALLOT, "subgroupBallot"),
+            (Operation::SHUFFLE, "subgroupShuffle"),
+            (Operation::SHUFFLE_RELATIVE, "subgroupShuffleRelative"),
+            (Operation::CLUSTERED, "subgroupClustered"),
+            (Operation::QUAD, "subgroupQuad"),
+        ] {
+            self.keep(
+                (in_compute && properties.subgroup_supported_operations.contains(operation)).into(),
+                name,
+                allowed,
+            );
+        }
+    }
+}
+
+features! {
+    core {
+        robust_buffer_access: "robustBufferAccess",
+        shader_float64: "shaderFloat64",
+        shader_int16: "shaderInt16",
+        shader_int64: "shaderInt64",
+        shader_storage_buffer_array_dynamic_indexing: "shaderStorageBufferArrayDynamicIndexing",
+        shader_storage_image_array_dynamic_indexing: "shaderStorageImageArrayDynamicIndexing",
+        shader_storage_image_extended_formats: "shaderStorageImageExtendedFormats",
+        shader_storage_image_read_without_format: "shaderStorageImageReadWithoutFormat",
+        shader_storage_image_write_without_format: "shaderStorageImageWriteWithoutFormat",
+        shader_uniform_buffer_array_dynamic_indexing: "shaderUniformBufferArrayDynamicIndexing",
+    }
+    vulkan_1_1: PhysicalDeviceVulkan11Features in None => {
+        storage_buffer16_bit_access: "storageBuffer16BitAccess",
+        storage_push_constant16: "storagePushConstant16",
+        uniform_and_storage_buffer16_bit_access: "uniformAndStorageBuffer16BitAccess",
+        variable_pointers: "variablePointers",
+        variable_pointers_storage_buffer: "variablePointersStorageBuffer",
+    }
+    vulkan_1_2: PhysicalDeviceVulkan12Features in None => {
+        buffer_device_address: "bufferDeviceAddress",
+        runtime_descriptor_array: "runtimeDescriptorArray",
+        scalar_block_layout: "scalarBlockLayout",
+        shader_buffer_int64_atomics: "shaderBufferInt64Atomics",
+        shader_float16: "shaderFloat16",
+        shader_int8: "shaderInt8",
+        shader_shared_int64_atomics: "shaderSharedInt64Atomics",
+        shader_storage_buffer_array_non_uniform_indexing: "shaderStorageBufferArrayNonUniformIndexing",
+        shader_storage_image_array_non_uniform_indexing: "shaderStorageImageArrayNonUniformIndexing",
+        shader_subgroup_extended_types: "shaderSubgroupExtendedTypes",
+        shader_uniform_buffer_array_non_uniform_indexing: "shaderUniformBufferArrayNonUniformIndexing",
+        storage_buffer8_bit_access: "storageBuffer8BitAccess",
+        storage_push_constant8: "storagePushConstant8",
+        subgroup_broadcast_dynamic_id: "subgroupBroadcastDynamicId",
+        timeline_semaphore: "timelineSemaphore",
+        uniform_and_storage_buffer8_bit_access: "uniformAndStorageBuffer8BitAccess",
+        uniform_buffer_standard_layout: "uniformBufferStandardLayout",
+        vulkan_memory_model: "vulkanMemoryModel",
+        vulkan_memory_model_device_scope: "vulkanMemoryModelDeviceScope",
+    }
+    robustness: PhysicalDeviceRobustness2FeaturesEXT in Some(ext::robustness2::NAME) => {
+        robust_buffer_access2: "robustBufferAccess2",
+        robust_image_access2: "robustImageAccess2",
+    }
+    atomic_float: PhysicalDeviceShaderAtomicFloatFeaturesEXT in Some(ext::shader_atomic_float::NAME) => {
+        shader_buffer_float32_atomic_add: "shaderBufferFloat32AtomicAdd",
+        shader_buffer_float32_atomics: "shaderBufferFloat32Atomics",
+        shader_buffer_float64_atomic_add: "shaderBufferFloat64AtomicAdd",
+        shader_buffer_float64_atomics: "shaderBufferFloat64Atomics",
+        shader_image_float32_atomic_add: "shaderImageFloat32AtomicAdd",
+        shader_image_float32_atomics: "shaderImageFloat32Atomics",
+        shader_shared_float32_atomic_add: "shaderSharedFloat32AtomicAdd",
+        shader_shared_float32_atomics: "shaderSharedFloat32Atomics",
+        shader_shared_float64_atomic_add: "shaderSharedFloat64AtomicAdd",
+        shader_shared_float64_atomics: "shaderSharedFloat64Atomics",
+    }
+    atomic_float_2: PhysicalDeviceShaderAtomicFloat2FeaturesEXT in Some(ext::shader_atomic_float2::NAME) => {
+        shader_buffer_float16_atomic_add: "shaderBufferFloat16AtomicAdd",
+        shader_buffer_float16_atomic_min_max: "shaderBufferFloat16AtomicMinMax",
+        shader_buffer_float16_atomics: "shaderBufferFloat16Atomics",
+        shader_buffer_float32_atomic_min_max: "shaderBufferFloat32AtomicMinMax",
+        shader_buffer_float64_atomic_min_max: "shaderBufferFloat64AtomicMinMax",
+        shader_image_float32_atomic_min_max: "shaderImageFloat32AtomicMinMax",
+        shader_shared_float16_atomic_add: "shaderSharedFloat16AtomicAdd",
+        shader_shared_float16_atomic_min_max: "shaderSharedFloat16AtomicMinMax",
+        shader_shared_float16_atomics: "shaderSharedFloat16Atomics",
+        shader_shared_float32_atomic_min_max: "shaderSharedFloat32AtomicMinMax",
+        shader_shared_float64_atomic_min_max: "shaderSharedFloat64AtomicMinMax",
+    }
+    cooperative_matrix: PhysicalDeviceCooperativeMatrixFeaturesKHR in Some(khr::cooperative_matrix::NAME) => {
+        cooperative_matrix: "cooperativeMatrix",
+        cooperative_matrix_robust_buffer_access: "cooperativeMatrixRobustBufferAccess",
+    }
+    clock: PhysicalDeviceShaderClockFeaturesKHR in Some(khr::shader_clock::NAME) => {
+        shader_device_clock: "shaderDeviceClock",
+        shader_subgroup_clock: "shaderSubgroupClock",
+    }
+    dot_product: PhysicalDeviceShaderIntegerDotProductFeatures in Some(khr::shader_integer_dot_product::NAME) => {
+        shader_integer_dot_product: "shaderIntegerDotProduct",
+    }
+    maintenance_4: PhysicalDeviceMaintenance4Features in Some(khr::maintenance4::NAME) => {
+        maintenance4: "maintenance4",
+    }
+    zeroed_shared: PhysicalDeviceZeroInitializeWorkgroupMemoryFeatures
+        in Some(khr::zero_initialize_workgroup_memory::NAME) => {
+        shader_zero_initialize_workgroup_memory: "shaderZeroInitializeWorkgroupMemory",
+    }
+    shared_layout: PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR
+        in Some(khr::workgroup_memory_explicit_layout::NAME) => {
+        workgroup_memory_explicit_layout: "workgroupMemoryExplicitLayout",
+        workgroup_memory_explicit_layout16_bit_access: "workgroupMemoryExplicitLayout16BitAccess",
+        workgroup_memory_explicit_layout8_bit_access: "workgroupMemoryExplicitLayout8BitAccess",
+        workgroup_memory_explicit_layout_scalar_block_layout: "workgroupMemoryExplicitLayoutScalarBlockLayout",
+    }
+}

@@ -1,0 +1,199 @@
+//! The loader, the instance, and the validation layer's messages.
+
+use std::ffi::{CStr, c_void};
+use std::sync::{Arc, LazyLock};
+
+use ash::{ext, khr, vk};
+use parking_lot::Mutex;
+
+use crate::DeviceError;
+
+const VALIDATION_LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
+
+/// Loaders and layers have raced when several threads create and destroy instances and devices.
+pub(crate) static LIFECYCLE: Mutex<()> = Mutex::new(());
+
+static LOADER: LazyLock<Result<ash::Entry, String>> = LazyLock::new(|| {
+    // SAFETY: this runs the system loader's initialisers, and the static keeps it loaded for good.
+    unsafe { ash::Entry::load() }.map_err(|error| format!("the Vulkan loader did not load ({error})"))
+});
+
+/// The warnings and errors of the validation layer and of the order checker.
+///
+/// Clones share one list, which outlives the device, so that leaks reported at teardown show too.
+#[derive(Clone, Debug, Default)]
+pub struct ValidationLog(Arc<Mutex<Vec<String>>>);
+
+impl ValidationLog {
+    /// A fault that repeats every tick must not fill the host's memory.
+    const CAPACITY: usize = 1000;
+
+    /// Removes and returns the messages so far, of which the first thousand are kept.
+    pub fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.lock())
+    }
+
+    pub(crate) fn push(&self, message: String) {
+        tracing::error!(target: "tickgraph::validation", "{message}");
+        let mut messages = self.0.lock();
+        if messages.len() < Self::CAPACITY {
+            messages.push(message);
+        }
+    }
+}
+
+/// What the validation layer is asked to do.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LayerUse {
+    pub validation: bool,
+    pub printf: bool,
+}
+
+pub(crate) struct Instance {
+    pub entry: ash::Entry,
+    pub raw: ash::Instance,
+    pub has_debug_utils: bool,
+    /// The log is boxed because the layer holds its address.
+    messenger: Option<(vk::DebugUtilsMessengerEXT, Box<ValidationLog>)>,
+    owned: bool,
+}
+
+impl Instance {
+    pub fn new(layer: LayerUse, log: &ValidationLog) -> Result<Self, DeviceError> {
+        let entry = LOADER.clone().map_err(|reason| DeviceError::NoDriver { reason })?;
+        let lifecycle = LIFECYCLE.lock();
+        let use_layer = layer.validation || layer.printf;
+        if use_layer && !has_validation_layer(&entry) {
+            return Err(DeviceError::NoValidationLayer);
+        }
+        let has_debug_utils = use_layer || lists(&entry, None, ext::debug_utils::NAME);
+        let portable = lists(&entry, None, khr::portability_enumeration::NAME);
+        let has_settings = use_layer && lists(&entry, Some(VALIDATION_LAYER), ext::layer_settings::NAME);
+        let extensions: Vec<_> = [
+            (has_debug_utils, ext::debug_utils::NAME),
+            (portable, khr::portability_enumeration::NAME),
+            (has_settings, ext::layer_settings::NAME),
+            (use_layer && !has_settings, ext::validation_features::NAME),
+        ]
+        .iter()
+        .filter_map(|(wanted, name)| wanted.then_some(name.as_ptr()))
+        .collect();
+
+        let application = vk::ApplicationInfo::default().engine_name(c"tickgraph").api_version(vk::API_VERSION_1_3);
+        let layers = [VALIDATION_LAYER.as_ptr()];
+        let mut info =
+            vk::InstanceCreateInfo::default().application_info(&application).enabled_extension_names(&extensions);
+        if portable {
+            info = info.flags(vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR);
+        }
+        let settings = [
+            switch(c"validate_sync", layer.validation),
+            switch(c"syncval_shader_accesses_heuristic", layer.validation),
+            switch(c"printf_enable", layer.printf),
+        ];
+        let mut settings = vk::LayerSettingsCreateInfoEXT::default().settings(&settings);
+        let features: Vec<_> = [
+            layer.validation.then_some(vk::ValidationFeatureEnableEXT::SYNCHRONIZATION_VALIDATION),
+            layer.printf.then_some(vk::ValidationFeatureEnableEXT::DEBUG_PRINTF),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        let mut features = vk::ValidationFeaturesEXT::default().enabled_validation_features(&features);
+        if use_layer {
+            info = info.enabled_layer_names(&layers);
+            info = if has_settings { info.push_next(&mut settings) } else { info.push_next(&mut features) };
+        }
+
+        // SAFETY: all that `info` points to is alive, and its layers and extensions are listed.
+        let raw = unsafe { entry.create_instance(&info, None) }
+            .map_err(|result| DeviceError::NoDriver { reason: format!("vkCreateInstance failed with {result:?}") })?;
+        drop(lifecycle);
+        let mut instance = Self { entry, raw, has_debug_utils, messenger: None, owned: true };
+        if use_layer {
+            instance.listen(log, layer.printf)?;
+        }
+        Ok(instance)
+    }
+
+    /// Wraps a host program's instance, which is never destroyed here.
+    pub fn borrowed(entry: ash::Entry, raw: ash::Instance) -> Self {
+        Self { entry, raw, has_debug_utils: false, messenger: None, owned: false }
+    }
+
+    fn listen(&mut self, log: &ValidationLog, printf: bool) -> Result<(), DeviceError> {
+        use vk::{DebugUtilsMessageSeverityFlagsEXT as Severity, DebugUtilsMessageTypeFlagsEXT as Type};
+        let log = Box::new(log.clone());
+        let printed = if printf { Severity::INFO } else { Severity::empty() };
+        let info = vk::DebugUtilsMessengerCreateInfoEXT::default()
+            .message_severity(Severity::WARNING | Severity::ERROR | printed)
+            .message_type(Type::GENERAL | Type::VALIDATION | Type::PERFORMANCE)
+            .pfn_user_callback(Some(on_message))
+            .user_data(std::ptr::from_ref(&*log).cast_mut().cast());
+        // SAFETY: the extension is enabled, and `log` is kept until the messenger is destroyed.
+        let messenger = unsafe { self.debug_utils().create_debug_utils_messenger(&info, None) };
+        self.messenger = Some((messenger.map_err(DeviceError::of("vkCreateDebugUtilsMessengerEXT"))?, log));
+        Ok(())
+    }
+
+    fn debug_utils(&self) -> ext::debug_utils::Instance {
+        ext::debug_utils::Instance::new(&self.entry, &self.raw)
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        let _lifecycle = LIFECYCLE.lock();
+        // SAFETY: a `Device` owns its instance and is destroyed first, so nothing else uses these.
+        unsafe {
+            if let Some((messenger, _)) = &self.messenger {
+                self.debug_utils().destroy_debug_utils_messenger(*messenger, None);
+            }
+            if self.owned {
+                self.raw.destroy_instance(None);
+            }
+        }
+    }
+}
+
+fn has_validation_layer(entry: &ash::Entry) -> bool {
+    // SAFETY: a query with no preconditions.
+    let layers = unsafe { entry.enumerate_instance_layer_properties() }.unwrap_or_default();
+    layers.iter().any(|layer| layer.layer_name_as_c_str() == Ok(VALIDATION_LAYER))
+}
+
+fn lists(entry: &ash::Entry, layer: Option<&CStr>, extension: &CStr) -> bool {
+    // SAFETY: a query with no preconditions.
+    let extensions = unsafe { entry.enumerate_instance_extension_properties(layer) }.unwrap_or_default();
+    extensions.iter().any(|listed| listed.extension_name_as_c_str() == Ok(extension))
+}
+
+fn switch(name: &'static CStr, on: bool) -> vk::LayerSettingEXT<'static> {
+    let value: &'static vk::Bool32 = if on { &vk::TRUE } else { &vk::FALSE };
+    // ash's `values` takes bytes and would count four values.
+    let setting =
+        vk::LayerSettingEXT { value_count: 1, p_values: std::ptr::from_ref(value).cast(), ..Default::default() };
+    setting.layer_name(VALIDATION_LAYER).setting_name(name).ty(vk::LayerSettingTypeEXT::BOOL32)
+}
+
+unsafe extern "system" fn on_message(
+    severity: vk::DebugUtilsMessageSeverityFlagsEXT,
+    kind: vk::DebugUtilsMessageTypeFlagsEXT,
+    data: *const vk::DebugUtilsMessengerCallbackDataEXT<'_>,
+    log: *mut c_void,
+) -> vk::Bool32 {
+    // SAFETY: the layer passes valid data, and the log that `listen` gave it.
+    let (id, text, log) =
+        unsafe { ((*data).message_id_name_as_c_str(), (*data).message_as_c_str(), &*log.cast::<ValidationLog>()) };
+    let (id, text) = (id.unwrap_or_default().to_string_lossy(), text.unwrap_or_default().to_string_lossy());
+    // The loader remarks on other programs' drivers and layers, and the layer on its own set-up.
+    let about_set_up = kind == vk::DebugUtilsMessageTypeFlagsEXT::GENERAL || id.contains("Setting");
+    if id.contains("DEBUG-PRINTF") {
+        tracing::info!(target: "tickgraph::printf", "{}", text.trim_end());
+    } else if about_set_up || severity == vk::DebugUtilsMessageSeverityFlagsEXT::INFO {
+        tracing::debug!(target: "tickgraph::validation", "{id}: {text}");
+    } else {
+        log.push(format!("{id}: {text}"));
+    }
+    vk::FALSE
+}

@@ -1,0 +1,98 @@
+//! The device limits that compute work meets.
+
+use ash::vk;
+
+macro_rules! limits {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// What a device allows. Work that passes a limit fails with an error that names both.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct Limits {
+            /// Workgroups in one dispatch, along x, y and z.
+            pub workgroups: [u32; 3],
+            /// A shader's local size, along x, y and z.
+            pub local_size: [u32; 3],
+            /// A storage binding starts at a multiple of this many bytes.
+            pub storage_alignment: u64,
+            /// A uniform binding starts at a multiple of this many bytes.
+            pub uniform_alignment: u64,
+            $($(#[$doc])* pub $name: u64,)*
+        }
+
+        impl Limits {
+            /// No limit at all.
+            #[doc(hidden)]
+            pub const NONE: Self = Self {
+                workgroups: [u32::MAX; 3],
+                local_size: [u32::MAX; 3],
+                storage_alignment: 1,
+                uniform_alignment: 1,
+                $($name: u64::MAX,)*
+            };
+
+            /// The stricter of each pair of limits.
+            pub(crate) fn lowered_to(&self, other: &Self) -> Self {
+                Self {
+                    workgroups: std::array::from_fn(|axis| self.workgroups[axis].min(other.workgroups[axis])),
+                    local_size: std::array::from_fn(|axis| self.local_size[axis].min(other.local_size[axis])),
+                    storage_alignment: self.storage_alignment.max(other.storage_alignment),
+                    uniform_alignment: self.uniform_alignment.max(other.uniform_alignment),
+                    $($name: self.$name.min(other.$name),)*
+                }
+            }
+        }
+    };
+}
+
+limits! {
+    /// Invocations in one workgroup.
+    invocations,
+    /// Bytes of shared memory in one workgroup.
+    shared_bytes,
+    /// Bytes of push constants.
+    push_bytes,
+    /// Descriptor sets in one shader.
+    sets,
+    /// Storage buffers in one shader.
+    storage_buffers,
+    /// Uniform blocks in one shader.
+    uniform_buffers,
+    /// Storage images in one shader.
+    storage_images,
+    /// Buffers and images together in one shader.
+    resources,
+    /// Bytes in one storage binding.
+    storage_binding_bytes,
+    /// Bytes in one uniform binding.
+    uniform_binding_bytes,
+    /// Bytes in one tensor.
+    tensor_bytes,
+    /// Texels along a side of a 2D image.
+    image_side_2d,
+    /// Texels along a side of a 3D image.
+    image_side_3d,
+}
+
+impl Limits {
+    pub(crate) fn new(limits: &vk::PhysicalDeviceLimits, tensor_bytes: u64) -> Self {
+        Self {
+            workgroups: limits.max_compute_work_group_count,
+            local_size: limits.max_compute_work_group_size,
+            storage_alignment: limits.min_storage_buffer_offset_alignment,
+            uniform_alignment: limits.min_uniform_buffer_offset_alignment,
+            invocations: limits.max_compute_work_group_invocations.into(),
+            shared_bytes: limits.max_compute_shared_memory_size.into(),
+            push_bytes: limits.max_push_constants_size.into(),
+            sets: limits.max_bound_descriptor_sets.into(),
+            storage_buffers: limits.max_per_stage_descriptor_storage_buffers.into(),
+            uniform_buffers: limits.max_per_stage_descriptor_uniform_buffers.into(),
+            storage_images: limits.max_per_stage_descriptor_storage_images.into(),
+            resources: limits.max_per_stage_resources.into(),
+            storage_binding_bytes: limits.max_storage_buffer_range.into(),
+            uniform_binding_bytes: limits.max_uniform_buffer_range.into(),
+            tensor_bytes,
+            image_side_2d: limits.max_image_dimension2_d.into(),
+            image_side_3d: limits.max_image_dimension3_d.into(),
+        }
+    }
+}

@@ -1,0 +1,340 @@
+//! Records levels of work into a command buffer, with the barriers between them.
+
+use std::ffi::CString;
+use std::sync::Arc;
+
+use ash::vk::{self, AccessFlags, PipelineStageFlags};
+use tickgraph_plan::{Barrier, BarrierPlacer, Emitted, Stages};
+
+use crate::gather::{self, Piece};
+use crate::image::{ONLY_LAYER, WHOLE_IMAGE, extent};
+use crate::storage::Kind;
+use crate::{
+    Device, DeviceError, Dispatch, Groups, Lane, Level, Location, Pipeline, Recording, Span, Work, descriptors,
+};
+
+const GENERAL: vk::ImageLayout = vk::ImageLayout::GENERAL;
+
+/// How to record.
+#[derive(Clone)]
+pub struct RecordOptions {
+    /// The pipeline of [`GATHER_SHADER`](crate::GATHER_SHADER), if small transfers are to be gathered.
+    pub gather: Option<Arc<Pipeline>>,
+    /// Off only to show that a test notices races.
+    pub barriers: bool,
+}
+
+impl Device {
+    /// Records `levels` for `lane`. The transfer lane takes untimed copies and fills of buffers only.
+    pub fn record(
+        self: &Arc<Self>,
+        lane: Lane,
+        levels: Vec<Level>,
+        options: &RecordOptions,
+    ) -> Result<Recording, DeviceError> {
+        // From here on, `Drop` destroys whatever has been made.
+        let mut recording = Recording {
+            device: self.clone(),
+            lane,
+            commands: vk::CommandBuffer::null(),
+            descriptor_pool: descriptors::create_pool(self, &levels)?,
+            timestamps: vk::QueryPool::null(),
+            timed_levels: 0,
+            has_barriers: options.barriers,
+            emitted: Vec::new(),
+            dispatches: 0,
+            barriers: 0,
+            transfers: 0,
+            kept_levels: Vec::new(),
+            kept_tables: Vec::new(),
+        };
+        let pool = self.queues.of(lane).pool.lock();
+        // SAFETY: the pool is locked.
+        recording.commands = unsafe { begin(self, *pool) }?;
+        let mut recorder = Recorder {
+            device: self,
+            commands: recording.commands,
+            recording: &mut recording,
+            gather: options.gather.as_ref().filter(|_| lane != Lane::TRANSFER),
+            placer: BarrierPlacer::default(),
+            bound: vk::Pipeline::null(),
+            host_reads: Stages::NONE,
+        };
+        recorder.prepare_timestamps(&levels)?;
+        levels.iter().try_for_each(|level| recorder.level(level))?;
+        recorder.finish()?;
+        recording.kept_levels = levels;
+        Ok(recording)
+    }
+}
+
+/// While it exists, `commands` is recording and its pool is locked. The recording keeps alive all
+/// that the commands name, and spans lie within their storage. Each block below relies on this.
+struct Recorder<'a> {
+    device: &'a Arc<Device>,
+    commands: vk::CommandBuffer,
+    recording: &'a mut Recording,
+    gather: Option<&'a Arc<Pipeline>>,
+    placer: BarrierPlacer,
+    bound: vk::Pipeline,
+    /// The stages that wrote memory which the host can read.
+    host_reads: Stages,
+}
+
+impl Recorder<'_> {
+    fn prepare_timestamps(&mut self, levels: &[Level]) -> Result<(), DeviceError> {
+        let (device, count) = (self.device, 2 * levels.iter().filter(|level| level.timed).count() as u32);
+        if count == 0 {
+            return Ok(());
+        }
+        if device.queues.of(self.recording.lane).timestamp_bits == 0 {
+            return Err(device.info().lacks("timestamps"));
+        }
+        let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(count);
+        // SAFETY: see `Recorder`. The count is not 0.
+        unsafe {
+            self.recording.timestamps =
+                device.create("vkCreateQueryPool", || device.raw.create_query_pool(&info, None))?;
+            device.raw.cmd_reset_query_pool(self.commands, self.recording.timestamps, 0, count);
+        }
+        Ok(())
+    }
+
+    fn level(&mut self, level: &Level) -> Result<(), DeviceError> {
+        let gathered = |work: &Work| self.gather.and_then(|_| gather::pieces(work));
+        let stages_of = |work: &Work| if gathered(work).is_some() { Stages::COMPUTE } else { work.stages() };
+        let stages = level.work.iter().fold(Stages::NONE, |all, work| all | stages_of(work));
+        if let Some(between) = self.placer.before(stages).filter(|_| self.recording.has_barriers) {
+            // SAFETY: see `Recorder`. The lane supports the stages of its own work.
+            unsafe { barrier(&self.device.raw, self.commands, between) };
+            self.recording.barriers += 1;
+            self.recording.emitted.extend(self.device.options.check_order.then_some(Emitted::Barrier(between)));
+        }
+
+        if level.timed {
+            self.timestamp(0);
+        }
+        let mut table = Vec::new();
+        for work in &level.work {
+            let stage = match self.gather.and_then(|_| gather::pieces(work)) {
+                Some(pieces) => {
+                    table.extend(pieces);
+                    Stages::COMPUTE
+                }
+                None => self.command(work)?,
+            };
+            if work.writes_mapped_memory() {
+                self.host_reads |= stage;
+            }
+            if self.device.options.check_order {
+                work.describe(stage, &mut self.recording.emitted);
+            }
+        }
+        self.run_table(&table)?;
+        if level.timed {
+            self.timestamp(1);
+            self.recording.timed_levels += 1;
+        }
+        Ok(())
+    }
+
+    /// Records `work` as a command of its own, and returns the stage in which it touches its data.
+    fn command(&mut self, work: &Work) -> Result<Stages, DeviceError> {
+        match work {
+            Work::Dispatch(dispatch) => return self.dispatch(dispatch).map(|()| Stages::COMPUTE),
+            Work::Copy { from, to } => self.copy(from, to),
+            Work::Initialize(span) => self.initialize(span),
+            Work::Fill { to, word } => {
+                if let Some((buffer, offset)) = to.in_buffer() {
+                    // SAFETY: see `Recorder`.
+                    unsafe { self.device.raw.cmd_fill_buffer(self.commands, buffer, offset, to.len, *word) };
+                }
+            }
+        }
+        self.recording.transfers += 1;
+        Ok(Stages::TRANSFER)
+    }
+
+    fn dispatch(&mut self, dispatch: &Dispatch) -> Result<(), DeviceError> {
+        let (device, commands) = (self.device, self.commands);
+        let label = dispatch.label.as_deref().and_then(|label| CString::new(label).ok());
+        let labelled = device.debug_utils.as_ref().zip(label);
+        self.bind(&dispatch.pipeline, &dispatch.push);
+        // SAFETY: see `Recorder`. The descriptor pool was sized for these levels.
+        unsafe {
+            descriptors::bind(device, commands, self.recording.descriptor_pool, dispatch)?;
+            if let Some((debug_utils, label)) = &labelled {
+                debug_utils.cmd_begin_debug_utils_label(commands, &vk::DebugUtilsLabelEXT::default().label_name(label));
+            }
+            match &dispatch.groups {
+                Groups::Direct([x, y, z]) => device.raw.cmd_dispatch(commands, *x, *y, *z),
+                Groups::Indirect(counts) => {
+                    if let Some((buffer, offset)) = counts.in_buffer() {
+                        device.raw.cmd_dispatch_indirect(commands, buffer, offset);
+                    }
+                }
+            }
+            if let Some((debug_utils, _)) = labelled {
+                debug_utils.cmd_end_debug_utils_label(commands);
+            }
+        }
+        self.recording.dispatches += 1;
+        Ok(())
+    }
+
+    fn bind(&mut self, pipeline: &Pipeline, push: &[u8]) {
+        let (raw, push) = (&self.device.raw, &push[..push.len().min(pipeline.push_bytes as usize)]);
+        // SAFETY: see `Recorder`. The constants fit the layout's range.
+        unsafe {
+            if std::mem::replace(&mut self.bound, pipeline.raw) != pipeline.raw {
+                raw.cmd_bind_pipeline(self.commands, vk::PipelineBindPoint::COMPUTE, pipeline.raw);
+            }
+            if !push.is_empty() {
+                raw.cmd_push_constants(self.commands, pipeline.layout, vk::ShaderStageFlags::COMPUTE, 0, push);
+            }
+        }
+    }
+
+    fn run_table(&mut self, table: &[Piece]) -> Result<(), DeviceError> {
+        let Some(pipeline) = self.gather else { return Ok(()) };
+        // Every device allows this many workgroups.
+        for rows in table.chunks(usize::from(u16::MAX)) {
+            let bytes: &[u8] = bytemuck::cast_slice(rows);
+            let storage = self.device.create_buffer(bytes.len() as u64, Location::Both, None, &"transfer table")?;
+            storage.with_bytes(|mapped| mapped[..bytes.len()].copy_from_slice(bytes));
+            let address = storage.address().ok_or_else(|| self.device.info().lacks("bufferDeviceAddress"))?;
+            self.bind(pipeline, &address.to_ne_bytes());
+            // SAFETY: see `Recorder`. Each row addresses part of a span.
+            unsafe { self.device.raw.cmd_dispatch(self.commands, rows.len() as u32, 1, 1) };
+            self.recording.kept_tables.push((pipeline.clone(), storage));
+            self.recording.transfers += 1;
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, from: &Span, to: &Span) {
+        let (raw, commands, len) = (&self.device.raw, self.commands, from.len.min(to.len));
+        // SAFETY: see `Recorder`. Images are in the general layout once initialized.
+        unsafe {
+            match (&from.storage.kind, &to.storage.kind) {
+                (Kind::Buffer(source, _), Kind::Buffer(target, _)) => {
+                    let region = vk::BufferCopy {
+                        src_offset: source.offset + from.offset,
+                        dst_offset: target.offset + to.offset,
+                        size: len,
+                    };
+                    raw.cmd_copy_buffer(commands, source.buffer, target.buffer, &[region]);
+                }
+                (Kind::Buffer(source, _), Kind::Image(image)) => {
+                    let boxes = image.shape.boxes(to.offset, len, source.offset + from.offset);
+                    raw.cmd_copy_buffer_to_image(commands, source.buffer, image.raw, GENERAL, &boxes);
+                }
+                (Kind::Image(image), Kind::Buffer(target, _)) => {
+                    let boxes = image.shape.boxes(from.offset, len, target.offset + to.offset);
+                    raw.cmd_copy_image_to_buffer(commands, image.raw, GENERAL, target.buffer, &boxes);
+                }
+                (Kind::Image(source), Kind::Image(target)) => {
+                    let whole = vk::ImageCopy::default().src_subresource(ONLY_LAYER).dst_subresource(ONLY_LAYER);
+                    raw.cmd_copy_image(
+                        commands,
+                        source.raw,
+                        GENERAL,
+                        target.raw,
+                        GENERAL,
+                        &[whole.extent(extent(source.shape.extent))],
+                    );
+                }
+            }
+        }
+    }
+
+    fn initialize(&mut self, span: &Span) {
+        let Kind::Image(image) = &span.storage.kind else { return };
+        let transition = vk::ImageMemoryBarrier::default()
+            .image(image.raw)
+            .subresource_range(WHOLE_IMAGE)
+            .new_layout(GENERAL)
+            .dst_access_mask(AccessFlags::TRANSFER_WRITE)
+            .src_queue_family_index(vk::QUEUE_FAMILY_IGNORED)
+            .dst_queue_family_index(vk::QUEUE_FAMILY_IGNORED);
+        let (raw, from, to) = (&self.device.raw, PipelineStageFlags::TOP_OF_PIPE, PipelineStageFlags::TRANSFER);
+        // SAFETY: see `Recorder`. The undefined layout is always a valid one to leave.
+        unsafe {
+            raw.cmd_pipeline_barrier(self.commands, from, to, Default::default(), &[], &[], &[transition]);
+            raw.cmd_clear_color_image(
+                self.commands,
+                image.raw,
+                GENERAL,
+                &vk::ClearColorValue::default(),
+                &[WHOLE_IMAGE],
+            );
+        }
+    }
+
+    fn timestamp(&mut self, end: u32) {
+        let (pool, query) = (self.recording.timestamps, 2 * self.recording.timed_levels + end);
+        // SAFETY: see `Recorder`. The pool has two reset queries for each timed level.
+        unsafe { self.device.raw.cmd_write_timestamp(self.commands, PipelineStageFlags::BOTTOM_OF_PIPE, pool, query) };
+    }
+
+    fn finish(self) -> Result<(), DeviceError> {
+        let raw = &self.device.raw;
+        let (stages, _, writes) = masks(self.host_reads);
+        let to_host = vk::MemoryBarrier::default()
+            .src_access_mask(writes)
+            .dst_access_mask(AccessFlags::HOST_READ | AccessFlags::HOST_WRITE);
+        // SAFETY: see `Recorder`.
+        unsafe {
+            if self.host_reads != Stages::NONE {
+                raw.cmd_pipeline_barrier(
+                    self.commands,
+                    stages,
+                    PipelineStageFlags::HOST,
+                    Default::default(),
+                    &[to_host],
+                    &[],
+                    &[],
+                );
+            }
+            self.device.create("vkEndCommandBuffer", || raw.end_command_buffer(self.commands))
+        }
+    }
+}
+
+/// Allocates a command buffer and begins it.
+///
+/// # Safety
+/// No other thread uses `pool` until the buffer has ended.
+pub(crate) unsafe fn begin(device: &Device, pool: vk::CommandPool) -> Result<vk::CommandBuffer, DeviceError> {
+    let allocate = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
+    let begin = vk::CommandBufferBeginInfo::default().flags(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE);
+    // SAFETY: promised by the caller.
+    unsafe {
+        let buffers = device.create("vkAllocateCommandBuffers", || device.raw.allocate_command_buffers(&allocate))?;
+        (device.create("vkBeginCommandBuffer", || device.raw.begin_command_buffer(buffers[0], &begin)))
+            .inspect_err(|_| device.raw.free_command_buffers(pool, &buffers))?;
+        Ok(buffers[0])
+    }
+}
+
+/// # Safety
+/// `commands` is recording on this thread, for a queue that has the barrier's stages.
+pub(crate) unsafe fn barrier(device: &ash::Device, commands: vk::CommandBuffer, barrier: Barrier) {
+    let ((from, _, earlier_writes), (to, reads, writes)) = (masks(barrier.from), masks(barrier.to));
+    let memory = vk::MemoryBarrier::default().src_access_mask(earlier_writes).dst_access_mask(reads | writes);
+    // SAFETY: promised by the caller, and each access belongs to one of the stages.
+    unsafe { device.cmd_pipeline_barrier(commands, from, to, Default::default(), &[memory], &[], &[]) };
+}
+
+/// Vulkan's flags for `stages`, for their reads, and for their writes.
+fn masks(stages: Stages) -> (PipelineStageFlags, AccessFlags, AccessFlags) {
+    use {AccessFlags as A, PipelineStageFlags as P};
+    [
+        (Stages::COMPUTE, P::COMPUTE_SHADER, A::SHADER_READ | A::UNIFORM_READ, A::SHADER_WRITE),
+        (Stages::TRANSFER, P::TRANSFER, A::TRANSFER_READ, A::TRANSFER_WRITE),
+        (Stages::INDIRECT, P::DRAW_INDIRECT, A::INDIRECT_COMMAND_READ, A::empty()),
+    ]
+    .into_iter()
+    .filter(|row| stages.contains(row.0))
+    .fold(Default::default(), |all: (P, A, A), row| (all.0 | row.1, all.1 | row.2, all.2 | row.3))
+}

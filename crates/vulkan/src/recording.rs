@@ -1,0 +1,78 @@
+//! A finished command buffer, with all that it needs kept alive.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ash::vk;
+use tickgraph_plan::Emitted;
+
+use crate::{Device, DeviceError, Lane, Level, Pipeline, Storage};
+
+/// Commands that can be submitted any number of times. Unless timed, those times may overlap.
+pub struct Recording {
+    pub(crate) device: Arc<Device>,
+    pub(crate) lane: Lane,
+    pub(crate) commands: vk::CommandBuffer,
+    pub(crate) descriptor_pool: vk::DescriptorPool,
+    pub(crate) timestamps: vk::QueryPool,
+    pub(crate) timed_levels: u32,
+    pub(crate) has_barriers: bool,
+    /// What the order checker sees; empty when it is off.
+    pub(crate) emitted: Vec<Emitted>,
+    pub(crate) dispatches: u64,
+    pub(crate) barriers: u64,
+    pub(crate) transfers: u64,
+    pub(crate) kept_levels: Vec<Level>,
+    pub(crate) kept_tables: Vec<(Arc<Pipeline>, Arc<Storage>)>,
+}
+
+impl Recording {
+    /// The dispatches that were asked for.
+    pub fn dispatches(&self) -> u64 {
+        self.dispatches
+    }
+
+    /// The barriers between levels.
+    pub fn barriers(&self) -> u64 {
+        self.barriers
+    }
+
+    /// The commands that copy or fill, with a gathered group counted once.
+    pub fn transfers(&self) -> u64 {
+        self.transfers
+    }
+
+    /// When each timed level began and ended in the last finished run, in nanoseconds of the
+    /// device's clock.
+    pub fn times(&self) -> Result<Vec<Range<u64>>, DeviceError> {
+        let mut ticks = vec![0_u64; 2 * self.timed_levels as usize];
+        if !ticks.is_empty() {
+            // SAFETY: the pool has this many queries. Without `WAIT`, unfinished ones give an error.
+            self.device.watch("vkGetQueryPoolResults", || unsafe {
+                self.device.raw.get_query_pool_results(self.timestamps, 0, &mut ticks, vk::QueryResultFlags::TYPE_64)
+            })?;
+        }
+        let mask = u64::MAX.unbounded_shr(64 - self.device.queues.of(self.lane).timestamp_bits);
+        // Fixed point, since a double cannot hold a clock that counts from 1970.
+        let scale = (self.device.nanoseconds_per_tick * f64::from(1 << 24)) as u128;
+        let nanoseconds = |ticks: u64| ((u128::from(ticks & mask) * scale) >> 24) as u64;
+        let interval = |pair: &[u64]| {
+            let start = nanoseconds(pair[0]);
+            start..start.saturating_add(nanoseconds(pair[1].wrapping_sub(pair[0])))
+        };
+        Ok(ticks.chunks_exact(2).map(interval).collect())
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        let (device, pool) = (&self.device.raw, self.device.queues.of(self.lane).pool.lock());
+        // SAFETY: the submitter holds a recording until it has finished, and the pool is locked.
+        // Null handles are ignored.
+        unsafe {
+            device.free_command_buffers(*pool, &[self.commands]);
+            device.destroy_descriptor_pool(self.descriptor_pool, None);
+            device.destroy_query_pool(self.timestamps, None);
+        }
+    }
+}

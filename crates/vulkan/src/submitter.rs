@@ -1,0 +1,182 @@
+//! Submits recordings, and holds them until the device has finished with them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ash::vk;
+use smallvec::SmallVec;
+use tickgraph_plan::{Checker, Emitted};
+
+use crate::{Device, DeviceError, HostSemaphore, LANES, Lane, Point, Recording};
+
+/// The work of one `vkQueueSubmit`.
+pub struct Submission<'a> {
+    /// Where it runs. Each recording was made for this lane.
+    pub lane: Lane,
+    /// They run in order, behind all earlier work on the lane.
+    pub recordings: SmallVec<[Arc<Recording>; 3]>,
+    /// For each lane, the submission that must finish first, or 0.
+    pub waits: [u64; LANES],
+    /// The host's semaphores to wait on.
+    pub host_waits: &'a [HostSemaphore],
+    /// The host's semaphores to signal.
+    pub host_signals: &'a [HostSemaphore],
+}
+
+struct InFlight {
+    point: Point,
+    waits: [u64; LANES],
+    _recordings: SmallVec<[Arc<Recording>; 3]>,
+}
+
+/// The one way onto a device's queues. A device has one.
+pub struct Submitter {
+    device: Arc<Device>,
+    in_flight: VecDeque<InFlight>,
+    submitted: [u64; LANES],
+    finished: [u64; LANES],
+    checker: Option<Checker>,
+    teardown_timeout: Duration,
+}
+
+impl Submitter {
+    /// When dropped, it waits up to `teardown_timeout` for its work and then leaks what that uses.
+    pub fn new(device: Arc<Device>, teardown_timeout: Duration) -> Self {
+        let checker = device.options.check_order.then(Checker::default);
+        Self {
+            device,
+            in_flight: VecDeque::new(),
+            submitted: [0; LANES],
+            finished: [0; LANES],
+            checker,
+            teardown_timeout,
+        }
+    }
+
+    /// Submits the work, and returns the point at which it has finished.
+    pub fn submit(&mut self, submission: Submission<'_>) -> Result<Point, DeviceError> {
+        let Submission { lane, recordings, waits, host_waits, host_signals } = submission;
+        let (device, queue) = (&*self.device, self.device.queues.of(lane));
+        let point = Point { lane, value: self.submitted[lane.index()] + 1 };
+
+        // A submit makes all that the host has seen finish visible, so an idle lane needs no barrier.
+        let busy = self.finished[lane.index()] < self.submitted[lane.index()];
+        let mut commands = SmallVec::<[_; 6]>::new();
+        let mut emitted = Vec::new();
+        for (index, recording) in recordings.iter().enumerate() {
+            if (busy || index > 0) && recording.has_barriers {
+                commands.push(queue.separator);
+                emitted.extend(self.checker.as_ref().map(|_| Emitted::Barrier(queue.full_barrier())));
+            }
+            commands.push(recording.commands);
+            emitted.extend_from_slice(&recording.emitted);
+        }
+
+        let on = |lane: Lane, value| HostSemaphore { semaphore: device.queues.timelines[lane.index()], value };
+        let lanes = Lane::all().zip(waits).filter(|&(_, value)| value > 0);
+        let (wait_semaphores, wait_values) = split(lanes.clone().map(|(lane, value)| on(lane, value)), host_waits);
+        let (signal_semaphores, signal_values) = split([on(lane, point.value)], host_signals);
+        let wait_stages = SmallVec::<[_; LANES]>::from_elem(vk::PipelineStageFlags::ALL_COMMANDS, wait_values.len());
+        let mut values = vk::TimelineSemaphoreSubmitInfo::default()
+            .wait_semaphore_values(&wait_values)
+            .signal_semaphore_values(&signal_values);
+        let info = vk::SubmitInfo::default()
+            .wait_semaphores(&wait_semaphores)
+            .wait_dst_stage_mask(&wait_stages)
+            .command_buffers(&commands)
+            .signal_semaphores(&signal_semaphores)
+            .push_next(&mut values);
+        device.watch("vkQueueSubmit", || {
+            device.options.faults.before_submit_or_wait()?;
+            // SAFETY: the queue is locked, the buffers allow simultaneous use and are kept below
+            // until they finish, and `HostSemaphore::new` vouches for the host's semaphores.
+            unsafe { device.raw.queue_submit(*queue.raw.lock(), &[info], vk::Fence::null()) }
+        })?;
+
+        if let Some(checker) = &mut self.checker {
+            let waits: Vec<_> = lanes.map(|(lane, value)| (lane.index(), value)).collect();
+            if let Err(race) = checker.submit((lane.index(), point.value), &waits, emitted) {
+                device.options.log.push(format!("order checker: {race}"));
+            }
+        }
+        self.submitted[lane.index()] = point.value;
+        self.in_flight.push_back(InFlight { point, waits, _recordings: recordings });
+        Ok(point)
+    }
+
+    /// Asks the device what has finished, and lets go of it.
+    pub fn poll(&mut self) -> Result<(), DeviceError> {
+        for lane in Lane::all() {
+            let index = lane.index();
+            if self.finished[index] < self.submitted[index] {
+                self.finished[index] = self.device.progress(lane)?.max(self.finished[index]);
+            }
+        }
+        self.release();
+        Ok(())
+    }
+
+    /// Waits for `point`, and says whether it came within `timeout`.
+    pub fn wait(&mut self, point: Point, timeout: Duration) -> Result<bool, DeviceError> {
+        if !self.has_finished(point) && self.device.wait(point, timeout)? {
+            self.finished[point.lane.index()] = point.value;
+            self.release();
+        }
+        Ok(self.has_finished(point))
+    }
+
+    /// Whether a poll or a wait has seen `point`. If so, it has also seen all that `point` waited for.
+    pub fn has_finished(&self, point: Point) -> bool {
+        self.finished[point.lane.index()] >= point.value
+    }
+
+    /// Waits for all work, for as long as is left of the teardown timeout.
+    pub fn drain(&mut self) {
+        let start = Instant::now();
+        for (lane, value) in Lane::all().zip(self.submitted) {
+            let left = self.teardown_timeout.saturating_sub(start.elapsed()).as_nanos();
+            // This asks the driver itself, because work goes on after an injected loss.
+            match self.device.sleep_until(Point { lane, value }, u64::try_from(left).unwrap_or(u64::MAX)) {
+                Ok(true) => self.finished[lane.index()] = value,
+                // A lost device has stopped using its memory, though its work has not finished.
+                Err(vk::Result::ERROR_DEVICE_LOST) => self.in_flight.clear(),
+                _ => {}
+            }
+        }
+        self.teardown_timeout = self.teardown_timeout.saturating_sub(start.elapsed());
+        self.release();
+    }
+
+    fn release(&mut self) {
+        // Lanes are read one after another, so a submission can be seen before one that it waited for.
+        for submission in self.in_flight.iter().rev() {
+            if self.has_finished(submission.point) {
+                self.finished = std::array::from_fn(|lane| self.finished[lane].max(submission.waits[lane]));
+            }
+        }
+        let finished = self.finished;
+        self.in_flight.retain(|submission| finished[submission.point.lane.index()] < submission.point.value);
+        if let Some(checker) = &mut self.checker {
+            finished.iter().enumerate().for_each(|(lane, &value)| checker.completed(lane, value));
+        }
+    }
+}
+
+impl Drop for Submitter {
+    fn drop(&mut self) {
+        self.drain();
+        if !self.in_flight.is_empty() {
+            let count = self.in_flight.len();
+            tracing::error!(target: "tickgraph", "{count} submissions never finished; leaking the device and their memory");
+            std::mem::forget((std::mem::take(&mut self.in_flight), self.device.clone()));
+        }
+    }
+}
+
+fn split(
+    ours: impl IntoIterator<Item = HostSemaphore>,
+    hosts: &[HostSemaphore],
+) -> (SmallVec<[vk::Semaphore; LANES]>, SmallVec<[u64; LANES]>) {
+    ours.into_iter().chain(hosts.iter().copied()).map(|point| (point.semaphore, point.value)).unzip()
+}

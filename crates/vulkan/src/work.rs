@@ -1,0 +1,115 @@
+//! The work that goes into a recording.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use tickgraph_plan::{Emitted, Stages};
+
+use crate::{Pipeline, Span};
+
+/// Work that is independent, with a barrier before it.
+#[derive(Default)]
+pub struct Level {
+    /// The work, in any order.
+    pub work: Vec<Work>,
+    /// Whether the device notes the time before and after it.
+    pub timed: bool,
+}
+
+/// One command's worth of work. No span is empty.
+pub enum Work {
+    /// Runs a shader.
+    Dispatch(Dispatch),
+    /// Copies between spans of one length. Between two images, both are whole and alike.
+    Copy {
+        /// The source.
+        from: Span,
+        /// The target, which does not overlap the source.
+        to: Span,
+    },
+    /// Repeats a word through part of a buffer.
+    Fill {
+        /// The target, whose offset and length are multiples of 4.
+        to: Span,
+        /// The word.
+        word: u32,
+    },
+    /// Gives a new image its layout, and zeroes it.
+    Initialize(Span),
+}
+
+/// A run of a shader.
+pub struct Dispatch {
+    /// The shader.
+    pub pipeline: Arc<Pipeline>,
+    /// What is bound, in the order of the pipeline's slots.
+    pub descriptors: SmallVec<[Descriptor; 2]>,
+    /// The push constants.
+    pub push: SmallVec<[u8; 32]>,
+    /// The workgroup counts.
+    pub groups: Groups,
+    /// Whether the shader may reach any memory through addresses.
+    pub unbounded: bool,
+    /// Its label in debuggers.
+    pub label: Option<String>,
+}
+
+/// Something bound to a shader.
+pub struct Descriptor {
+    /// What is bound. An image is bound whole.
+    pub span: Span,
+    /// Whether the shader may read it.
+    pub reads: bool,
+    /// Whether the shader may write it.
+    pub writes: bool,
+}
+
+/// Where a dispatch's workgroup counts come from.
+pub enum Groups {
+    /// They are known now.
+    Direct([u32; 3]),
+    /// They are three words of a buffer, within the device's limits.
+    Indirect(Span),
+}
+
+impl Work {
+    /// The stages that it uses when recorded as a command of its own.
+    pub(crate) fn stages(&self) -> Stages {
+        match self {
+            Self::Dispatch(Dispatch { groups: Groups::Indirect(_), .. }) => Stages::COMPUTE | Stages::INDIRECT,
+            Self::Dispatch(_) => Stages::COMPUTE,
+            _ => Stages::TRANSFER,
+        }
+    }
+
+    /// Whether it may write memory that the host can read.
+    pub(crate) fn writes_mapped_memory(&self) -> bool {
+        match self {
+            Self::Dispatch(dispatch) => {
+                dispatch.unbounded
+                    || dispatch.descriptors.iter().any(|bound| bound.writes && bound.span.storage.is_mapped())
+            }
+            Self::Copy { to, .. } | Self::Fill { to, .. } | Self::Initialize(to) => to.storage.is_mapped(),
+        }
+    }
+
+    /// Describes it to the order checker, as recorded in `stage`.
+    pub(crate) fn describe(&self, stage: Stages, emitted: &mut Vec<Emitted>) {
+        let (accesses, unbounded) = match self {
+            Self::Dispatch(dispatch) => {
+                if let Groups::Indirect(counts) = &dispatch.groups {
+                    emitted.push(Emitted::Work {
+                        stage: Stages::INDIRECT,
+                        accesses: vec![counts.access(false)],
+                        unbounded: false,
+                    });
+                }
+                let touched = dispatch.descriptors.iter().filter(|bound| bound.reads || bound.writes);
+                (touched.map(|bound| bound.span.access(bound.writes)).collect(), dispatch.unbounded)
+            }
+            Self::Copy { from, to } => (vec![from.access(false), to.access(true)], false),
+            Self::Fill { to, .. } | Self::Initialize(to) => (vec![to.access(true)], false),
+        };
+        emitted.push(Emitted::Work { stage, accesses, unbounded });
+    }
+}
