@@ -1,1 +1,48 @@
-//! Internal to tickgraph: GLSL to SPIR-V, reflection and access analysis.
+//! The shader side of tickgraph: GLSL to SPIR-V, validation, reflection and access analysis. It needs no device.
+//!
+//! A [`Shader`] says where the code is. A [`Compiler`] turns it into a [`Module`], which has always passed the SPIR-V
+//! validator. [`Module::specialize`] gives the [`Interface`] for one choice of specialization constants.
+//!
+//! ```
+//! use tickgraph_shader::{Compiler, Shader};
+//!
+//! let shader = Shader::glsl(
+//!     "#version 450
+//!      layout(local_size_x_id = 0) in;
+//!      layout(binding = 0) buffer Source { float source[]; };
+//!      layout(binding = 1) buffer Target { float target[]; };
+//!      void main() { target[gl_GlobalInvocationID.x] = source[gl_GlobalInvocationID.x]; }",
+//! );
+//! let interface = Compiler::new(None).compile(&shader)?.specialize(&[(0.into(), 64.into())])?;
+//!
+//! assert_eq!(interface.local_size, [64, 1, 1]);
+//! assert!(interface.bindings[0].reads && !interface.bindings[0].writes);
+//! assert_eq!(interface.bindings[1].to_string(), "`target` (set 0, binding 1)");
+//! # Ok::<(), tickgraph_shader::ShaderError>(())
+//! ```
+
+mod compiler;
+mod disk_cache;
+mod error;
+mod glsl;
+mod includes;
+mod interface;
+pub mod limits;
+mod module;
+mod pack;
+mod scalar;
+mod shader;
+mod source;
+mod spirv;
+mod types;
+mod value;
+
+pub use compiler::Compiler;
+pub use disk_cache::DiskCache;
+pub use error::{Diagnostic, ShaderError, ValueError};
+pub use interface::{Binding, BindingKind, Count, ImageFormat, ImageType, Interface};
+pub use module::Module;
+pub use scalar::{ParseScalarError, Scalar};
+pub use shader::Shader;
+pub use types::{Member, Type};
+pub use value::{Key, Value};

@@ -1,0 +1,121 @@
+//! From a [`Shader`] to a [`Module`], through the disk cache where it can.
+
+use std::{
+    hash::Hash,
+    path::{Path, PathBuf},
+    sync::{
+        OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+};
+
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::{
+    DiskCache, Module, Shader, ShaderError, glsl,
+    includes::Includes,
+    shader::{Code, Recipe},
+    source,
+};
+
+/// Stands for the options that we pass and the shaderc that we link.
+const COMPILER_VERSION: &str = concat!("glsl ", env!("CARGO_PKG_VERSION"), " ", env!("TICKGRAPH_SHADERC"));
+
+/// glslang recurses once for each term of an expression. Pages of the stack that are never touched cost nothing.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Compiles and validates shaders. Many threads can share one.
+#[derive(Debug)]
+pub struct Compiler {
+    cache: Option<DiskCache>,
+    shaderc: OnceLock<Result<shaderc::Compiler, ShaderError>>,
+    compiled: AtomicU64,
+    cache_hits: AtomicU64,
+}
+
+impl Compiler {
+    /// A compiler that keeps SPIR-V in `cache_dir`, if given. shaderc is not started until the cache misses.
+    pub fn new(cache_dir: Option<PathBuf>) -> Self {
+        Self {
+            cache: cache_dir.map(DiskCache::new),
+            shaderc: OnceLock::new(),
+            compiled: AtomicU64::new(0),
+            cache_hits: AtomicU64::new(0),
+        }
+    }
+
+    /// Reads the shader's files, compiles it if it is GLSL, and validates and analyses the SPIR-V.
+    pub fn compile(&self, shader: &Shader) -> Result<Module, ShaderError> {
+        let work = || self.load(shader.recipe());
+        thread::scope(|scope| {
+            let builder = thread::Builder::new().name("tickgraph-shader".to_owned()).stack_size(STACK_BYTES);
+            let Ok(thread) = builder.spawn_scoped(scope, work) else { return work() };
+            // shaderc's Rust wrapper panics on a status that is newer than it is.
+            thread.join().unwrap_or_else(|_| Err(ShaderError::Compiler { reason: format!("it panicked on {shader}") }))
+        })
+    }
+
+    /// How many times shaderc has turned GLSL into SPIR-V.
+    pub fn compiled(&self) -> u64 {
+        self.compiled.load(Relaxed)
+    }
+
+    /// How many times the disk cache has made that needless.
+    pub fn cache_hits(&self) -> u64 {
+        self.cache_hits.load(Relaxed)
+    }
+
+    fn load(&self, recipe: &Recipe) -> Result<Module, ShaderError> {
+        let entry_point = recipe.entry_point.as_deref();
+        match &recipe.code {
+            Code::Glsl(text) => self.load_glsl(recipe, text.as_bytes()),
+            Code::File(path) if is_spirv(path) => Module::new(&source::read(path)?, entry_point, vec![path.clone()]),
+            Code::File(path) => self.load_glsl(recipe, &source::read(path)?),
+            Code::Spirv(bytes) => {
+                source::check_size(&recipe.name(), bytes.len())?;
+                Module::new(bytes, entry_point, Vec::new())
+            }
+        }
+    }
+
+    fn load_glsl(&self, recipe: &Recipe, bytes: &[u8]) -> Result<Module, ShaderError> {
+        let name = recipe.name();
+        source::check_size(&name, bytes.len())?;
+        let text = source::glsl_text(&name, bytes)?;
+
+        let mut key = Xxh3::new();
+        (COMPILER_VERSION, shaderc::get_spirv_version(), recipe, &text).hash(&mut key);
+        let key = key.digest128().to_le_bytes();
+        if let Some(module) = self.cached(&key, recipe) {
+            self.cache_hits.fetch_add(1, Relaxed);
+            return Ok(module);
+        }
+
+        let start = || shaderc::Compiler::new().map_err(|error| ShaderError::Compiler { reason: error.to_string() });
+        let shaderc = self.shaderc.get_or_init(start).as_ref().map_err(Clone::clone)?;
+        let mut includes = Includes::new(recipe);
+        let words = glsl::compile(shaderc, recipe, &text, &mut includes)?;
+        self.compiled.fetch_add(1, Relaxed);
+
+        let spirv: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        let entry = [includes.record().as_bytes(), &[0], &spirv].concat();
+        let module = Module::new(&spirv, None, includes.into_files())?;
+        if let Some(cache) = &self.cache {
+            cache.put(&key, &entry);
+        }
+        Ok(module)
+    }
+
+    /// An entry is the record of its includes, a NUL, and the SPIR-V.
+    fn cached(&self, key: &[u8], recipe: &Recipe) -> Option<Module> {
+        let entry = self.cache.as_ref()?.get(key)?;
+        let end = entry.iter().position(|byte| *byte == 0)?;
+        let includes = Includes::replay(recipe, str::from_utf8(&entry[..end]).ok()?)?;
+        Module::new(&entry[end + 1..], None, includes.into_files()).ok()
+    }
+}
+
+fn is_spirv(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("spv"))
+}

@@ -1,0 +1,83 @@
+//! Drives shaderc, and turns its messages into diagnostics.
+
+use std::{borrow::Cow, cell::RefCell};
+
+use shaderc::{CompileOptions, EnvVersion, IncludeType, ShaderKind, TargetEnv};
+
+use crate::{Diagnostic, ShaderError, includes::Includes, shader::Recipe};
+
+/// Compiles `text`, whose entry point in the result is always `main`.
+///
+/// The optimizer stays off: it would drop names and unused bindings, and drivers optimize anyway.
+pub(crate) fn compile(
+    compiler: &shaderc::Compiler,
+    recipe: &Recipe,
+    text: &str,
+    includes: &mut Includes<'_>,
+) -> Result<Vec<u32>, ShaderError> {
+    let name = recipe.name();
+    let includes = RefCell::new(includes);
+    let mut options = CompileOptions::new().map_err(|error| convert_error(error, &name))?;
+    options.set_target_env(TargetEnv::Vulkan, EnvVersion::Vulkan1_2 as u32);
+    options.set_include_callback(|requested, kind, _, depth| {
+        includes.borrow_mut().resolve(requested, kind == IncludeType::Relative, depth)
+    });
+    for (name, value) in &recipe.defines {
+        check_define(name, value)?;
+        options.add_macro_definition(name, Some(value));
+    }
+
+    let mut text = Cow::from(text);
+    // GLSL can only start at `main`, so another entry point gets a new `main` that calls it.
+    if let Some(entry) = recipe.entry_point.as_deref().filter(|entry| *entry != "main") {
+        if !is_identifier(entry) {
+            return Err(ShaderError::EntryPoint { name: entry.to_owned(), available: vec!["`main`".to_owned()] });
+        }
+        options.add_macro_definition("main", Some("tickgraph_replaced_main"));
+        text = format!("{text}\n#undef main\nvoid main() {{ {entry}(); }}\n").into();
+    }
+
+    let artifact = compiler.compile_into_spirv(&text, ShaderKind::Compute, &name, "main", Some(&options));
+    Ok(artifact.map_err(|error| convert_error(error, &name))?.as_binary().to_vec())
+}
+
+fn check_define(name: &str, value: &str) -> Result<(), ShaderError> {
+    let is_not_one_line = |text: &str| text.contains(['\0', '\n', '\r']) || text.ends_with('\\');
+    let before_parameters = name.split_once('(').map_or(name, |(before, _)| before);
+    let reason = if !is_identifier(before_parameters) || is_not_one_line(name) {
+        "the name must be an identifier"
+    } else if is_not_one_line(value) {
+        "the value must be one line, with no NUL byte and no backslash at its end"
+    } else {
+        return Ok(());
+    };
+    Err(ShaderError::Define { name: name.to_owned(), reason })
+}
+
+fn is_identifier(text: &str) -> bool {
+    text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+fn convert_error(error: shaderc::Error, name: &str) -> ShaderError {
+    let (shaderc::Error::CompilationError(_, log) | shaderc::Error::InvalidStage(log)) = error else {
+        return ShaderError::Compiler { reason: error.to_string() };
+    };
+    let mut diagnostics: Vec<_> = log.lines().filter_map(parse_error_line).collect();
+    diagnostics.dedup();
+    if diagnostics.is_empty() {
+        diagnostics.push(Diagnostic { file: name.to_owned(), line: None, message: log.trim().to_owned() });
+    }
+    ShaderError::Compile { diagnostics }
+}
+
+/// Reads `file:line: error: message`, where the line is optional and the file may hold colons.
+fn parse_error_line(text: &str) -> Option<Diagnostic> {
+    let (place, message) = text.split_once(": error: ")?;
+    let message = message.trim().trim_start_matches("'' :").trim_start();
+    if message == "compilation terminated" {
+        return None;
+    }
+    let with_line = place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse::<u32>().ok()?)));
+    let (file, line) = with_line.unwrap_or((place, 0));
+    Some(Diagnostic { file: file.to_owned(), line: (line > 0).then_some(line), message: message.to_owned() })
+}

@@ -1,0 +1,115 @@
+//! What a specialized shader needs from its caller and from the device.
+
+use std::fmt;
+
+use crate::{Scalar, Type};
+
+/// Everything outside a shader's code that is needed to run it, after specialization.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Interface {
+    /// The descriptors, by set and then binding. Variables that share a binding are merged.
+    pub bindings: Vec<Binding>,
+    /// The push constant block, a [`Type::Struct`]. Its size need not be a multiple of 4.
+    pub push: Option<Type>,
+    /// Whether the entry point refers to the push constant block.
+    pub push_used: bool,
+    /// The `constant_id` and bytes of each specialization constant that was set, by id. A bool has 4 bytes.
+    pub constants: Vec<(u32, Vec<u8>)>,
+    /// The invocations of one workgroup in x, y and z, each at least 1.
+    pub local_size: [u32; 3],
+    /// The bytes of `shared` variables that the entry point uses, laid out as std430.
+    pub shared_bytes: u64,
+    /// The Vulkan features and extensions needed, sorted. `subgroup…` names stand for `VkSubgroupFeatureFlagBits`.
+    pub features: Vec<&'static str>,
+    /// Whether the entry point handles buffer references, through which it could reach any memory.
+    pub uses_addresses: bool,
+}
+
+/// One descriptor binding, and what the entry point does with it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Binding {
+    /// The descriptor set.
+    pub set: u32,
+    /// The binding within the set.
+    pub binding: u32,
+    /// Those that exist of the instance name, the only member's name and the block name, in this order.
+    pub names: Vec<String>,
+    /// What must be bound. Of several variables on one binding, the first that is used decides.
+    pub kind: BindingKind,
+    /// How many must be bound.
+    pub count: Count,
+    /// Whether the contents may be read.
+    pub reads: bool,
+    /// Whether any of the contents may be written.
+    pub writes: bool,
+    /// Whether the entry point refers to it at all, if only for its length.
+    pub used: bool,
+}
+
+impl fmt::Display for Binding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.names.first() {
+            Some(name) => write!(f, "`{name}` (set {}, binding {})", self.set, self.binding),
+            None => write!(f, "set {}, binding {}", self.set, self.binding),
+        }
+    }
+}
+
+/// The kind of resource at a binding.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum BindingKind {
+    /// A `buffer` block.
+    Storage(Type),
+    /// A `uniform` block.
+    Uniform(Type),
+    /// A storage image.
+    Image(ImageType),
+    /// Something that tickgraph cannot bind, described like "a sampler".
+    Unsupported(&'static str),
+}
+
+/// The number of descriptors at a binding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Count {
+    /// One, not declared as an array.
+    One,
+    /// An array of this length.
+    Array(u32),
+    /// An array whose length the pipeline layout decides.
+    Runtime,
+}
+
+/// A storage image as the shader declares it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ImageType {
+    /// 2 or 3.
+    pub dimensions: u32,
+    /// The type of a channel as the shader sees it.
+    pub sampled: Scalar,
+    /// The format in its `layout`, if it names one.
+    pub format: Option<ImageFormat>,
+}
+
+/// How the texels of an image are stored. It displays as GLSL spells it, such as `rgba8` or `rg16ui`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ImageFormat {
+    /// The type of a channel in memory.
+    pub scalar: Scalar,
+    /// 1, 2 or 4.
+    pub channels: u32,
+    /// Whether integers in memory are floats from 0 to 1 (or -1 to 1, if signed) in the shader.
+    pub normalized: bool,
+}
+
+impl fmt::Display for ImageFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let suffix = match (self.normalized, self.scalar.is_signed()) {
+            _ if self.scalar.is_float() => "f",
+            (true, true) => "_snorm",
+            (true, false) => "",
+            (false, true) => "i",
+            (false, false) => "ui",
+        };
+        write!(f, "{}{}{suffix}", &"rgba"[..self.channels.min(4) as usize], self.scalar.size() * 8)
+    }
+}

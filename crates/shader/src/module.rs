@@ -1,0 +1,78 @@
+//! A validated SPIR-V module, analysed as far as is possible before specialization.
+
+use std::{fmt, path::PathBuf};
+
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::{
+    Interface, Key, ShaderError, Value,
+    spirv::{self, Declarations, EntryPoint, Usage},
+};
+
+/// Valid SPIR-V for Vulkan, with one of its compute entry points chosen.
+pub struct Module {
+    words: Vec<u32>,
+    id: u128,
+    files: Vec<PathBuf>,
+    declarations: Declarations,
+    entry_point: EntryPoint,
+    usage: Usage,
+    features: Vec<&'static str>,
+}
+
+impl Module {
+    pub(crate) fn new(bytes: &[u8], entry_point: Option<&str>, files: Vec<PathBuf>) -> Result<Self, ShaderError> {
+        let words = spirv::words(bytes)?;
+        let mut features = spirv::validate(&words)?;
+        let declarations = Declarations::new(&words);
+        let entry_point = declarations.compute_entry_point(entry_point)?.clone();
+
+        features.extend(spirv::features(&words, &declarations));
+        features.sort_unstable();
+        features.dedup();
+        let usage = Usage::new(&words, &declarations, entry_point.function);
+
+        let mut id = Xxh3::new();
+        id.update(bytes);
+        id.update(entry_point.name.as_bytes());
+        Ok(Self { words, id: id.digest128(), files, declarations, entry_point, usage, features })
+    }
+
+    /// The SPIR-V.
+    pub fn words(&self) -> &[u32] {
+        &self.words
+    }
+
+    /// A hash of the SPIR-V and the entry point's name, the same in every run.
+    pub fn id(&self) -> u128 {
+        self.id
+    }
+
+    /// The name to give to Vulkan. For GLSL it is always `main`.
+    pub fn entry_point(&self) -> &str {
+        &self.entry_point.name
+    }
+
+    /// The files that the module came from: the shader's own, then those that it included.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// The interface with these specialization constants, given by name or `constant_id`.
+    ///
+    /// Constants that are not given keep their defaults. Of two entries for one constant, the later wins.
+    pub fn specialize(&self, constants: &[(Key, Value)]) -> Result<Interface, ShaderError> {
+        let interface = spirv::reflect(&self.declarations, &self.entry_point, &self.usage, constants)?;
+        Ok(Interface { features: self.features.clone(), ..interface })
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Module")
+            .field("id", &format_args!("{:032x}", self.id))
+            .field("entry_point", &self.entry_point.name)
+            .field("files", &self.files)
+            .finish_non_exhaustive()
+    }
+}

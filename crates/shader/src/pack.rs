@@ -1,0 +1,154 @@
+//! Lays values out as a shader's block expects them.
+
+use crate::{Key, Member, Scalar, ShaderError, Type, Value, ValueError, error::nearest, limits::MAX_PACKED_BYTES};
+
+impl Type {
+    /// The [`size`](Self::size) bytes of `value` as this type, with zeros for padding.
+    ///
+    /// A struct needs a value for each member but a runtime array. A matrix takes a list of columns, or one flat list
+    /// column by column, whichever way it is stored. An address or a `uvec2` takes a `u64`. Numbers convert as in
+    /// [`Scalar::encode`].
+    ///
+    /// ```
+    /// # use tickgraph_shader::{Member, Scalar, Type, Value};
+    /// let member = |name: &str, offset, scalar| Member { name: name.into(), offset, ty: Type::Scalar(scalar) };
+    /// let members = vec![member("flag", 0, Scalar::U8), member("count", 2, Scalar::U16)];
+    /// let block = Type::Struct { name: "Push".into(), members };
+    ///
+    /// let value = Value::Members(vec![("count".into(), 7.into()), ("flag".into(), true.into())]);
+    /// assert_eq!(block.pack(&value)?, [1, 0, 7, 0]);
+    /// # Ok::<(), tickgraph_shader::ShaderError>(())
+    /// ```
+    pub fn pack(&self, value: &Value) -> Result<Vec<u8>, ShaderError> {
+        let size = self.size();
+        if size > MAX_PACKED_BYTES {
+            let what = format!("the size in bytes of `{self}`");
+            return Err(ShaderError::Limit { what, value: size, limit: MAX_PACKED_BYTES });
+        }
+        let mut bytes = vec![0; size as usize];
+        write(self, value, &|| self.to_string(), 0, &mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+/// Spells out where we are. Constants can change every tick, so this only runs for an error.
+type Path<'a> = &'a dyn Fn() -> String;
+
+fn write(ty: &Type, value: &Value, path: Path<'_>, offset: u64, bytes: &mut [u8]) -> Result<(), ShaderError> {
+    match (ty, value) {
+        (Type::Scalar(scalar), _) => write_scalar(*scalar, value, path, offset, bytes),
+        (Type::Address, Value::Int(_)) | (Type::Vector { scalar: Scalar::U32, len: 2 }, Value::Int(_)) => {
+            write_scalar(Scalar::U64, value, path, offset, bytes)
+        }
+        (Type::Struct { members, .. }, Value::List(items)) => {
+            if items.len() > members.len() {
+                return Err(wrong_length(ty, members.len() as u64, items, path));
+            }
+            write_members(members, |position| items.get(position), path, offset, bytes)
+        }
+        (Type::Struct { members, .. }, Value::Members(entries)) => {
+            let mut values = vec![None; members.len()];
+            for (key, value) in entries {
+                values[find_member(members, key, path)?] = Some(value);
+            }
+            write_members(members, |position| values[position], path, offset, bytes)
+        }
+        (&Type::Matrix { columns, rows, .. }, Value::List(items))
+            if items.first().is_some_and(|item| !matches!(item, Value::List(_))) =>
+        {
+            let entries = u64::from(columns) * u64::from(rows);
+            if items.len() as u64 != entries {
+                return Err(wrong_length(ty, entries, items, path));
+            }
+            let columns = items.chunks(rows as usize).map(|column| Value::List(column.to_vec())).collect();
+            write(ty, &Value::List(columns), path, offset, bytes)
+        }
+        (Type::Vector { .. } | Type::Matrix { .. } | Type::Array { .. }, Value::List(items)) => {
+            ty.with_items(|item_type, len, stride| {
+                if items.len() as u64 != len {
+                    return Err(wrong_length(ty, len, items, path));
+                }
+                (0..len).zip(items).try_for_each(|(index, item)| {
+                    let offset = offset.saturating_add(index.saturating_mul(stride));
+                    write(item_type, item, &|| ty.item_path(&path(), index), offset, bytes)
+                })
+            })
+        }
+        _ => {
+            let expected = match ty {
+                Type::Address => "a device address".to_owned(),
+                Type::Struct { .. } => format!("the members of {ty}"),
+                _ => format!("a list for {ty}"),
+            };
+            Err(ShaderError::Value { path: path(), error: ValueError::Kind { expected, found: value.summary() } })
+        }
+    }
+}
+
+fn write_scalar(
+    scalar: Scalar,
+    value: &Value,
+    path: Path<'_>,
+    offset: u64,
+    bytes: &mut [u8],
+) -> Result<(), ShaderError> {
+    let bits = scalar.bits(value).map_err(|error| ShaderError::Value { path: path(), error })?;
+    let (end, limit) = (offset.saturating_add(scalar.size()), bytes.len() as u64);
+    // Only a type built by hand, with a stride below its element's size, can reach past its own end.
+    if end > limit {
+        return Err(ShaderError::Limit { what: format!("the end of `{}`", path()), value: end, limit });
+    }
+    bytes[offset as usize..end as usize].copy_from_slice(&bits.to_le_bytes()[..scalar.size() as usize]);
+    Ok(())
+}
+
+fn write_members<'a>(
+    members: &[Member],
+    value_at: impl Fn(usize) -> Option<&'a Value>,
+    path: Path<'_>,
+    offset: u64,
+    bytes: &mut [u8],
+) -> Result<(), ShaderError> {
+    let is_missing = |position: usize| {
+        value_at(position).is_none() && !matches!(members[position].ty, Type::Array { len: None, .. })
+    };
+    if (0..members.len()).any(is_missing) {
+        return Err(ShaderError::MissingMembers {
+            parent: path(),
+            missing: describe(members, is_missing),
+            given: describe(members, |position| value_at(position).is_some()),
+        });
+    }
+    for (position, member) in members.iter().enumerate() {
+        if let Some(value) = value_at(position) {
+            write(&member.ty, value, &|| member.path(&path(), position), offset.saturating_add(member.offset), bytes)?;
+        }
+    }
+    Ok(())
+}
+
+fn find_member(members: &[Member], key: &Key, path: Path<'_>) -> Result<usize, ShaderError> {
+    let position = match key {
+        Key::Name(name) => members.iter().position(|member| !name.is_empty() && member.name == *name),
+        Key::Position(position) => Some(*position as usize).filter(|position| *position < members.len()),
+    };
+    position.ok_or_else(|| ShaderError::UnknownMember {
+        parent: path(),
+        key: key.clone(),
+        available: describe(members, |_| true),
+        nearest: nearest(key, members.iter().map(|member| member.name.as_str())),
+    })
+}
+
+fn describe(members: &[Member], wanted: impl Fn(usize) -> bool) -> Vec<String> {
+    let describe = |(position, member): (usize, &Member)| match member.name.as_str() {
+        "" => format!("#{position} ({})", member.ty),
+        name => format!("`{name}` ({})", member.ty),
+    };
+    members.iter().enumerate().filter(|(position, _)| wanted(*position)).map(describe).collect()
+}
+
+fn wrong_length(ty: &Type, expected: u64, items: &[Value], path: Path<'_>) -> ShaderError {
+    let error = ValueError::Length { ty: ty.to_string(), expected, found: items.len() as u64 };
+    ShaderError::Value { path: path(), error }
+}

@@ -1,0 +1,183 @@
+//! The description of a shader: where its code is, and how to compile it.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    hash::{Hash, Hasher},
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use xxhash_rust::xxh3::Xxh3;
+
+/// A compute shader in GLSL or SPIR-V, with its defines and includes.
+///
+/// Making one never fails and reads no file; faults are reported when it is compiled. Clones are cheap, and equal
+/// shaders share their compiled code.
+///
+/// ```
+/// # use tickgraph_shader::Shader;
+/// let scale = Shader::glsl(
+///     r#"#version 450
+///     #include "scale.glsl"
+///     layout(binding = 0) buffer Data { float data[]; };
+///     void main() { data[gl_GlobalInvocationID.x] = scale(data[gl_GlobalInvocationID.x]); }"#,
+/// )
+/// .include("scale.glsl", "float scale(float x) { return x * FACTOR; }")
+/// .define("FACTOR", 2.5);
+/// # tickgraph_shader::Compiler::new(None).compile(&scale).unwrap();
+/// ```
+#[derive(Clone)]
+pub struct Shader(Arc<Shared>);
+
+#[derive(Clone)]
+struct Shared {
+    recipe: Recipe,
+    /// Worked out at first use, so that a chain of builder calls hashes the source once.
+    hash: OnceLock<u64>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Recipe {
+    pub code: Code,
+    pub defines: BTreeMap<String, String>,
+    pub include_dirs: Vec<PathBuf>,
+    pub includes: BTreeMap<String, Arc<str>>,
+    pub label: Option<String>,
+    pub entry_point: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Code {
+    Glsl(Arc<str>),
+    File(PathBuf),
+    Spirv(Arc<[u8]>),
+}
+
+impl Shader {
+    /// GLSL source, compiled for Vulkan 1.2.
+    pub fn glsl(source: impl Into<String>) -> Self {
+        Self::new(Code::Glsl(source.into().into()))
+    }
+
+    /// A file that is read when the shader is compiled: SPIR-V if its extension is `.spv` in any case, otherwise GLSL.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self::new(Code::File(path.into()))
+    }
+
+    /// SPIR-V words.
+    pub fn spirv(words: &[u32]) -> Self {
+        Self::new(Code::Spirv(words.iter().flat_map(|word| word.to_le_bytes()).collect()))
+    }
+
+    /// The contents of a `.spv` file, as from `include_bytes!`.
+    pub fn spirv_bytes(bytes: &[u8]) -> Self {
+        Self::new(Code::Spirv(bytes.into()))
+    }
+
+    /// Defines a macro for GLSL, in place of any earlier one of that name.
+    #[must_use]
+    pub fn define(self, name: impl Into<String>, value: impl fmt::Display) -> Self {
+        self.edit(|recipe| _ = recipe.defines.insert(name.into(), value.to_string()))
+    }
+
+    /// Adds a directory for `#include` to search.
+    ///
+    /// `#include "name"` tries the texts given to [`include`](Self::include), the directory of the including file, and
+    /// then these directories in order. `#include <name>` skips the second. Includes may nest 64 deep.
+    #[must_use]
+    pub fn include_dir(self, path: impl Into<PathBuf>) -> Self {
+        self.edit(|recipe| recipe.include_dirs.push(path.into()))
+    }
+
+    /// Makes `text` available to `#include` as `name`, with no file.
+    #[must_use]
+    pub fn include(self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        self.edit(|recipe| _ = recipe.includes.insert(name.into(), text.into().into()))
+    }
+
+    /// Sets the file name that diagnostics show.
+    #[must_use]
+    pub fn label(self, name: impl Into<String>) -> Self {
+        self.edit(|recipe| recipe.label = Some(name.into()))
+    }
+
+    /// Chooses the function to run. The default is `main`, or the only compute entry point of SPIR-V.
+    #[must_use]
+    pub fn entry_point(self, name: impl Into<String>) -> Self {
+        self.edit(|recipe| recipe.entry_point = Some(name.into()))
+    }
+
+    fn new(code: Code) -> Self {
+        let recipe = Recipe {
+            code,
+            defines: BTreeMap::new(),
+            include_dirs: Vec::new(),
+            includes: BTreeMap::new(),
+            label: None,
+            entry_point: None,
+        };
+        Self(Arc::new(Shared { recipe, hash: OnceLock::new() }))
+    }
+
+    fn edit(mut self, change: impl FnOnce(&mut Recipe)) -> Self {
+        let shared = Arc::make_mut(&mut self.0);
+        change(&mut shared.recipe);
+        shared.hash = OnceLock::new();
+        self
+    }
+
+    pub(crate) fn recipe(&self) -> &Recipe {
+        &self.0.recipe
+    }
+
+    fn content_hash(&self) -> u64 {
+        *self.0.hash.get_or_init(|| {
+            let mut hasher = Xxh3::new();
+            self.0.recipe.hash(&mut hasher);
+            hasher.finish()
+        })
+    }
+}
+
+impl Recipe {
+    /// What diagnostics call the shader. It goes to shaderc as a C string, and comes back inside lines of text.
+    pub fn name(&self) -> String {
+        let name = match (&self.label, &self.code) {
+            (Some(label), _) if !label.is_empty() => label.clone(),
+            (_, Code::File(path)) => path.display().to_string(),
+            (_, Code::Glsl(_)) => "<inline>".to_owned(),
+            (_, Code::Spirv(_)) => "<SPIR-V>".to_owned(),
+        };
+        name.replace(char::is_control, "\u{fffd}")
+    }
+}
+
+impl PartialEq for Shader {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+            || (self.content_hash() == other.content_hash() && self.0.recipe == other.0.recipe)
+    }
+}
+
+impl Eq for Shader {}
+
+impl Hash for Shader {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.content_hash());
+    }
+}
+
+/// Shows the label, or else the path, or else `<inline>` or `<SPIR-V>`.
+impl fmt::Display for Shader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.recipe().name())
+    }
+}
+
+impl fmt::Debug for Shader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let recipe = self.recipe();
+        f.debug_struct("Shader").field("name", &recipe.name()).field("defines", &recipe.defines).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,35 @@
+//! Reads source files within the size limit, and makes text fit to pass to shaderc.
+
+use std::{fs::File, io::Read, path::Path};
+
+use crate::{Diagnostic, ShaderError, limits::MAX_SOURCE_BYTES};
+
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>, ShaderError> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_SOURCE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| ShaderError::Read { path: path.to_owned(), kind: error.kind(), reason: error.to_string() })?;
+    check_size(&path.display().to_string(), bytes.len())?;
+    Ok(bytes)
+}
+
+pub(crate) fn check_size(name: &str, size: usize) -> Result<(), ShaderError> {
+    if size as u64 > MAX_SOURCE_BYTES {
+        let what = format!("the size in bytes of {name}");
+        return Err(ShaderError::Limit { what, value: size as u64, limit: MAX_SOURCE_BYTES });
+    }
+    Ok(())
+}
+
+/// GLSL without a byte order mark. Bytes that are not UTF-8 are replaced, since they are harmless in comments.
+pub(crate) fn glsl_text(name: &str, bytes: &[u8]) -> Result<String, ShaderError> {
+    // shaderc's Rust wrapper panics on a NUL.
+    if let Some(position) = bytes.iter().position(|byte| *byte == 0) {
+        let line = 1 + bytes[..position].iter().filter(|byte| **byte == b'\n').count() as u32;
+        let message = "found a NUL byte: GLSL must be UTF-8 text, and a SPIR-V file must end in .spv".to_owned();
+        return Err(ShaderError::Compile {
+            diagnostics: vec![Diagnostic { file: name.to_owned(), line: Some(line), message }],
+        });
+    }
+    Ok(String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).into_owned())
+}

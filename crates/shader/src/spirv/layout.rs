@@ -1,0 +1,132 @@
+//! Builds the [`Type`] of a block from its layout decorations.
+
+use rspirv::spirv::{Decoration, Op};
+
+use super::{
+    Declarations,
+    constants::{Constants, Number},
+    declarations::Definition,
+    instruction::Id,
+};
+use crate::{
+    Member, ShaderError, Type,
+    limits::{MAX_TYPE_DEPTH, MAX_TYPE_PARTS},
+};
+
+pub(super) struct Layouts<'a> {
+    declarations: &'a Declarations,
+    constants: &'a Constants<'a>,
+    /// SPIR-V shares types and `Type` does not, so a small module can describe a vast tree.
+    parts: usize,
+}
+
+/// What a struct member passes down to the arrays and matrices in it.
+#[derive(Clone, Copy, Default)]
+struct Context<'a> {
+    name: &'a str,
+    matrix_stride: u32,
+    row_major: bool,
+    depth: usize,
+}
+
+impl<'a> Layouts<'a> {
+    pub fn new(declarations: &'a Declarations, constants: &'a Constants<'a>) -> Self {
+        Self { declarations, constants, parts: 0 }
+    }
+
+    pub fn block(&mut self, ty: Id) -> Result<Type, ShaderError> {
+        self.build(ty, Context::default())
+    }
+
+    fn build(&mut self, id: Id, context: Context<'_>) -> Result<Type, ShaderError> {
+        let context = Context { depth: context.depth + 1, ..context };
+        self.parts += 1;
+        check_limit("the nesting of a block's type", context.depth, MAX_TYPE_DEPTH)?;
+        check_limit("the number of types in the shader's blocks", self.parts, MAX_TYPE_PARTS)?;
+
+        let declarations = self.declarations;
+        let unsupported = || ShaderError::Unsupported { what: format!("the type of block member `{}`", context.name) };
+        let scalar = |id| declarations.scalar(id).ok_or_else(unsupported);
+        let ty = declarations.get(id).ok_or_else(unsupported)?;
+        Ok(match ty.op {
+            Op::TypePointer | Op::TypeUntypedPointerKHR => Type::Address,
+            Op::TypeVector => Type::Vector { scalar: scalar(ty.operand(0))?, len: ty.operand(1) },
+            Op::TypeMatrix => {
+                let column = declarations.get(ty.operand(0)).ok_or_else(unsupported)?;
+                Type::Matrix {
+                    scalar: scalar(column.operand(0))?,
+                    columns: ty.operand(1),
+                    rows: column.operand(1),
+                    stride: context.matrix_stride,
+                    row_major: context.row_major,
+                }
+            }
+            Op::TypeArray | Op::TypeRuntimeArray => self.array(ty, context)?,
+            Op::TypeStruct => self.structure(ty, context.depth)?,
+            _ => Type::Scalar(scalar(id)?),
+        })
+    }
+
+    fn array(&mut self, ty: &Definition, context: Context<'_>) -> Result<Type, ShaderError> {
+        let what = || format!("the length of {}", quoted(context.name));
+        let len = (ty.op == Op::TypeArray).then(|| Number::size(self.constants.scalar(ty.operand(1)), u64::MAX, what));
+        let len = len.transpose()?;
+        let element = self.build(ty.operand(0), context)?;
+        let stride = self.declarations.decoration(ty.id, Decoration::ArrayStride).map_or(element.size(), u64::from);
+        check_room(&element, stride, || format!("an element of {}", quoted(context.name)))?;
+        Ok(Type::Array { element: Box::new(element), len, stride })
+    }
+
+    fn structure(&mut self, ty: &Definition, depth: usize) -> Result<Type, ShaderError> {
+        let declarations = self.declarations;
+        let mut members = Vec::new();
+        for (position, member_type) in (0..).zip(&ty.operands) {
+            let decoration = |decoration| declarations.member_decoration(ty.id, position, decoration);
+            let context = Context {
+                name: declarations.member_name(ty.id, position),
+                matrix_stride: decoration(Decoration::MatrixStride).unwrap_or(0),
+                row_major: decoration(Decoration::RowMajor).is_some(),
+                depth,
+            };
+            let offset = decoration(Decoration::Offset).unwrap_or(0).into();
+            members.push(Member { name: context.name.to_owned(), offset, ty: self.build(*member_type, context)? });
+        }
+
+        let mut by_offset: Vec<&Member> = members.iter().collect();
+        by_offset.sort_by_key(|member| (member.offset, member.ty.size()));
+        for [member, next] in by_offset.array_windows() {
+            check_room(&member.ty, next.offset - member.offset, || quoted(&member.name))?;
+        }
+        Ok(Type::Struct { name: declarations.name(ty.id).to_owned(), members })
+    }
+}
+
+fn quoted(member: &str) -> String {
+    if member.is_empty() { "a block member".to_owned() } else { format!("`{member}`") }
+}
+
+fn check_limit(what: &str, value: usize, limit: usize) -> Result<(), ShaderError> {
+    if value > limit {
+        return Err(ShaderError::Limit { what: what.to_owned(), value: value as u64, limit: limit as u64 });
+    }
+    Ok(())
+}
+
+/// The validator only saw the default lengths of arrays.
+fn check_room(ty: &Type, room: u64, what: impl FnOnce() -> String) -> Result<(), ShaderError> {
+    let size = extent(ty);
+    if size > room { Err(ShaderError::Overlap { what: what(), size, room }) } else { Ok(()) }
+}
+
+/// The size less any padding at the end, which the scalar layout lets the next member use.
+fn extent(ty: &Type) -> u64 {
+    match ty {
+        Type::Scalar(_) | Type::Address => ty.size(),
+        Type::Struct { members, .. } => {
+            members.iter().map(|member| member.offset.saturating_add(extent(&member.ty))).max().unwrap_or(0)
+        }
+        _ => ty.with_items(|item, len, stride| {
+            len.checked_sub(1).map_or(0, |last| last.saturating_mul(stride).saturating_add(extent(item)))
+        }),
+    }
+}

@@ -1,0 +1,159 @@
+//! Puts together the [`Interface`] of an entry point.
+
+use std::{collections::BTreeMap, mem::discriminant};
+
+use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass};
+
+use super::{
+    Declarations, EntryPoint, Usage,
+    constants::{Constants, Number},
+    declarations::{LocalSize, Variable},
+    images::image_kind,
+    instruction::Id,
+    layout::Layouts,
+    shared_memory::shared_bytes,
+    specialize,
+};
+use crate::{Binding, BindingKind, Count, Interface, Key, ShaderError, Value};
+
+/// The interface but for its features, which do not depend on specialization.
+pub(crate) fn reflect(
+    declarations: &Declarations,
+    entry_point: &EntryPoint,
+    usage: &Usage,
+    values: &[(Key, Value)],
+) -> Result<Interface, ShaderError> {
+    let set = specialize::encode(declarations, values)?;
+    let constants = Constants::new(declarations, &set);
+    let local_size = local_size(declarations, &constants, entry_point)?;
+    let mut layouts = Layouts::new(declarations, &constants);
+
+    // Where there are several entry points, a variable that ours does not use is another's.
+    let is_ours = |variable: &&Variable| declarations.entry_points.len() == 1 || usage.used(variable.id);
+    let mut variables: Vec<_> = declarations.variables.iter().filter(is_ours).collect();
+    variables.sort_by_key(|variable| !usage.used(variable.id));
+
+    let mut bindings: BTreeMap<(u32, u32), Binding> = BTreeMap::new();
+    for variable in &variables {
+        let Some(binding) = binding(variable, declarations, &constants, &mut layouts, usage)? else { continue };
+        match bindings.get_mut(&(binding.set, binding.binding)) {
+            Some(first) => merge(first, binding),
+            None => _ = bindings.insert((binding.set, binding.binding), binding),
+        }
+    }
+    let push = variables.iter().find(|variable| variable.class == StorageClass::PushConstant);
+
+    Ok(Interface {
+        bindings: bindings.into_values().collect(),
+        push: push.map(|variable| layouts.block(variable.ty)).transpose()?,
+        push_used: push.is_some_and(|variable| usage.used(variable.id)),
+        local_size,
+        shared_bytes: shared_bytes(declarations, &constants, usage)?,
+        constants: set.into_iter().collect(),
+        features: Vec::new(),
+        uses_addresses: usage.addresses,
+    })
+}
+
+fn local_size(
+    declarations: &Declarations,
+    constants: &Constants<'_>,
+    entry_point: &EntryPoint,
+) -> Result<[u32; 3], ShaderError> {
+    let is_built_in =
+        |id: &Id| declarations.decoration(*id, Decoration::BuiltIn) == Some(BuiltIn::WorkgroupSize as u32);
+    let built_in = declarations.definitions.iter().map(|definition| definition.id).find(is_built_in);
+
+    let mut size = [0; 3];
+    for (axis, name) in ["x", "y", "z"].into_iter().enumerate() {
+        // The built-in overrides the execution mode.
+        let number = match (built_in, declarations.local_sizes.get(&entry_point.function)) {
+            (Some(vector), _) => constants.lanes(vector)[axis],
+            (None, Some(LocalSize::Literals(literals))) => Some(literals[axis].into()),
+            (None, Some(LocalSize::Constants(ids))) => constants.scalar(ids[axis]),
+            (None, None) => None,
+        };
+        size[axis] = Number::size(number, u32::MAX.into(), || format!("the local size in {name}"))? as u32;
+    }
+    Ok(size)
+}
+
+fn binding(
+    variable: &Variable,
+    declarations: &Declarations,
+    constants: &Constants<'_>,
+    layouts: &mut Layouts<'_>,
+    usage: &Usage,
+) -> Result<Option<Binding>, ShaderError> {
+    if !matches!(variable.class, StorageClass::StorageBuffer | StorageClass::Uniform | StorageClass::UniformConstant) {
+        return Ok(None);
+    }
+    let Some(binding) = declarations.decoration(variable.id, Decoration::Binding) else { return Ok(None) };
+    let set = declarations.decoration(variable.id, Decoration::DescriptorSet).unwrap_or(0);
+
+    let (ty, count) = match declarations.get(variable.ty) {
+        Some(array) if array.op == Op::TypeRuntimeArray => (array.operand(0), Count::Runtime),
+        Some(array) if array.op == Op::TypeArray => {
+            let what = || format!("the number of descriptors at set {set}, binding {binding}");
+            let len = Number::size(constants.scalar(array.operand(1)), u32::MAX.into(), what)?;
+            (array.operand(0), Count::Array(len as u32))
+        }
+        _ => (variable.ty, Count::One),
+    };
+    let kind = kind(ty, variable.class, declarations, layouts)?;
+
+    let has_one_member = declarations.get(ty).is_some_and(|ty| ty.op == Op::TypeStruct && ty.operands.len() == 1);
+    let only_member = if has_one_member { declarations.member_name(ty, 0) } else { "" };
+    let mut names = Vec::new();
+    add_names(&mut names, [declarations.name(variable.id), only_member, declarations.name(ty)].map(str::to_owned));
+
+    let (mut reads, mut writes) = (usage.reads(variable.id), usage.writes(variable.id));
+    // An unknown use counts as a write, but nothing can write a uniform block.
+    if matches!(kind, BindingKind::Uniform(_)) {
+        (reads, writes) = (reads || writes, false);
+    }
+    Ok(Some(Binding { set, binding, names, kind, count, reads, writes, used: usage.used(variable.id) }))
+}
+
+fn kind(
+    id: Id,
+    class: StorageClass,
+    declarations: &Declarations,
+    layouts: &mut Layouts<'_>,
+) -> Result<BindingKind, ShaderError> {
+    let Some(ty) = declarations.get(id) else { return Ok(BindingKind::Unsupported("a resource with no known type")) };
+    // Before SPIR-V 1.3, a storage buffer was a uniform with this decoration.
+    let is_storage =
+        class == StorageClass::StorageBuffer || declarations.decoration(id, Decoration::BufferBlock).is_some();
+    Ok(match ty.op {
+        Op::TypeStruct if is_storage => BindingKind::Storage(layouts.block(id)?),
+        Op::TypeStruct => BindingKind::Uniform(layouts.block(id)?),
+        Op::TypeImage => image_kind(ty, declarations),
+        Op::TypeSampler => BindingKind::Unsupported("a sampler"),
+        Op::TypeSampledImage => BindingKind::Unsupported("a combined image sampler"),
+        Op::TypeAccelerationStructureKHR => BindingKind::Unsupported("an acceleration structure"),
+        Op::TypeArray | Op::TypeRuntimeArray => BindingKind::Unsupported("an array of arrays of descriptors"),
+        _ => BindingKind::Unsupported("a resource that is neither a block nor an image"),
+    })
+}
+
+/// Adds a variable to the first one on its binding. Those that are used come first.
+fn merge(first: &mut Binding, alias: Binding) {
+    add_names(&mut first.names, alias.names);
+    first.reads |= alias.reads;
+    first.writes |= alias.writes;
+    if alias.used {
+        first.count = first.count.max(alias.count);
+        if discriminant(&first.kind) != discriminant(&alias.kind) {
+            first.kind = BindingKind::Unsupported("resources of different kinds on one binding");
+        }
+    }
+}
+
+fn add_names(names: &mut Vec<String>, more: impl IntoIterator<Item = String>) {
+    for name in more {
+        if !name.is_empty() && !names.contains(&name) {
+            names.push(name);
+        }
+    }
+}
