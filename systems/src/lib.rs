@@ -1,1 +1,37 @@
 //! Internal to tickgraph: the components and the systems of a tick.
+//!
+//! - `components` are the descriptions that users write.
+//! - `graph` is what they are linked into: immutable nodes that hold all they need. A run holds its
+//!   node, so later edits and despawns cannot change or break it.
+//! - `traffic` is what moves: requests, staging memory, cached recordings and work in flight.
+//! - `tick` has one system for each phase.
+//! - `gpu` is the front through which the host asks for runs, reads and writes.
+
+mod components;
+mod context;
+mod dtype;
+mod error;
+mod gpu;
+mod graph;
+mod operator;
+mod options;
+mod shaders;
+mod stats;
+mod tick;
+mod ticket;
+mod traffic;
+
+pub use components::{
+    Algorithm, Binding, Dispatch, EveryTick, Id, Memory, Op, OpTiming, OwnedBy, Owns, Queue, RunOnce, Sequence, Shape,
+    Status, Tensor, Timings, Uniform, View, Workgroups,
+};
+pub use dtype::DType;
+pub use error::{Error, ErrorKind, Result};
+pub use gpu::{Blocker, Gpu, GpuCommands, GpuWorld, Plan, PlannedBarrier, PlannedLevel, PlannedOp, Run, TickReport};
+pub use graph::Keepsake;
+pub use operator::{Expansion, Operand, Operator};
+pub use options::{Barriers, Options, Testing};
+pub use stats::Stats;
+pub use tick::{Tick, TickSystems, install};
+pub use ticket::Ticket;
+pub use tickgraph_shader as shader;

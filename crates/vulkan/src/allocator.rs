@@ -32,12 +32,31 @@ pub enum Location {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryUsage {
-    /// Bytes in use, with each tensor rounded up to 256.
+    /// Bytes in tensors and images, each rounded up to 256.
     pub bytes: u64,
     /// The most that `bytes` has been.
     pub peak_bytes: u64,
-    /// The Vulkan buffers and images that hold them.
+    /// Bytes that carry data between host and device. They are outside the memory budget, so that
+    /// results can be read when it is used up.
+    pub staging_bytes: u64,
+    /// The Vulkan buffers and images that hold all this.
     pub objects: u64,
+    /// The allocations made so far, freed ones included.
+    pub allocations: u64,
+}
+
+/// Which part of [`MemoryUsage`] some bytes count towards.
+#[derive(Clone, Copy)]
+pub(crate) enum Charge {
+    Budget(u64),
+    Staging(u64),
+}
+
+impl Charge {
+    pub fn size(self) -> u64 {
+        let (Self::Budget(size) | Self::Staging(size)) = self;
+        size
+    }
 }
 
 /// Where the bytes of a buffer are.
@@ -97,15 +116,15 @@ impl Allocator {
         self.usage
     }
 
-    /// Room for `size` bytes. A buffer with `extra` usage is never shared.
+    /// Room for a buffer. One with `extra` usage is never shared.
     pub fn allocate_buffer(
         &mut self,
         device: &Device,
-        size: u64,
+        charge: Charge,
         location: Location,
         extra: Option<vk::BufferUsageFlags>,
     ) -> Result<(Region, Claim), DeviceError> {
-        self.charged(device, size, |allocator, padded| {
+        self.charged(device, charge, |allocator, padded| {
             if allocator.shares_buffers && extra.is_none() && padded <= LARGEST_SHARED {
                 return allocator.allocate_part(device, (padded / UNIT) as u32, location);
             }
@@ -124,7 +143,7 @@ impl Allocator {
         image: vk::Image,
         size: u64,
     ) -> Result<Allocation, DeviceError> {
-        self.charged(device, size, |allocator, _| {
+        self.charged(device, Charge::Budget(size), |allocator, _| {
             // SAFETY: promised by the caller.
             let requirements = unsafe { device.raw.get_image_memory_requirements(image) };
             // SAFETY: the memory meets the image's requirements.
@@ -134,9 +153,9 @@ impl Allocator {
     }
 
     /// # Safety
-    /// `region` and `claim` came from [`Self::allocate_buffer`] for `size`, and are out of use.
-    pub unsafe fn free_buffer(&mut self, device: &ash::Device, region: &Region, claim: Claim, size: u64) {
-        self.usage.bytes -= padded(size);
+    /// `region` and `claim` came from [`Self::allocate_buffer`] for `charge`, and are out of use.
+    pub unsafe fn free_buffer(&mut self, device: &ash::Device, region: &Region, claim: Claim, charge: Charge) {
+        *self.account(charge) -= padded(charge.size());
         let memory = match claim {
             Claim::Whole(memory) => *memory,
             Claim::Part(part) => {
@@ -180,18 +199,26 @@ impl Allocator {
     fn charged<T>(
         &mut self,
         device: &Device,
-        size: u64,
+        charge: Charge,
         allocate: impl FnOnce(&mut Self, u64) -> Result<T, DeviceError>,
     ) -> Result<T, DeviceError> {
-        let (requested, in_use) = (padded(size), self.usage.bytes);
+        let (requested, in_use) = (padded(charge.size()), self.usage.bytes);
         let budget = device.options.memory_budget.unwrap_or(u64::MAX);
-        if in_use.saturating_add(requested) > budget {
+        if matches!(charge, Charge::Budget(_)) && in_use.saturating_add(requested) > budget {
             return Err(DeviceError::OverBudget { requested, in_use, budget });
         }
         let allocated = allocate(self, requested)?;
-        self.usage.bytes += requested;
+        *self.account(charge) += requested;
+        self.usage.allocations += 1;
         self.usage.peak_bytes = self.usage.peak_bytes.max(self.usage.bytes);
         Ok(allocated)
+    }
+
+    fn account(&mut self, charge: Charge) -> &mut u64 {
+        match charge {
+            Charge::Budget(_) => &mut self.usage.bytes,
+            Charge::Staging(_) => &mut self.usage.staging_bytes,
+        }
     }
 
     fn allocate_part(

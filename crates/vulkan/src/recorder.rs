@@ -200,7 +200,7 @@ impl Recorder<'_> {
         // Every device allows this many workgroups.
         for rows in table.chunks(usize::from(u16::MAX)) {
             let bytes: &[u8] = bytemuck::cast_slice(rows);
-            let storage = self.device.create_buffer(bytes.len() as u64, Location::Both, None, &"transfer table")?;
+            let storage = self.device.create_staging(bytes.len() as u64, Location::Both)?;
             storage.with_bytes(|mapped| mapped[..bytes.len()].copy_from_slice(bytes));
             let address = storage.address().ok_or_else(|| self.device.info().lacks("bufferDeviceAddress"))?;
             self.bind(pipeline, &address.to_ne_bytes());

@@ -8,7 +8,7 @@ use ash::vk;
 use parking_lot::Mutex;
 use tickgraph_plan::Access;
 
-use crate::allocator::{Claim, Region, padded};
+use crate::allocator::{Charge, Claim, Region, padded};
 use crate::image::Image;
 use crate::{Device, DeviceError, ImageShape, Location};
 
@@ -24,7 +24,7 @@ pub struct Storage {
 
 pub(crate) enum Kind {
     /// The claim is `None` only during `Drop`.
-    Buffer(Region, Option<Claim>),
+    Buffer(Region, Option<(Claim, Charge)>),
     Image(Box<Image>),
 }
 
@@ -37,13 +37,28 @@ impl Device {
         extra: Option<vk::BufferUsageFlags>,
         name: &dyn std::fmt::Display,
     ) -> Result<Arc<Storage>, DeviceError> {
+        self.create_charged(Charge::Budget(size), location, extra, name)
+    }
+
+    /// A mapped buffer with undefined contents, outside the memory budget.
+    pub fn create_staging(self: &Arc<Self>, size: u64, location: Location) -> Result<Arc<Storage>, DeviceError> {
+        self.create_charged(Charge::Staging(size), location, None, &"staging")
+    }
+
+    fn create_charged(
+        self: &Arc<Self>,
+        charge: Charge,
+        location: Location,
+        extra: Option<vk::BufferUsageFlags>,
+        name: &dyn std::fmt::Display,
+    ) -> Result<Arc<Storage>, DeviceError> {
         let mut allocator = self.allocator.lock();
         let (region, claim) =
-            allocator.as_mut().ok_or(DeviceError::Lost)?.allocate_buffer(self, size, location, extra)?;
+            allocator.as_mut().ok_or(DeviceError::Lost)?.allocate_buffer(self, charge, location, extra)?;
         if matches!(claim, Claim::Whole(_)) {
             self.name(region.buffer, &name.to_string());
         }
-        Ok(Storage::new(self, size, Kind::Buffer(region, Some(claim))))
+        Ok(Storage::new(self, charge.size(), Kind::Buffer(region, Some((claim, charge)))))
     }
 
     /// A storage image, whose first use must be [`Work::Initialize`](crate::Work::Initialize).
@@ -123,8 +138,8 @@ impl Drop for Storage {
         unsafe {
             match &mut self.kind {
                 Kind::Buffer(region, claim) => {
-                    if let Some(claim) = claim.take() {
-                        allocator.free_buffer(&self.device.raw, region, claim, self.size);
+                    if let Some((claim, charge)) = claim.take() {
+                        allocator.free_buffer(&self.device.raw, region, claim, charge);
                     }
                 }
                 Kind::Image(image) => image.destroy(&self.device.raw, allocator),

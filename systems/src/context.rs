@@ -1,0 +1,50 @@
+//! What stays the same for as long as tickgraph is installed.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use bevy_ecs::prelude::Resource;
+use tickgraph_vulkan::{Device, Limits};
+
+use crate::shaders::Shaders;
+use crate::{ErrorKind, Options, Result};
+
+#[derive(Resource)]
+pub(crate) struct Context {
+    pub options: Options,
+    pub device: Option<Arc<Device>>,
+    pub shaders: Shaders,
+    /// How many tensors have been named in a swap. Recordings made before one was are out of date.
+    pub swappable: AtomicU64,
+}
+
+impl Context {
+    pub fn new(options: Options) -> Result<Self> {
+        let device = options.has_device.then(|| Device::open(options.device.clone())).transpose()?;
+        let shaders = Shaders::new(device.clone(), options.cache_dir.as_deref());
+        Ok(Self { options, device, shaders, swappable: AtomicU64::new(0) })
+    }
+
+    /// The device, if work can run on it.
+    pub fn working_device(&self) -> Result<&Arc<Device>> {
+        match &self.device {
+            None => Err(ErrorKind::NoDevice.into()),
+            Some(device) if device.is_lost() => Err(tickgraph_vulkan::DeviceError::Lost.into()),
+            Some(device) => Ok(device),
+        }
+    }
+
+    pub fn limits(&self) -> &Limits {
+        self.device.as_ref().map_or(&Limits::NONE, |device| &device.info().limits)
+    }
+
+    /// Fails if there is a device and it lacks `feature`.
+    pub fn require(&self, feature: &str) -> Result {
+        match self.device.as_ref().map(|device| device.info()).filter(|info| !info.supports(feature)) {
+            Some(info) => {
+                Err(ErrorKind::MissingFeature { feature: feature.to_owned(), device: info.name.clone() }.into())
+            }
+            None => Ok(()),
+        }
+    }
+}

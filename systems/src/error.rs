@@ -1,0 +1,248 @@
+//! Errors, and the entities that they belong to.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bevy_ecs::prelude::{Entity, Name};
+use tickgraph_shader::ShaderError;
+use tickgraph_vulkan::DeviceError;
+
+use crate::DType;
+
+/// A result whose error is tickgraph's.
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, and with which entity.
+///
+/// Its message is complete: it names the entity, and each dependency down to the first cause.
+#[derive(Clone)]
+pub struct Error(Arc<(Option<Label>, ErrorKind)>);
+
+/// The kinds of [`Error`].
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A shader does not compile or validate, or a constant does not fit it.
+    #[error(transparent)]
+    Shader(#[from] ShaderError),
+    /// The loader, the driver or the device failed.
+    #[error(transparent)]
+    Device(#[from] DeviceError),
+    /// Something that this entity needs has failed.
+    #[error("{0}")]
+    Dependency(Error),
+    /// The entity was destroyed, or never was what it is used as.
+    #[error("it was destroyed, or never existed")]
+    NotLive,
+    /// Data has another element type than its tensor.
+    #[error("it holds {expected}, but the data is {found}")]
+    TypeMismatch {
+        /// The tensor's type.
+        expected: DType,
+        /// The data's type.
+        found: DType,
+    },
+    /// Data has another length than its tensor or view.
+    #[error("it takes {expected} {unit}, but the data has {found}")]
+    LengthMismatch {
+        /// The length of the tensor or view.
+        expected: u64,
+        /// The data's length.
+        found: u64,
+        /// What is counted.
+        unit: &'static str,
+    },
+    /// A view reaches outside its tensor.
+    #[error("elements {start}..{end} are not within its {len}")]
+    OutOfRange {
+        /// The view's first element.
+        start: u64,
+        /// One past its last.
+        end: u64,
+        /// The tensor's length.
+        len: u64,
+    },
+    /// An offset or a length is not a multiple of what the device needs.
+    #[error("{what} is {value} bytes, which is not a multiple of {alignment}")]
+    Misaligned {
+        /// The offset or length concerned.
+        what: String,
+        /// Its value.
+        value: u64,
+        /// What it must be a multiple of.
+        alignment: u64,
+    },
+    /// What is bound is not what the shader declares.
+    #[error("the shader has {shader}, but {given}")]
+    Interface {
+        /// The shader's side.
+        shader: String,
+        /// The algorithm's side.
+        given: String,
+    },
+    /// A value passes a limit.
+    #[error("{what} is {value}, above the limit of {limit}")]
+    Limit {
+        /// What is limited.
+        what: String,
+        /// Its value.
+        value: u128,
+        /// The limit.
+        limit: u64,
+    },
+    /// The device lacks something that a shader or an image needs.
+    #[error("it needs {feature}, which device `{device}` lacks")]
+    MissingFeature {
+        /// Its name in the Vulkan specification.
+        feature: String,
+        /// The device's name.
+        device: String,
+    },
+    /// Sequences in one tick each run after the next.
+    #[error("`after` makes a cycle of {}", .members.join(", "))]
+    Cycle {
+        /// The sequences in the cycle.
+        members: Vec<String>,
+    },
+    /// A request that has no meaning, such as reading scratch memory.
+    #[error("{0}")]
+    Invalid(String),
+    /// An operator met an invalid value in a tensor as it ran.
+    #[error("{0}")]
+    InvalidValue(String),
+    /// Mapped memory is in use by queued or running work.
+    #[error("queued or running work uses it")]
+    Busy,
+    /// A wait ran out. The work is still pending, and can be waited for again.
+    #[error("still pending after {0:?}")]
+    Timeout(Duration),
+    /// The host could not allocate memory.
+    #[error("the host could not allocate {0} bytes")]
+    HostMemory(u64),
+    /// The world has no device, because it was installed without one.
+    #[error("this world was installed without a device")]
+    NoDevice,
+    /// tickgraph is not installed in the world, or its manager is gone.
+    #[error("tickgraph is not installed in this world, or the world is gone")]
+    NotInstalled,
+}
+
+impl Error {
+    /// An [`ErrorKind::Invalid`], as an operator gives for operands that its definition excludes.
+    pub fn invalid(reason: impl Into<String>) -> Self {
+        ErrorKind::Invalid(reason.into()).into()
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> &ErrorKind {
+        &self.0.1
+    }
+
+    /// The entity that it went wrong with, if any.
+    pub fn entity(&self) -> Option<Entity> {
+        self.0.0.as_ref().and_then(|label| label.entity)
+    }
+
+    /// The end of the chain of [`ErrorKind::Dependency`] errors.
+    pub fn root_cause(&self) -> &Self {
+        match self.kind() {
+            ErrorKind::Dependency(cause) => cause.root_cause(),
+            _ => self,
+        }
+    }
+}
+
+impl<K: Into<ErrorKind>> From<K> for Error {
+    fn from(kind: K) -> Self {
+        Self(Arc::new((None, kind.into())))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0.0 {
+            Some(label) => write!(f, "{label}: {}", self.kind()),
+            None => self.kind().fmt(f),
+        }
+    }
+}
+
+/// The message, since this is what `unwrap` and a failing `main` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Fails if `value` is above `limit`.
+pub(crate) fn within(what: impl fmt::Display, value: impl Into<u128>, limit: impl Into<u64>) -> Result {
+    let (value, limit) = (value.into(), limit.into());
+    if value > limit.into() {
+        return Err(ErrorKind::Limit { what: what.to_string(), value, limit }.into());
+    }
+    Ok(())
+}
+
+/// Fails unless `value` is a multiple of `alignment`.
+pub(crate) fn aligned(what: impl fmt::Display, value: u64, alignment: u64) -> Result {
+    if !value.is_multiple_of(alignment) {
+        return Err(ErrorKind::Misaligned { what: what.to_string(), value, alignment }.into());
+    }
+    Ok(())
+}
+
+/// What an entity is used as. One entity may be all three.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Role {
+    Tensor,
+    Algorithm,
+    Sequence,
+}
+
+/// How messages refer to an entity, or to something internal that has a name alone.
+#[derive(Clone, Debug)]
+pub(crate) struct Label {
+    pub role: Role,
+    pub entity: Option<Entity>,
+    pub name: Option<Name>,
+}
+
+impl Label {
+    pub fn internal(role: Role, name: &'static str) -> Self {
+        Self { role, entity: None, name: Some(Name::new(name)) }
+    }
+
+    /// Makes `error` this entity's: as its own if it is nobody's yet, else as a dependency's.
+    pub fn blame(&self, error: impl Into<Error>) -> Error {
+        let error = error.into();
+        let kind = match &error.0.0 {
+            None => error.kind().clone(),
+            Some(other) if (other.role, other.entity) == (self.role, self.entity) => return error,
+            Some(_) => ErrorKind::Dependency(error),
+        };
+        Error(Arc::new((Some(self.clone()), kind)))
+    }
+
+    /// The name, or else the entity's id.
+    pub fn short(&self) -> String {
+        match (&self.name, self.entity) {
+            (Some(name), _) => name.to_string(),
+            (None, entity) => entity.map(|entity| entity.to_string()).unwrap_or_default(),
+        }
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let role = match self.role {
+            Role::Tensor => "tensor",
+            Role::Algorithm => "algorithm",
+            Role::Sequence => "sequence",
+        };
+        let quote = if self.name.is_some() { "`" } else { "" };
+        write!(f, "{role} {quote}{}{quote}", self.short())
+    }
+}

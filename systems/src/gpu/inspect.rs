@@ -1,0 +1,73 @@
+//! Questions about the device, the scheduler and shaders, and raw Vulkan objects.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use bevy_ecs::prelude::Entity;
+use tickgraph_shader::{Interface, Key, Shader, Value};
+use tickgraph_vulkan::{DeviceInfo, MemoryUsage, RawBuffer, RawDevice};
+
+use super::Gpu;
+use crate::graph::Graph;
+use crate::stats::Counters;
+use crate::tick::invalidate::invalidate;
+use crate::tick::reclaim::reclaim;
+use crate::{Error, Id, Result, Stats};
+
+impl Gpu<'_> {
+    /// The device and what it offers; `None` in a world without one.
+    pub fn device_info(&self) -> Option<&DeviceInfo> {
+        self.context().device.as_ref().map(|device| device.info())
+    }
+
+    /// What the scheduler has done so far.
+    pub fn stats(&self) -> Stats {
+        self.context().shaders.add_counts(self.world.resource::<Counters>().0)
+    }
+
+    /// The memory in use now, and its peak. A destroyed tensor counts until the work that uses it has retired.
+    pub fn memory_usage(&mut self) -> MemoryUsage {
+        invalidate(self.world);
+        reclaim(self.world);
+        self.context().device.as_ref().map(|device| device.memory_usage()).unwrap_or_default()
+    }
+
+    /// The Vulkan objects that the world runs on.
+    pub fn raw_device(&self) -> Result<RawDevice> {
+        Ok(self.context().working_device()?.raw_device())
+    }
+
+    /// The Vulkan buffer and the address of a tensor, until it is swapped, resized or replaced.
+    ///
+    /// From now on every read of the tensor fetches, since it may change unseen. Order the host
+    /// program's own work against it with [`Run::wait_for`](crate::Run::wait_for) and
+    /// [`Run::signal`](crate::Run::signal).
+    pub fn raw_buffer(&mut self, tensor: impl Into<Id>) -> Result<RawBuffer> {
+        let cell = self.cell(tensor.into())?;
+        let raw =
+            cell.storage()?.raw_buffer().ok_or_else(|| cell.label.blame(Error::invalid("an image has no buffer")))?;
+        if !cell.exposed.swap(true, Relaxed) {
+            self.world.resource_mut::<Graph>().exposed.push(cell);
+        }
+        Ok(raw)
+    }
+
+    /// Compiles `shader` through the world's caches, blocking, and gives what it declares.
+    #[doc(hidden)]
+    pub fn reflect(&self, shader: &Shader, constants: &[(Key, Value)]) -> Result<Interface> {
+        let job = self.context().shaders.variant(shader, constants);
+        job.wait().as_ref().map(|variant| variant.interface.clone()).map_err(Clone::clone)
+    }
+
+    /// The entities that the descriptions on `entity` named when they were last linked.
+    #[doc(hidden)]
+    pub fn used_by(&self, entity: Entity) -> impl Iterator<Item = Entity> {
+        self.world.resource::<Graph>().used_by(entity)
+    }
+
+    /// Whether some algorithm or sequence names `entity`.
+    #[doc(hidden)]
+    pub fn has_users(&mut self, entity: Entity) -> bool {
+        invalidate(self.world);
+        self.world.resource::<Graph>().users_of(entity).next().is_some()
+    }
+}

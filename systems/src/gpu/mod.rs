@@ -1,0 +1,167 @@
+//! The front through which the host ticks, asks for runs, and reads and writes tensors.
+
+mod data;
+mod inspect;
+mod plan;
+mod waiting;
+
+use std::sync::Arc;
+
+use bevy_ecs::prelude::{Commands, World};
+pub use plan::{Plan, PlannedBarrier, PlannedLevel, PlannedOp};
+use tickgraph_vulkan::HostSemaphore;
+pub use waiting::Blocker;
+
+use crate::context::Context;
+use crate::error::Role;
+use crate::graph::{SequenceNode, live};
+use crate::tick::invalidate::invalidate;
+use crate::tick::{Mode, Pass};
+use crate::traffic::{HostSync, Origin, Request, Requests, Task};
+use crate::{Error, ErrorKind, Id, Result, Tick, Ticket};
+
+/// Gives a [`World`] its [`Gpu`].
+pub trait GpuWorld {
+    /// Fails unless [`install`](crate::install) has been called.
+    fn gpu(&mut self) -> Result<Gpu<'_>>;
+}
+
+impl GpuWorld for World {
+    fn gpu(&mut self) -> Result<Gpu<'_>> {
+        if !self.contains_resource::<Context>() {
+            return Err(ErrorKind::NotInstalled.into());
+        }
+        Ok(Gpu { world: self })
+    }
+}
+
+/// Gives systems the [`Gpu`], in order with their other commands.
+///
+/// ```
+/// # use bevy_ecs::prelude::*;
+/// # use tickgraph_systems::{GpuCommands, Tensor};
+/// fn reset(mut commands: Commands, tensor: Single<Entity, With<Tensor>>) {
+///     let tensor = *tensor;
+///     commands.gpu(move |gpu| gpu.write(tensor, &[0.0_f32; 4]));
+/// }
+/// ```
+pub trait GpuCommands {
+    /// Queues `action`. If it fails, the error is logged through `tracing`.
+    fn gpu<T>(&mut self, action: impl FnOnce(&mut Gpu<'_>) -> Result<T> + Send + 'static);
+}
+
+impl GpuCommands for Commands<'_, '_> {
+    fn gpu<T>(&mut self, action: impl FnOnce(&mut Gpu<'_>) -> Result<T> + Send + 'static) {
+        self.queue(|world: &mut World| {
+            if let Err(error) = world.gpu().and_then(|mut gpu| action(&mut gpu)) {
+                tracing::error!(target: "tickgraph", "{error}");
+            }
+        });
+    }
+}
+
+/// A world's scheduler: it ticks, runs sequences, and reads and writes tensors.
+///
+/// Runs, writes and resizes take effect in the order in which they are asked for. Methods that
+/// block say so; the others never do.
+pub struct Gpu<'w> {
+    world: &'w mut World,
+}
+
+/// A request to run a sequence once. It converts from anything that an [`Id`] does.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Run {
+    sequence: Id,
+    sync: Option<Box<HostSync>>,
+}
+
+/// What a tick could not do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TickReport {
+    /// Whether the every-tick sequences skipped it, because one of them could not start.
+    pub skipped: bool,
+    /// How many runs are still queued.
+    pub queued_runs: usize,
+}
+
+impl Run {
+    /// A plain run of `sequence`.
+    pub fn new(sequence: impl Into<Id>) -> Self {
+        Self { sequence: sequence.into(), sync: None }
+    }
+
+    /// Makes the run, and all later work on its queue, wait on the device for a host's semaphore.
+    pub fn wait_for(mut self, semaphore: HostSemaphore) -> Self {
+        self.sync.get_or_insert_default().waits.push(semaphore);
+        self
+    }
+
+    /// Signals a host's semaphore once the run has finished. A run that cannot start signals nothing.
+    pub fn signal(mut self, semaphore: HostSemaphore) -> Self {
+        self.sync.get_or_insert_default().signals.push(semaphore);
+        self
+    }
+}
+
+impl<T: Into<Id>> From<T> for Run {
+    fn from(sequence: T) -> Self {
+        Self::new(sequence)
+    }
+}
+
+impl Gpu<'_> {
+    /// Asks for one run in the next tick, of the sequence as it is now.
+    pub fn run(&mut self, run: impl Into<Run>) -> Result<Ticket> {
+        let Run { sequence, sync } = run.into();
+        let node = self.sequence(sequence)?;
+        let (ticket, promise) = Ticket::new();
+        let mut requests = self.world.resource_mut::<Requests>();
+        let origin = Origin::Once(requests.next_rank());
+        requests.fresh.push(Request {
+            lane: node.lane,
+            task: Task::Run(node, sync),
+            origin,
+            promise: Some(promise),
+            staged: None,
+        });
+        Ok(ticket)
+    }
+
+    /// Takes in what has finished, and submits all that can start.
+    ///
+    /// It fails only if the device is lost or has no memory for commands. The failure of an entity
+    /// shows in its [`Status`](crate::Status), and that of a run in its [`Ticket`] too.
+    pub fn tick(&mut self) -> Result<TickReport> {
+        let skipped = self.pass(Mode::Tick)?;
+        Ok(TickReport {
+            skipped,
+            queued_runs: self.world.resource::<Requests>().iter().filter_map(Request::node).count(),
+        })
+    }
+
+    /// Runs the schedule, and says whether the every-tick sequences skipped.
+    fn pass(&mut self, mode: Mode) -> Result<bool> {
+        self.world.resource_mut::<Pass>().mode = mode;
+        let ran = self.world.try_run_schedule(Tick);
+        let mut pass = self.world.resource_mut::<Pass>();
+        pass.mode = Mode::Tick;
+        ran.map_err(|_| Error::invalid("a system inside the tick cannot tick or block"))?;
+        let outcome = pass.error.take().map_or(Ok(pass.skipped), Err);
+        let context = self.context();
+        if context.device.is_some() {
+            context.working_device()?;
+        }
+        outcome
+    }
+
+    fn sequence(&mut self, id: Id) -> Result<Arc<SequenceNode>> {
+        invalidate(self.world);
+        live(self.world, id, Role::Sequence, |linked| &linked.sequence).cloned()
+    }
+
+    fn context(&self) -> &Context {
+        self.world.resource()
+    }
+}

@@ -1,0 +1,245 @@
+//! The calls that block.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tickgraph_vulkan::{Device, Point};
+
+use super::Gpu;
+use crate::graph::{Graph, Linked};
+use crate::shaders::Progress;
+use crate::tick::Mode;
+use crate::tick::allocate::allocate;
+use crate::tick::compile::compile;
+use crate::tick::invalidate::invalidate;
+use crate::tick::retire::retire;
+use crate::traffic::{InFlight, Request, Requests};
+use crate::{ErrorKind, Result, Ticket};
+
+/// How long to wait for something that may not be what a queued request needs.
+const GLANCE: Duration = Duration::from_millis(1);
+
+/// What stands between now and some work's end. It can be waited for without the world.
+pub struct Blocker(Obstacle);
+
+enum Obstacle {
+    /// The work finishes at this point, or if not `exact`, it is queued and this may make room for it.
+    Device { device: Arc<Device>, point: Point, exact: bool },
+    /// No more than this many compiler tasks had finished.
+    Compiler(Arc<Progress>, u64),
+}
+
+impl Blocker {
+    /// Blocks until it is worth trying again, or for `timeout`.
+    pub fn wait(&self, timeout: Duration) {
+        match &self.0 {
+            // A failure shows in the next tick.
+            Obstacle::Device { device, point, exact } => {
+                drop(device.wait(*point, if *exact { timeout } else { timeout.min(GLANCE) }))
+            }
+            Obstacle::Compiler(progress, seen) => progress.wait_past(*seen, timeout.min(GLANCE)),
+        }
+    }
+}
+
+/// The time that a blocking call has.
+pub(super) struct Deadline(Option<(Instant, Duration)>);
+
+impl Deadline {
+    fn after(timeout: Option<Duration>) -> Self {
+        Self(timeout.map(|timeout| (Instant::now(), timeout)))
+    }
+
+    /// The time left, unless there is none.
+    fn left(&self) -> Result<Duration> {
+        let Some((start, timeout)) = self.0 else { return Ok(Duration::MAX) };
+        timeout.checked_sub(start.elapsed()).ok_or_else(|| ErrorKind::Timeout(timeout).into())
+    }
+}
+
+impl Gpu<'_> {
+    /// Ticks, but first blocks for shaders and for room, so that no every-tick sequence skips and
+    /// every run is submitted. It does not wait for them to finish.
+    pub fn tick_waiting(&mut self) -> Result {
+        let deadline = self.deadline();
+        self.settle_by(&deadline)?;
+        loop {
+            let most = self.context().options.ticks_in_flight;
+            if self.world.resource::<InFlight>().passes() < most && !self.pass(Mode::Waiting)? {
+                break;
+            }
+            self.pause(&deadline)?;
+        }
+        self.submit_held(&deadline)
+    }
+
+    /// Submits all that is queued, for as long as teardown may take.
+    #[doc(hidden)]
+    pub fn submit_before_teardown(&mut self) -> Result {
+        self.pass(Mode::Catchup)?;
+        self.submit_held(&Deadline::after(Some(self.context().options.teardown_timeout())))
+    }
+
+    /// Blocks until the run has ended, and gives its outcome.
+    pub fn wait(&mut self, ticket: &Ticket) -> Result {
+        self.wait_by(ticket, &self.deadline())
+    }
+
+    /// As [`wait`](Self::wait), but gives up after `timeout`. The run is then still pending, and can
+    /// be waited for again.
+    pub fn wait_timeout(&mut self, ticket: &Ticket, timeout: Duration) -> Result {
+        self.wait_by(ticket, &Deadline::after(Some(timeout)))
+    }
+
+    /// Blocks until everything asked for so far has ended.
+    pub fn finish(&mut self) -> Result {
+        self.wait_for(&|_| true)
+    }
+
+    /// Blocks until no [`Status`](crate::Status) is pending. It submits nothing.
+    pub fn settle(&mut self) -> Result {
+        self.settle_by(&self.deadline())
+    }
+
+    /// Moves the run along without blocking, and gives what it waits for if it has not ended.
+    #[doc(hidden)]
+    pub fn advance(&mut self, ticket: &Ticket) -> Result<Option<Blocker>> {
+        retire(self.world);
+        Ok(self.obstacle(&belongs_to(ticket))?.map(Blocker))
+    }
+
+    /// The error for a wait on `ticket` that ran out after `timeout`.
+    #[doc(hidden)]
+    pub fn timed_out(&self, ticket: &Ticket, timeout: Duration) -> crate::Error {
+        self.blame_awaited(&belongs_to(ticket), ErrorKind::Timeout(timeout).into())
+    }
+
+    /// How long a blocking call may take.
+    #[doc(hidden)]
+    pub fn timeout(&self) -> Option<Duration> {
+        self.context().options.timeout
+    }
+
+    pub(super) fn deadline(&self) -> Deadline {
+        Deadline::after(self.timeout())
+    }
+
+    /// Blocks until no request that is `awaited` is queued or in flight.
+    pub(super) fn wait_for(&mut self, awaited: &dyn Fn(&Request) -> bool) -> Result {
+        self.drive(awaited, &self.deadline())
+    }
+
+    pub(super) fn is_busy(&self, awaited: &dyn Fn(&Request) -> bool) -> bool {
+        self.world.resource::<Requests>().iter().any(awaited)
+            || self.world.resource::<InFlight>().last(awaited).is_some()
+    }
+
+    /// Blocks until no request is held.
+    pub(super) fn submit_held(&mut self, deadline: &Deadline) -> Result {
+        while !self.world.resource::<Requests>().held.is_empty() {
+            self.pause(deadline)?;
+            self.pass(Mode::Catchup)?;
+        }
+        Ok(())
+    }
+
+    /// Blocks briefly for anything to move, unless the deadline has passed.
+    fn pause(&mut self, deadline: &Deadline) -> Result {
+        self.block_on(self.any_obstacle(), deadline, &|_| true)
+    }
+
+    fn wait_by(&mut self, ticket: &Ticket, deadline: &Deadline) -> Result {
+        let driven = self.drive(&belongs_to(ticket), deadline);
+        ticket
+            .outcome()
+            .unwrap_or_else(|| driven.and(Err(crate::Error::invalid("the ticket belongs to another world"))))
+    }
+
+    fn settle_by(&mut self, deadline: &Deadline) -> Result {
+        loop {
+            let graph = self.world.resource::<Graph>();
+            if graph.changed.is_empty() && graph.unpolled.is_empty() && graph.waiting.is_empty() {
+                return Ok(());
+            }
+            invalidate(self.world);
+            allocate(self.world);
+            compile(self.world);
+            let graph = self.world.resource::<Graph>();
+            if let Some(linked) = graph.waiting.first().map(|&entity| self.world.get::<Linked>(entity)) {
+                let label = linked.and_then(|linked| {
+                    linked
+                        .algorithm
+                        .as_ref()
+                        .map(|node| &node.label)
+                        .or(linked.sequence.as_ref().map(|node| &node.label))
+                });
+                let left = deadline.left().map_err(|error| label.map_or(error.clone(), |label| label.blame(error)))?;
+                self.context().shaders.progress().wait_past(graph.compiled, left);
+            }
+        }
+    }
+
+    fn drive(&mut self, awaited: &dyn Fn(&Request) -> bool, deadline: &Deadline) -> Result {
+        while let Some(obstacle) = self.obstacle(awaited)? {
+            if let Err(timeout) = self.block_on(obstacle, deadline, awaited) {
+                return if self.is_busy(awaited) { Err(timeout) } else { Ok(()) };
+            }
+        }
+        Ok(())
+    }
+
+    /// Submits the awaited requests if they can start, and gives what they wait for.
+    fn obstacle(&mut self, awaited: &dyn Fn(&Request) -> bool) -> Result<Option<Obstacle>> {
+        let is_queued = |gpu: &Self| gpu.world.resource::<Requests>().iter().any(awaited);
+        if is_queued(self) {
+            self.pass(Mode::Catchup)?;
+            if is_queued(self) {
+                return Ok(Some(self.any_obstacle()));
+            }
+        }
+        let point = self.world.resource::<InFlight>().last(awaited).map(|(_, point)| point);
+        Ok(point.zip(self.context().device.clone()).map(|(point, device)| Obstacle::Device {
+            device,
+            point,
+            exact: true,
+        }))
+    }
+
+    /// The likeliest reason why a request is held.
+    fn any_obstacle(&self) -> Obstacle {
+        let (context, oldest) = (self.context(), self.world.resource::<InFlight>().oldest());
+        match oldest.zip(context.device.clone()) {
+            Some((point, device)) => Obstacle::Device { device, point, exact: false },
+            None => Obstacle::Compiler(context.shaders.progress().clone(), context.shaders.progress().finished()),
+        }
+    }
+
+    fn block_on(&mut self, obstacle: Obstacle, deadline: &Deadline, awaited: &dyn Fn(&Request) -> bool) -> Result {
+        let left = deadline.left();
+        let waited = match (obstacle, &left) {
+            (_, Err(_)) => Ok(()),
+            (Obstacle::Device { point, exact: true, .. }, Ok(left)) => {
+                self.world.resource_mut::<InFlight>().wait(point, *left)
+            }
+            (other, Ok(left)) => {
+                Blocker(other).wait(*left);
+                Ok(())
+            }
+        };
+        retire(self.world);
+        waited.and(left.map(drop)).map_err(|error| self.blame_awaited(awaited, error))
+    }
+
+    /// Gives `error` to the oldest awaited run, or else to an awaited transfer's tensor.
+    fn blame_awaited(&self, awaited: &dyn Fn(&Request) -> bool, error: crate::Error) -> crate::Error {
+        let in_flight = self.world.resource::<InFlight>().batches().flat_map(|batch| &batch.requests);
+        let pending = in_flight.chain(self.world.resource::<Requests>().iter()).filter(|request| awaited(request));
+        pending
+            .min_by_key(|request| request.node().is_none())
+            .map_or(error.clone(), |request| request.label().blame(error))
+    }
+}
+
+fn belongs_to(ticket: &Ticket) -> impl Fn(&Request) -> bool {
+    |request| request.promise.as_ref().is_some_and(|promise| promise.is_for(ticket))
+}

@@ -1,0 +1,122 @@
+//! What descriptions are linked into.
+//!
+//! Linking turns the entities in a description into `Arc`s of [`Cell`]s and nodes. A node never
+//! changes afterwards, except to learn its outcome once its shaders have compiled. When a description
+//! changes, its entity and every user of it get new nodes, and the old ones live on for as long as
+//! queued or running work holds them.
+
+mod bind;
+mod cell;
+mod dispatch;
+pub(crate) mod hooks;
+mod host_copy;
+mod link;
+mod node;
+mod transfers;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bevy_ecs::prelude::{Component, Entity, Name, Resource};
+pub(crate) use cell::{Cell, Part};
+pub(crate) use dispatch::{Counts, DispatchNode};
+pub use host_copy::Keepsake;
+pub(crate) use link::{Linker, live};
+pub(crate) use node::{AlgorithmNode, ErrorWord, SequenceNode, Step, Steps};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::Status;
+use crate::error::Role;
+
+/// What the engine adds to an entity: the current form of each description on it.
+#[derive(Component, Default)]
+#[component(clone_behavior = Ignore)]
+pub(crate) struct Linked {
+    pub tensor: Option<Arc<Cell>>,
+    pub algorithm: Option<Arc<AlgorithmNode>>,
+    pub sequence: Option<Arc<SequenceNode>>,
+    /// When its sequence was set to run every tick, on the clock of requests.
+    pub enabled_at: u64,
+    pub keepsake: Option<Keepsake>,
+}
+
+impl Linked {
+    /// The worst status of the entity's descriptions.
+    pub fn status(&self) -> Status {
+        let outcomes = [
+            self.tensor.as_ref().map(|cell| cell.outcome()),
+            self.algorithm.as_ref().map(|node| node.outcome()),
+            self.sequence.as_ref().map(|node| node.outcome()),
+        ];
+        outcomes.into_iter().flatten().fold(Status::Ready, |worst, outcome| match (worst, outcome) {
+            (Status::Failed(error), _) | (_, Some(Err(error))) => Status::Failed(error),
+            (_, None) => Status::Pending,
+            (worst, Some(Ok(()))) => worst,
+        })
+    }
+}
+
+/// The dirty queues, and who uses whom.
+#[derive(Resource, Default)]
+pub(crate) struct Graph {
+    /// Descriptions that were inserted or removed since the last linking.
+    pub changed: Vec<(Entity, Role)>,
+    /// Tensors that have no memory yet.
+    pub unallocated: Vec<Arc<Cell>>,
+    /// Entities with new nodes, which have not been polled.
+    pub unpolled: Vec<Entity>,
+    /// Entities that were still pending when `compiled` tasks had finished.
+    pub waiting: Vec<Entity>,
+    pub compiled: u64,
+    /// Whether something was replaced or removed since the caches were last swept.
+    pub has_garbage: bool,
+    /// Tensors whose buffers have been handed out, which a shader may reach unseen.
+    pub exposed: Vec<Arc<Cell>>,
+    /// `(used, user, the user's role)`.
+    users: BTreeSet<(Entity, Entity, Role)>,
+    uses: FxHashMap<(Entity, Role), SmallVec<[Entity; 2]>>,
+    /// The names of destroyed entities that still have users, whose errors name them.
+    late_names: FxHashMap<Entity, Name>,
+}
+
+impl Graph {
+    pub fn users_of(&self, used: Entity) -> impl Iterator<Item = (Entity, Role)> {
+        // `Entity` has no public least value, so search outwards from one that is known.
+        let pivot = (used, used, Role::Tensor);
+        let same = move |edge: &&(Entity, Entity, Role)| edge.0 == used;
+        let (below, above) = (self.users.range(..pivot).rev(), self.users.range(pivot..));
+        below.take_while(same).chain(above.take_while(same)).map(|&(_, user, role)| (user, role))
+    }
+
+    pub fn used_by(&self, user: Entity) -> impl Iterator<Item = Entity> {
+        [Role::Algorithm, Role::Sequence]
+            .into_iter()
+            .filter_map(move |role| self.uses.get(&(user, role)))
+            .flatten()
+            .copied()
+    }
+
+    pub fn set_uses(&mut self, user: Entity, role: Role, uses: SmallVec<[Entity; 2]>) {
+        for used in self.uses.remove(&(user, role)).unwrap_or_default() {
+            self.users.remove(&(used, user, role));
+            if self.late_names.contains_key(&used) && !uses.contains(&used) && self.users_of(used).next().is_none() {
+                self.late_names.remove(&used);
+            }
+        }
+        if !uses.is_empty() {
+            self.users.extend(uses.iter().map(|&used| (used, user, role)));
+            self.uses.insert((user, role), uses);
+        }
+    }
+
+    pub fn remember_name(&mut self, entity: Entity, name: Name) {
+        if self.users_of(entity).next().is_some() {
+            self.late_names.insert(entity, name);
+        }
+    }
+
+    pub fn late_name(&self, entity: Entity) -> Option<Name> {
+        self.late_names.get(&entity).cloned()
+    }
+}

@@ -1,0 +1,182 @@
+//! How a world or a manager is set up.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tickgraph_vulkan::{DeviceChoice, DeviceOptions, Faults, HostDevice, Limits, ValidationLog};
+
+/// How a world or a manager is set up. The default opens the best device.
+///
+/// ```
+/// # use tickgraph_systems::Options;
+/// let options = Options::default().device("H100").memory_budget(8 << 30);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options {
+    pub(crate) device: DeviceOptions,
+    pub(crate) has_device: bool,
+    pub(crate) cache_dir: Option<PathBuf>,
+    pub(crate) ticks_in_flight: usize,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) barriers: Barriers,
+    pub(crate) gather: bool,
+    pub(crate) poison_scratch: bool,
+    pub(crate) timing: bool,
+}
+
+/// Where barriers go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Barriers {
+    /// Only between levels of independent work.
+    #[default]
+    Fewest,
+    /// After every operation. A result that changes with this shows a fault in the scheduler.
+    AfterEverything,
+    /// Nowhere, which gives wrong results. It shows that a test can notice a race.
+    #[doc(hidden)]
+    None,
+}
+
+/// Ways to make a healthy device look weak or faulty, for tickgraph's own tests. Not a stable interface.
+#[derive(Clone, Debug, Default)]
+pub struct Testing {
+    /// Limits to keep to where they are stricter than the device's.
+    pub limits: Option<Limits>,
+    /// Failures to inject.
+    pub faults: Faults,
+    /// Whether to check the order of each submission by brute force, reporting to the validation log.
+    pub check_order: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let cache_dir = std::env::var_os("TICKGRAPH_CACHE").map(PathBuf::from);
+        let choice = std::env::var("TICKGRAPH_DEVICE").ok().and_then(|choice| choice.parse().ok());
+        Self {
+            device: DeviceOptions { choice: choice.unwrap_or_default(), ..Default::default() },
+            has_device: true,
+            cache_dir: cache_dir.or_else(|| Some(dirs::cache_dir()?.join("tickgraph"))).filter(|dir| dir != ""),
+            ticks_in_flight: 3,
+            timeout: None,
+            barriers: Barriers::Fewest,
+            gather: true,
+            poison_scratch: false,
+            timing: false,
+        }
+    }
+}
+
+impl Options {
+    /// Chooses the device by its index or part of its name. The default is `TICKGRAPH_DEVICE`, or
+    /// else the best.
+    pub fn device(mut self, choice: impl Into<DeviceChoice>) -> Self {
+        self.device.choice = choice.into();
+        self
+    }
+
+    /// Runs on a host program's device, and leaves destroying it to the host.
+    pub fn adopt(mut self, device: HostDevice) -> Self {
+        self.device.host = Some(device);
+        self
+    }
+
+    /// Opens no device. Shaders compile, interfaces are matched and plans can be made; nothing runs.
+    pub fn without_device(mut self) -> Self {
+        self.has_device = false;
+        self
+    }
+
+    /// Enables one more device extension, along with those it depends on if they are named too.
+    /// Opening fails if the device lacks it.
+    pub fn extension(mut self, name: impl Into<String>) -> Self {
+        self.device.extensions.push(name.into());
+        self
+    }
+
+    /// Treats a feature or an extension as missing, to see how a program fares on a lesser device.
+    pub fn without_feature(mut self, name: impl Into<String>) -> Self {
+        self.device.disabled.push(name.into());
+        self
+    }
+
+    /// Limits the bytes that tensors and images take together. A tensor past it fails alone.
+    pub fn memory_budget(mut self, bytes: u64) -> Self {
+        self.device.memory_budget = Some(bytes);
+        self
+    }
+
+    /// Where SPIR-V and pipelines are cached, or `None` for nowhere. The default is
+    /// `TICKGRAPH_CACHE`, or else `tickgraph` in the user's cache directory.
+    pub fn cache_dir(mut self, dir: Option<PathBuf>) -> Self {
+        self.cache_dir = dir;
+        self
+    }
+
+    /// How many ticks the host may be ahead of the device: 3 by default, and at least 1.
+    pub fn ticks_in_flight(mut self, ticks: usize) -> Self {
+        self.ticks_in_flight = ticks.max(1);
+        self
+    }
+
+    /// Ends any one blocking call after this long. By default they wait as long as it takes, and
+    /// teardown waits 30 s.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Runs under the Vulkan validation layer, with its messages going to `log` and to `tracing`.
+    /// Opening fails if the layer is not installed.
+    pub fn validation(mut self, log: &ValidationLog) -> Self {
+        self.device.validation = true;
+        self.device.log = log.clone();
+        self
+    }
+
+    /// Sends `debugPrintfEXT` to the `tracing` target `tickgraph::printf`, and labels each dispatch
+    /// for debuggers. It needs the validation layer to be installed.
+    pub fn debug(mut self, on: bool) -> Self {
+        self.device.debug = on;
+        self
+    }
+
+    /// Times every sequence, as [`Sequence::timed`](crate::Sequence::timed) does for one.
+    pub fn timing(mut self, on: bool) -> Self {
+        self.timing = on;
+        self
+    }
+
+    /// Sets where barriers go.
+    pub fn barriers(mut self, barriers: Barriers) -> Self {
+        self.barriers = barriers;
+        self
+    }
+
+    /// Whether small copies and fills are gathered into one dispatch, as they are by default.
+    pub fn gather_transfers(mut self, on: bool) -> Self {
+        self.gather = on;
+        self
+    }
+
+    /// Sets every bit of scratch memory at the start of each tick, so that a read before a write
+    /// shows as NaN or −1.
+    pub fn poison_scratch(mut self, on: bool) -> Self {
+        self.poison_scratch = on;
+        self
+    }
+
+    pub(crate) fn teardown_timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_secs(30))
+    }
+
+    /// For tickgraph's own tests.
+    #[doc(hidden)]
+    pub fn testing(mut self, testing: Testing) -> Self {
+        self.device.limits = testing.limits;
+        self.device.faults = testing.faults;
+        self.device.check_order = testing.check_order;
+        self
+    }
+}

@@ -1,0 +1,252 @@
+//! Modules and pipelines: shared between algorithms, and built off the tick's thread.
+
+use std::hash::Hash;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crossbeam::channel::{Receiver, Sender, unbounded};
+use parking_lot::{Condvar, Mutex};
+use rustc_hash::FxHashMap;
+use tickgraph_shader::{Compiler, DiskCache, Interface, Key, Module, Shader, Value};
+use tickgraph_vulkan::{Device, GATHER_SHADER, Pipeline, PipelineSource, Slot};
+
+use crate::{Error, Result, Stats};
+
+/// Unused variants and pipelines are kept up to this many, since churn asks for them again.
+const MOST_IDLE: usize = 256;
+const MOST_THREADS: usize = 4;
+
+/// A result that a compiler thread fills in.
+pub(crate) type Job<T> = Arc<OnceLock<Result<T>>>;
+
+/// A shader with its specialization constants.
+pub(crate) struct Variant {
+    pub module: Arc<Module>,
+    pub interface: Interface,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct PipelineKey {
+    module: u128,
+    constants: Vec<(u32, Vec<u8>)>,
+    slots: Vec<Slot>,
+}
+
+type Task = Box<dyn FnOnce(&Workshop) + Send>;
+type VariantKey = (Shader, Vec<(Key, Value)>);
+
+/// What the compiler threads share.
+struct Workshop {
+    compiler: Compiler,
+    device: Option<Arc<Device>>,
+    pipeline_cache: Option<DiskCache>,
+    pipelines: AtomicU64,
+    cached_pipelines: AtomicU64,
+    progress: Arc<Progress>,
+}
+
+/// How many tasks have finished, for waiting on.
+#[derive(Default)]
+pub(crate) struct Progress {
+    finished: Mutex<u64>,
+    changed: Condvar,
+}
+
+impl Progress {
+    pub fn finished(&self) -> u64 {
+        *self.finished.lock()
+    }
+
+    /// Waits until more than `seen` tasks have finished, or for `timeout`.
+    pub fn wait_past(&self, seen: u64, timeout: Duration) {
+        self.changed.wait_while_for(&mut self.finished.lock(), |finished| *finished <= seen, timeout);
+    }
+}
+
+pub(crate) struct Shaders {
+    workshop: Arc<Workshop>,
+    modules: Mutex<FxHashMap<Shader, Job<Arc<Module>>>>,
+    variants: Mutex<FxHashMap<VariantKey, Job<Variant>>>,
+    pipelines: Mutex<FxHashMap<PipelineKey, Job<Arc<Pipeline>>>>,
+    /// `None` only during `Drop`, to end the threads.
+    tasks: Option<Sender<Task>>,
+    backlog: Receiver<Task>,
+    started: AtomicU64,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Shaders {
+    pub fn new(device: Option<Arc<Device>>, cache_dir: Option<&Path>) -> Self {
+        let (tasks, backlog) = unbounded();
+        let workshop = Arc::new(Workshop {
+            compiler: Compiler::new(cache_dir.map(|dir| dir.join("spirv"))),
+            device,
+            pipeline_cache: cache_dir.map(|dir| DiskCache::new(dir.join("pipelines"))),
+            pipelines: AtomicU64::new(0),
+            cached_pipelines: AtomicU64::new(0),
+            progress: Arc::default(),
+        });
+        let (modules, variants, pipelines) = Default::default();
+        let (started, threads) = Default::default();
+        Self { workshop, modules, variants, pipelines, tasks: Some(tasks), backlog, started, threads }
+    }
+
+    /// Builds the pipeline that gathers transfers, here and now. It is left out of the statistics.
+    pub fn gather_pipeline(&self, device: &Arc<Device>) -> Result<Arc<Pipeline>> {
+        let module = self.workshop.compiler.compile(&Shader::glsl(GATHER_SHADER).label("gather.comp"))?;
+        let variant = Variant { interface: module.specialize(&[])?, module: Arc::new(module) };
+        Ok(self.workshop.build_pipeline(device, &variant, &[], "gather")?.0)
+    }
+
+    pub fn variant(&self, shader: &Shader, constants: &[(Key, Value)]) -> Job<Variant> {
+        let key = (shader.clone(), constants.to_vec());
+        let (job, is_new) = job_for(&self.variants, key);
+        if is_new {
+            let (module, _) = job_for(&self.modules, shader.clone());
+            let (job, shader, constants) = (job.clone(), shader.clone(), constants.to_vec());
+            self.start(move |workshop| {
+                let module = module.get_or_init(|| Ok(Arc::new(workshop.compiler.compile(&shader)?))).clone();
+                job.get_or_init(|| {
+                    module.and_then(|module| Ok(Variant { interface: module.specialize(&constants)?, module }))
+                });
+            });
+        }
+        job
+    }
+
+    /// The pipeline for `variant`, which is what `source` has finished with.
+    pub fn pipeline(
+        &self,
+        source: &Job<Variant>,
+        variant: &Variant,
+        slots: &[Slot],
+        name: &dyn ToString,
+    ) -> Job<Arc<Pipeline>> {
+        let constants = variant.interface.constants.clone();
+        let (job, is_new) =
+            job_for(&self.pipelines, PipelineKey { module: variant.module.id(), constants, slots: slots.to_vec() });
+        if is_new {
+            let (job, source, slots, name) = (job.clone(), source.clone(), slots.to_vec(), name.to_string());
+            self.start(move |workshop| {
+                job.get_or_init(|| {
+                    let device = workshop.device.as_ref().ok_or(crate::ErrorKind::NoDevice)?;
+                    let variant = source.wait().as_ref().map_err(Error::clone)?;
+                    let (pipeline, was_cached) = workshop.build_pipeline(device, variant, &slots, &name)?;
+                    workshop.pipelines.fetch_add(1, Relaxed);
+                    workshop.cached_pipelines.fetch_add(was_cached.into(), Relaxed);
+                    Ok(pipeline)
+                });
+            });
+        }
+        job
+    }
+
+    pub fn progress(&self) -> &Arc<Progress> {
+        &self.workshop.progress
+    }
+
+    pub fn add_counts(&self, stats: Stats) -> Stats {
+        Stats {
+            pipelines: self.workshop.pipelines.load(Relaxed),
+            cached_pipelines: self.workshop.cached_pipelines.load(Relaxed),
+            compiled_shaders: self.workshop.compiler.compiled(),
+            ..stats
+        }
+    }
+
+    /// Forgets what no algorithm uses if there is much of it, and at once if it came from a file,
+    /// which may have changed by the time it is asked for again.
+    pub fn trim(&self) {
+        let from_file = |module: &Module| !module.files().is_empty();
+        let mut variants = self.variants.lock();
+        forget_unused(&mut variants, |variant| from_file(&variant.module));
+        let in_use = |job: &Job<Arc<Module>>| {
+            job.get().is_none_or(|module| module.as_ref().is_ok_and(|m| Arc::strong_count(m) > 1))
+        };
+        self.modules.lock().retain(|_, job| in_use(job));
+        forget_unused(&mut self.pipelines.lock(), |_| false);
+    }
+
+    fn start(&self, task: impl FnOnce(&Workshop) + Send + 'static) {
+        let unfinished = self.started.fetch_add(1, Relaxed) + 1 - self.workshop.progress.finished();
+        let mut threads = self.threads.lock();
+        if (threads.len() as u64) < unfinished && threads.len() < MOST_THREADS {
+            let (backlog, workshop) = (self.backlog.clone(), self.workshop.clone());
+            // glslang and drivers' compilers recurse, and expect a main thread's stack.
+            let builder = std::thread::Builder::new().name("tickgraph compiler".to_owned()).stack_size(16 << 20);
+            threads.extend(builder.spawn(move || backlog.iter().for_each(|task| workshop.run(task))));
+        }
+        match self.tasks.as_ref().filter(|_| !threads.is_empty()) {
+            // This cannot fail while `backlog` is held.
+            Some(tasks) => drop(tasks.send(Box::new(task))),
+            None => self.workshop.run(Box::new(task)),
+        }
+    }
+}
+
+impl Drop for Shaders {
+    /// Joins the threads, so that none holds the device after its world is gone.
+    fn drop(&mut self) {
+        self.tasks = None;
+        self.backlog.try_iter().for_each(drop);
+        self.threads.get_mut().drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+impl Workshop {
+    fn run(&self, task: Task) {
+        task(self);
+        *self.progress.finished.lock() += 1;
+        self.progress.changed.notify_all();
+    }
+
+    /// Also says whether the disk cache had the driver's data.
+    fn build_pipeline(
+        &self,
+        device: &Arc<Device>,
+        variant: &Variant,
+        slots: &[Slot],
+        name: &str,
+    ) -> Result<(Arc<Pipeline>, bool)> {
+        let Variant { module, interface } = variant;
+        let push_bytes = interface.push.as_ref().filter(|_| interface.push_used).map_or(0, |push| push.size());
+        let source = PipelineSource {
+            words: module.words(),
+            entry_point: module.entry_point(),
+            constants: &interface.constants,
+            slots,
+            push_bytes: push_bytes.next_multiple_of(4) as u32,
+            name,
+        };
+        let description = format!("{:x} {} {:?} {slots:?}", module.id(), source.entry_point, source.constants);
+        let key = [device.pipeline_cache_id(), description.into_bytes()].concat();
+        let cached = self.pipeline_cache.as_ref().and_then(|cache| cache.get(&key));
+        let (pipeline, data) = device.create_pipeline(&source, cached.as_deref().unwrap_or_default())?;
+        if let Some(cache) = self.pipeline_cache.as_ref().filter(|_| cached.as_ref() != Some(&data)) {
+            cache.put(&key, &data);
+        }
+        tracing::debug!(target: "tickgraph", name, cached = cached.is_some(), "created a pipeline");
+        Ok((Arc::new(pipeline), cached.is_some()))
+    }
+}
+
+/// The job under `key`, and whether it is new. A failed one is replaced, so that asking again retries.
+fn job_for<K: Eq + Hash, T>(jobs: &Mutex<FxHashMap<K, Job<T>>>, key: K) -> (Job<T>, bool) {
+    let mut jobs = jobs.lock();
+    if let Some(job) = jobs.get(&key).filter(|job| !matches!(job.get(), Some(Err(_)))) {
+        return (job.clone(), false);
+    }
+    let job = Job::default();
+    jobs.insert(key, job.clone());
+    (job, true)
+}
+
+fn forget_unused<K, T>(jobs: &mut FxHashMap<K, Job<T>>, perishable: impl Fn(&T) -> bool) {
+    let crowded = jobs.values().filter(|job| Arc::strong_count(job) == 1).count() > MOST_IDLE;
+    jobs.retain(|_, job| {
+        Arc::strong_count(job) > 1 || (!crowded && matches!(job.get(), Some(Ok(done)) if !perishable(done)))
+    });
+}

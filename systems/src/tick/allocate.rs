@@ -1,0 +1,22 @@
+//! Gives new tensors their memory.
+
+use bevy_ecs::prelude::World;
+
+use super::reclaim::reclaim;
+use crate::context::Context;
+use crate::graph::Graph;
+
+pub(crate) fn allocate(world: &mut World) {
+    let cells = std::mem::take(&mut world.resource_mut::<Graph>().unallocated);
+    if cells.is_empty() {
+        return;
+    }
+    // What was just destroyed makes room for what replaces it.
+    reclaim(world);
+    let context = world.resource::<Context>();
+    for cell in cells {
+        if let Err(error) = cell.allocate(context) {
+            tracing::debug!(target: "tickgraph", "{error}");
+        }
+    }
+}

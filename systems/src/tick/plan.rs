@@ -1,0 +1,46 @@
+//! Orders the requests, and decides which of them start.
+
+use bevy_ecs::prelude::*;
+
+use super::{Mode, Pass};
+use crate::EveryTick;
+use crate::context::Context;
+use crate::graph::{Graph, Linked};
+use crate::traffic::{Admission, InFlight, Origin, Request, Requests, Staging, arrange, split_into_batches};
+
+pub(super) fn plan(
+    context: Res<Context>,
+    graph: Res<Graph>,
+    every_tick: Query<&Linked, With<EveryTick>>,
+    mut requests: ResMut<Requests>,
+    mut staging: ResMut<Staging>,
+    mut in_flight: ResMut<InFlight>,
+    mut pass: ResMut<Pass>,
+) {
+    let Requests { held, fresh, .. } = &mut *requests;
+    if pass.mode != Mode::Catchup {
+        let run = |linked: &Linked| Some(Request::run(linked.sequence.clone()?, Origin::EveryTick(linked.enabled_at)));
+        fresh.extend(every_tick.iter().filter_map(run));
+    }
+
+    let (exposed, mut refused) = (!graph.exposed.is_empty(), Vec::new());
+    arrange(fresh, exposed, held, &mut refused);
+    let has_room = in_flight.passes() < context.options.ticks_in_flight;
+    let (mut started, mut shortage) = (Vec::new(), None);
+    let admission = Admission {
+        context: &context,
+        staging: &mut staging,
+        has_room,
+        exposed,
+        shortage: &mut shortage,
+        started: &mut started,
+        refused: &mut refused,
+    };
+    pass.skipped = admission.admit(held);
+    pass.error = shortage;
+    staging.end_tick();
+
+    refused.into_iter().for_each(|(request, error)| in_flight.refuse(request, error));
+    pass.number += 1;
+    split_into_batches(started, &in_flight, &mut pass.batches);
+}

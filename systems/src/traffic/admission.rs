@@ -1,0 +1,161 @@
+//! Decides which requests start in this tick.
+//!
+//! One that cannot start is held, and holds back every later one that may conflict with it.
+
+use bevy_ecs::prelude::Entity;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::claims::Claims;
+use super::{CHUNK_BYTES, Origin, Request, Staging, Task};
+use crate::context::Context;
+use crate::graph::Part;
+use crate::{Error, Memory, Result};
+
+enum Verdict {
+    Start,
+    Hold,
+    Refuse(Error),
+}
+
+pub(crate) struct Admission<'a> {
+    pub context: &'a Context,
+    pub staging: &'a mut Staging,
+    /// Whether another tick may be in flight.
+    pub has_room: bool,
+    /// Whether some tensor's address has been handed out.
+    pub exposed: bool,
+    /// Why staging memory could not be allocated.
+    pub shortage: &'a mut Option<Error>,
+    pub started: &'a mut Vec<Request>,
+    /// Requests that failed in this tick, before admission too.
+    pub refused: &'a mut Vec<(Request, Error)>,
+}
+
+impl Admission<'_> {
+    /// Leaves the held requests in `queue`, and says whether the every-tick runs had to skip.
+    pub fn admit(mut self, queue: &mut Vec<Request>) -> bool {
+        let is_every_tick = |request: &Request| matches!(request.origin, Origin::EveryTick(_));
+        let mut verdicts = self.judge(queue);
+        let skipped = queue
+            .iter()
+            .zip(&verdicts)
+            .any(|(request, verdict)| is_every_tick(request) && matches!(verdict, Verdict::Hold));
+        if skipped {
+            queue.retain(|request| !is_every_tick(request));
+            verdicts = self.judge(queue);
+        }
+
+        let mut held = Vec::new();
+        for (request, verdict) in queue.drain(..).zip(verdicts) {
+            match verdict {
+                Verdict::Start => self.started.push(request),
+                Verdict::Hold => held.push(request),
+                Verdict::Refuse(error) => self.refused.push((request, error)),
+            }
+        }
+        self.move_uploads_to_their_queues();
+        self.add_downloads(queue);
+        queue.append(&mut held);
+        if self.context.options.poison_scratch {
+            self.poison_scratch();
+        }
+        skipped
+    }
+
+    fn judge(&mut self, queue: &mut [Request]) -> smallvec::SmallVec<[Verdict; 8]> {
+        let mut claims = Claims::default();
+        let mut held = FxHashSet::<Entity>::default();
+        let sequence = |request: &Request| request.node().and_then(|node| node.label.entity);
+        let mut failed: FxHashMap<Entity, Error> =
+            self.refused.iter().filter_map(|(request, error)| Some((sequence(request)?, error.clone()))).collect();
+
+        let mut judge = |request: &mut Request| {
+            let after = request.node().map_or(&[][..], |node| &node.after);
+            let cause = after.iter().find_map(|entity| failed.get(entity)).cloned();
+            let verdict = match (self.context.working_device().err().or(cause), request.readiness()) {
+                (_, Some(Err(error))) | (Some(error), _) => Err(error),
+                (_, None) => Ok(false),
+                _ if !self.has_room || claims.block(request) || after.iter().any(|entity| held.contains(entity)) => {
+                    Ok(false)
+                }
+                // A write that finds no memory stays queued, and the tick reports why.
+                _ => self.reserve(request).or_else(|error| {
+                    *self.shortage = Some(error.clone());
+                    if request.is_write() { Ok(false) } else { Err(error) }
+                }),
+            };
+            match verdict {
+                Ok(true) => Verdict::Start,
+                Ok(false) => {
+                    claims.add(request, self.exposed);
+                    held.extend(sequence(request));
+                    Verdict::Hold
+                }
+                Err(error) => {
+                    let error = request.label().blame(error);
+                    failed.extend(sequence(request).map(|entity| (entity, error.clone())));
+                    Verdict::Refuse(error)
+                }
+            }
+        };
+        queue.iter_mut().map(&mut judge).collect()
+    }
+
+    /// Finds staging memory for a transfer, and says whether it has what it needs.
+    fn reserve(&mut self, request: &mut Request) -> Result<bool> {
+        if let (Task::Upload(part, _) | Task::Download(part, _), None) = (&request.task, &request.staged) {
+            request.staged = self.staging.take(self.context.working_device()?, part.len())?;
+            return Ok(request.staged.is_some());
+        }
+        Ok(true)
+    }
+
+    fn move_uploads_to_their_queues(&mut self) {
+        for index in 0..self.started.len() {
+            let (earlier, [run, ..]) = self.started.split_at_mut(index) else { continue };
+            let Some(node) =
+                run.node().filter(|node| node.lane != tickgraph_vulkan::Lane::MAIN && !node.steps.uploads.is_empty())
+            else {
+                continue;
+            };
+            let is_named = |part: &Part| node.steps.uploads.iter().any(|named| named.cell.id == part.cell.id);
+            let named =
+                earlier.iter_mut().filter(|request| matches!(&request.task, Task::Upload(part, _) if is_named(part)));
+            named.for_each(|upload| upload.move_to(node.lane));
+        }
+    }
+
+    /// Downloads only prefetch, so they all go last, where they can be gathered. Those that find no
+    /// room go to `held`.
+    fn add_downloads(&mut self, held: &mut Vec<Request>) {
+        for index in 0..self.started.len() {
+            let Some(node) = self.started[index].node().filter(|node| !node.steps.downloads.is_empty()).cloned() else {
+                continue;
+            };
+            let wanted = node.steps.downloads.iter().filter(|part| part.cell.has_host_copy());
+            for (_, piece) in wanted.flat_map(|part| part.pieces(CHUNK_BYTES)) {
+                let mut download = Request::transfer(Task::Download(piece, None), 0);
+                download.move_to(node.lane);
+                download.promise = self.started[index].promise.as_ref().map(|promise| promise.another());
+                match self.reserve(&mut download) {
+                    Ok(true) => self.started.push(download),
+                    Ok(false) => held.push(download),
+                    Err(error) => self.refused.push((download, node.label.blame(error))),
+                }
+            }
+        }
+    }
+
+    fn poison_scratch(&mut self) {
+        let (mut seen, mut fills) = (FxHashSet::default(), Vec::new());
+        for step in self.started.iter().filter_map(Request::node).flat_map(|node| &node.steps.list) {
+            step.for_each_part(|Part { cell, .. }, _| {
+                if cell.memory == Memory::Scratch && cell.image.is_none() && seen.insert(cell.id) {
+                    let words = Part { cell: cell.clone(), bytes: 0..cell.size.max(1).next_multiple_of(4) };
+                    fills.push(Request::transfer(Task::Fill(words, u32::MAX), 0));
+                }
+            });
+        }
+        self.started.splice(..0, fills);
+    }
+}

@@ -1,0 +1,238 @@
+//! Submitted work, and what its end means for the host.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use bevy_ecs::prelude::Resource;
+use tickgraph_vulkan::{LANES, Point, Submission, Submitter};
+
+use super::{Batch, Replay, Request, Task};
+use crate::context::Context;
+use crate::graph::{Cell, SequenceNode};
+use crate::{Error, ErrorKind, OpTiming, Result, Timings};
+
+struct Flight {
+    point: Point,
+    /// The pass that submitted it.
+    pass: u64,
+    batch: Batch,
+    /// Destroyed tensors that a shader in it may reach through an address.
+    _reachable: Vec<Arc<Cell>>,
+}
+
+/// News for a sequence's entity.
+pub(crate) enum Report {
+    Failed(Arc<SequenceNode>, Error),
+    Recovered(Arc<SequenceNode>),
+    Timed(Arc<SequenceNode>, Timings),
+}
+
+#[derive(Resource)]
+pub(crate) struct InFlight {
+    /// `None` in a world with no device.
+    submitter: Option<Submitter>,
+    flights: VecDeque<Flight>,
+    /// How many transfers have made part of a host copy current.
+    landings: u64,
+    pub reports: Vec<Report>,
+}
+
+impl InFlight {
+    pub fn new(context: &Context) -> Self {
+        let timeout = context.options.teardown_timeout();
+        let submitter = context.device.clone().map(|device| Submitter::new(device, timeout));
+        Self { submitter, flights: VecDeque::new(), landings: 0, reports: Vec::new() }
+    }
+
+    pub fn batches(&self) -> impl Iterator<Item = &Batch> {
+        self.flights.iter().map(|flight| &flight.batch)
+    }
+
+    /// How many passes have unfinished work.
+    pub fn passes(&self) -> usize {
+        let later = self.flights.iter().skip(1);
+        self.flights.iter().zip(later).filter(|(a, b)| a.pass != b.pass).count() + usize::from(!self.flights.is_empty())
+    }
+
+    pub fn oldest(&self) -> Option<Point> {
+        self.flights.front().map(|flight| flight.point)
+    }
+
+    /// The last request that is `awaited`, and when it finishes.
+    pub fn last(&self, awaited: impl Fn(&Request) -> bool) -> Option<(&Request, Point)> {
+        self.flights
+            .iter()
+            .rev()
+            .find_map(|flight| Some((flight.batch.requests.iter().find(|request| awaited(request))?, flight.point)))
+    }
+
+    /// Submits a recorded batch behind all that it conflicts with, or gives it back.
+    pub fn submit(&mut self, batch: Batch, pass: u64) -> Result<(), (Box<Batch>, Error)> {
+        let mut waits = [0; LANES];
+        for flight in self.flights.iter().filter(|flight| flight.batch.lane != batch.lane) {
+            if batch.requests.iter().any(|request| flight.batch.conflicts_with(request)) {
+                waits[flight.point.lane.index()] = flight.point.value;
+            }
+        }
+        let submission = Submission {
+            lane: batch.lane,
+            recordings: batch.replays.iter().map(|replay| replay.recording.clone()).collect(),
+            waits,
+            host_waits: batch.host_sync().map_or(&[], |sync| &sync.waits),
+            host_signals: batch.host_sync().map_or(&[], |sync| &sync.signals),
+        };
+        let submitter = self.submitter.as_mut().ok_or(ErrorKind::NoDevice);
+        match submitter.and_then(|submitter| Ok(submitter.submit(submission)?)) {
+            Ok(point) => self.flights.push_back(Flight { point, pass, batch, _reachable: Vec::new() }),
+            Err(error) => return Err((Box::new(batch), error.into())),
+        }
+        Ok(())
+    }
+
+    /// Keeps `cell` until all that is in flight now has finished.
+    pub fn keep_alive(&mut self, cell: &Arc<Cell>) {
+        self.flights.iter_mut().for_each(|flight| flight._reachable.push(cell.clone()));
+    }
+
+    /// Waits for `point` for up to `timeout`. A failure shows in the next [`Self::retire`].
+    pub fn wait(&mut self, point: Point, timeout: Duration) -> Result {
+        self.submitter.as_mut().map_or(Ok(false), |submitter| submitter.wait(point, timeout))?;
+        Ok(())
+    }
+
+    /// Lands all that has finished. If the device is lost, fails the rest.
+    pub fn retire(&mut self) {
+        let Some(submitter) = self.submitter.as_mut().filter(|_| !self.flights.is_empty()) else { return };
+        let polled = submitter.poll();
+        self.land_finished();
+        if let Err(lost @ tickgraph_vulkan::DeviceError::Lost) = polled {
+            self.fail_all(&lost.into());
+        }
+    }
+
+    /// Ends a request that never reached the device.
+    pub fn refuse(&mut self, request: Request, error: Error) {
+        if let Task::Upload(part, _) = &request.task
+            && part.cell.is_mapped()
+        {
+            part.cell.host.lock().mark_stale(part.bytes.clone());
+        }
+        self.settle(request, Err(error));
+    }
+
+    fn land_finished(&mut self) {
+        let mut index = 0;
+        while let Some(flight) = self.flights.get(index) {
+            if !self.submitter.as_ref().is_some_and(|submitter| submitter.has_finished(flight.point)) {
+                index += 1;
+            } else if let Some(Flight { batch, .. }) = self.flights.remove(index) {
+                batch.replays.iter().for_each(|replay| self.report_timings(replay));
+                let mut outcomes: smallvec::SmallVec<[_; 4]> =
+                    batch.requests.iter().map(|request| self.land(request)).collect();
+                self.check_error_words(&batch.requests, &mut outcomes);
+                batch.requests.into_iter().zip(outcomes).for_each(|(request, outcome)| self.settle(request, outcome));
+            }
+        }
+    }
+
+    fn land(&mut self, request: &Request) -> Result {
+        match (&request.task, &request.staged) {
+            // While nothing lands, what a run writes is still stale from its last time.
+            (Task::Run(node, _), _) if node.marked_stale_at.swap(self.landings, Relaxed) != self.landings => {
+                for part in node.program().into_iter().flat_map(|program| &program.written) {
+                    part.cell.host.lock().mark_stale(part.bytes.clone());
+                }
+            }
+            (Task::Upload(part, _), _) if part.cell.has_host_copy() => {
+                self.landings += 1;
+                part.cell.host.lock().retire_write(&part.bytes);
+            }
+            (Task::Download(part, inbox), Some(staged)) => {
+                inbox.iter().for_each(|inbox| *inbox.lock() = Some(staged.clone()));
+                if part.cell.has_host_copy() {
+                    self.landings += 1;
+                    staged
+                        .with_bytes(|fetched| part.cell.host.lock().land(part.bytes.clone(), fetched).err())
+                        .map_or(Ok(()), Err)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Fails each run whose operator has set its error word. Runs that were in flight together
+    /// cannot be told apart, so they all fail.
+    fn check_error_words(&self, requests: &[Request], outcomes: &mut [Result]) {
+        let words = |request: &Request| request.node().map(|node| node.steps.error_words.clone()).unwrap_or_default();
+        for (index, request) in requests.iter().enumerate() {
+            for word in words(request) {
+                let mut later = requests[index + 1..].iter().chain(self.batches().flat_map(|batch| &batch.requests));
+                let still_used = later.any(|request| {
+                    request.conflicts_with_access(&crate::graph::Part::whole(word.cell.clone()).access(false))
+                });
+                outcomes[index] = outcomes[index].clone().and(word.check(!still_used));
+            }
+        }
+    }
+
+    fn report_timings(&mut self, replay: &Replay) {
+        if replay.timed.is_empty() {
+            return;
+        }
+        let Ok(times) = replay.recording.times() else { return };
+        let levels: Vec<_> = replay.timed.iter().zip(times).collect();
+        for run in levels.chunk_by(|((a, first), _), ((b, second), _)| a.id == b.id && first < second) {
+            let (node, mut operations) = (&run[0].0.0, Vec::<OpTiming>::new());
+            for ((_, step), time) in run {
+                let ((index, name), nanoseconds) = (node.describe(*step), time.end - time.start);
+                match operations.last_mut().filter(|last| last.index == index) {
+                    Some(last) => last.nanoseconds += nanoseconds,
+                    None => operations.push(OpTiming { index, name, start: time.start, nanoseconds }),
+                }
+            }
+            self.reports.push(Report::Timed(node.clone(), Timings(operations)));
+        }
+    }
+
+    fn fail_all(&mut self, error: &Error) {
+        for request in std::mem::take(&mut self.flights).into_iter().flat_map(|flight| flight.batch.requests) {
+            // It may have run in part.
+            for step in request.node().into_iter().flat_map(|node| &node.steps.list) {
+                step.for_each_part(|part, write| {
+                    if write {
+                        part.cell.host.lock().mark_stale(part.bytes.clone());
+                    }
+                });
+            }
+            self.refuse(request, error.clone());
+        }
+    }
+
+    fn settle(&mut self, request: Request, outcome: Result) {
+        let outcome = outcome.map_err(|error| request.label().blame(error));
+        // A sequence that failed to link or compile shows that already.
+        if let Some(node) = request.node().filter(|node| node.program().is_some())
+            && (node.shows_failed_run.swap(outcome.is_err(), Relaxed) || outcome.is_err())
+        {
+            self.reports.push(match &outcome {
+                Ok(()) => Report::Recovered(node.clone()),
+                Err(error) => Report::Failed(node.clone(), error.clone()),
+            });
+        }
+        if let Some(promise) = request.promise {
+            promise.settle(outcome);
+        }
+    }
+}
+
+impl Drop for InFlight {
+    /// Submitted work finishes, and its downloads land, for handles that outlive the world.
+    fn drop(&mut self) {
+        self.submitter.iter_mut().for_each(Submitter::drain);
+        self.land_finished();
+        self.fail_all(&ErrorKind::NotInstalled.into());
+    }
+}

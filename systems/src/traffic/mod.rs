@@ -1,0 +1,22 @@
+//! What moves through a tick: requests, their staging memory, recordings, and work in flight.
+
+mod admission;
+mod batch;
+mod claims;
+mod copy;
+mod in_flight;
+mod layout;
+mod ordering;
+mod replay;
+mod request;
+mod staging;
+
+pub(crate) use admission::Admission;
+pub(crate) use batch::{Batch, split_into_batches};
+pub(crate) use copy::copy_bytes;
+pub(crate) use in_flight::{InFlight, Report};
+pub(crate) use layout::Layout;
+pub(crate) use ordering::arrange;
+pub(crate) use replay::{Replay, Replays};
+pub(crate) use request::{HostSync, Inbox, Origin, Payload, Request, Requests, Task};
+pub(crate) use staging::{CHUNK_BYTES, Staged, Staging};

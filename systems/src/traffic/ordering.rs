@@ -1,0 +1,97 @@
+//! Puts a tick's new requests in their serial order.
+//!
+//! Runs go by rank, as far as their `after` edges allow. An edit keeps its place among the single
+//! runs that it conflicts with, and comes before every every-tick run that it conflicts with.
+
+use bevy_ecs::prelude::Entity;
+use rustc_hash::FxHashMap;
+use tickgraph_plan::{Runnable, serial_order};
+
+use super::claims::Claims;
+use super::{Origin, Request};
+use crate::{Error, ErrorKind};
+
+/// Moves `fresh`, which has the every-tick runs last, to the end of `ordered`. The members of a
+/// cycle go to `refused` instead.
+pub(crate) fn arrange(
+    fresh: &mut Vec<Request>,
+    exposed: bool,
+    ordered: &mut Vec<Request>,
+    refused: &mut Vec<(Request, Error)>,
+) {
+    // Edits go first where they can, which lets their transfers be gathered.
+    let mut edits_left = fresh.iter().filter(|request| request.origin == Origin::Edit).count();
+    let mut claims = Claims::default();
+    ordered.extend(fresh.extract_if(.., |request| {
+        let is_edit = request.origin == Origin::Edit;
+        edits_left -= usize::from(is_edit);
+        let goes_first = is_edit && !claims.block(request);
+        if !goes_first && edits_left > 0 {
+            claims.add(request, exposed);
+        }
+        goes_first
+    }));
+
+    let any = |test: fn(&Request) -> bool| fresh.iter().any(test);
+    let has_edges = any(|request| request.node().is_some_and(|node| !node.after.is_empty()));
+    let has_edits = any(|request| request.origin == Origin::Edit);
+    if has_edges || (has_edits && any(|request| matches!(request.origin, Origin::EveryTick(_)))) {
+        return follow_edges(fresh, exposed, ordered, refused);
+    }
+    if !has_edits {
+        fresh.sort_by_key(rank);
+    }
+    ordered.append(fresh);
+}
+
+fn rank(request: &Request) -> u64 {
+    match request.origin {
+        Origin::Once(rank) | Origin::EveryTick(rank) => rank,
+        Origin::Edit => 0,
+    }
+}
+
+fn follow_edges(
+    fresh: &mut Vec<Request>,
+    exposed: bool,
+    ordered: &mut Vec<Request>,
+    refused: &mut Vec<(Request, Error)>,
+) {
+    let mut runs_of: FxHashMap<Entity, Vec<usize>> = FxHashMap::default();
+    for (index, request) in fresh.iter().enumerate() {
+        if let Some(entity) = request.node().and_then(|node| node.label.entity) {
+            runs_of.entry(entity).or_default().push(index);
+        }
+    }
+    let mut runnables: Vec<_> = (fresh.iter())
+        .map(|request| {
+            let after =
+                request.node().into_iter().flat_map(|node| &node.after).filter_map(|entity| runs_of.get(entity));
+            Runnable {
+                rank: rank(request),
+                after: after.flatten().copied().collect(),
+                yields: request.origin == Origin::Edit,
+            }
+        })
+        .collect();
+    for (edit, request) in fresh.iter().enumerate().filter(|(_, request)| request.origin == Origin::Edit) {
+        let conflicts = |other: &Request| request.conflicts_with(other) || (exposed && other.readiness().is_none());
+        for other in (0..fresh.len()).filter(|&other| other != edit && conflicts(&fresh[other])) {
+            runnables[edit.max(other)].after.push(edit.min(other));
+        }
+    }
+
+    let outcome = serial_order(&runnables);
+    let mut slots: Vec<_> = fresh.drain(..).map(Some).collect();
+    ordered.extend(outcome.order.into_iter().filter_map(|index| slots[index].take()));
+    for cycle in outcome.cycles {
+        let requests: Vec<_> = cycle.into_iter().filter_map(|index| slots[index].take()).collect();
+        let error = Error::from(ErrorKind::Cycle {
+            members: requests.iter().map(|request| request.label().to_string()).collect(),
+        });
+        refused.extend(requests.into_iter().map(|request| {
+            let error = request.label().blame(error.clone());
+            (request, error)
+        }));
+    }
+}
