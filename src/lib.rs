@@ -1,1 +1,50 @@
-//! tickgraph.
+//! A GPU compute scheduler on Vulkan, whose tensors, algorithms and sequences are `bevy_ecs` entities.
+//!
+//! You write shaders. tickgraph reads them, orders their dispatches, and replays the command buffer.
+//!
+//! ```
+//! use tickgraph::{Algorithm, Manager, Op, Shader};
+//!
+//! let gpu = Manager::new()?;
+//! let values = gpu.tensor(&[1.0_f32, 2.0, 3.0])?;
+//! let square = Shader::glsl(
+//!     "#version 450
+//!      layout(local_size_x = 64) in;
+//!      layout(binding = 0) buffer Values { float values[]; };
+//!      void main() {
+//!          uint i = gl_GlobalInvocationID.x;
+//!          if (i < values.length()) values[i] *= values[i];
+//!      }",
+//! );
+//! let square = gpu.algorithm(Algorithm::new(square).bind(&values))?;
+//! gpu.eval(Op::dispatch(&square))?;
+//! assert_eq!(values.read()?, [1.0, 4.0, 9.0]);
+//! # Ok::<(), tickgraph::Error>(())
+//! ```
+//!
+//! [`Manager`] is the short way in. To work in a `World` of your own, [`install`] tickgraph there,
+//! spawn [`Tensor`], [`Algorithm`] and [`Sequence`] components, and tick through [`Gpu`].
+
+mod manager;
+pub mod ops;
+
+pub use manager::{AlgorithmHandle, Manager, SequenceHandle, TensorHandle, TicketHandle};
+pub use tickgraph_systems::shader::{Diagnostic, Key, Scalar, Shader, ShaderError, Value};
+pub use tickgraph_systems::{
+    Algorithm, Barriers, Binding, DType, Dispatch, Error, ErrorKind, EveryTick, Expansion, Gpu, GpuCommands, GpuWorld,
+    Id, Memory, Op, OpTiming, Operand, Operator, Options, OwnedBy, Owns, Plan, PlannedBarrier, PlannedLevel, PlannedOp,
+    Queue, Result, Run, RunOnce, Sequence, Shape, Stats, Status, Tensor, Tick, TickReport, TickSystems, Ticket,
+    Timings, Uniform, View, Workgroups, install,
+};
+pub use tickgraph_vulkan::{
+    DeviceChoice, DeviceError, DeviceInfo, DeviceKind, HostDevice, HostSemaphore, Limits, MemoryUsage, RawBuffer,
+    RawDevice, ValidationLog, ash, list_devices,
+};
+pub use {bevy_ecs, bytemuck, half};
+
+/// For tickgraph's own tests. Not a stable interface.
+#[doc(hidden)]
+pub mod testing {
+    pub use tickgraph_systems::Testing;
+    pub use tickgraph_vulkan::Faults;
+}

@@ -1,0 +1,13 @@
+// out = a * b, for elements of type T.
+#version 450
+#extension GL_EXT_shader_explicit_arithmetic_types : require
+
+layout(local_size_x = 256) in;
+layout(binding = 0) readonly buffer A { T a[]; };
+layout(binding = 1) readonly buffer B { T b[]; };
+layout(binding = 2) writeonly buffer Product { T product[]; };
+
+void main() {
+    uint count = product.length(), stride = gl_NumWorkGroups.x * gl_WorkGroupSize.x;
+    for (uint i = gl_GlobalInvocationID.x; i < count; i += min(stride, count - i)) product[i] = a[i] * b[i];
+}
