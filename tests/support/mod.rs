@@ -1,0 +1,94 @@
+//! Devices for tests. Each runs under the validation layer and the order checker, and any message
+//! from either, up to and including teardown, fails the test.
+
+#![allow(dead_code, reason = "each test binary uses a part")]
+
+use std::ops::{Deref, DerefMut};
+
+use tickgraph::bevy_ecs::world::World;
+use tickgraph::testing::Testing;
+use tickgraph::{Gpu, GpuWorld, Manager, Options, Shader, ValidationLog};
+
+/// Fails the test when dropped, if anything was logged.
+#[derive(Default)]
+pub struct Silence(pub ValidationLog);
+
+impl Drop for Silence {
+    fn drop(&mut self) {
+        let messages = self.0.take();
+        assert!(messages.is_empty() || std::thread::panicking(), "validation messages:\n{}", messages.join("\n"));
+    }
+}
+
+/// Fields drop in order, so the log is checked after the device is gone.
+pub struct Checked<T> {
+    pub inner: T,
+    pub silence: Silence,
+}
+
+impl<T> Deref for Checked<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.inner
+    }
+}
+
+impl<T> DerefMut for Checked<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.inner
+    }
+}
+
+impl Checked<World> {
+    pub fn gpu(&mut self) -> Gpu<'_> {
+        self.inner.gpu().unwrap()
+    }
+}
+
+fn checked<T>(options: Options, testing: Testing, open: impl FnOnce(Options) -> T) -> Checked<T> {
+    let silence = Silence::default();
+    Checked { inner: open(options.validation(&silence.0).testing(Testing { check_order: true, ..testing })), silence }
+}
+
+pub fn manager() -> Checked<Manager> {
+    manager_with(Options::default())
+}
+
+pub fn manager_with(options: Options) -> Checked<Manager> {
+    weakened_manager(options, Testing::default())
+}
+
+pub fn weakened_manager(options: Options, testing: Testing) -> Checked<Manager> {
+    checked(options, testing, |options| Manager::with_options(options).unwrap())
+}
+
+pub fn world() -> Checked<World> {
+    world_with(Options::default())
+}
+
+pub fn world_with(options: Options) -> Checked<World> {
+    checked(options, Testing::default(), |options| {
+        let mut world = World::new();
+        tickgraph::install(&mut world, options).unwrap();
+        world
+    })
+}
+
+/// A shader of `body`, with the version line and a local size of 1 unless the body sets one.
+pub fn glsl(body: &str) -> Shader {
+    Shader::glsl(format!("#version 450\n{body}"))
+}
+
+pub fn add_one() -> Shader {
+    Shader::glsl(include_str!("../../shaders/add_one.comp"))
+}
+
+/// Asserts that `result` is an error whose message has each of `parts`, and returns it.
+#[track_caller]
+pub fn fails_with<T>(result: tickgraph::Result<T>, parts: &[&str]) -> tickgraph::Error {
+    let Err(error) = result else { panic!("expected an error with {parts:?}") };
+    let message = error.to_string();
+    assert!(parts.iter().all(|part| message.contains(part)), "`{message}` lacks one of {parts:?}");
+    error
+}
