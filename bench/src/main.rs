@@ -1,1 +1,2 @@
 //! tickgraph's benchmarks, beside their peers.
+fn main() {}
