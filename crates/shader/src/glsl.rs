@@ -16,6 +16,7 @@ pub(crate) fn compile(
     includes: &mut Includes<'_>,
 ) -> Result<Vec<u32>, ShaderError> {
     let name = recipe.name();
+    check_version(&name, text)?;
     let includes = RefCell::new(includes);
     let mut options = CompileOptions::new().map_err(|error| convert_error(error, &name))?;
     options.set_target_env(TargetEnv::Vulkan, EnvVersion::Vulkan1_2 as u32);
@@ -39,6 +40,25 @@ pub(crate) fn compile(
 
     let artifact = compiler.compile_into_spirv(&text, ShaderKind::Compute, &name, "main", Some(&options));
     Ok(artifact.map_err(|error| convert_error(error, &name))?.as_binary().to_vec())
+}
+
+/// Given a version that has no compute stage, glslang can print all its built-in functions to standard output.
+fn check_version(name: &str, text: &str) -> Result<(), ShaderError> {
+    let mut rest = text.trim_start();
+    while let Some((start, end)) = [("//", "\n"), ("/*", "*/")].into_iter().find(|(start, _)| rest.starts_with(start)) {
+        rest = rest[start.len()..].split_once(end).map_or("", |(_, after)| after).trim_start();
+    }
+    let directive = rest.strip_prefix('#').and_then(|rest| rest.lines().next()).unwrap_or_default();
+    let mut words = directive.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    if let [Some("version"), Some("420" | "430" | "440" | "450" | "460"), _]
+    | [Some("version"), Some("310" | "320"), Some("es")] = [(); 3].map(|()| words.next())
+    {
+        return Ok(());
+    }
+    let line = 1 + text[..text.len() - rest.len()].matches('\n').count() as u32;
+    let message =
+        "a compute shader must start with `#version 450`, or another from 430 to 460, 310 es or 320 es".to_owned();
+    Err(ShaderError::Compile { diagnostics: vec![Diagnostic { file: name.to_owned(), line: Some(line), message }] })
 }
 
 fn check_define(name: &str, value: &str) -> Result<(), ShaderError> {
