@@ -23,11 +23,10 @@ fn main() {
 
     let Some(dir) = library.parent() else { return };
     if library.to_string_lossy().ends_with(consts::DLL_SUFFIX) {
+        link_missing_glslang(dir);
         link_validator(dir);
         if env::var_os("CARGO_CFG_UNIX").is_some() && !dir.starts_with("/usr/lib") {
             println!("cargo::rustc-link-arg=-Wl,-rpath,{}", dir.display());
-            // An rpath is not inherited. Dependents' build scripts get this as DEP_TICKGRAPH_SHADER_RPATH.
-            println!("cargo::metadata=rpath={}", dir.display());
         }
     }
 }
@@ -59,12 +58,26 @@ fn find_shaderc(dir: &Path) -> Option<PathBuf> {
     names.iter().map(|name| dir.join(name)).find(|path| path.exists())
 }
 
+/// Debian 12's shared shaderc leaves glslang's symbols undefined. They are in archives beside it.
+fn link_missing_glslang(dir: &Path) {
+    let parts =
+        ["SPIRV", "glslang", "MachineIndependent", "GenericCodeGen", "OGLCompiler", "OSDependent", "SPIRV-Tools-opt"];
+    if dir.join(shared("shaderc")).exists() && parts.iter().all(|name| dir.join(archive(name)).exists()) {
+        println!("cargo::rustc-link-search=native={}", dir.display());
+        // A linker takes from an archive only what the libraries before it lack.
+        println!("cargo::rustc-link-lib=dylib=shaderc");
+        for name in parts {
+            println!("cargo::rustc-link-lib=static:-bundle={name}");
+        }
+    }
+}
+
 fn link_validator(dir: &Path) {
     if let Some(name) = ["SPIRV-Tools", "SPIRV-Tools-shared"].into_iter().find(|name| dir.join(shared(name)).exists()) {
         println!("cargo::rustc-link-lib=dylib={name}");
     } else if dir.join(archive("SPIRV-Tools")).exists() {
         println!("cargo::rustc-link-search=native={}", dir.display());
-        println!("cargo::rustc-link-lib=static=SPIRV-Tools");
+        println!("cargo::rustc-link-lib=static:-bundle=SPIRV-Tools");
     } else {
         println!(
             "cargo::error=found shaderc in {} but not SPIRV-Tools beside it. Install SPIRV-Tools, or set \
