@@ -32,9 +32,9 @@ pub use manager::{AlgorithmHandle, Manager, SequenceHandle, TensorHandle, Ticket
 pub use tickgraph_systems::shader::{Diagnostic, Key, Scalar, Shader, ShaderError, Value};
 pub use tickgraph_systems::{
     Algorithm, Barriers, Binding, DType, Dispatch, Error, ErrorKind, EveryTick, Expansion, Gpu, GpuCommands, GpuWorld,
-    Id, Memory, Op, OpTiming, Operand, Operator, Options, OwnedBy, Owns, Plan, PlannedBarrier, PlannedLevel, PlannedOp,
-    Queue, Result, Run, RunOnce, Sequence, Shape, Stats, Status, Tensor, Tick, TickReport, TickSystems, Ticket,
-    Timings, Uniform, View, Workgroups, install,
+    Id, Memory, Op, OpTiming, Operand, Operands, Operator, Options, OwnedBy, Owns, Plan, PlannedBarrier, PlannedLevel,
+    PlannedOp, Queue, Result, Run, RunOnce, Sequence, Shape, Stats, Status, Tensor, Tick, TickReport, TickSystems,
+    Ticket, Timings, Uniform, View, Workgroups, install,
 };
 pub use tickgraph_vulkan::{
     DeviceChoice, DeviceError, DeviceInfo, DeviceKind, HostDevice, HostSemaphore, Limits, MemoryUsage, RawBuffer,

@@ -86,6 +86,25 @@ impl Manager {
         })
     }
 
+    /// Makes the output `name` of an operator whose inputs are bound, and binds it.
+    ///
+    /// ```
+    /// # use tickgraph::{Algorithm, Manager, Op, ops::Multiply};
+    /// let gpu = Manager::new()?;
+    /// let (a, b) = (gpu.tensor(&[2, 3])?, gpu.tensor(&[4, 5])?);
+    /// let mut multiply = Algorithm::operator(Multiply).bind_all([&a, &b]);
+    /// let out = gpu.add_output::<i32>(&mut multiply, "out")?;
+    /// gpu.eval(Op::dispatch(&gpu.algorithm(multiply)?))?;
+    /// assert_eq!(out.read()?, [8, 15]);
+    /// # Ok::<(), tickgraph::Error>(())
+    /// ```
+    pub fn add_output<T: Pod>(&self, algorithm: &mut Algorithm, name: &str) -> Result<TensorHandle<T>> {
+        let output =
+            self.add_tensor(self.shared().with(|state| state.world.gpu()?.describe_output(algorithm, name))?)?;
+        *algorithm = algorithm.clone().bind_to(name, &output);
+        Ok(output)
+    }
+
     /// An algorithm. It blocks until the shader has compiled, unless another has used it before.
     pub fn algorithm(&self, algorithm: Algorithm) -> Result<AlgorithmHandle> {
         self.add(algorithm).map(AlgorithmHandle)

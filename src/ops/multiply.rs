@@ -1,15 +1,8 @@
 //! Element-wise multiplication.
 
-use std::sync::LazyLock;
-
-use crate::{Algorithm, DType, Error, Expansion, Operator, Result, Scalar, Shader};
-
-static SHADER: LazyLock<Shader> =
-    LazyLock::new(|| Shader::glsl(include_str!("../../shaders/multiply.comp")).label("multiply.comp"));
-
-const LOCAL_SIZE: u64 = 256;
-/// Every device allows this many. The shader loops over what is left.
-const MOST_WORKGROUPS: u64 = 65_535;
+use super::checks::Checks;
+use super::kernel::{embedded, glsl_type, workgroups};
+use crate::{Algorithm, Expansion, Operands, Operator, Result, Tensor};
 
 /// `out = a * b`, element by element, for numbers of any one type. Integers wrap around. `out` may be
 /// one of the inputs.
@@ -35,31 +28,19 @@ impl Operator for Multiply {
         &["a", "b", "out"]
     }
 
+    fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
+        let (scalar, a) = (inputs.number_type("a")?, inputs.get("a")?);
+        inputs.exactly("b", scalar, a.shape())?;
+        Ok(vec![("out", Tensor::zeros_of(scalar, a.shape()))])
+    }
+
+    fn works_in_place(&self) -> bool {
+        true
+    }
+
     fn expand(&self, ops: &mut Expansion) -> Result {
         let (a, b, out) = (ops.operand("a")?, ops.operand("b")?, ops.operand("out")?);
-        for (name, other) in [("b", &b), ("out", &out)] {
-            if (other.dtype(), other.shape()) != (a.dtype(), a.shape()) {
-                let [a, other] = [&a, other].map(|operand| format!("{} {:?}", operand.dtype(), operand.shape()));
-                return Err(Error::invalid(format!(
-                    "multiply needs operands that are alike, but `a` is {a} and `{name}` is {other}"
-                )));
-            }
-        }
-        let DType::Scalar(scalar) = a.dtype() else {
-            return Err(Error::invalid(format!("multiply takes numbers, not {}", a.dtype())));
-        };
-        let shader = SHADER.clone().define("T", glsl_type(scalar));
-        let workgroups = a.len().div_ceil(LOCAL_SIZE).min(MOST_WORKGROUPS) as u32;
-        ops.dispatch(Algorithm::new(shader).bind_all([&a, &b, &out]).workgroups(workgroups))
+        let shader = embedded!("multiply.comp").define("T", glsl_type(ops.operands().number_type("a")?));
+        ops.dispatch(Algorithm::new(shader).bind_all([&a, &b, &out]).workgroups(workgroups(a.len(), 256)))
     }
-}
-
-/// The name of `scalar` under `GL_EXT_shader_explicit_arithmetic_types`.
-fn glsl_type(scalar: Scalar) -> String {
-    let family = match (scalar.is_float(), scalar.is_signed()) {
-        (true, _) => "float",
-        (false, true) => "int",
-        (false, false) => "uint",
-    };
-    format!("{family}{}_t", 8 * scalar.size())
 }

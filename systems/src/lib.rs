@@ -29,7 +29,7 @@ pub use dtype::DType;
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::{Blocker, Gpu, GpuCommands, GpuWorld, Plan, PlannedBarrier, PlannedLevel, PlannedOp, Run, TickReport};
 pub use graph::Keepsake;
-pub use operator::{Expansion, Operand, Operator};
+pub use operator::{Expansion, Operand, Operands, Operator};
 pub use options::{Barriers, Options, Testing};
 pub use stats::Stats;
 pub use tick::{Tick, TickSystems, install};

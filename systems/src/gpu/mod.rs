@@ -2,6 +2,7 @@
 
 mod data;
 mod inspect;
+mod outputs;
 mod plan;
 mod waiting;
 

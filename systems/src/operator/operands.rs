@@ -1,0 +1,162 @@
+//! What is bound to an operator, and the check of its outputs against its inputs.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use tickgraph_shader::Key;
+
+use crate::components::{Bound, Target};
+use crate::graph::{Cell, Linker, Part};
+use crate::{Binding, DType, Error, ErrorKind, Operator, Result, Tensor, View};
+
+/// A tensor or a view as an operator sees it. A reference to it converts to a [`View`], and it
+/// displays as its type and shape.
+#[derive(Clone)]
+pub struct Operand {
+    view: View,
+    part: Part,
+    shape: Vec<u64>,
+}
+
+/// What is bound to an operator, by the names of [`Operator::operands`].
+pub struct Operands<'a> {
+    operator: &'a dyn Operator,
+    bound: Vec<Option<Operand>>,
+}
+
+impl Operand {
+    pub(super) fn of_cell(cell: Arc<Cell>) -> Self {
+        Self { shape: cell.shape.to_vec(), view: View::of_cell(cell.clone()), part: Part::whole(cell) }
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.part.cell.dtype
+    }
+
+    /// The length of each axis. A view of part of a tensor has one axis, unless it is a described output.
+    pub fn shape(&self) -> &[u64] {
+        &self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> u64 {
+        self.part.elements()
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Some of its elements.
+    pub fn view(&self, elements: Range<u64>) -> Result<View> {
+        let Range { start, end } = elements;
+        if start > end || end > self.len() {
+            return Err(ErrorKind::OutOfRange { start, end, len: self.len() }.into());
+        }
+        let first = self.view.elements.as_ref().map_or(0, |own| own.start);
+        Ok(View { elements: Some(first + start..first + end), ..self.view.clone() })
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        let (own, others) = (&self.part.bytes, &other.part.bytes);
+        self.part.cell.id == other.part.cell.id && own.start.max(others.start) < own.end.min(others.end)
+    }
+}
+
+impl From<&Operand> for View {
+    fn from(operand: &Operand) -> Self {
+        operand.view.clone()
+    }
+}
+
+impl fmt::Display for Operand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", self.dtype(), self.shape)
+    }
+}
+
+impl fmt::Debug for Operand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Operand({self})")
+    }
+}
+
+impl<'a> Operands<'a> {
+    pub(crate) fn link(linker: &mut Linker, operator: &'a dyn Operator, bindings: &[(Key, Binding)]) -> Result<Self> {
+        let names = operator.operands();
+        let mut operands = Self { operator, bound: vec![None; names.len()] };
+        for (key, binding) in bindings {
+            let position = match key {
+                Key::Name(name) => operands.position(name),
+                Key::Position(position) => Some(*position as usize).filter(|&position| position < names.len()),
+            };
+            let (Some(position), Bound::One(view)) = (position, &binding.0) else {
+                return Err(operands.invalid(format_args!(
+                    "takes one tensor for each of {}, which does not fit what is bound to {key}",
+                    names.join(", ")
+                )));
+            };
+            let part = linker.part(view)?;
+            let shape = if part.is_whole() { part.cell.shape.to_vec() } else { vec![part.elements()] };
+            let view = View { target: Target::Cell(part.cell.clone()), ..view.clone() };
+            operands.bound[position] = Some(Operand { view, part, shape });
+        }
+        Ok(operands)
+    }
+
+    /// The tensor bound to `name`, which must be bound.
+    pub fn get(&self, name: &str) -> Result<Operand> {
+        self.optional(name).ok_or_else(|| self.invalid(format_args!("needs a tensor bound to `{name}`")))
+    }
+
+    /// The tensor bound to `name`, if any.
+    pub fn optional(&self, name: &str) -> Option<Operand> {
+        self.bound.get(self.position(name)?)?.clone()
+    }
+
+    /// An error that reads "operator `name`", and then `complaint`.
+    pub fn invalid(&self, complaint: impl fmt::Display) -> Error {
+        Error::invalid(format!("operator `{}` {complaint}", self.operator.name()))
+    }
+
+    pub(crate) fn describe_output(&self, name: &str) -> Result<Tensor> {
+        let found = self.operator.outputs(self)?.into_iter().find(|(output, _)| *output == name);
+        found.map(|(_, tensor)| tensor).ok_or_else(|| self.invalid(format_args!("describes no output `{name}`")))
+    }
+
+    /// Holds each bound output against its description, and gives views the described shape.
+    pub(super) fn check_outputs(&mut self) -> Result {
+        for (name, wanted) in self.operator.outputs(self)? {
+            let (Some(position), Some(mut output)) = (self.position(name), self.optional(name)) else { continue };
+            let is_view = output.view.elements.is_some();
+            let fits = if is_view { output.len() == wanted.len() } else { output.shape == wanted.shape() };
+            if !fits || output.dtype() != wanted.dtype() {
+                let (dtype, shape) = (wanted.dtype(), wanted.shape());
+                return Err(self.invalid(format_args!(
+                    "gives {dtype} {shape:?} for `{name}`, but what is bound to it is {output}"
+                )));
+            }
+            self.check_apart(name, &output)?;
+            output.shape = wanted.shape().to_vec();
+            self.bound[position] = Some(output);
+        }
+        Ok(())
+    }
+
+    fn check_apart(&self, name: &str, output: &Operand) -> Result {
+        let in_place = |other: &Operand| self.operator.works_in_place() && other.part.bytes == output.part.bytes;
+        for (other_name, other) in self.operator.operands().iter().zip(&self.bound) {
+            if *other_name != name && other.as_ref().is_some_and(|other| output.overlaps(other) && !in_place(other)) {
+                return Err(self.invalid(format_args!("cannot write `{name}` where it overlaps `{other_name}`")));
+            }
+        }
+        Ok(())
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.operator.operands().iter().position(|known| *known == name)
+    }
+}
