@@ -23,7 +23,7 @@ fn main() {
 
     let Some(dir) = library.parent() else { return };
     if library.to_string_lossy().ends_with(consts::DLL_SUFFIX) {
-        link_missing_glslang(dir);
+        replace_broken_debian_library(dir);
         link_validator(dir);
         if env::var_os("CARGO_CFG_UNIX").is_some() && !dir.starts_with("/usr/lib") {
             println!("cargo::rustc-link-arg=-Wl,-rpath,{}", dir.display());
@@ -58,14 +58,14 @@ fn find_shaderc(dir: &Path) -> Option<PathBuf> {
     names.iter().map(|name| dir.join(name)).find(|path| path.exists())
 }
 
-/// Debian 12's shared shaderc leaves glslang's symbols undefined. They are in archives beside it.
-fn link_missing_glslang(dir: &Path) {
+/// Debian 12's shared shaderc holds only half of glslang, and crashes if given the rest. Its archives work, and when
+/// they define every symbol the linker drops the shared library.
+fn replace_broken_debian_library(dir: &Path) {
     let parts =
         ["SPIRV", "glslang", "MachineIndependent", "GenericCodeGen", "OGLCompiler", "OSDependent", "SPIRV-Tools-opt"];
-    if dir.join(shared("shaderc")).exists() && parts.iter().all(|name| dir.join(archive(name)).exists()) {
+    if parts.iter().chain(&["shaderc_combined"]).all(|name| dir.join(archive(name)).exists()) {
         println!("cargo::rustc-link-search=native={}", dir.display());
-        // A linker takes from an archive only what the libraries before it lack.
-        println!("cargo::rustc-link-lib=dylib=shaderc");
+        println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=shaderc_combined");
         for name in parts {
             println!("cargo::rustc-link-lib=static:-bundle={name}");
         }
