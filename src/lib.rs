@@ -25,9 +25,19 @@
 //! [`Manager`] is the short way in. To work in a `World` of your own, [`install`] tickgraph there,
 //! spawn [`Tensor`], [`Algorithm`] and [`Sequence`] components, and tick through [`Gpu`].
 
+#[cfg(feature = "scenarios")]
+mod cli;
+#[cfg(feature = "scenarios")]
+mod harness;
 mod manager;
 pub mod ops;
+#[cfg(feature = "scenarios")]
+mod scenario;
 
+#[cfg(feature = "scenarios")]
+pub use cli::command_line;
+#[cfg(feature = "scenarios")]
+pub use harness::test_scenarios;
 pub use manager::{AlgorithmHandle, Manager, SequenceHandle, TensorHandle, TicketHandle};
 pub use tickgraph_systems::shader::{Diagnostic, Key, Scalar, Shader, ShaderError, Value};
 pub use tickgraph_systems::{

@@ -1,0 +1,72 @@
+//! `tickgraph check` and `tickgraph plan`, which need no device.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::{ParamArgs, complain, for_each_case, remark};
+use crate::scenario::{Document, Engine, Job, Result, plan, print, printable};
+
+#[derive(Args)]
+pub struct Check {
+    /// Scenario files
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    params: ParamArgs,
+}
+
+impl Check {
+    pub fn execute(self) -> Result<ExitCode> {
+        let mut engine = Engine::without_device()?;
+        let statuses = self.files.iter().map(|file| match Document::read(file) {
+            Ok(document) => for_each_case(&document, &self.params, |case, label| {
+                Job::load(&document, &self.params.set, case)?.check(&mut engine)?;
+                print(format_args!("ok {}\n", printable(&format!("{}{label}", file.display()))))
+            }),
+            Err(problem) => complain(None, &problem),
+        });
+        Ok(statuses.max().unwrap_or(0).into())
+    }
+}
+
+#[derive(Args)]
+pub struct Plan {
+    /// A scenario file
+    file: PathBuf,
+    /// Print the algorithms at each level as JSON
+    #[arg(long, group = "form")]
+    json: bool,
+    /// Print a Graphviz graph
+    #[arg(long, group = "form", alias = "graphviz")]
+    dot: bool,
+    /// Print a Mermaid flowchart
+    #[arg(long, group = "form")]
+    mermaid: bool,
+    #[command(flatten)]
+    params: ParamArgs,
+}
+
+impl Plan {
+    pub fn execute(self) -> Result<ExitCode> {
+        let document = Document::read(&self.file)?;
+        let status = for_each_case(&document, &self.params, |case, label| {
+            if case == 1 {
+                remark(&format!("that was the first case of the matrix; pick another, such as {label}, with --set"));
+            }
+            if case == 0 { self.show(&document) } else { Ok(()) }
+        });
+        Ok(status.into())
+    }
+
+    fn show(&self, document: &Document) -> Result<()> {
+        let steps = Job::load(document, &self.params.set, 0)?.check(&mut Engine::without_device()?)?;
+        print(match (self.json, self.dot, self.mermaid) {
+            (true, ..) => plan::json(&steps),
+            (_, true, _) => plan::graphviz(&steps),
+            (.., true) => plan::mermaid(&steps),
+            _ => plan::text(&steps),
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! The command line. Results go to standard output, and everything else to standard error.
+
+mod devices;
+mod inspect;
+mod run;
+mod test;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{ArgAction, Args, Parser, Subcommand};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::harness::serve_if_worker;
+use crate::scenario::{Cause, Document, Problem, Result, Setting, exit_between_saves, log_to_stderr, print, schema};
+
+/// Runs, tests and inspects GPU compute jobs that are described in scenario files.
+#[derive(Parser)]
+#[command(name = "tickgraph", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Log more; give it up to three times
+    #[arg(long, short, action = ArgAction::Count, global = true)]
+    verbose: u8,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a scenario
+    Run(run::Run),
+    /// Run every scenario under some paths as test cases
+    Test(test::Test),
+    /// Parse, compile and match interfaces, with no device
+    Check(inspect::Check),
+    /// Show the levels of each run step and the reasons for its barriers, with no device
+    Plan(inspect::Plan),
+    /// List devices and their limits
+    Devices(devices::Devices),
+    /// Print the JSON Schema of scenario files, for editors
+    Schema,
+}
+
+#[derive(Args)]
+struct ParamArgs {
+    /// Give a parameter another value
+    #[arg(long, value_name = "NAME=VALUE")]
+    set: Vec<Setting>,
+}
+
+#[derive(Args)]
+struct DeviceArgs {
+    /// A device's index, or part of its name [default: TICKGRAPH_DEVICE, or else the best]
+    #[arg(long, short)]
+    device: Option<String>,
+    /// Treat a feature or an extension as missing
+    #[arg(long, value_name = "FEATURE")]
+    without: Vec<String>,
+}
+
+/// The whole of the `tickgraph` binary.
+#[doc(hidden)]
+pub fn command_line() -> ExitCode {
+    const INTERRUPTED: i32 = 130;
+    serve_if_worker();
+    let cli = Cli::parse();
+    log_to_stderr(cli.verbose);
+    // Without the handler, the signal's default still ends the process.
+    let _ = ctrlc::set_handler(|| exit_between_saves(INTERRUPTED));
+    let outcome = match cli.command {
+        Command::Run(run) => run.execute(),
+        Command::Test(test) => test.execute(),
+        Command::Check(check) => check.execute(),
+        Command::Plan(plan) => plan.execute(),
+        Command::Devices(devices) => devices.execute().map(|()| ExitCode::SUCCESS),
+        Command::Schema => print(format_args!("{:#}\n", schema().as_value())).map(|()| ExitCode::SUCCESS),
+    };
+    outcome.unwrap_or_else(|problem| complain(None, &problem).into())
+}
+
+/// Shows a problem, and gives the exit status for it.
+fn complain(document: Option<&Document>, problem: &Problem) -> u8 {
+    let text = document.map_or_else(|| problem.render("", ""), |document| document.render(problem));
+    remark(&text);
+    if problem.cause == Cause::Invalid { 2 } else { 1 }
+}
+
+fn remark(text: &str) {
+    // There is nowhere left to report a failure to.
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+/// Calls `each` with the index and label of every case, shows the problems, and gives the worst exit status.
+fn for_each_case(document: &Document, params: &ParamArgs, mut each: impl FnMut(usize, &str) -> Result<()>) -> u8 {
+    let labels = match document.cases(&params.set) {
+        Ok(labels) => labels,
+        Err(problem) => return complain(Some(document), &problem),
+    };
+    let statuses = labels.iter().enumerate().filter_map(|(case, label)| {
+        let problem = each(case, label).err()?;
+        Some(complain(
+            Some(document),
+            &if label.is_empty() { problem } else { problem.note(format!("in case {label}")) },
+        ))
+    });
+    statuses.max().unwrap_or(0)
+}
+
+/// It shows only on a terminal, and leaves no trace.
+fn progress_bar(len: u64, unit: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!("{{wide_bar}} {{human_pos}}/{{human_len}} {unit}, {{eta}} left"));
+    ProgressBar::new(len)
+        .with_style(style.unwrap_or(ProgressStyle::default_bar()))
+        .with_finish(ProgressFinish::AndClear)
+}

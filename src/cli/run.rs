@@ -1,0 +1,100 @@
+//! `tickgraph run`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+use serde_json::json;
+
+use super::{DeviceArgs, ParamArgs, for_each_case, progress_bar, remark};
+use crate::Stats;
+use crate::scenario::{Document, Engine, Job, Profile, Result, Setup, Trace, Validation, print, printable, write_file};
+
+#[derive(Args)]
+pub struct Run {
+    /// A scenario file
+    file: PathBuf,
+    /// Print a tensor at the end, whole or as in "a[0:4, 2]"
+    #[arg(long, value_name = "TENSOR")]
+    print: Vec<String>,
+    /// Write counts of what the scheduler did
+    #[arg(long, value_name = "OUT.json")]
+    stats: Option<PathBuf>,
+    /// Print the GPU time of each operation, and write a trace for Perfetto
+    #[arg(long)]
+    profile: bool,
+    /// Where the trace goes; it implies --profile [default: the scenario's name with .trace.json, in this folder]
+    #[arg(long, value_name = "OUT.json")]
+    trace: Option<PathBuf>,
+    /// Run under the Vulkan validation layer, and fail on any message
+    #[arg(long)]
+    validate: bool,
+    #[command(flatten)]
+    params: ParamArgs,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+type Counts = BTreeMap<&'static str, u64>;
+
+impl Run {
+    pub fn execute(self) -> Result<ExitCode> {
+        let document = Document::read(&self.file)?;
+        let mut trace = Trace::default();
+        trace.profile = (self.profile || self.trace.is_some()).then(Profile::default);
+        let mut counts = Counts::new();
+        let status = for_each_case(&document, &self.params, |case, label| {
+            let job = Job::load(&document, &self.params.set, case)?;
+            if !label.is_empty() {
+                print(format_args!("case {}\n", printable(label)))?;
+            }
+            self.run(job, &mut trace, &mut counts)
+        });
+        // With no counts, no device was opened, and older reports are worth more than empty ones.
+        if !counts.is_empty() {
+            self.report(&trace, &counts)?;
+        }
+        Ok(status.into())
+    }
+
+    fn run(&self, mut job: Job, trace: &mut Trace, counts: &mut Counts) -> Result<()> {
+        self.print.iter().try_for_each(|what| job.print_at_end(what))?;
+        let setup = Setup {
+            device: self.device.device.clone(),
+            without: self.device.without.clone(),
+            validation: if self.validate { Validation::On } else { Validation::Off },
+            timing: trace.profile.is_some(),
+            ..job.setup()
+        };
+        let mut engine = Engine::open(setup).map_err(|problem| job.locate(problem))?;
+        trace.profile.iter_mut().for_each(Profile::restart_clock);
+        trace.progress = Some(progress_bar(job.ticks(), "ticks"));
+        let outcome = job.run(&mut engine, trace);
+        trace.progress = None;
+        add(counts, engine.stats());
+        outcome
+    }
+
+    fn report(&self, trace: &Trace, counts: &Counts) -> Result<()> {
+        if let Some(path) = &self.stats {
+            write_file(path, format!("{:#}\n", json!(counts)).as_bytes())?;
+        }
+        if let Some(profile) = &trace.profile {
+            print(profile.table())?;
+            let default = || PathBuf::from(self.file.file_name().unwrap_or_default()).with_extension("trace.json");
+            let path = self.trace.clone().unwrap_or_else(default);
+            write_file(&path, profile.trace().as_bytes())?;
+            remark(&format!("wrote {}, which Perfetto opens", path.display()));
+        }
+        Ok(())
+    }
+}
+
+fn add(counts: &mut Counts, stats: Stats) {
+    macro_rules! add {
+        ($($field:ident)*) => { $(*counts.entry(stringify!($field)).or_default() += stats.$field;)* };
+    }
+    add!(ticks submits recordings dispatches barriers transfers pipelines cached_pipelines compiled_shaders);
+    add!(bytes_uploaded bytes_downloaded);
+}

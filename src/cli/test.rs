@@ -1,0 +1,143 @@
+//! `tickgraph test`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+
+use super::{DeviceArgs, ParamArgs, progress_bar};
+use crate::harness::report::{self, Report};
+use crate::harness::{Case, Conditions, Outcome, Pool, Verdict, discover};
+use crate::scenario::{Problem, Result, print, printable, quoted, write_file};
+
+#[derive(Args)]
+pub struct Test {
+    /// Scenario files, and folders to search for them
+    #[arg(required = true)]
+    paths: Vec<PathBuf>,
+    /// Run only cases whose name contains this text
+    #[arg(long, short, value_name = "TEXT")]
+    filter: Vec<String>,
+    /// Leave out cases whose name contains this text
+    #[arg(long, value_name = "TEXT")]
+    exclude: Vec<String>,
+    /// Print the cases' names, and run nothing
+    #[arg(long)]
+    list: bool,
+    /// Write a JUnit XML report
+    #[arg(long, value_name = "OUT.xml")]
+    junit: Option<PathBuf>,
+    /// Write a JSON report
+    #[arg(long, value_name = "OUT.json")]
+    json: Option<PathBuf>,
+    /// The time for each case whose scenario gives none
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "60")]
+    timeout: Duration,
+    /// How many cases run at once [default: the number of cores, at most 4]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Count a skipped case as a failure
+    #[arg(long)]
+    fail_on_skip: bool,
+    /// Rerun with poisoned scratch memory, then with a barrier after everything, and report any difference
+    #[arg(long)]
+    paranoid: bool,
+    /// Rewrite the files of expectations that fail or are missing
+    #[arg(long, conflicts_with = "jobs")]
+    bless: bool,
+    /// Do not use the validation layer
+    #[arg(long)]
+    no_validation: bool,
+    /// Show what passing cases print, too
+    #[arg(long)]
+    show_output: bool,
+    #[command(flatten)]
+    params: ParamArgs,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0")
+}
+
+impl Test {
+    pub fn execute(self) -> Result<ExitCode> {
+        let cases = self.cases()?;
+        if self.list {
+            cases.iter().try_for_each(|case| print(format_args!("{}\n", printable(&case.name))))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let began = Instant::now();
+        let verdicts = self.run(&cases)?;
+        let report = Report {
+            results: cases.into_iter().zip(verdicts).collect(),
+            time: began.elapsed(),
+            paranoid: self.paranoid,
+        };
+        print(report.summary())?;
+        if let Some(path) = &self.junit {
+            write_file(path, report.junit()?.as_bytes())?;
+        }
+        if let Some(path) = &self.json {
+            write_file(path, report.json().as_bytes())?;
+        }
+        Ok(if report.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+
+    fn cases(&self) -> Result<Vec<Case>> {
+        let mut cases = discover(&self.paths, &self.params.set)?;
+        let found = cases.len();
+        let names_any = |case: &Case, texts: &[String]| texts.iter().any(|text| case.name.contains(text));
+        cases.retain(|case| {
+            (self.filter.is_empty() || names_any(case, &self.filter)) && !names_any(case, &self.exclude)
+        });
+        if cases.is_empty() {
+            let filters = quoted(self.filter.iter().chain(&self.exclude));
+            return Err(Problem::invalid(format!("the filters {filters} leave none of the {found} cases")));
+        }
+        Ok(cases)
+    }
+
+    /// The verdicts in the order of `cases`. They are printed in the order that they arrive.
+    fn run(&self, cases: &[Case]) -> Result<Vec<Verdict>> {
+        let pool = &Pool::new(Conditions {
+            device: self.device.device.clone(),
+            without: self.device.without.clone(),
+            validation: !self.no_validation,
+            paranoid: self.paranoid,
+            bless: self.bless,
+            timeout: self.timeout,
+        });
+        // Cases may share a golden file.
+        let jobs = if self.bless { 1 } else { self.jobs.map_or_else(Pool::default_size, usize::from) };
+        let queue = &parking_lot::Mutex::new(cases.iter().enumerate());
+        let bar = progress_bar(cases.len() as u64, "cases");
+        let mut verdicts = Vec::new();
+        std::thread::scope(|scope| {
+            let (sender, arrivals) = crossbeam::channel::unbounded();
+            for sender in vec![sender; jobs.min(cases.len())] {
+                let waiting = std::iter::from_fn(|| queue.lock().next());
+                scope.spawn(move || {
+                    waiting.into_iter().try_for_each(|(index, case)| sender.send((index, pool.run(case))).ok())
+                });
+            }
+            arrivals.into_iter().try_for_each(|(index, mut verdict): (usize, Verdict)| {
+                if self.fail_on_skip && verdict.outcome == Outcome::Skip {
+                    verdict.outcome = Outcome::Fail;
+                }
+                let shows_output = (self.show_output || self.bless) && !verdict.outcome.is_bad();
+                let output = if shows_output { verdict.output.as_str() } else { "" };
+                bar.suspend(|| print(format_args!("{}\n{output}", report::line(&cases[index], &verdict))))?;
+                bar.inc(1);
+                verdicts.push((index, verdict));
+                Ok(())
+            })
+        })?;
+        verdicts.sort_by_key(|(index, _)| *index);
+        Ok(verdicts.into_iter().map(|(_, verdict)| verdict).collect())
+    }
+}

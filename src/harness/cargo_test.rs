@@ -1,0 +1,46 @@
+//! Scenarios as cases of `cargo test`.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use libtest_mimic::{Arguments, Completion, Trial};
+
+use super::{Conditions, Outcome, Pool, discover, serve_if_worker};
+
+/// Runs each scenario under `folder` as a case of `cargo test`. It is the whole `main` of a test with
+/// `harness = false`.
+///
+/// ```no_run
+/// fn main() -> std::process::ExitCode {
+///     tickgraph::test_scenarios("tests/gpu")
+/// }
+/// ```
+///
+/// Cases run as under `tickgraph test`, in worker processes that are copies of the test binary. A skipped case
+/// counts as ignored. `TICKGRAPH_BLESS=1` rewrites golden files, and `TICKGRAPH_PARANOID=1` reruns each case in
+/// the paranoid modes.
+pub fn test_scenarios(folder: impl AsRef<Path>) -> ExitCode {
+    serve_if_worker();
+    let mut arguments = Arguments::from_args();
+    let cases = match discover(&[folder.as_ref().to_owned()], &[]) {
+        Ok(cases) => cases,
+        Err(problem) => {
+            eprintln!("{}", problem.render("", ""));
+            return ExitCode::FAILURE;
+        }
+    };
+    let is_on = |variable| std::env::var_os(variable).is_some_and(|value| value != "0" && !value.is_empty());
+    let (bless, paranoid) = (is_on("TICKGRAPH_BLESS"), is_on("TICKGRAPH_PARANOID"));
+    arguments.test_threads = if bless { Some(1) } else { arguments.test_threads.or(Some(Pool::default_size())) };
+    let pool = Arc::new(Pool::new(Conditions { bless, paranoid, ..Conditions::default() }));
+    let trials = cases.into_iter().map(|case| {
+        let pool = pool.clone();
+        Trial::ignorable_test(case.name.clone(), move || match pool.run(&case) {
+            verdict if verdict.outcome.is_bad() => Err(format!("{}{}", verdict.output, verdict.details).into()),
+            verdict if verdict.outcome == Outcome::Skip => Ok(Completion::ignored_with(verdict.message)),
+            _ => Ok(Completion::Completed),
+        })
+    });
+    libtest_mimic::run(&arguments, trials.collect()).exit_code()
+}

@@ -1,0 +1,85 @@
+//! Finds scenario files, and the cases in them.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::Case;
+use crate::scenario::{Document, Problem, Result, Setting, quoted};
+
+/// The cases under `paths`, by file name. Each file takes those of the `settings` that it has a parameter for.
+pub fn discover(paths: &[PathBuf], settings: &[Setting]) -> Result<Vec<Case>> {
+    let (mut cases, mut seen, mut parameters) = (Vec::new(), HashSet::new(), Vec::new());
+    for path in files(paths)? {
+        if !seen.insert(path.canonicalize().unwrap_or(path.clone())) {
+            continue;
+        }
+        let listing = Document::read(&path).and_then(|document| {
+            let own = document.parameters()?;
+            let settings: Vec<_> = settings.iter().filter(|setting| own.contains(&setting.name)).cloned().collect();
+            parameters.extend(own);
+            Ok((document.cases(&settings)?, settings))
+        });
+        // An invalid file is one case, which fails with the same problem when it runs.
+        let (labels, settings) = listing.unwrap_or((vec![String::new()], Vec::new()));
+        let shown = path.strip_prefix(".").unwrap_or(&path).display();
+        cases.extend(labels.iter().enumerate().map(|(index, label)| Case {
+            name: format!("{shown}{label}"),
+            path: path.clone().into(),
+            index,
+            settings: settings.clone(),
+        }));
+    }
+    if cases.is_empty() {
+        return Err(Problem::invalid(format!(
+            "found no scenario in {}",
+            quoted(paths.iter().map(|path| path.display()))
+        )));
+    }
+    match settings.iter().find(|setting| !parameters.contains(&setting.name)) {
+        Some(unused) => Err(Problem::unknown("parameter", &unused.name, parameters).about("--set")),
+        None => Ok(cases),
+    }
+}
+
+fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let walk = |path| WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_searched);
+    let mut files = Vec::new();
+    for entry in paths.iter().flat_map(walk) {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() && (entry.depth() == 0 || is_toml(entry.path())) => {
+                files.push(entry.into_path());
+            }
+            Ok(_) => {}
+            // A loop has been searched already, and a dangling link matters only if it would be a scenario.
+            Err(error) if error.loop_ancestor().is_some() => {}
+            Err(error)
+                if error.depth() > 0 && error.path().is_some_and(|path| is_dangling(path) && !is_scenario(path)) => {}
+            Err(error) => return Err(Problem::invalid(error)),
+        }
+    }
+    Ok(files)
+}
+
+fn is_dangling(path: &Path) -> bool {
+    path.is_symlink() && !path.exists()
+}
+
+fn is_scenario(path: &Path) -> bool {
+    is_toml(path) && !is_hidden(path)
+}
+
+fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+/// Cargo marks its `target` folders as caches.
+fn is_searched(entry: &DirEntry) -> bool {
+    let is_skipped = || is_hidden(entry.path()) || entry.path().join("CACHEDIR.TAG").exists();
+    entry.file_name() != "Cargo.toml" && (entry.depth() == 0 || !is_skipped())
+}

@@ -1,0 +1,16 @@
+//! The test harness: it finds cases, runs each in a worker process, and reports.
+
+mod cargo_test;
+mod discover;
+mod outcome;
+mod pool;
+mod protocol;
+pub mod report;
+mod worker;
+
+pub use cargo_test::test_scenarios;
+pub use discover::discover;
+pub use outcome::{Outcome, Verdict};
+pub use pool::Pool;
+pub use protocol::{Case, Conditions};
+pub use worker::serve_if_worker;

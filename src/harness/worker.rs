@@ -1,0 +1,112 @@
+//! A worker process: it runs the cases that arrive on its standard input, and keeps its devices open between them.
+
+use std::io::{self, BufRead};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use super::protocol::{Conditions, Failure, Reply, Request, Start, WORKER_VARIABLE, receive, send};
+use crate::scenario::{
+    Cause, Document, Engine, Job, Problem, Quirk, Result, Setup, Trace, Validation, exit_between_saves, log_to_stderr,
+};
+
+static BUSY: AtomicBool = AtomicBool::new(false);
+
+/// In a process that the harness started, serves it and then exits. Otherwise returns at once.
+pub fn serve_if_worker() {
+    if std::env::var_os(WORKER_VARIABLE).is_none() {
+        return;
+    }
+    log_to_stderr(0);
+    // Ctrl-C reaches the whole process group. The harness's exit, which closes the pipe, is the signal to go.
+    let _ = ctrlc::set_handler(|| {});
+    let (sender, requests) = crossbeam::channel::unbounded();
+    std::thread::spawn(move || {
+        for line in io::stdin().lock().lines().map_while(io::Result::ok) {
+            BUSY.store(true, SeqCst);
+            if let (_, Some(request)) = receive::<Request>(&line) {
+                let _ = sender.send(request);
+            }
+        }
+        // The harness is gone, perhaps killed, and the main thread may be in an endless shader.
+        if BUSY.load(SeqCst) {
+            exit_between_saves(1);
+        }
+    });
+    let mut worker = Worker::default();
+    for request in requests {
+        let failure = worker.serve(&request);
+        BUSY.store(false, SeqCst);
+        reply(&Reply::Finished(failure));
+    }
+    drop(worker);
+    exit_between_saves(0);
+}
+
+fn reply(reply: &Reply) {
+    if send(&mut io::stdout(), reply).is_err() {
+        exit_between_saves(1);
+    }
+}
+
+#[derive(Default)]
+struct Worker {
+    /// The most recently used comes last.
+    engines: Vec<Engine>,
+}
+
+impl Worker {
+    /// Enough for a paranoid run's three, and one more for scenarios with options of their own.
+    const OPEN_ENGINES: usize = 4;
+
+    fn serve(&mut self, Request { case, conditions }: &Request) -> Option<Failure> {
+        let (problem, details) = match Document::read(Path::new(&case.path)) {
+            Ok(document) => {
+                let job = Job::load(&document, &case.settings, case.index);
+                let problem = job.and_then(|job| self.test(&job, conditions)).err()?;
+                let details = document.render(&problem);
+                (problem, details)
+            }
+            Err(problem) => (problem.clone(), problem.render("", "")),
+        };
+        Some(Failure { cause: problem.cause, message: problem.message.clone(), details })
+    }
+
+    fn test(&mut self, job: &Job, conditions: &Conditions) -> Result<()> {
+        let timeout = job.timeout()?.unwrap_or(conditions.timeout);
+        let validation = if conditions.validation { Validation::IfInstalled } else { Validation::Off };
+        let setup =
+            Setup { device: conditions.device.clone(), without: conditions.without.clone(), validation, ..job.setup() };
+        let mut usual = Trace::new(conditions.paranoid);
+        usual.bless = conditions.bless;
+        self.run(job, &setup, timeout, &mut usual)?;
+        if !conditions.paranoid {
+            return Ok(());
+        }
+        for quirk in [Quirk::PoisonedScratch, Quirk::BarrierAfterEverything] {
+            let mut again = Trace::rerun();
+            let outcome = self.run(job, &Setup { quirk: Some(quirk), ..setup.clone() }, timeout, &mut again);
+            outcome.and_then(|()| again.check_same_as(&usual)).map_err(|problem| quirk.blame(problem))?;
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, job: &Job, setup: &Setup, timeout: Duration, trace: &mut Trace) -> Result<()> {
+        let mut engine = match self.engines.iter().position(|engine| engine.setup() == setup) {
+            Some(open) => self.engines.remove(open),
+            None => Engine::open(setup.clone()).map_err(|problem| job.locate(problem))?,
+        };
+        let (device, driver) = engine.device();
+        let expected_failure = job.expected_failure(&device, &driver);
+        reply(&Reply::Started(Start { device, validated: engine.is_validated(), timeout, expected_failure }));
+        let outcome = job.run(&mut engine, trace);
+        // After a fault the device may be lost, so the next case gets a new one.
+        if !matches!(outcome, Err(Problem { cause: Cause::Fault, .. })) {
+            self.engines.push(engine);
+        }
+        if self.engines.len() > Self::OPEN_ENGINES {
+            self.engines.remove(0);
+        }
+        outcome
+    }
+}

@@ -1,0 +1,5 @@
+//! The `tickgraph` command.
+
+fn main() -> std::process::ExitCode {
+    tickgraph::command_line()
+}

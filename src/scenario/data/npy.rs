@@ -1,0 +1,73 @@
+//! NumPy's `.npy` files.
+
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
+use tickgraph_shader::Scalar;
+
+use super::array::{Array, count};
+use crate::scenario::problem::{Problem, Result, refuse};
+
+pub fn read(file: &[u8]) -> Result<Array> {
+    check_header(file)?;
+    let mut data = file;
+    let header = NpyHeader::from_reader(&mut data).map_err(|error| Problem::invalid(error).about("bad header"))?;
+    let dtype = header.dtype();
+    let DType::Plain(kind) = &dtype else { refuse!("its dtype {} is not one number", dtype.descr()) };
+    let letter = if kind.type_char() == TypeChar::Bool { "u" } else { kind.type_char().to_str() };
+    let matches = |scalar: &&Scalar| scalar.name().starts_with(letter) && scalar.size() == kind.size_field();
+    let Some(&scalar) = Scalar::ALL.iter().find(matches) else {
+        refuse!("its dtype {} is not a bool, an integer or a float of up to 64 bits", dtype.descr())
+    };
+    let (shape, size) = (header.shape().to_vec(), scalar.size() as usize);
+    let promised = u128::from(count(&shape)?) * size as u128;
+    if promised != data.len() as u128 {
+        refuse!("its header promises {promised} bytes, for shape {shape:?} of {scalar}, and {} follow", data.len());
+    }
+    let mut bytes = match header.order() {
+        Order::C => data.to_vec(),
+        Order::Fortran => row_major(data, size, &shape, header.strides()),
+    };
+    if kind.endianness() == Endianness::Big {
+        bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+    }
+    Ok(Array { scalar, shape, bytes })
+}
+
+/// npyz trusts a header: it allocates the stated length, parses any nesting and multiplies the sides unchecked.
+fn check_header(file: &[u8]) -> Result<()> {
+    let (length, rest) = match file.strip_prefix(b"\x93NUMPY") {
+        Some([1, _, a, b, rest @ ..]) => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
+        Some([_, _, a, b, c, d, rest @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
+        _ => refuse!("it does not start as a .npy file does"),
+    };
+    let Some(header) = rest.get(..length as usize) else {
+        refuse!("its header claims {length} bytes, and {} follow", rest.len())
+    };
+    let header = String::from_utf8_lossy(header);
+    if header.matches(['{', '(', '[']).count() > 2 {
+        refuse!("it holds records; save each field as an array of its own, and load them with `members`");
+    }
+    let sides = header.split(['(', ')']).nth(1).unwrap_or_default().split(',').map(str::trim);
+    let sides: Result<Vec<u64>, _> = sides.filter(|side| !side.is_empty()).map(str::parse).collect();
+    count(&sides.map_err(|error| Problem::invalid(error).about("bad shape in its header"))?).map(drop)
+}
+
+fn row_major(data: &[u8], size: usize, shape: &[u64], strides: &[u64]) -> Vec<u8> {
+    let element = |mut index: u64| {
+        let mut stored = 0;
+        for (side, stride) in shape.iter().zip(strides).rev() {
+            stored += index % side * stride;
+            index /= side;
+        }
+        &data[stored as usize * size..][..size]
+    };
+    (0..(data.len() / size) as u64).flat_map(element).copied().collect()
+}
+
+pub fn write(array: &Array) -> Result<Vec<u8>> {
+    let order = if array.scalar.size() == 1 { '|' } else { '<' };
+    let kind = format!("{order}{}{}", &array.scalar.name()[..1], array.scalar.size());
+    let options = WriteOptions::new_header_only().dtype(DType::Plain(kind.parse().map_err(Problem::fault)?));
+    let mut file = options.shape(&array.shape).writer(Vec::new()).write_header_only().map_err(Problem::fault)?;
+    file.extend(&array.bytes);
+    Ok(file)
+}

@@ -1,0 +1,61 @@
+//! `.safetensors` files, which hold arrays by name.
+
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use tickgraph_shader::Scalar;
+
+use super::array::{Array, count};
+use crate::scenario::problem::{Problem, Result, refuse};
+
+const TYPES: [(Dtype, Scalar); 12] = [
+    (Dtype::F16, Scalar::F16),
+    (Dtype::F32, Scalar::F32),
+    (Dtype::F64, Scalar::F64),
+    (Dtype::I8, Scalar::I8),
+    (Dtype::I16, Scalar::I16),
+    (Dtype::I32, Scalar::I32),
+    (Dtype::I64, Scalar::I64),
+    (Dtype::U8, Scalar::U8),
+    (Dtype::U16, Scalar::U16),
+    (Dtype::U32, Scalar::U32),
+    (Dtype::U64, Scalar::U64),
+    (Dtype::BOOL, Scalar::U8),
+];
+
+/// The array called `key`. With no key, the only array, or else the one named like the `tensor`.
+pub fn read(file: &[u8], key: Option<&str>, tensor: &str) -> Result<Array> {
+    let arrays = SafeTensors::deserialize(file).map_err(Problem::invalid)?;
+    let mut names = arrays.names();
+    names.sort_unstable();
+    let key = key.unwrap_or(if let [only] = names[..] { only } else { tensor });
+    let view = arrays.tensor(key).map_err(|_| Problem::unknown("`key`", key, &names))?;
+    let shape: Vec<_> = view.shape().iter().map(|&side| side as u64).collect();
+    count(&shape)?;
+    match TYPES.iter().find(|(dtype, _)| *dtype == view.dtype()) {
+        Some(&(_, scalar)) => Ok(Array { scalar, shape, bytes: view.data().to_vec() }),
+        // A bfloat16 is the upper half of an f32.
+        None if view.dtype() == Dtype::BF16 => {
+            let bytes = view.data().chunks_exact(2).flat_map(|half| [0, 0, half[0], half[1]]).collect();
+            Ok(Array { scalar: Scalar::F32, shape, bytes })
+        }
+        None => refuse!("`{key}` has type {}, which no tensor can hold", view.dtype()),
+    }
+}
+
+/// A file with `array` as `key`, beside the other arrays and the metadata of the `old` one.
+pub fn write(array: &Array, key: Option<&str>, tensor: &str, old: Option<&[u8]>) -> Result<Vec<u8>> {
+    let Some(&(dtype, _)) = TYPES.iter().find(|(_, scalar)| *scalar == array.scalar) else {
+        refuse!("safetensors has no type for {}", array.scalar)
+    };
+    let (mut arrays, mut metadata) = (Vec::new(), None);
+    if let Some(old) = old {
+        let damaged = |error| Problem::fault(error).about("cannot keep the other arrays of the file that is there");
+        arrays = SafeTensors::deserialize(old).map_err(damaged)?.tensors();
+        metadata = SafeTensors::read_metadata(old).map_err(damaged)?.1.metadata().clone();
+    }
+    let key = key.unwrap_or(tensor);
+    arrays.retain(|(name, _)| name != key);
+    let shape = array.shape.iter().map(|&side| side as usize).collect();
+    arrays.push((key.to_owned(), TensorView::new(dtype, shape, &array.bytes).map_err(Problem::fault)?));
+    safetensors::serialize(arrays, metadata).map_err(Problem::fault)
+}

@@ -1,0 +1,131 @@
+//! From a scenario file to its cases, and from a case to a typed [`Scenario`].
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, ValueDeserializer};
+
+use super::data::read_file;
+use super::format::{Scenario, tag_actions};
+use super::limits;
+use super::params::{Params, Setting};
+use super::problem::{Problem, Result, refuse};
+
+/// A scenario file's text.
+pub struct Document {
+    pub path: PathBuf,
+    pub text: String,
+    /// Where each line break is.
+    breaks: Vec<usize>,
+}
+
+impl Document {
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = read_file(path, limits::SCENARIO_BYTES)?;
+        let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if malformed {
+            let line = 1 + text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count();
+            refuse!("line {line} of `{}` is not {} text; save the file as UTF-8", path.display(), encoding.name());
+        }
+        let breaks = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        Ok(Self { path: path.to_owned(), text: text.into_owned(), breaks })
+    }
+
+    /// The line, counted from 1, that holds the byte at `offset`.
+    pub fn line_of(&self, offset: usize) -> usize {
+        1 + self.breaks.partition_point(|&at| at < offset)
+    }
+
+    /// The folder that the scenario's paths start from.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// A label such as `[n=4,dtype=f16]` for each case. Without a matrix there is one, which is empty.
+    pub fn cases(&self, settings: &[Setting]) -> Result<Vec<String>> {
+        Ok(Params::take(self.parse()?.get_mut(), settings)?.labels())
+    }
+
+    /// The names that `--set` may give a value.
+    pub fn parameters(&self) -> Result<Vec<String>> {
+        Ok(Params::take(self.parse()?.get_mut(), &[])?.names())
+    }
+
+    /// The scenario with the parameters of one of its [`cases`](Self::cases) filled in.
+    pub fn scenario(&self, settings: &[Setting], case: usize) -> Result<Scenario> {
+        let texts = bumpalo::Bump::new();
+        let mut root = self.parse()?;
+        let params = Params::take(root.get_mut(), settings)?;
+        let mut root = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
+        params.fill_in(case, &mut root, &texts)?;
+        tag_actions(&mut root)?;
+        Scenario::deserialize(ValueDeserializer::from(root)).map_err(explain)
+    }
+
+    pub fn render(&self, problem: &Problem) -> String {
+        problem.render(&self.path.to_string_lossy(), &self.text)
+    }
+
+    fn parse(&self) -> Result<Spanned<DeTable<'_>>> {
+        let root = DeTable::parse(&self.text).map_err(|error| self.explain_syntax(error))?;
+        // Before anything else, since a later version may have keys that this one lacks.
+        if let Some(version) = root.get_ref().get("version")
+            && version.get_ref().as_integer().is_none_or(|version| version.as_str() != "1")
+        {
+            let written = &self.text[version.span()];
+            refuse!(at version.span(), "the scenario has version {written}, and this tickgraph reads version 1");
+        }
+        root.get_ref().values().try_for_each(|value| check_nesting(value, 1))?;
+        Ok(root)
+    }
+
+    fn explain_syntax(&self, error: toml::de::Error) -> Problem {
+        let problem = explain(error);
+        if problem.message.contains("recursion") {
+            return problem.note(format!("for lists and tables inside one another, the limit is {}", limits::NESTING));
+        }
+        let line = problem.span.as_ref().and_then(|span| self.text.lines().nth(self.line_of(span.start) - 1));
+        match line.unwrap_or_default() {
+            line if line.contains(['“', '”', '‘', '’']) => {
+                problem.note("this line has curly quotes; type \" instead")
+            }
+            line if line.contains('\u{a0}') => problem.note("this line has a no-break space; type a plain one"),
+            line if line.contains('\\') => problem.note("write paths with / or in 'single quotes'"),
+            _ => problem,
+        }
+    }
+}
+
+fn check_nesting(value: &Spanned<DeValue>, depth: usize) -> Result<()> {
+    match value.get_ref() {
+        DeValue::Array(_) | DeValue::Table(_) if depth > limits::NESTING => {
+            refuse!(at value.span(), "lists and tables are nested {depth} deep; the limit is {}", limits::NESTING)
+        }
+        DeValue::Array(items) => items.iter().try_for_each(|item| check_nesting(item, depth + 1)),
+        DeValue::Table(table) => table.values().try_for_each(|item| check_nesting(item, depth + 1)),
+        _ => Ok(()),
+    }
+}
+
+/// Rewords serde's messages for readers who know TOML and no Rust.
+pub fn explain(error: toml::de::Error) -> Problem {
+    let message = error.message();
+    let unknown = [("unknown field `", "key"), ("unknown variant `", "value")].into_iter().find_map(|(start, what)| {
+        let (name, choices) = message.strip_prefix(start)?.split_once("`, ")?;
+        Some(Problem::unknown(what, name, choices.split('`').skip(1).step_by(2)))
+    });
+    let plain = [
+        ("missing field", "missing key"),
+        ("invalid type: sequence", "invalid type: list"),
+        ("invalid type: map", "invalid type: table"),
+        ("expected a sequence", "expected a list"),
+        ("expected a map", "expected a table"),
+        ("expected u64", "expected a whole number, 0 or more"),
+        ("expected u32", "expected a whole number from 0 to 4294967295"),
+        ("expected f64", "expected a number"),
+        ("expected struct", "expected a table of"),
+    ];
+    let reworded = || plain.iter().fold(message.to_owned(), |text, (from, to)| text.replace(from, to));
+    Problem { span: error.span(), ..unknown.unwrap_or_else(|| Problem::invalid(reworded())) }
+}

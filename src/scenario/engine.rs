@@ -1,0 +1,135 @@
+//! A world with tickgraph installed, set up as a scenario and the command line ask.
+
+use bevy_ecs::world::World;
+
+use super::problem::{Cause, Problem, Result};
+use crate::{
+    Barriers, DeviceChoice, DeviceError, DeviceInfo, Error, ErrorKind, GpuWorld, Options, Stats, ValidationLog, install,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Validation {
+    #[default]
+    Off,
+    IfInstalled,
+    On,
+}
+
+/// A change that must not alter a sound scenario's results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quirk {
+    PoisonedScratch,
+    BarrierAfterEverything,
+}
+
+impl Quirk {
+    /// Explains a problem that showed only with this change.
+    pub fn blame(self, problem: Problem) -> Problem {
+        let (change, likely) = match self {
+            Self::PoisonedScratch => ("with poisoned scratch memory", "scratch memory is read before it is written"),
+            Self::BarrierAfterEverything => ("with a barrier after everything", "the scheduler missed a dependency"),
+        };
+        problem.about(change).note(format!("the usual run passed, so {likely}, or a shader's invocations race"))
+    }
+}
+
+/// All that is fixed when a device is opened.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Setup {
+    pub device: Option<String>,
+    pub without: Vec<String>,
+    pub extensions: Vec<String>,
+    pub validation: Validation,
+    pub printf: bool,
+    pub timing: bool,
+    pub quirk: Option<Quirk>,
+}
+
+pub struct Engine {
+    pub(super) world: World,
+    setup: Setup,
+    log: Option<ValidationLog>,
+}
+
+impl Engine {
+    pub fn open(setup: Setup) -> Result<Self> {
+        let mut options = Options::default().debug(setup.printf).timing(setup.timing);
+        if let Some(Ok(choice)) = setup.device.as_deref().map(str::parse::<DeviceChoice>) {
+            options = options.device(choice);
+        }
+        options = setup.without.iter().fold(options, Options::without_feature);
+        options = setup.extensions.iter().fold(options, Options::extension);
+        options = match setup.quirk {
+            Some(Quirk::PoisonedScratch) => options.poison_scratch(true),
+            Some(Quirk::BarrierAfterEverything) => options.barriers(Barriers::AfterEverything),
+            None => options,
+        };
+        let log = (setup.validation != Validation::Off).then(ValidationLog::default);
+        let lacks_layer = |error: &Error| matches!(error.kind(), ErrorKind::Device(DeviceError::NoValidationLayer));
+        match Self::install(options.clone(), setup.clone(), log) {
+            Err(error) if lacks_layer(&error) && setup.validation == Validation::IfInstalled => {
+                Self::install(options, setup.clone(), None)
+            }
+            opened => opened,
+        }
+        .map_err(|error| match error.kind() {
+            ErrorKind::Device(DeviceError::NoSuchDevice { .. }) => Problem::invalid(error),
+            _ if lacks_layer(&error) && setup.validation != Validation::On => {
+                Problem::new(Cause::Unsupported, error).about("printf")
+            }
+            _ => problem(&error, Cause::Fault),
+        })
+    }
+
+    pub fn without_device() -> Result<Self> {
+        Self::install(Options::default().without_device(), Setup::default(), None).map_err(Problem::fault)
+    }
+
+    fn install(options: Options, setup: Setup, log: Option<ValidationLog>) -> Result<Self, Error> {
+        let mut world = World::new();
+        install(&mut world, log.iter().fold(options, Options::validation))?;
+        Ok(Self { world, setup, log })
+    }
+
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    pub fn is_validated(&self) -> bool {
+        self.log.is_some()
+    }
+
+    /// The names of the device and of its driver.
+    pub fn device(&mut self) -> (String, String) {
+        self.info().map(|info| (info.name, info.driver)).unwrap_or_default()
+    }
+
+    pub(super) fn info(&mut self) -> Option<DeviceInfo> {
+        self.world.gpu().ok()?.device_info().cloned()
+    }
+
+    pub fn stats(&mut self) -> Stats {
+        self.world.gpu().map(|gpu| gpu.stats()).unwrap_or_default()
+    }
+
+    /// Fails if the validation layer has said anything since the last call.
+    pub(super) fn check_log(&self) -> Result<()> {
+        const SHOWN: usize = 5;
+        let messages = self.log.as_ref().map(ValidationLog::take).unwrap_or_default();
+        if messages.is_empty() {
+            return Ok(());
+        }
+        let problem = Problem::new(Cause::Unmet, format!("the validation layer gave {} messages", messages.len()));
+        Err(messages.iter().take(SHOWN).fold(problem, Problem::note))
+    }
+}
+
+/// An engine's error as a problem. What is not the device's doing has the cause `otherwise`.
+pub(super) fn problem(error: &Error, otherwise: Cause) -> Problem {
+    let cause = match error.root_cause().kind() {
+        ErrorKind::MissingFeature { .. } | ErrorKind::Device(DeviceError::Unsupported { .. }) => Cause::Unsupported,
+        ErrorKind::Device(_) | ErrorKind::HostMemory(_) | ErrorKind::Timeout(_) => Cause::Fault,
+        _ => otherwise,
+    };
+    Problem::new(cause, error)
+}

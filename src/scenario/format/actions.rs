@@ -1,0 +1,263 @@
+//! Steps and operations: tables in which one key says what they are.
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::*;
+use crate::scenario::problem::{Problem, Result, refuse};
+
+/// Declares an enum with a variant for each of the keys that say what a table is.
+macro_rules! actions {
+    ($(#[$meta:meta])* $name:ident { $($key:literal => $variant:ident($table:ty),)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, Deserialize, JsonSchema)]
+        #[schemars(untagged)]
+        pub enum $name {
+            $(#[serde(rename = $key)] $variant(Box<$table>),)*
+        }
+
+        impl $name {
+            const KEYS: &[&str] = &[$($key),*];
+        }
+    };
+}
+
+actions! {
+    /// One thing that the host does.
+    Step {
+        "run" => Run(Run),
+        "write" => Write(Write),
+        "expect" => Expect(Expect),
+        "save" => Save(Save),
+        "print" => Print(Print),
+        "resize" => Resize(Resize),
+        "change" => Change(Change),
+        "destroy" => Destroy(Destroy),
+        "repeat" => Repeat(Repeat),
+    }
+}
+
+actions! {
+    /// One thing that the device does.
+    Op {
+        "dispatch" => Dispatch(Dispatch),
+        "copy" => Copy(CopyOp),
+        "fill" => Fill(Fill),
+        "upload" => Upload(Upload),
+        "download" => Download(Download),
+        "swap" => Swap(Swap),
+    }
+}
+
+/// Wraps each step and operation as `{ its key = itself }`, which is how serde reads an enum without losing places.
+pub fn tag_actions(root: &mut Spanned<DeValue>) -> Result<()> {
+    let DeValue::Table(root) = root.get_mut() else { return Ok(()) };
+    if let Some(DeValue::Table(sequences)) = root.get_mut("sequences").map(Spanned::get_mut) {
+        for (_, sequence) in sequences.iter_mut() {
+            if let DeValue::Table(sequence) = sequence.get_mut() {
+                tag_lists(sequence)?;
+            }
+        }
+    }
+    tag_lists(root)
+}
+
+fn tag_lists(parent: &mut DeTable) -> Result<()> {
+    for (list, what, keys) in [("steps", "step", Step::KEYS), ("ops", "operation", Op::KEYS)] {
+        let Some(DeValue::Array(items)) = parent.get_mut(list).map(Spanned::get_mut) else { continue };
+        for item in items.iter_mut() {
+            let span = item.span();
+            let DeValue::Table(table) = item.get_mut() else {
+                refuse!(at span, "each {what} is a table, such as {{ {} = \"name\" }}", keys[0])
+            };
+            let Some(tag) = table.keys().find(|key| keys.contains(&key.get_ref().as_ref())).cloned() else {
+                let distance = |key: &str| keys.iter().map(|known| strsim::osa_distance(key, known)).min();
+                let Some(key) = table.keys().min_by_key(|key| distance(key.get_ref())) else {
+                    refuse!(at span, "this {what} is empty")
+                };
+                return Err(Problem::unknown(what, key.get_ref(), keys).at(key.span()));
+            };
+            tag_lists(table)?;
+            // The key's line says more than `[[steps]]` does.
+            let span = tag.span().start..table[&tag].span().end.max(tag.span().end);
+            let inner = Spanned::new(span.clone(), DeValue::Table(std::mem::take(table)));
+            *item = Spanned::new(span, DeValue::Table([(tag, inner)].into_iter().collect()));
+        }
+    }
+    Ok(())
+}
+
+table! {
+    /// Runs sequences.
+    Run {
+        /// The sequences to run together.
+        pub run: Many<String>,
+        /// In how many ticks. The default is 1.
+        pub ticks: Option<u64>,
+        /// Part of the message of the error that the run must end with.
+        pub error: Option<Placed<String>>,
+    }
+}
+
+table! {
+    /// A host write.
+    Write {
+        /// The tensor.
+        pub write: Name,
+    } + part + source(data)
+}
+
+table! {
+    /// Checks a tensor's values, or the state of anything named.
+    Expect {
+        /// A tensor, an algorithm or a sequence.
+        pub expect: Name,
+        /// Another tensor that holds the expected values.
+        pub tensor: Option<Placed<OrName<View>>>,
+        /// The absolute tolerance.
+        pub atol: Option<Placed<f64>>,
+        /// The tolerance relative to the expected value.
+        pub rtol: Option<Placed<f64>>,
+        /// How many representable values away an element may be.
+        pub ulp: Option<u64>,
+        /// The limit on the root of the mean squared difference.
+        pub rmse: Option<Placed<f64>>,
+        /// A bound on every element.
+        pub less_than: Option<Number>,
+        /// A bound on every element.
+        pub at_most: Option<Number>,
+        /// A bound on every element.
+        pub greater_than: Option<Number>,
+        /// A bound on every element.
+        pub at_least: Option<Number>,
+        /// What a NaN does.
+        #[serde(default)]
+        pub nan: NanRule,
+        /// Whether it has not been destroyed.
+        pub live: Option<bool>,
+        /// Part of the message of the error that it must have failed with.
+        pub error: Option<Placed<String>>,
+    } + part + source(values)
+}
+
+/// A NaN on either side fails, is equal to another NaN, or leaves its element unchecked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NanRule {
+    #[default]
+    Fail,
+    Equal,
+    Ignore,
+}
+
+table! {
+    /// Writes a tensor to a file, whole or not at all.
+    Save {
+        /// The tensor.
+        pub save: Name,
+    } + part + file
+}
+
+table! {
+    /// Prints a tensor.
+    Print {
+        /// The tensor.
+        pub print: Name,
+    } + part
+}
+
+table! {
+    /// Gives a tensor another shape. It keeps its first elements, and new ones are zero.
+    Resize {
+        /// The tensor.
+        pub resize: Name,
+        /// The new shape.
+        pub shape: Vec<u64>,
+    }
+}
+
+table! {
+    /// Changes an algorithm or a sequence for later runs.
+    Change {
+        /// The algorithm or sequence.
+        pub change: Name,
+        /// Bindings that replace the algorithm's.
+        pub bind: Option<Placed<Literal>>,
+        /// Operations that replace the sequence's.
+        pub ops: Option<Vec<Placed<Op>>>,
+    } + dispatch
+}
+
+table! {
+    /// Destroys tensors, algorithms or sequences. A tensor keeps its final values.
+    Destroy {
+        /// Their names.
+        pub destroy: Many<String>,
+    }
+}
+
+table! {
+    /// Takes a group of steps several times.
+    Repeat {
+        /// How many times.
+        pub repeat: u64,
+        /// The name of a parameter that counts the times from 0.
+        #[serde(rename = "index")]
+        _index: Option<Name>,
+        /// The steps.
+        pub steps: Vec<Placed<Step>>,
+    }
+}
+
+table! {
+    /// Runs an algorithm, with values that replace its own for this dispatch.
+    Dispatch {
+        /// The algorithm.
+        pub dispatch: Name,
+    } + dispatch
+}
+
+table! {
+    /// Copies between tensors, views or images.
+    CopyOp {
+        /// The source.
+        pub copy: Placed<OrName<View>>,
+        /// One or more targets.
+        pub to: Many<OrName<View>>,
+    }
+}
+
+table! {
+    /// Sets every element on the device.
+    Fill {
+        /// A tensor or a view.
+        pub fill: Placed<OrName<View>>,
+        /// The value of each element.
+        pub value: Placed<Literal>,
+    }
+}
+
+table! {
+    /// Moves pending host writes to the device. It changes no result.
+    Upload {
+        /// Tensors or views.
+        pub upload: Many<OrName<View>>,
+    }
+}
+
+table! {
+    /// Fetches values along with the run. It changes no result.
+    Download {
+        /// Tensors or views.
+        pub download: Many<OrName<View>>,
+    }
+}
+
+table! {
+    /// Exchanges the contents of two tensors, with no copy.
+    Swap {
+        /// The two tensors.
+        #[schemars(with = "[String; 2]")]
+        pub swap: Many<String>,
+    }
+}

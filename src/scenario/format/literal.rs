@@ -1,0 +1,283 @@
+//! The building blocks of the format: values that know their place, free-form values, and one-or-many lists.
+
+use std::borrow::{Borrow, Cow};
+use std::cmp::Ordering;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
+use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use tickgraph_shader::{Key, Value};
+
+use crate::scenario::document::explain;
+use crate::scenario::problem::{Problem, Result, Span, refuse};
+
+/// A value and where it is written. It compares as the value does.
+#[derive(Clone, Debug, Default)]
+pub struct Placed<T> {
+    pub span: Span,
+    pub value: T,
+}
+
+pub type Name = Placed<String>;
+
+impl<T> Placed<T> {
+    pub fn span(&self) -> Span {
+        self.span.clone()
+    }
+}
+
+impl<T> Deref for Placed<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for Placed<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.value.fmt(f)
+    }
+}
+
+impl Borrow<str> for Name {
+    fn borrow(&self) -> &str {
+        &self.value
+    }
+}
+
+impl PartialEq for Name {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value
+    }
+}
+
+impl Eq for Name {}
+
+impl PartialOrd for Name {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Name {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.value.cmp(&other.value)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Placed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let spanned = toml::Spanned::deserialize(deserializer)?;
+        Ok(Self { span: spanned.span(), value: spanned.into_inner() })
+    }
+}
+
+/// Implements `JsonSchema` by an expression, in place wherever the type is used.
+macro_rules! inline_schema {
+    ($type:ty $(where $parameter:ident)?, |$generator:pat_param| $schema:expr) => {
+        impl$(<$parameter: JsonSchema>)? JsonSchema for $type {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> Cow<'static, str> {
+                std::any::type_name::<Self>().into()
+            }
+
+            fn json_schema($generator: &mut SchemaGenerator) -> Schema {
+                $schema
+            }
+        }
+    };
+}
+
+inline_schema!(Placed<T> where T, |generator| generator.subschema_for::<T>());
+inline_schema!(Literal, |_| json_schema!({}));
+inline_schema!(Number, |_| json_schema!({ "type": "number" }));
+inline_schema!(Many<T> where T, |generator| json_schema!({
+    "anyOf": [generator.subschema_for::<T>(), generator.subschema_for::<Vec<T>>()]
+}));
+inline_schema!(OrName<T> where T, |generator| json_schema!({
+    "anyOf": [{ "type": "string" }, generator.subschema_for::<T>()]
+}));
+
+/// A value whose meaning depends on a shader or an operator.
+#[derive(Clone, Debug)]
+pub enum Literal {
+    /// A number or a boolean.
+    Single(Value),
+    Text(String),
+    List(Vec<Placed<Literal>>),
+    Table(Vec<(Name, Placed<Literal>)>),
+}
+
+impl Placed<Literal> {
+    /// As a value for a shader. A key made of digits is a position, for SPIR-V that has no names.
+    pub fn to_value(&self) -> Result<Value> {
+        Ok(match &self.value {
+            Literal::Single(value) => value.clone(),
+            Literal::Text(text) => refuse!(at self.span(), "expected a number, found the text {text:?}"),
+            Literal::List(items) => Value::List(items.iter().map(Self::to_value).collect::<Result<_>>()?),
+            Literal::Table(entries) => Value::Members(
+                entries.iter().map(|(name, item)| Ok((key(name), item.to_value()?))).collect::<Result<_>>()?,
+            ),
+        })
+    }
+
+    /// As a type of the format, with the usual errors for unknown and missing keys.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        T::deserialize(self.to_toml()?).map_err(|error| Problem { span: Some(self.span()), ..explain(error) })
+    }
+
+    fn to_toml(&self) -> Result<toml::Value> {
+        Ok(match &self.value {
+            Literal::Single(Value::Bool(flag)) => (*flag).into(),
+            Literal::Single(Value::Float(number)) => (*number).into(),
+            Literal::Single(Value::Int(number)) if let Ok(number) = i64::try_from(*number) => number.into(),
+            Literal::Single(other) => refuse!(at self.span(), "{other} is above the limit of {}", i64::MAX),
+            Literal::Text(text) => text.as_str().into(),
+            Literal::List(items) => toml::Value::Array(items.iter().map(Self::to_toml).collect::<Result<_>>()?),
+            Literal::Table(entries) => toml::Value::Table(
+                entries.iter().map(|(name, item)| Ok((name.value.clone(), item.to_toml()?))).collect::<Result<_>>()?,
+            ),
+        })
+    }
+}
+
+pub fn key(name: &str) -> Key {
+    name.parse().map_or_else(|_| name.into(), Key::Position)
+}
+
+impl<'de> Deserialize<'de> for Literal {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(LiteralVisitor)
+    }
+}
+
+struct LiteralVisitor;
+
+macro_rules! visit_singles {
+    ($($method:ident: $type:ty),*) => {$(
+        fn $method<E: Error>(self, value: $type) -> Result<Literal, E> {
+            Ok(Literal::Single(value.into()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for LiteralVisitor {
+    type Value = Literal;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a number, text, a list or a table")
+    }
+
+    visit_singles!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_f64: f64);
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Literal, E> {
+        Ok(Literal::Text(text.to_owned()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Literal, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(items)).map(Literal::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut table: A) -> Result<Literal, A::Error> {
+        std::iter::from_fn(|| table.next_entry().transpose()).collect::<Result<_, _>>().map(Literal::Table)
+    }
+}
+
+/// An integer or a float, kept exactly.
+#[derive(Clone, Debug)]
+pub struct Number(pub Value);
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Literal::deserialize(deserializer)? {
+            Literal::Single(number @ (Value::Int(_) | Value::Float(_))) => Ok(Self(number)),
+            _ => Err(Error::custom("expected a number")),
+        }
+    }
+}
+
+/// One value, or a list of them.
+#[derive(Clone, Debug)]
+pub struct Many<T>(pub Vec<Placed<T>>);
+
+impl<T> Default for Many<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Deref for Many<T> {
+    type Target = [Placed<T>];
+
+    fn deref(&self) -> &[Placed<T>] {
+        &self.0
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Many<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Placed { span, value } = Placed::<Form<Vec<Placed<T>>, T>>::deserialize(deserializer)?;
+        Ok(Self(match value {
+            Form::List(items) => items,
+            Form::Table(value) => vec![Placed { span, value }],
+            Form::Text(text) => vec![Placed { span, value: T::deserialize(StrDeserializer::<D::Error>::new(&text))? }],
+        }))
+    }
+}
+
+/// A table, or a name that is short for one.
+#[derive(Clone, Debug)]
+pub struct OrName<T>(pub T);
+
+impl<'de, T: Deserialize<'de> + From<String>> Deserialize<'de> for OrName<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Form::<serde::de::IgnoredAny, T>::deserialize(deserializer)? {
+            Form::Text(name) => Ok(Self(name.into())),
+            Form::Table(table) => Ok(Self(table)),
+            Form::List(_) => Err(Error::custom("expected one name or table, found a list")),
+        }
+    }
+}
+
+/// Like an untagged enum, which would lose the places of errors inside it.
+enum Form<L, T> {
+    Text(String),
+    List(L),
+    Table(T),
+}
+
+impl<'de, L: Deserialize<'de>, T: Deserialize<'de>> Deserialize<'de> for Form<L, T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(FormVisitor(PhantomData))
+    }
+}
+
+struct FormVisitor<L, T>(PhantomData<(L, T)>);
+
+impl<'de, L: Deserialize<'de>, T: Deserialize<'de>> Visitor<'de> for FormVisitor<L, T> {
+    type Value = Form<L, T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a name in quotes")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(Form::Text(text.to_owned()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+        L::deserialize(SeqAccessDeserializer::new(items)).map(Form::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(table)).map(Form::Table)
+    }
+}

@@ -1,0 +1,218 @@
+//! The scenario format as types. Their doc comments become the descriptions in the JSON Schema.
+
+#[macro_use]
+mod tables;
+mod actions;
+mod literal;
+mod schema;
+
+use std::collections::BTreeMap;
+
+pub use actions::*;
+pub use literal::{Literal, Many, Name, Number, OrName, Placed, key};
+pub use schema::schema;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+pub use tables::*;
+use tickgraph_shader::Scalar;
+
+use super::data::Decimal;
+
+pub type Named<T> = BTreeMap<Name, Placed<T>>;
+pub type Values = Named<Literal>;
+
+table! {
+    /// A GPU job for tickgraph: what exists, and the steps to take.
+    Scenario {
+        /// The version of the format, which is 1.
+        #[serde(rename = "version")]
+        #[schemars(with = "Option<u32>", range(min = 1, max = 1))]
+        _version: Option<IgnoredAny>,
+        /// Named values. "$name" stands for one, and --set overrides it.
+        #[serde(rename = "params")]
+        #[schemars(with = "Option<Values>")]
+        _params: Option<IgnoredAny>,
+        /// Parameters with lists of values. Each combination is a case.
+        #[serde(rename = "matrix")]
+        #[schemars(with = "Option<Many<Values>>")]
+        _matrix: Option<IgnoredAny>,
+        /// The seconds that `tickgraph test` allows each case.
+        pub timeout: Option<Placed<f64>>,
+        /// Device features that are needed, beyond those that the shaders show.
+        #[serde(default)]
+        pub requires: Many<String>,
+        /// Device extensions to enable.
+        #[serde(default)]
+        pub extensions: Many<String>,
+        /// Whether debugPrintfEXT in shaders prints. It needs the validation layer.
+        #[serde(default)]
+        pub printf: bool,
+        /// Devices on which `tickgraph test` expects this scenario to fail.
+        #[serde(default)]
+        pub expected_failure: Many<ExpectedFailure>,
+        /// Arrays on the device, by name.
+        #[serde(default)]
+        pub tensors: Named<Tensor>,
+        /// Shaders and operators with their bindings, by name.
+        #[serde(default)]
+        pub algorithms: Named<Algorithm>,
+        /// Lists of operations, by name.
+        #[serde(default)]
+        pub sequences: Named<Sequence>,
+        /// What to do, from top to bottom.
+        #[serde(default)]
+        pub steps: Vec<Placed<Step>>,
+    }
+}
+
+table! {
+    /// A known failure.
+    ExpectedFailure {
+        /// Part of the name of the device or its driver. The default is every device.
+        #[serde(default)]
+        pub device: String,
+        /// Why it fails.
+        #[serde(default)]
+        pub reason: String,
+    }
+}
+
+table! {
+    /// An array on the device. With no source of values, it holds zeros.
+    Tensor {
+        /// The type of its elements. The default is the file's, or else f32.
+        pub dtype: Option<Dtype>,
+        /// The length of each axis, row-major. The default is that of the data.
+        pub shape: Option<Placed<Vec<u64>>>,
+        /// Where it lies.
+        #[serde(default)]
+        pub memory: Memory,
+        /// Makes it a storage image, with channels as the last axis if it has several.
+        pub image: Option<Image>,
+        /// Whether shaders see the image's integers as floats, as in rgba8.
+        #[serde(default)]
+        pub normalized: bool,
+    } + source(data)
+}
+
+/// The type of a tensor's elements. A struct is laid out as the shader that binds it says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Dtype {
+    F16,
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    Struct,
+}
+
+impl Dtype {
+    pub fn scalar(self) -> Option<Scalar> {
+        format!("{self:?}").to_lowercase().parse().ok()
+    }
+}
+
+/// Where a tensor lies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Memory {
+    #[default]
+    Device,
+    Host,
+    DeviceAndHost,
+    DeviceOnly,
+    Scratch,
+}
+
+/// The dimensions of a storage image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Image {
+    #[serde(rename = "2d")]
+    Flat,
+    #[serde(rename = "3d")]
+    Volume,
+}
+
+table! {
+    /// A shader or an operator, and what is bound to it.
+    Algorithm {
+        /// GLSL source.
+        pub glsl: Option<Placed<String>>,
+        /// A .comp or .spv file.
+        pub shader: Option<Placed<String>>,
+        /// A built-in operator.
+        pub op: Option<Name>,
+        /// The operator's arguments.
+        pub args: Option<Placed<Literal>>,
+        /// Macros for the GLSL.
+        #[serde(default)]
+        pub defines: Values,
+        /// Folders that #include searches.
+        #[serde(default)]
+        pub includes: Many<String>,
+        /// The function to run. The default is main.
+        pub entry_point: Option<Name>,
+        /// Tensors, views and uniform values: a list in order of set and binding, or a table by name.
+        pub bind: Option<Placed<Literal>>,
+        /// Specialization constants, by name.
+        #[serde(default)]
+        pub constants: Values,
+    } + dispatch
+}
+
+table! {
+    /// Operations that run as if one after another.
+    Sequence {
+        /// The operations.
+        #[serde(default)]
+        pub ops: Vec<Placed<Op>>,
+        /// Sequences that this one follows when they run in the same tick.
+        #[serde(default)]
+        pub after: Many<String>,
+        /// The queue that it runs on.
+        #[serde(default)]
+        pub queue: Queue,
+    }
+}
+
+/// A queue. A device that lacks it uses one that it has.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Queue {
+    #[default]
+    Main,
+    Compute1,
+    Compute2,
+    Compute3,
+    Transfer,
+}
+
+table! {
+    /// Some of a tensor's elements, counted in row-major order.
+    #[derive(Default)]
+    View {
+        /// The tensor.
+        pub tensor: String,
+        /// The first element.
+        pub offset: Option<u64>,
+        /// How many elements. The default is all the rest.
+        pub len: Option<u64>,
+        /// Whether its bytes may be seen as another type.
+        #[serde(default)]
+        pub reinterpret: bool,
+    }
+}
+
+impl From<String> for View {
+    fn from(tensor: String) -> Self {
+        Self { tensor, ..Self::default() }
+    }
+}

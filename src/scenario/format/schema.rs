@@ -1,0 +1,29 @@
+//! The JSON Schema of scenario files, for editors.
+
+use schemars::Schema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use serde_json::{Value, json};
+
+use super::Scenario;
+
+pub fn schema() -> Schema {
+    // Draft 7 is what TOML editors read.
+    let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(allow_parameters));
+    settings.into_generator().into_root_schema_for::<Scenario>()
+}
+
+/// Lets `"$name"` stand for each property and item, which the types never see.
+fn allow_parameters(schema: &mut Schema) {
+    let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
+    properties.into_iter().flat_map(|properties| properties.values_mut()).for_each(or_parameter);
+    schema.get_mut("items").into_iter().for_each(or_parameter);
+}
+
+fn or_parameter(schema: &mut Value) {
+    let description = schema.as_object_mut().and_then(|schema| schema.remove("description"));
+    *schema = json!({ "anyOf": [schema.take(), { "type": "string", "pattern": "\\$" }] });
+    if let Some(description) = description {
+        schema["description"] = description;
+    }
+}

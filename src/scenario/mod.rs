@@ -1,0 +1,39 @@
+//! Scenario files: GPU jobs and their checks, written in TOML.
+//!
+//! A [`Document`] is a file's text. `params` makes its cases, and each is typed by `format` into a [`Job`]. A job
+//! spawns a `stage` of entities in an [`Engine`]'s world, and `steps` walks over it, all through the public API.
+
+mod compare;
+mod console;
+mod data;
+mod describe;
+mod diagnose;
+mod document;
+mod engine;
+mod format;
+mod job;
+mod layout;
+mod limits;
+mod operators;
+mod params;
+mod patch;
+pub mod plan;
+mod problem;
+mod profile;
+mod region;
+mod stage;
+mod steps;
+mod structs;
+mod tensors;
+mod trace;
+
+pub use console::{log_to_stderr, print, printable};
+pub use data::{exit_between_saves, write_file};
+pub use document::Document;
+pub use engine::{Engine, Quirk, Setup, Validation};
+pub use format::schema;
+pub use job::Job;
+pub use params::Setting;
+pub use problem::{Cause, Problem, Result, quoted};
+pub use profile::Profile;
+pub use trace::Trace;

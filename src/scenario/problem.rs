@@ -1,0 +1,146 @@
+//! What stops a scenario, and how it is shown beside the line that caused it.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+/// Bytes of a scenario file.
+pub type Span = Range<usize>;
+
+pub type Result<T, E = Problem> = std::result::Result<T, E>;
+
+/// Whose fault a problem is, which decides the exit status and a test's outcome.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Cause {
+    /// The scenario, or a file that it names, is wrong.
+    Invalid,
+    /// An expectation does not hold.
+    Unmet,
+    /// The device lacks a feature.
+    Unsupported,
+    /// Something broke while running.
+    Fault,
+}
+
+/// A line of a file other than the scenario, such as a shader.
+#[derive(Clone, Debug)]
+pub struct Excerpt {
+    pub path: String,
+    pub line: usize,
+    pub text: String,
+    pub label: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub cause: Cause,
+    pub message: String,
+    pub span: Option<Span>,
+    pub notes: Vec<String>,
+    pub excerpts: Vec<Excerpt>,
+}
+
+impl Problem {
+    pub fn new(cause: Cause, message: impl Display) -> Self {
+        Self { cause, message: message.to_string(), span: None, notes: Vec::new(), excerpts: Vec::new() }
+    }
+
+    pub fn invalid(message: impl Display) -> Self {
+        Self::new(Cause::Invalid, message)
+    }
+
+    pub fn fault(message: impl Display) -> Self {
+        Self::new(Cause::Fault, message)
+    }
+
+    /// There is no `what` called `name`. Suggests the nearest of the `known` names.
+    pub fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
+        let known: Vec<_> = known.into_iter().collect();
+        let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
+        let lowercase = name.to_lowercase();
+        let distances = known.iter().map(|other| (strsim::osa_distance(&lowercase, &other.to_lowercase()), other));
+        let nearest = distances.min_by_key(|&(distance, _)| distance);
+        let suggestion = match nearest {
+            Some((distance, other)) if distance <= name.len().div_ceil(2) => format!("; did you mean `{other}`?"),
+            _ => String::new(),
+        };
+        let choices = match known.is_empty() {
+            true => "there are none to choose from".to_owned(),
+            false => format!("the choices are {}", quoted(&known)),
+        };
+        Self::invalid(format!("unknown {what} `{name}`{suggestion}")).note(choices)
+    }
+
+    /// Points at `span`, unless a closer place is known already.
+    pub fn at(mut self, span: Span) -> Self {
+        self.span.get_or_insert(span);
+        self
+    }
+
+    pub fn note(mut self, note: impl Display) -> Self {
+        self.notes.push(note.to_string());
+        self
+    }
+
+    /// Puts what the message is about in front of it.
+    pub fn about(mut self, subject: impl Display) -> Self {
+        self.message = format!("{subject}: {}", self.message);
+        self
+    }
+
+    /// The message, the lines concerned of the scenario `text` at `path`, and the notes.
+    pub fn render(&self, path: &str, text: &str) -> String {
+        let level = if self.cause == Cause::Unmet { Level::ERROR.with_name("failed") } else { Level::ERROR };
+        let mut group = Group::with_title(level.primary_title(&self.message));
+        if let Some(span) = self.span.as_ref().and_then(|span| first_line(text, span)) {
+            group = group.element(Snippet::source(text).path(path).annotation(AnnotationKind::Primary.span(span)));
+        }
+        for Excerpt { path, line, text, label } in &self.excerpts {
+            let code = text.len() - text.trim_start().len()..text.len();
+            let mark = AnnotationKind::Primary.span(code).label(label);
+            group = group.element(Snippet::source(text).path(path).line_start(*line).annotation(mark));
+        }
+        let notes = self.notes.iter().map(|note| Level::NOTE.no_name().message(note));
+        Renderer::plain().render(&[group.elements(notes)])
+    }
+}
+
+/// The part of `span` on its first line, so that a long list or a whole table is not printed.
+fn first_line(text: &str, span: &Span) -> Option<Span> {
+    let spanned = text.get(span.clone())?;
+    Some(span.start..span.start + spanned.find(['\r', '\n']).unwrap_or(spanned.len()))
+}
+
+/// A list of names in backticks, cut short when it is long.
+pub fn quoted<S: Display>(names: impl IntoIterator<Item = S>) -> String {
+    const SHOWN: usize = 30;
+    let mut names = names.into_iter();
+    let list = names.by_ref().take(SHOWN).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => list,
+        more => format!("{list} and {more} more"),
+    }
+}
+
+/// Locates the problem in a result.
+pub trait At {
+    fn at(self, span: Span) -> Self;
+}
+
+impl<T> At for Result<T> {
+    fn at(self, span: Span) -> Self {
+        self.map_err(|problem| problem.at(span))
+    }
+}
+
+/// Returns from the function with an invalid scenario, optionally at a span.
+macro_rules! refuse {
+    (at $span:expr, $($message:tt)+) => {
+        return Err($crate::scenario::problem::Problem::invalid(format!($($message)+)).at($span))
+    };
+    ($($message:tt)+) => {
+        return Err($crate::scenario::problem::Problem::invalid(format!($($message)+)))
+    };
+}
+pub(crate) use refuse;

@@ -1,0 +1,156 @@
+//! A scenario's entities in a world: spawning them, finding them by name, and reporting those that failed.
+
+use std::collections::HashMap;
+
+use bevy_ecs::entity::Entity;
+use bevy_ecs::world::World;
+
+use super::describe::{Entities, Scope};
+use super::diagnose::shader_problem;
+use super::engine::problem;
+use super::format::{Name, Named, Placed};
+use super::job::Job;
+use super::problem::{At, Cause, Problem, Result, refuse};
+use super::structs::struct_layouts;
+use super::tensors::{self, Tensors};
+use crate::{Error, ErrorKind, Gpu, GpuWorld, Status};
+
+pub struct Stage<'a> {
+    pub job: &'a Job<'a>,
+    pub world: &'a mut World,
+    pub tensors: Tensors,
+    pub algorithms: Entities,
+    pub sequences: Entities,
+    /// Each entity with the name that declares it.
+    declarations: HashMap<Entity, &'a Name>,
+}
+
+impl<'a> Stage<'a> {
+    /// Spawns everything and waits until it is ready. Dropping the stage despawns it.
+    pub fn new(job: &'a Job<'a>, world: &'a mut World) -> Result<Self> {
+        let scenario = &job.scenario;
+        let mut stage = Self {
+            job,
+            world,
+            tensors: Tensors::new(),
+            algorithms: Entities::new(),
+            sequences: Entities::new(),
+            declarations: HashMap::new(),
+        };
+        let mut layouts = struct_layouts(&mut stage)?;
+        let entities = stage.reserve(&scenario.tensors);
+        for (name, spec) in &scenario.tensors {
+            let (entity, layout) = (entities[name.as_str()], layouts.remove(name.as_str()));
+            let (declared, tensor) = tensors::declare(name, spec, entity, layout, job.folder()).at(name.span())?;
+            stage.world.entity_mut(entity).insert(tensor);
+            stage.tensors.insert(name.to_string(), declared);
+        }
+        stage.algorithms = stage.reserve(&scenario.algorithms);
+        stage.sequences = stage.reserve(&scenario.sequences);
+        for (name, spec) in &scenario.algorithms {
+            let algorithm = stage.scope().algorithm(name, spec).at(name.span())?;
+            stage.world.entity_mut(stage.algorithms[name.as_str()]).insert(algorithm);
+        }
+        for (name, spec) in &scenario.sequences {
+            let sequence = stage.scope().sequence(name, spec).at(name.span())?;
+            stage.world.entity_mut(stage.sequences[name.as_str()]).insert(sequence);
+        }
+        stage.check_ready()?;
+        Ok(stage)
+    }
+
+    fn reserve<T>(&mut self, named: &'a Named<T>) -> Entities {
+        let entities = named.keys().map(|name| {
+            let entity = self.world.spawn_empty().id();
+            self.declarations.insert(entity, name);
+            (name.to_string(), entity)
+        });
+        entities.collect()
+    }
+
+    pub fn scope(&self) -> Scope<'_> {
+        Scope {
+            folder: self.job.folder(),
+            tensors: &self.tensors,
+            algorithms: &self.algorithms,
+            sequences: &self.sequences,
+        }
+    }
+
+    /// The tensor, algorithm or sequence of that name.
+    pub fn any(&self, name: &Name) -> Result<Entity> {
+        let tensor = self.tensors.get(name.as_str()).map(|tensor| &tensor.entity);
+        let found = [tensor, self.algorithms.get(name.as_str()), self.sequences.get(name.as_str())];
+        match found.into_iter().flatten().collect::<Vec<_>>()[..] {
+            [&entity] => Ok(entity),
+            [] => {
+                let names = self.tensors.keys().chain(self.algorithms.keys()).chain(self.sequences.keys());
+                Err(Problem::unknown("name", name, names).at(name.span()))
+            }
+            _ => refuse!(at name.span(), "more than one tensor, algorithm or sequence is called `{name}`; rename one"),
+        }
+    }
+
+    pub fn settle(&mut self) -> Result<()> {
+        self.gpu(|gpu| gpu.settle()).map_err(|error| problem(&error, Cause::Fault))
+    }
+
+    pub fn gpu<T>(&mut self, action: impl FnOnce(&mut Gpu) -> Result<T, Error>) -> Result<T, Error> {
+        action(&mut self.world.gpu()?)
+    }
+
+    /// The name that the scenario gave an entity.
+    pub fn name_of(&self, entity: Entity) -> &'a str {
+        self.declarations.get(&entity).map_or("", |name| name.as_str())
+    }
+
+    pub fn error_of(&self, entity: Entity) -> Option<&Error> {
+        self.world.get::<Status>(entity)?.error()
+    }
+
+    /// Refuses a scenario in which anything has failed, unless a step expects that very error.
+    fn check_ready(&mut self) -> Result<()> {
+        self.settle()?;
+        let expected = self.job.expected_errors();
+        let errors = self.declarations.keys().filter_map(|&entity| self.error_of(entity));
+        let (tolerated, errors): (Vec<_>, Vec<_>) =
+            errors.partition(|error| expected.iter().any(|text| mentions(error, text)));
+        let is_new =
+            |error: &&Error| !tolerated.iter().any(|known| known.root_cause().entity() == error.root_cause().entity());
+        let problems = errors.into_iter().filter(is_new).map(|error| self.explain(error.root_cause(), Cause::Invalid));
+        // A mistake must not hide behind a skip.
+        let first = problems
+            .min_by_key(|problem| (problem.cause == Cause::Unsupported, problem.span.as_ref().map(|span| span.start)));
+        first.map_or(Ok(()), Err)
+    }
+
+    /// The error, at the declaration of its entity.
+    fn explain(&self, error: &Error, otherwise: Cause) -> Problem {
+        let Some((entity, name)) = error.entity().and_then(|entity| self.declarations.get_key_value(&entity)) else {
+            return problem(error, otherwise);
+        };
+        let is_algorithm = self.algorithms.get(name.as_str()) == Some(entity);
+        let algorithm = self.job.scenario.algorithms.get(*name).filter(|_| is_algorithm);
+        let located = match (error.kind(), algorithm) {
+            (ErrorKind::Shader(error), Some(algorithm)) => shader_problem(self.job.document, name, algorithm, error),
+            (ErrorKind::Interface { .. } | ErrorKind::Misaligned { .. }, Some(algorithm)) => {
+                Problem { span: algorithm.bind.as_ref().map(Placed::span), ..problem(error, otherwise) }
+            }
+            _ => problem(error, otherwise),
+        };
+        located.at(name.span())
+    }
+}
+
+/// Whether the error's message holds `text`, in any letter case.
+pub fn mentions(error: &Error, text: &str) -> bool {
+    error.to_string().to_lowercase().contains(&text.to_lowercase())
+}
+
+impl Drop for Stage<'_> {
+    fn drop(&mut self) {
+        for &entity in self.declarations.keys() {
+            let _ = self.world.try_despawn(entity);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The `expect` step, and blessing its file.
+
+use super::{Mode, Walk};
+use crate::scenario::compare::{Bound, Tolerance};
+use crate::scenario::format::{Expect, FileFormat, FileKeys, Name, Origin, Part, Source, Step};
+use crate::scenario::layout::Selection;
+use crate::scenario::patch::Patch;
+use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
+
+impl Walk<'_, '_> {
+    pub(super) fn expect(&mut self, expect: &Expect) -> Result<()> {
+        let (source, tolerance, bounds) = (expect.source()?, Tolerance::of(expect)?, Bound::all_of(expect));
+        let has_values = source.is_some() || expect.tensor.is_some();
+        if let (Some(_), Some(tensor)) = (&source, &expect.tensor) {
+            refuse!(at tensor.span(), "`tensor` and another key both give values; keep one");
+        }
+        if !has_values && !tolerance.is_exact() {
+            refuse!("a tolerance needs `values`, `file` or `tensor` to compare with");
+        }
+        let is_about_state = expect.live.is_some() || expect.error.is_some();
+        if is_about_state {
+            self.expect_state(expect)?;
+        }
+        if !has_values && bounds.is_empty() {
+            if !is_about_state {
+                refuse!("this expectation checks nothing; give `values`, `file`, `tensor`, a bound, `live` or `error`");
+            }
+            return Ok(());
+        }
+
+        let selection = self.select(&expect.expect, &expect.part())?;
+        let got = if self.mode == Mode::Run { Some(self.observe(&selection)?) } else { None };
+        if let Some(got) = &got {
+            bounds.iter().try_for_each(|bound| bound.check(&selection, got, expect.nan))?;
+        }
+        match (source, got) {
+            (Some(source), got) => self.expect_source(&source, &selection, got, &tolerance),
+            (None, got) => self.expect_tensor(expect, &selection, got, &tolerance),
+        }
+    }
+
+    fn expect_state(&mut self, expect: &Expect) -> Result<()> {
+        let (name, entity) = (&expect.expect, self.stage.any(&expect.expect)?);
+        if self.mode != Mode::Run {
+            return Ok(());
+        }
+        self.stage.settle()?;
+        let is_live = self.stage.world.get_entity(entity).is_ok();
+        if expect.live.is_some_and(|live| live != is_live) {
+            let (is, should) = if is_live { ("is live", "destroyed") } else { ("was destroyed", "live") };
+            return Err(Problem::new(Cause::Unmet, format!("`{name}` {is}, and was expected to be {should}")));
+        }
+        expect
+            .error
+            .iter()
+            .try_for_each(|text| self.check_error(&format!("`{name}`"), text, self.stage.error_of(entity)))
+    }
+
+    fn expect_tensor(
+        &mut self,
+        expect: &Expect,
+        selection: &Selection,
+        got: Option<Vec<u8>>,
+        tolerance: &Tolerance,
+    ) -> Result<()> {
+        let Some(view) = &expect.tensor else { return Ok(()) };
+        let name = Name { span: view.span(), value: view.0.tensor.clone() };
+        let own = Part { offset: view.0.offset, len: view.0.len, ..Part::default() };
+        let mut other = self.select(&name, &own).at(view.span())?;
+        // A whole tensor of the same shape is cut as this one is.
+        let is_twin = own.offset.or(own.len).is_none() && other.tensor_shape == selection.tensor_shape;
+        let member = expect.member.as_ref().filter(|_| other.is_struct());
+        other = self.select(&name, &Part { member, ..if is_twin { expect.part() } else { own } }).at(view.span())?;
+        other.check_comparable(selection).at(view.span())?;
+        let Some(got) = got else { return Ok(()) };
+        tolerance.check(selection, &got, &Patch::copy(&other, &self.observe(&other)?, selection)?)
+    }
+
+    fn expect_source(
+        &mut self,
+        source: &Source,
+        selection: &Selection,
+        got: Option<Vec<u8>>,
+        tolerance: &Tolerance,
+    ) -> Result<()> {
+        let golden = if let Origin::File(file) = source.value { Some(file) } else { None };
+        let blessed = golden.filter(|file| self.trace.bless && !self.is_input(file));
+        let Some(got) = got else {
+            return match (blessed, golden) {
+                (Some(file), _) => self.plan_to_save(selection, &file),
+                (None, Some(file)) if !file.path(self.stage.job.folder())?.exists() => {
+                    let loaded = self.patches(source, selection, true).map(drop);
+                    loaded.map_err(|problem| problem.note("`tickgraph test --bless` writes golden files"))
+                }
+                _ => self.patches(source, selection, true).map(drop),
+            };
+        };
+        let check = || tolerance.check(selection, &got, &self.patches(source, selection, true)?);
+        match (check(), blessed) {
+            (Err(_), Some(file)) => {
+                file.check_can_replace(self.stage.job.folder()).at(source.span())?;
+                self.store(selection, got.clone(), &file)?;
+                self.say(&format!("blessed {}\n", file.path(self.stage.job.folder())?.display()))?;
+                // Such as a NaN that the rule refuses, which would fail the next run.
+                check()
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    /// Whether the scenario takes values from the file or saves it. Blessing it would destroy an input, or hide a change.
+    fn is_input(&self, file: &FileKeys) -> bool {
+        let job = self.stage.job;
+        let of_steps = job.all_steps().into_iter().filter_map(|step| match step {
+            Step::Write(write) => Some((write.file(), write.members.as_ref())),
+            Step::Save(save) => Some((save.file(), None)),
+            _ => None,
+        });
+        let users =
+            job.scenario.tensors.values().map(|tensor| (tensor.file(), tensor.members.as_ref())).chain(of_steps);
+        let mut files = users.flat_map(|(own, members)| {
+            members.into_iter().flat_map(|members| members.values().map(|member| member.file())).chain([own])
+        });
+        let identity = |file: &FileKeys| file.path(job.folder()).ok().map(|path| path.canonicalize().unwrap_or(path));
+        let has_own_key = |other: &FileKeys| {
+            file.format().is_ok_and(|format| format == FileFormat::Safetensors)
+                && file.key.is_some()
+                && file.key != other.key
+        };
+        files.any(|other| identity(&other) == identity(file) && !has_own_key(&other))
+    }
+}

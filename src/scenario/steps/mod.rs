@@ -1,0 +1,171 @@
+//! Takes a scenario's steps, for real or only to find mistakes in them.
+
+mod expect;
+mod run;
+mod transfer;
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use bevy_ecs::prelude::{Bundle, Entity};
+
+use super::describe::find;
+use super::engine::problem;
+use super::format::{Change, Name, Part, Placed, Resize, Step};
+use super::layout::Selection;
+use super::plan::PlannedStep;
+use super::problem::{At, Cause, Problem, Result, Span, refuse};
+use super::stage::Stage;
+use super::trace::Trace;
+use crate::{Algorithm, Error, ErrorKind, Gpu, Sequence};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// Checks names, shapes and data, and leaves the world as it is.
+    Rehearse,
+    /// Also changes the world and plans each run, with no device.
+    Plan,
+    Run,
+}
+
+pub struct Walk<'w, 'a> {
+    stage: &'w mut Stage<'a>,
+    mode: Mode,
+    trace: &'w mut Trace,
+    /// The step being taken.
+    step: Span,
+    ticks: u64,
+    destroyed: HashSet<Entity>,
+    /// The final bytes of each destroyed tensor.
+    remains: HashMap<Entity, Result<Vec<u8>>>,
+    /// Files that earlier steps save, and so need not exist before the run.
+    saved: HashSet<PathBuf>,
+    plans: Vec<PlannedStep>,
+}
+
+impl<'w, 'a> Walk<'w, 'a> {
+    pub fn new(stage: &'w mut Stage<'a>, mode: Mode, trace: &'w mut Trace) -> Self {
+        let (destroyed, remains, saved, plans) = Default::default();
+        Self { stage, mode, trace, step: 0..0, ticks: 0, destroyed, remains, saved, plans }
+    }
+
+    pub fn all(mut self) -> Result<Vec<PlannedStep>> {
+        self.steps(&self.stage.job.scenario.steps)?;
+        if self.mode == Mode::Run && self.trace.record.is_some() {
+            self.record_finals();
+        }
+        Ok(self.plans)
+    }
+
+    fn steps(&mut self, steps: &[Placed<Step>]) -> Result<()> {
+        steps.iter().try_for_each(|step| self.step(step).at(step.span()))
+    }
+
+    fn step(&mut self, step: &Placed<Step>) -> Result<()> {
+        self.step = step.span();
+        match &step.value {
+            Step::Run(run) => self.run(run),
+            Step::Write(write) => self.write(write),
+            Step::Expect(expect) => self.expect(expect),
+            Step::Save(save) => self.save(save),
+            Step::Print(print) => self.print(print),
+            Step::Resize(resize) => self.resize(resize),
+            Step::Change(change) => self.change(change),
+            Step::Destroy(destroy) => destroy.destroy.iter().try_for_each(|name| self.destroy(name)),
+            Step::Repeat(group) if self.mode != Mode::Run && group.repeat > 0 => self.steps(&group.steps),
+            Step::Repeat(group) if group.steps.is_empty() => Ok(()),
+            Step::Repeat(group) => (1..=group.repeat).try_for_each(|turn| {
+                self.steps(&group.steps).map_err(|problem| match group.repeat {
+                    1 => problem,
+                    turns => problem.note(format!("in turn {turn} of {turns}")),
+                })
+            }),
+        }
+    }
+
+    /// An engine's error in a step. With no device, only the scenario can have caused it.
+    fn fault(&self, error: &Error) -> Problem {
+        let is_mistake = self.mode != Mode::Run || matches!(error.root_cause().kind(), ErrorKind::Cycle { .. });
+        problem(error, if is_mistake { Cause::Invalid } else { Cause::Fault })
+    }
+
+    fn gpu<T>(&mut self, action: impl FnOnce(&mut Gpu) -> Result<T, Error>) -> Result<T> {
+        self.stage.gpu(action).map_err(|error| self.fault(&error))
+    }
+
+    fn select(&self, name: &Name, part: &Part) -> Result<Selection> {
+        let tensor = find("tensor", &self.stage.tensors, name)?;
+        if tensor.is_scratch {
+            refuse!(at name.span(), "`{name}` is scratch memory, which the host cannot reach; copy it to another tensor");
+        }
+        Selection::new(name, &tensor.shape, &tensor.layout, part)
+    }
+
+    fn gone(name: &Name) -> Problem {
+        Problem::invalid(format!("`{name}` was destroyed by an earlier step")).at(name.span())
+    }
+
+    fn check_live(&self, name: &Name, entity: Entity) -> Result<()> {
+        if self.destroyed.contains(&entity) { Err(Self::gone(name)) } else { Ok(()) }
+    }
+
+    fn resize(&mut self, Resize { resize: name, shape }: &Resize) -> Result<()> {
+        let entity = find("tensor", &self.stage.tensors, name)?.entity;
+        self.check_live(name, entity)?;
+        super::data::count(shape)?;
+        if self.mode != Mode::Rehearse {
+            self.gpu(|gpu| gpu.resize(entity, &shape[..]))?;
+        }
+        self.stage.tensors.entry(name.to_string()).and_modify(|tensor| tensor.shape.clone_from(shape));
+        Ok(())
+    }
+
+    fn change(&mut self, change: &Change) -> Result<()> {
+        let Change { change: name, bind, push, workgroups, ops } = change;
+        let (scope, world) = (self.stage.scope(), &*self.stage.world);
+        match (ops, bind.is_some() || !push.is_empty() || workgroups.is_some()) {
+            (Some(ops), false) => {
+                let entity = *find("sequence", scope.sequences, name)?;
+                let sequence =
+                    scope.with_ops(world.get::<Sequence>(entity).ok_or_else(|| Self::gone(name))?.clone(), ops)?;
+                self.replace(entity, sequence);
+            }
+            (None, true) => {
+                let entity = *find("algorithm", scope.algorithms, name)?;
+                let old = world.get::<Algorithm>(entity).ok_or_else(|| Self::gone(name))?.clone();
+                let algorithm = scope.adjusted(old, bind.as_ref(), push, workgroups.as_ref())?;
+                self.replace(entity, algorithm);
+            }
+            _ => refuse!("`change` takes `ops` for a sequence, or `bind`, `push` and `workgroups` for an algorithm"),
+        }
+        Ok(())
+    }
+
+    fn replace(&mut self, entity: Entity, description: impl Bundle) {
+        if self.mode != Mode::Rehearse {
+            self.stage.world.entity_mut(entity).insert(description);
+        }
+    }
+
+    fn destroy(&mut self, name: &Name) -> Result<()> {
+        let entity = self.stage.any(name)?;
+        if !self.destroyed.insert(entity) || self.mode == Mode::Rehearse {
+            return Ok(());
+        }
+        if self.mode == Mode::Run && self.stage.tensors.get(name.as_str()).is_some_and(|tensor| !tensor.is_scratch) {
+            let bytes = self.gpu(|gpu| gpu.read_bytes(entity));
+            self.remains.insert(entity, bytes);
+        }
+        self.stage.world.despawn(entity);
+        Ok(())
+    }
+
+    fn record_finals(&mut self) {
+        for name in self.stage.job.scenario.tensors.keys() {
+            // Scratch and failed tensors have no values to compare.
+            let Ok(selection) = self.select(name, &Part::default()) else { continue };
+            let Ok(bytes) = self.fetch(&selection) else { continue };
+            self.trace.record.get_or_insert_default().finals.push((name.span(), selection, bytes));
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The file itself: its keys, parameters, matrix and limits, and errors that point at a line.
+
+use crate::sandbox::*;
+
+const VERSION_1: &str = include_str!("version_1.toml");
+
+#[test]
+fn version_1_still_runs() {
+    run(VERSION_1).passes();
+    refused("version = 2\nnovelty = 1", &["has version 2", "reads version 1"]);
+}
+
+#[test]
+fn a_scenario_runs_however_it_was_saved() {
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let marked = format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"));
+    let sandbox = Sandbox::new();
+    for saved in [marked.clone().into_bytes(), utf16(&marked)] {
+        sandbox.write("mes scénarios/été 1.toml", saved);
+        sandbox.tickgraph(&["run", "mes scénarios/été 1.toml", "--validate"]).passes();
+    }
+    sandbox.write("latin.toml", b"version = 1\n# \xe9t\xe9\n");
+    sandbox.tickgraph(&["check", "latin.toml"]).exits(2).says(&["line 2", "UTF-8"]);
+    refused("tensors.a.file = “a.npy”", &["s.toml:1:", "curly quotes"]);
+    refused(r#"tensors.a.file = "data\input.npy""#, &["s.toml:1:", "write paths with /"]);
+}
+
+#[test]
+fn unknown_names_suggest_the_nearest() {
+    for (mistake, suggestion, place) in [
+        ("[tensor.b]", "unknown key `tensor`; did you mean `tensors`", ":1:2"),
+        ("[tensors.b]\nshap = [1]", "unknown key `shap`; did you mean `shape`", ":2:1"),
+        ("[tensors.b]\ndtype = 'F32'", "unknown value `F32`; did you mean `f32`", ":2:9"),
+        ("[[steps]]\nrun = 'main'\ntick = 2", "did you mean `ticks`", ":3:1"),
+        ("[[steps]]\natol = 1\nexpcet = 'a'", "unknown step `expcet`; did you mean `expect`", ":3:1"),
+        ("[[steps]]\nrun = 'mian'", "unknown sequence `mian`; did you mean `main`", ":2:7"),
+        ("[sequences.s]\nops = [{ dispach = 'add' }]", "did you mean `dispatch`", ":2:10"),
+        ("[sequences.s]\nops = [{ dispatch = 'ad' }]", "unknown algorithm `ad`; did you mean `add`", ":2:21"),
+        ("[algorithms.m]\nop = 'multipy'", "did you mean `multiply`", ":2:6"),
+        ("[algorithms.m]\nop = 'multiply'\nargs.fast = true", "unknown key `fast`", ":3:"),
+        ("[algorithms.m]\nop = 'multiply'\nbind = ['A']", "unknown tensor `A`; did you mean `a`", ":3:9"),
+        ("[algorithms.m]\nop = 'multiply'\nbind = [{ tensor = 'a', ofset = 1 }]", "did you mean `offset`", ":3:9"),
+        ("[params]\nsize = 1\n[tensors.b]\nshape = ['$sise']", "did you mean `size`", ":4:10"),
+    ] {
+        refused(&format!("{mistake}\n{ADD_ONE}"), &[suggestion, &format!("s.toml{place}")]);
+    }
+}
+
+#[test]
+fn mistakes_name_the_value_and_the_place() {
+    for (mistake, message) in [
+        ("tensors.b = { data = [1], fill = 2 }", "`data` and `fill` both give values"),
+        ("tensors.b = {}", "needs a `shape`"),
+        ("tensors.b.shape = [-1]", "expected a whole number, 0 or more"),
+        ("tensors.b = { shape = [4], data = [1, 2, 3] }", "found 3 values, of shape [3], where shape [4] needs 4"),
+        ("tensors.b = { shape = [3, 2], data = [[1, 2, 3], [4, 5, 6]] }", "shape [2, 3], where shape [3, 2]"),
+        ("tensors.b.data = [[1, 2], [3]]", "this row has 1 values, and the first has 2"),
+        ("tensors.b = { dtype = 'u8', data = [1, 256] }", "256 is out of range for u8, whose limit is 255"),
+        ("tensors.b = { dtype = 'i32', data = [1.5] }", "expected a whole number (i32), found 1.5"),
+        ("tensors.b = { dtype = 'f16', data = [70000] }", "out of range for f16"),
+        ("tensors.b.data = ['1,5']", "found the text \"1,5\""),
+        ("tensors.b = { data = [1], columns = 'x' }", "`columns` goes with a CSV `file`"),
+        ("tensors.b = { memory = 'scratch', data = [1] }", "scratch memory takes no values"),
+        ("algorithms.b = { glsl = '', op = 'multiply' }", "exactly one of `glsl`, `shader` and `op`"),
+        ("algorithms.b = { op = 'multiply', workgroups = [1] }", "`workgroups` is for shaders"),
+        ("algorithms.b = { glsl = '', workgroups = [1, 1, 1, 1] }", "has 4 counts; it takes 1 to 3"),
+        ("timeout = 0", "seconds above 0"),
+    ] {
+        refused(mistake, &[message, "s.toml:1:"]);
+    }
+    let cycle = "sequences = { a.after = 'b', b.after = 'a' }\nsteps = [{ run = ['a', 'b'] }]";
+    refused(cycle, &["cycle", "`a`", "`b`", "s.toml:2:"]);
+    run(cycle).exits(2);
+}
+
+#[test]
+fn a_mistake_in_the_last_step_stops_the_first() {
+    let sandbox = Sandbox::new();
+    let steps = "steps = [{ save = 'a', file = 'a.npy' }, { expect = 'a', values = [1, 2] }]";
+    sandbox.run(&format!("{steps}\n{ADD_ONE}")).exits(2).says(&["found 2 values"]);
+    assert!(!sandbox.path("a.npy").exists());
+}
+
+#[test]
+fn glsl_errors_point_at_their_line() {
+    let broken = "[algorithms.x]\nglsl = '''\n#version 450\nvoid main() {\n    oops = 1;\n}\n'''";
+    let shown = ["s.toml:5:5", "5 |     oops = 1;", "undeclared identifier"];
+    refused(broken, &shown);
+    refused(&broken.replace('\n', "\r\n"), &shown);
+    refused(&broken.replace("'''\n#", "'''#"), &["s.toml:4:5"]);
+    refused(r##"algorithms.x.glsl = "#version 450\n\nvoid main() { oops = 1; }""##, &["s.toml:1:", "glsl:3:1"]);
+
+    let sandbox = Sandbox::new();
+    sandbox.write("lib/util.glsl", "// Helpers.\nfloat f() { return oops; }\n");
+    sandbox.write("x.comp", "#version 450\n#include <util.glsl>\nvoid main() {}\n");
+    let scenario = "[algorithms.x]\nshader = 'x.comp'\nincludes = 'lib'";
+    sandbox.check(scenario).exits(2).says(&["s.toml:2:", "util.glsl:2:1", "return oops"]);
+    let knob = "#version 450\nlayout(push_constant) uniform K { uint count; };\nvoid main() {}";
+    refused(&format!("[algorithms.x]\npush.count = -1\nglsl = '''{knob}'''"), &["s.toml:2:", "out of range for u32"]);
+    refused(&format!("[algorithms.x]\npush.cuont = 1\nglsl = '''{knob}'''"), &["s.toml:2:", "did you mean `count`"]);
+}
+
+#[test]
+fn parameters_stand_for_shapes_counts_and_parts_of_text() {
+    let sandbox = Sandbox::new();
+    let scenario = "
+        params = { shape = [2], type = 'u8', turns = 1, tag = 'x' }
+        tensors.t = { dtype = '$type', shape = '$shape', fill = '$turns' }
+        steps = [{ repeat = '$turns', steps = [{ print = 't' }] }, { save = 't', file = '$$${tag}_${turns:03}.csv' }]";
+    assert_eq!(sandbox.run(scenario).passes().stdout, "t: u8 [2]\n[1, 1]\n");
+    let settings = ["--set", "shape=[1, 3]", "--set", "type=i16", "--set", "turns=2", "--set", "tag=07"];
+    assert_eq!(sandbox.run_with(scenario, &settings).passes().stdout, "t: i16 [1, 3]\n[2, 2, 2]\n".repeat(2));
+    assert_eq!(sandbox.text("$07_002.csv"), "t[0],t[1],t[2]\n2,2,2\n");
+    sandbox.run_with(scenario, &["--set", "turns=1,5"]).exits(2).says(&["1,5", "s.toml:4:"]);
+}
+
+#[test]
+fn a_matrix_makes_named_cases() {
+    let sandbox = Sandbox::new();
+    let scenario = "
+        matrix = { n = [1, 2], type = ['u8', 'f64'] }
+        tensors.t = { dtype = '$type', shape = [1], fill = '$n' }
+        steps = [{ expect = 't', less_than = 2 }]";
+    let output = sandbox.run(scenario).exits(1).says(&["in case [n=2,type=u8]", "in case [n=2,type=f64]"]);
+    assert_eq!(output.stdout, "case [n=1,type=u8]\ncase [n=1,type=f64]\ncase [n=2,type=u8]\ncase [n=2,type=f64]\n");
+    assert_eq!(
+        sandbox.run_with(scenario, &["--set", "n=0"]).passes().stdout,
+        "case [n=0,type=u8]\ncase [n=0,type=f64]\n"
+    );
+    refused("matrix.n = []", &["no case"]);
+}
+
+#[test]
+fn groups_repeat_with_writes_and_checks_between_runs() {
+    let group = "{ write = 'a', fill = '$i' }, { repeat = '$i', steps = [{ run = 'main' }] }, { print = 'a', len = 1 }";
+    let output = run(&format!("steps = [{{ repeat = 3, index = 'i', steps = [{group}] }}]\n{ADD_ONE}")).passes();
+    assert_eq!(output.stdout, ["0.0", "2.0", "4.0"].map(|value| format!("a: f32 [1]\n[{value}]\n")).concat());
+    let steps = "steps = [{ repeat = 9, steps = [{ run = 'main' }, { expect = 'a', less_than = 7 }] }]";
+    run(&format!("{steps}\n{ADD_ONE}")).exits(1).says(&["in turn 4 of 9"]);
+}
+
+#[test]
+fn input_beyond_the_limits_is_refused() {
+    let sandbox = Sandbox::new();
+    std::fs::File::create(sandbox.path("big.toml")).unwrap().set_len(1 << 40).unwrap();
+    sandbox.tickgraph(&["check", "big.toml"]).exits(2).says(&["1099511627776 bytes; the limit is 16777216"]);
+    let nested = |depth| format!("tensors.a.data = {}1{}", "[".repeat(depth), "]".repeat(depth));
+    refused(&nested(40), &["nested 33 deep; the limit is 32"]);
+    refused(&nested(100_000), &["limit is 32"]);
+    let axes = |count| (0..count).map(|axis| format!("matrix.p{axis} = [0, 1]\n")).collect::<String>();
+    refused(&axes(14), &["16384 cases; the limit is 10000"]);
+    refused(&axes(100), &["the limit is 10000"]);
+    refused("steps = [{ repeat = 1_000_000_000_000, index = 'i', steps = [] }]", &["the limit is 2000000"]);
+    let thousands = |item: &str| format!("[{}]", vec![item; 2000].join(","));
+    refused(
+        &format!("params.p = {}\ntensors.a.data = {}", thousands("0"), thousands("'$p'")),
+        &["the limit is 2000000"],
+    );
+    refused("tensors.a.shape = [4294967296, 4294967296]", &["more elements than the limit"]);
+    refused("tensors.a = { shape = [1_000_000_000_000], fill = 1 }", &["4000000000000 bytes; the limit is"]);
+    run("tensors.a.shape = [1_000_000_000_000]").exits(2).says(&["4000000000000", "limit"]);
+}

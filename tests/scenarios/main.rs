@@ -1,0 +1,5 @@
+//! Scenario files and the command line, through the binary.
+
+mod commands;
+mod format;
+mod sandbox;
