@@ -11,7 +11,7 @@ use crate::components::{Bound, Groups};
 use crate::context::Context;
 use crate::error::Label;
 use crate::shaders::{Job, Variant};
-use crate::{Algorithm, Memory, Result, Tensor, View};
+use crate::{Algorithm, Error, Memory, Result, Tensor, View};
 
 static CLAMP_WORKGROUPS: LazyLock<Shader> =
     LazyLock::new(|| Shader::glsl(include_str!("clamp_workgroups.comp")).label("clamp_workgroups.comp"));
@@ -148,9 +148,10 @@ impl Linker<'_> {
     /// Appends a dispatch that clamps the counts in `view`, and returns where it puts them.
     fn clamped(&mut self, view: &View, steps: &mut Steps) -> Result<Part> {
         let wanted = self.part(view)?;
-        wanted
-            .check_data(None, 3 * wanted.cell.dtype.size())
-            .and_then(|()| wanted.check_data(Some(Scalar::U32.into()), 12))?;
+        if (wanted.cell.dtype, wanted.elements(), wanted.cell.image) != (Scalar::U32.into(), 3, None) {
+            let (label, found, dtype) = (&wanted.cell.label, wanted.elements(), wanted.cell.dtype);
+            return Err(Error::invalid(format!("workgroup counts are 3 u32 in a buffer, but {label} gives {found} of {dtype}")));
+        }
         let limits = self.context.limits();
         // The counts may lie anywhere, but a binding must be aligned.
         let (first, skipped) = (wanted.bytes.start / 4, wanted.bytes.start % limits.storage_alignment / 4);
