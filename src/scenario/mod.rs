@@ -5,6 +5,7 @@
 
 mod compare;
 mod console;
+mod conv_args;
 mod data;
 mod describe;
 mod diagnose;

@@ -3,14 +3,17 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::conv_args::ConvArgs;
 use super::format::{Literal, Name, Placed};
 use super::problem::{Problem, Result};
 use crate::Algorithm;
 
 type Build = fn(&Args) -> Result<Algorithm>;
 
-const OPERATORS: &[(&str, Build)] =
-    &[("multiply", |args| args.parse().map(|NoArgs {}| Algorithm::operator(crate::ops::Multiply)))];
+const OPERATORS: &[(&str, Build)] = &[
+    ("conv2d", |args| args.parse::<ConvArgs>()?.operator().map(Algorithm::operator).map_err(|it| it.at(args.0.span()))),
+    ("multiply", |args| args.parse().map(|NoArgs {}| Algorithm::operator(crate::ops::Multiply))),
+];
 
 /// An algorithm's `args`, which is an empty table if it has none.
 struct Args(Placed<Literal>);

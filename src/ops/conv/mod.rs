@@ -1,0 +1,121 @@
+//! Two-dimensional convolution, exact and approximate.
+
+mod approximation;
+mod geometry;
+mod passes;
+
+pub use approximation::{Approximation, Knob};
+pub(super) use geometry::Geometry;
+
+use super::checks::Checks;
+use crate::{Expansion, Operands, Operator, Result, Tensor};
+
+/// Convolves images `x` `[N, C, H, W]` with filters `w` `[F, C / groups, KH, KW]` into `out` `[N, F, OH, OW]`.
+///
+/// All three are `f32` or all are `f16`; sums are `f32` in either case. The filter is not flipped, and
+/// the padding is zeros. Pairs are vertical, then horizontal.
+///
+/// ```
+/// use tickgraph::ops::{Approximation, Conv2d};
+/// use tickgraph::{Algorithm, Manager, Op, Tensor};
+///
+/// let gpu = Manager::new()?;
+/// let x = gpu.add_tensor::<f32>(Tensor::new(&[1.0_f32, 4.0, 9.0, 16.0, 25.0]).with_shape([1, 1, 5, 1]))?;
+/// let w = gpu.add_tensor::<f32>(Tensor::new(&[2.0_f32]).with_shape([1, 1, 1, 1]))?;
+/// let conv = Conv2d::new().approximate(Approximation::PerforateRows { rate: 2, offset: 0 });
+/// let mut conv = Algorithm::operator(conv).bind_all([&x, &w]);
+/// let out = gpu.add_output::<f32>(&mut conv, "out")?;
+/// gpu.eval(Op::dispatch(&gpu.algorithm(conv)?))?;
+/// assert_eq!(out.read()?, [8.0, 8.0, 20.0, 32.0, 32.0]);
+/// # Ok::<(), tickgraph::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Conv2d {
+    pad: [u32; 2],
+    stride: [u32; 2],
+    groups: u32,
+    approximation: Approximation,
+    pub(super) rounds_to_f16: bool,
+    simulates: bool,
+}
+
+impl Conv2d {
+    /// An exact convolution with no padding, a stride of 1 and one group.
+    pub fn new() -> Self {
+        Self {
+            pad: [0; 2],
+            stride: [1; 2],
+            groups: 1,
+            approximation: Approximation::Exact,
+            rounds_to_f16: false,
+            simulates: false,
+        }
+    }
+
+    /// Adds this many rows and columns of zeros on both sides of each image.
+    pub fn pad(self, pad: [u32; 2]) -> Self {
+        Self { pad, ..self }
+    }
+
+    /// Moves the filter by this many rows and columns.
+    pub fn stride(self, stride: [u32; 2]) -> Self {
+        Self { stride, ..self }
+    }
+
+    /// Divides channels and filters into this many groups. A filter sees the channels of its own group.
+    pub fn groups(self, groups: u32) -> Self {
+        Self { groups, ..self }
+    }
+
+    /// Leaves out some of the work, in place of any earlier approximation.
+    pub fn approximate(self, approximation: Approximation) -> Self {
+        Self { approximation, ..self }
+    }
+
+    /// Takes the approximation and the precision from `knob`.
+    ///
+    /// With an f16 knob, `f32` tensors are rounded to f16 on the way in and widened on the way out.
+    pub fn knob(self, knob: Knob) -> Self {
+        Self { approximation: knob.approximation(), rounds_to_f16: knob.is_f16(), ..self }
+    }
+
+    /// Whether to reach the approximate result the slow way: by an exact convolution, with weights
+    /// zeroed before it or lines interpolated after it.
+    pub fn simulate(self, simulates: bool) -> Self {
+        Self { simulates, ..self }
+    }
+
+    fn geometry(&self, operands: &Operands) -> Result<Geometry> {
+        let scalar = operands.float_type("x")?;
+        let x = operands.axes("x", scalar, ["N", "C", "H", "W"])?;
+        Geometry::new(self, x, operands.axes("w", scalar, ["F", "C / groups", "KH", "KW"])?)
+    }
+}
+
+impl Default for Conv2d {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Operator for Conv2d {
+    fn name(&self) -> &str {
+        "conv2d"
+    }
+
+    fn operands(&self) -> &[&str] {
+        &["x", "w", "out"]
+    }
+
+    fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
+        let shape = self.geometry(inputs)?.output_shape();
+        Ok(vec![("out", Tensor::zeros_of(inputs.float_type("x")?, shape))])
+    }
+
+    fn expand(&self, ops: &mut Expansion) -> Result {
+        let geometry = self.geometry(ops.operands())?;
+        let tensors = passes::Tensors { x: ops.operand("x")?, w: ops.operand("w")?, out: ops.operand("out")? };
+        passes::list(ops, self, geometry, tensors)
+    }
+}

@@ -1,0 +1,98 @@
+//! Convolution, written to be read beside its definition.
+
+use half::f16;
+
+use crate::ops::conv::Geometry;
+use crate::ops::{Approximation, Conv2d};
+use crate::{Error, ErrorKind, Result};
+
+/// What [`Conv2d`] computes from row-major images `x` and filters `w`, and the shape of it.
+///
+/// Sums are `f64`. An f16 [`Knob`](crate::ops::Knob) rounds the operands and the result to f16.
+///
+/// ```
+/// use tickgraph::ops::{Conv2d, cpu};
+///
+/// let x = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0];
+/// let (out, shape) = cpu::conv2d(&Conv2d::new(), &x, [1, 1, 3, 3], &[1.0, 2.0, 3.0, 4.0], [1, 1, 2, 2])?;
+/// assert_eq!((out, shape), (vec![37.0, 47.0, 67.0, 77.0], [1, 1, 2, 2]));
+/// # Ok::<(), tickgraph::Error>(())
+/// ```
+pub fn conv2d(
+    conv: &Conv2d,
+    x: &[f32],
+    x_shape: [u64; 4],
+    w: &[f32],
+    w_shape: [u64; 4],
+) -> Result<(Vec<f32>, [u64; 4])> {
+    let geometry = Geometry::new(conv, x_shape, w_shape)?;
+    for (name, data, shape) in [("x", x, x_shape), ("w", w, w_shape)] {
+        if data.len() as u64 != shape.iter().product::<u64>() {
+            let len = data.len();
+            return Err(Error::invalid(format!("operator `conv2d` has {len} elements in `{name}` of shape {shape:?}")));
+        }
+    }
+    let round = |value: f32| if conv.rounds_to_f16 { f16::from_f32(value).to_f32() } else { value };
+    let [x, w] = [x, w].map(|data| data.iter().copied().map(round).collect::<Vec<_>>());
+
+    let shape = geometry.output_shape();
+    let len = shape.iter().product::<u64>();
+    let mut out = Vec::new();
+    out.try_reserve_exact(len as usize).map_err(|_| ErrorKind::HostMemory(4 * len))?;
+    let [rows, columns] = geometry.output;
+    for plane in 0..shape[0] * shape[1] {
+        let first = out.len();
+        let places = || (0..rows).flat_map(|row| (0..columns).map(move |column| [row, column]));
+        out.extend(places().map(|place| match skipped_axis(&geometry, place) {
+            None => window_sum(&geometry, &x, &w, plane, place) as f32,
+            Some(_) => 0.0,
+        }));
+        let index = |[row, column]: [u64; 2]| first + (row * columns + column) as usize;
+        for place in places() {
+            let Some(axis) = skipped_axis(&geometry, place) else { continue };
+            let (mut before, mut after) = (place, place);
+            before[axis] = place[axis].checked_sub(1).unwrap_or(1);
+            after[axis] = if place[axis] + 1 < geometry.output[axis] { place[axis] + 1 } else { place[axis] - 1 };
+            out[index(place)] = out[index(before)].midpoint(out[index(after)]);
+        }
+    }
+    out.iter_mut().for_each(|value| *value = round(*value));
+    Ok((out, shape))
+}
+
+fn skipped_axis(geometry: &Geometry, place: [u64; 2]) -> Option<usize> {
+    let (axis, rate, offset) = match geometry.approximation {
+        Approximation::PerforateRows { rate, offset } => (0, rate, offset),
+        Approximation::PerforateColumns { rate, offset } => (1, rate, offset),
+        Approximation::Exact | Approximation::Sample { .. } => return None,
+    };
+    (place[axis] % u64::from(rate) == u64::from(offset)).then_some(axis)
+}
+
+/// One output element. Planes are numbered by image, then by filter.
+fn window_sum(geometry: &Geometry, x: &[f32], w: &[f32], plane: u64, place: [u64; 2]) -> f64 {
+    let &Geometry { groups, channels, filters, image, window, pad, stride, .. } = geometry;
+    let sampling = match geometry.approximation {
+        Approximation::Sample { rate, offset } => Some((u64::from(rate), u64::from(offset))),
+        _ => None,
+    };
+    let taps = window[0] * window[1];
+    let (first_channel, first_weight) = (plane / filters * channels, plane % (groups * filters) * channels * taps);
+    let mut sum = 0.0;
+    for tap in 0..taps {
+        let row = (place[0] * stride[0] + tap / window[1]).wrapping_sub(pad[0]);
+        let column = (place[1] * stride[1] + tap % window[1]).wrapping_sub(pad[1]);
+        if row >= image[0] || column >= image[1] {
+            continue;
+        }
+        for channel in 0..channels {
+            let element = channel * taps + tap;
+            let turn = |rate| if taps % rate == 0 { channel } else { 0 };
+            if sampling.is_none_or(|(rate, offset)| element % rate != (offset + turn(rate)) % rate) {
+                let pixel = ((first_channel + channel) * image[0] + row) * image[1] + column;
+                sum += f64::from(w[(first_weight + element) as usize]) * f64::from(x[pixel as usize]);
+            }
+        }
+    }
+    sampling.map_or(sum, |(rate, _)| sum * rate as f64 / (rate - 1) as f64)
+}

@@ -1,0 +1,115 @@
+//! A convolution with its operands, and the ways to compute it.
+
+use rand::Rng;
+use tickgraph::bytemuck::Pod;
+use tickgraph::half::f16;
+use tickgraph::ops::{Conv2d, cpu};
+use tickgraph::{Algorithm, Manager, Op, Options, Result, Tensor};
+
+use crate::support::{Checked, manager_with};
+
+/// Scratch memory starts each run as garbage, so that a read of what nothing wrote shows.
+pub fn device() -> Checked<Manager> {
+    manager_with(Options::default().poison_scratch(true))
+}
+
+pub fn device_without_matrices() -> Checked<Manager> {
+    let options = Options::default().without_feature("VK_KHR_cooperative_matrix").without_feature("shaderFloat16");
+    manager_with(options.poison_scratch(true))
+}
+
+pub trait Element: Pod + Into<f32> {
+    /// The relative error of rounding to it in any direction.
+    const ROUNDING: f32;
+
+    fn round(value: f32) -> Self;
+}
+
+impl Element for f32 {
+    const ROUNDING: f32 = f32::EPSILON;
+
+    fn round(value: f32) -> Self {
+        value
+    }
+}
+
+impl Element for f16 {
+    const ROUNDING: f32 = 1.0 / 1024.0;
+
+    fn round(value: f32) -> Self {
+        f16::from_f32(value)
+    }
+}
+
+#[derive(Clone, serde::Deserialize)]
+pub struct Array {
+    pub shape: [u64; 4],
+    pub data: Vec<f32>,
+}
+
+impl Array {
+    pub fn new(shape: [u64; 4], data: &[f32]) -> Self {
+        Self { shape, data: data.to_vec() }
+    }
+
+    /// Values in (-1, 1) that f16 holds exactly, so that both precisions see the same operands.
+    pub fn random(shape: [u64; 4], rng: &mut impl Rng) -> Self {
+        let values = (0..shape.iter().product()).map(|_: u64| f16::from_f32(rng.random_range(-1.0..1.0)).to_f32());
+        Self { shape, data: values.collect() }
+    }
+
+    fn tensor<T: Element>(&self) -> Tensor {
+        Tensor::new(&self.data.iter().copied().map(T::round).collect::<Vec<_>>()).with_shape(self.shape)
+    }
+
+    /// NaN is never close.
+    #[track_caller]
+    pub fn assert_close(&self, want: &Self, tolerance: f32, what: impl std::fmt::Display) {
+        assert_eq!((self.shape, self.data.len()), (want.shape, want.data.len()), "{what}");
+        for (index, (got, want)) in self.data.iter().zip(&want.data).enumerate() {
+            assert!((got - want).abs() <= tolerance, "{what}: element {index} is {got}, not {want} ± {tolerance}");
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Problem {
+    pub conv: Conv2d,
+    pub x: Array,
+    pub w: Array,
+}
+
+impl Problem {
+    pub fn random(conv: Conv2d, x: [u64; 4], w: [u64; 4], rng: &mut impl Rng) -> Self {
+        Self { conv, x: Array::random(x, rng), w: Array::random(w, rng) }
+    }
+
+    pub fn with(&self, change: impl FnOnce(Conv2d) -> Conv2d) -> Self {
+        Self { conv: change(self.conv), ..self.clone() }
+    }
+
+    pub fn on_cpu(&self) -> Result<Array> {
+        let (data, shape) = cpu::conv2d(&self.conv, &self.x.data, self.x.shape, &self.w.data, self.w.shape)?;
+        Ok(Array { shape, data })
+    }
+
+    /// The output starts as NaN, so that an element that is not written shows.
+    pub fn on<T: Element>(&self, gpu: &Manager) -> Result<Array> {
+        let (x, w) = (gpu.add_tensor::<T>(self.x.tensor::<T>())?, gpu.add_tensor::<T>(self.w.tensor::<T>())?);
+        let mut conv = Algorithm::operator(self.conv).bind_all([&x, &w]);
+        let out = gpu.add_output::<T>(&mut conv, "out")?;
+        out.write(&vec![T::round(f32::NAN); out.len() as usize])?;
+        gpu.eval(Op::dispatch(&gpu.algorithm(conv)?))?;
+        Ok(Array { shape: out.shape().try_into().unwrap(), data: out.read()?.into_iter().map(Into::into).collect() })
+    }
+
+    /// Holds the device against `want`, allowing for an f32 sum and for two roundings of the result to `T`.
+    #[track_caller]
+    pub fn check<T: Element>(&self, gpu: &Manager, want: &Array) {
+        let largest = want.data.iter().fold(1.0_f32, |largest, value| largest.max(value.abs()));
+        let terms = self.w.shape[1..].iter().product::<u64>() as f32;
+        let tolerance = largest * (2.0 * T::ROUNDING + terms.sqrt() * f32::EPSILON);
+        let what = format!("{} {:?} * {:?}, {:?}", std::any::type_name::<T>(), self.x.shape, self.w.shape, self.conv);
+        self.on::<T>(gpu).unwrap_or_else(|error| panic!("{what}: {error}")).assert_close(want, tolerance, what);
+    }
+}

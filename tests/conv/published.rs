@@ -1,0 +1,93 @@
+//! The outputs of HPVM's own code, read from `shared/cases` beside the checkout.
+
+use std::io::Write;
+use std::path::Path;
+
+use serde::Deserialize;
+use tickgraph::half::f16;
+use tickgraph::ops::{Approximation, Conv2d};
+
+use crate::problem::{Array, Problem, device, device_without_matrices};
+
+#[derive(Deserialize)]
+struct File {
+    cases: Vec<Case>,
+}
+
+#[derive(Deserialize)]
+struct Case {
+    name: String,
+    pad: [u32; 2],
+    stride: [u32; 2],
+    perforate: Option<Skip>,
+    sample: Option<Skip>,
+    atol: Tolerances,
+    x: Array,
+    w: Array,
+    expected: Array,
+}
+
+#[derive(Deserialize)]
+struct Skip {
+    axis: Option<String>,
+    rate: u32,
+    offset: u32,
+}
+
+#[derive(Deserialize)]
+struct Tolerances {
+    fp32: f32,
+    fp16: f32,
+}
+
+impl Case {
+    fn problem(&self) -> Problem {
+        let approximation = self.perforate.as_ref().or(self.sample.as_ref()).map(|skip| {
+            let &Skip { rate, offset, .. } = skip;
+            match skip.axis.as_deref() {
+                None => Approximation::Sample { rate, offset },
+                Some("row") => Approximation::PerforateRows { rate, offset },
+                Some("col") => Approximation::PerforateColumns { rate, offset },
+                Some(other) => panic!("{} has the axis `{other}`", self.name),
+            }
+        });
+        let conv = Conv2d::new().pad(self.pad).stride(self.stride).approximate(approximation.unwrap_or_default());
+        Problem { conv, x: self.x.clone(), w: self.w.clone() }
+    }
+}
+
+fn cases() -> Vec<Case> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/cases");
+    if !folder.is_dir() {
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing", folder.display());
+        // Unlike `eprintln!`, this is not captured.
+        writeln!(std::io::stderr(), "skipped: {} is missing", folder.display()).unwrap();
+        return Vec::new();
+    }
+    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let files = paths.filter(|path| path.file_name().unwrap().to_string_lossy().starts_with("conv_"));
+    let cases: Vec<_> =
+        files.flat_map(|path| serde_json::from_slice::<File>(&std::fs::read(path).unwrap()).unwrap().cases).collect();
+    assert!(!cases.is_empty(), "{} has no convolution cases", folder.display());
+    cases
+}
+
+#[test]
+fn the_cpu_gives_the_published_values() {
+    for case in cases() {
+        case.problem().on_cpu().unwrap().assert_close(&case.expected, case.atol.fp32, &case.name);
+    }
+}
+
+#[test]
+fn the_device_gives_the_published_values() {
+    let (gpu, plain) = (device(), device_without_matrices());
+    for case in cases() {
+        for problem in [case.problem(), case.problem().with(|conv| conv.simulate(true))] {
+            let what = format!("{}, {:?}", case.name, problem.conv);
+            problem.on::<f32>(&gpu).unwrap().assert_close(&case.expected, case.atol.fp32, &what);
+            problem.on::<f16>(&gpu).unwrap().assert_close(&case.expected, case.atol.fp16, &what);
+            problem.on::<f16>(&plain).unwrap().assert_close(&case.expected, case.atol.fp16, &what);
+        }
+    }
+}
