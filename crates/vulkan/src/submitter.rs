@@ -1,6 +1,7 @@
 //! Submits recordings, and holds them until the device has finished with them.
 
 use std::collections::VecDeque;
+use std::slice::from_ref;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -76,22 +77,30 @@ impl Submitter {
         let on = |lane: Lane, value| HostSemaphore { semaphore: device.queues.timelines[lane.index()], value };
         let lanes = Lane::all().zip(waits).filter(|&(_, value)| value > 0);
         let (wait_semaphores, wait_values) = split(lanes.clone().map(|(lane, value)| on(lane, value)), host_waits);
-        let (signal_semaphores, signal_values) = split([on(lane, point.value)], host_signals);
         let wait_stages = SmallVec::<[_; LANES]>::from_elem(vk::PipelineStageFlags::ALL_COMMANDS, wait_values.len());
+        // The signals of one batch come in any order. Ours gets a batch of its own behind the host's,
+        // so that whoever sees the work finish may destroy those.
+        let ours = on(lane, point.value);
+        let (signal_semaphores, signal_values) = split(host_signals.is_empty().then_some(ours), host_signals);
         let mut values = vk::TimelineSemaphoreSubmitInfo::default()
             .wait_semaphore_values(&wait_values)
             .signal_semaphore_values(&signal_values);
-        let info = vk::SubmitInfo::default()
-            .wait_semaphores(&wait_semaphores)
-            .wait_dst_stage_mask(&wait_stages)
-            .command_buffers(&commands)
-            .signal_semaphores(&signal_semaphores)
-            .push_next(&mut values);
+        let mut last_value = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(from_ref(&ours.value));
+        let batches = [
+            vk::SubmitInfo::default()
+                .wait_semaphores(&wait_semaphores)
+                .wait_dst_stage_mask(&wait_stages)
+                .command_buffers(&commands)
+                .signal_semaphores(&signal_semaphores)
+                .push_next(&mut values),
+            vk::SubmitInfo::default().signal_semaphores(from_ref(&ours.semaphore)).push_next(&mut last_value),
+        ];
+        let batches = &batches[..if host_signals.is_empty() { 1 } else { 2 }];
         device.watch("vkQueueSubmit", || {
             device.options.faults.before_submit_or_wait()?;
             // SAFETY: the queue is locked, the buffers allow simultaneous use and are kept below
             // until they finish, and `HostSemaphore::new` vouches for the host's semaphores.
-            unsafe { device.raw.queue_submit(*queue.raw.lock(), &[info], vk::Fence::null()) }
+            unsafe { device.raw.queue_submit(*queue.raw.lock(), batches, vk::Fence::null()) }
         })?;
 
         if let Some(checker) = &mut self.checker {
