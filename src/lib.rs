@@ -39,7 +39,9 @@ pub use cli::command_line;
 #[cfg(feature = "scenarios")]
 pub use harness::test_scenarios;
 pub use manager::{AlgorithmHandle, Manager, SequenceHandle, TensorHandle, TicketHandle};
-pub use tickgraph_systems::shader::{Diagnostic, Key, Scalar, Shader, ShaderError, Value};
+pub use tickgraph_systems::shader::{
+    Diagnostic, Key, ParseScalarError, Scalar, Shader, ShaderError, Value, ValueError,
+};
 pub use tickgraph_systems::{
     Algorithm, Barriers, Binding, DType, Dispatch, Error, ErrorKind, EveryTick, Expansion, Gpu, GpuCommands, GpuWorld,
     Id, Memory, Op, OpTiming, Operand, Operands, Operator, Options, OwnedBy, Owns, Plan, PlannedBarrier, PlannedLevel,

@@ -15,7 +15,8 @@ use crate::{DeviceError, Limits, ValidationLog};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DeviceChoice {
-    /// A discrete GPU before an integrated one before the CPU; among equals, the most memory.
+    /// A discrete GPU before an integrated one before the CPU; among equals, the most memory,
+    /// and then the newest Vulkan.
     #[default]
     Best,
     /// The device with this [`DeviceInfo::index`].
@@ -146,7 +147,10 @@ impl Adapter {
                 adapter.info.name.to_lowercase().contains(&name.to_lowercase().replace("lavapipe", "llvmpipe"))
             }
         });
-        let best = matching.rev().max_by_key(|a| (a.info.kind, a.info.memory_bytes, a.info.vulkan_version));
+        // Software drivers all have the host's memory, whatever they report.
+        let best = matching.rev().max_by_key(|a| {
+            (a.info.kind, a.info.memory_bytes * u64::from(a.info.kind != DeviceKind::Cpu), a.info.vulkan_version)
+        });
         best.ok_or_else(|| {
             let wanted = match choice {
                 DeviceChoice::Index(index) => format!("index {index}"),

@@ -53,8 +53,9 @@ pub(crate) struct Instance {
     pub entry: ash::Entry,
     pub raw: ash::Instance,
     pub has_debug_utils: bool,
-    /// The log is boxed because the layer holds its address.
-    messenger: Option<(vk::DebugUtilsMessengerEXT, Box<ValidationLog>)>,
+    messenger: Option<vk::DebugUtilsMessengerEXT>,
+    /// Boxed because the layer holds its address.
+    _log: Option<Box<ValidationLog>>,
     owned: bool,
 }
 
@@ -100,8 +101,11 @@ impl Instance {
         .flatten()
         .collect();
         let mut features = vk::ValidationFeaturesEXT::default().enabled_validation_features(&features);
+        let log = Box::new(log.clone());
+        // With none for the creation itself, the layer would print to standard output.
+        let mut first_messenger = messenger_info(&log, layer.printf);
         if use_layer {
-            info = info.enabled_layer_names(&layers);
+            info = info.enabled_layer_names(&layers).push_next(&mut first_messenger);
             info = if has_settings { info.push_next(&mut settings) } else { info.push_next(&mut features) };
         }
 
@@ -109,31 +113,19 @@ impl Instance {
         let raw = unsafe { entry.create_instance(&info, None) }
             .map_err(|result| DeviceError::NoDriver { reason: format!("vkCreateInstance failed with {result:?}") })?;
         drop(lifecycle);
-        let mut instance = Self { entry, raw, has_debug_utils, messenger: None, owned: true };
+        let mut instance = Self { entry, raw, has_debug_utils, messenger: None, _log: Some(log), owned: true };
         if use_layer {
-            instance.listen(log, layer.printf)?;
+            let info = vk::DebugUtilsMessengerCreateInfoEXT { p_next: std::ptr::null(), ..first_messenger };
+            // SAFETY: the extension is enabled, and the log outlives the instance.
+            let messenger = unsafe { instance.debug_utils().create_debug_utils_messenger(&info, None) };
+            instance.messenger = Some(messenger.map_err(DeviceError::of("vkCreateDebugUtilsMessengerEXT"))?);
         }
         Ok(instance)
     }
 
     /// Wraps a host program's instance, which is never destroyed here.
     pub fn borrowed(entry: ash::Entry, raw: ash::Instance) -> Self {
-        Self { entry, raw, has_debug_utils: false, messenger: None, owned: false }
-    }
-
-    fn listen(&mut self, log: &ValidationLog, printf: bool) -> Result<(), DeviceError> {
-        use vk::{DebugUtilsMessageSeverityFlagsEXT as Severity, DebugUtilsMessageTypeFlagsEXT as Type};
-        let log = Box::new(log.clone());
-        let printed = if printf { Severity::INFO } else { Severity::empty() };
-        let info = vk::DebugUtilsMessengerCreateInfoEXT::default()
-            .message_severity(Severity::WARNING | Severity::ERROR | printed)
-            .message_type(Type::GENERAL | Type::VALIDATION | Type::PERFORMANCE)
-            .pfn_user_callback(Some(on_message))
-            .user_data(std::ptr::from_ref(&*log).cast_mut().cast());
-        // SAFETY: the extension is enabled, and `log` is kept until the messenger is destroyed.
-        let messenger = unsafe { self.debug_utils().create_debug_utils_messenger(&info, None) };
-        self.messenger = Some((messenger.map_err(DeviceError::of("vkCreateDebugUtilsMessengerEXT"))?, log));
-        Ok(())
+        Self { entry, raw, has_debug_utils: false, messenger: None, _log: None, owned: false }
     }
 
     fn debug_utils(&self) -> ext::debug_utils::Instance {
@@ -146,14 +138,24 @@ impl Drop for Instance {
         let _lifecycle = LIFECYCLE.lock();
         // SAFETY: a `Device` owns its instance and is destroyed first, so nothing else uses these.
         unsafe {
-            if let Some((messenger, _)) = &self.messenger {
-                self.debug_utils().destroy_debug_utils_messenger(*messenger, None);
+            if let Some(messenger) = self.messenger {
+                self.debug_utils().destroy_debug_utils_messenger(messenger, None);
             }
             if self.owned {
                 self.raw.destroy_instance(None);
             }
         }
     }
+}
+
+fn messenger_info(log: &ValidationLog, printf: bool) -> vk::DebugUtilsMessengerCreateInfoEXT<'static> {
+    use vk::{DebugUtilsMessageSeverityFlagsEXT as Severity, DebugUtilsMessageTypeFlagsEXT as Type};
+    let printed = if printf { Severity::INFO } else { Severity::empty() };
+    vk::DebugUtilsMessengerCreateInfoEXT::default()
+        .message_severity(Severity::WARNING | Severity::ERROR | printed)
+        .message_type(Type::GENERAL | Type::VALIDATION | Type::PERFORMANCE)
+        .pfn_user_callback(Some(on_message))
+        .user_data(std::ptr::from_ref(log).cast_mut().cast())
 }
 
 fn has_validation_layer(entry: &ash::Entry) -> bool {
@@ -182,12 +184,12 @@ unsafe extern "system" fn on_message(
     data: *const vk::DebugUtilsMessengerCallbackDataEXT<'_>,
     log: *mut c_void,
 ) -> vk::Bool32 {
-    // SAFETY: the layer passes valid data, and the log that `listen` gave it.
+    // SAFETY: the layer passes valid data, and the log that `messenger_info` gave it.
     let (id, text, log) =
         unsafe { ((*data).message_id_name_as_c_str(), (*data).message_as_c_str(), &*log.cast::<ValidationLog>()) };
     let (id, text) = (id.unwrap_or_default().to_string_lossy(), text.unwrap_or_default().to_string_lossy());
     // The loader remarks on other programs' drivers and layers, and the layer on its own set-up.
-    let about_set_up = kind == vk::DebugUtilsMessageTypeFlagsEXT::GENERAL || id.contains("Setting");
+    let about_set_up = kind == vk::DebugUtilsMessageTypeFlagsEXT::GENERAL || id.to_lowercase().contains("setting");
     if id.contains("DEBUG-PRINTF") {
         tracing::info!(target: "tickgraph::printf", "{}", text.trim_end());
     } else if about_set_up || severity == vk::DebugUtilsMessageSeverityFlagsEXT::INFO {

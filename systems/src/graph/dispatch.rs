@@ -150,7 +150,9 @@ impl Linker<'_> {
         let wanted = self.part(view)?;
         if (wanted.cell.dtype, wanted.elements(), wanted.cell.image) != (Scalar::U32.into(), 3, None) {
             let (label, found, dtype) = (&wanted.cell.label, wanted.elements(), wanted.cell.dtype);
-            return Err(Error::invalid(format!("workgroup counts are 3 u32 in a buffer, but {label} gives {found} of {dtype}")));
+            return Err(Error::invalid(format!(
+                "workgroup counts are 3 u32 in a buffer, but {label} gives {found} of {dtype}"
+            )));
         }
         let limits = self.context.limits();
         // The counts may lie anywhere, but a binding must be aligned.

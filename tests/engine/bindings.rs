@@ -1,0 +1,169 @@
+//! Matching tensors to a shader's bindings.
+
+use tickgraph::testing::Testing;
+use tickgraph::{Algorithm, Binding, ErrorKind, Limits, Op, Options, Sequence, Shader, Tensor, Uniform, Workgroups};
+
+use crate::support::{add_one, fails_with, glsl, manager, manager_with, weakened_manager};
+
+fn sparse() -> Shader {
+    glsl(
+        "layout(set = 2, binding = 5) buffer Sum { int total; } sum;
+         layout(set = 0, binding = 9) buffer Unused { int unused[]; };
+         layout(set = 0, binding = 3) buffer Terms { int values[]; } terms[3];
+         void main() { sum.total = terms[0].values[0] + 10 * terms[1].values[0] + 100 * terms[2].values[0]; }",
+    )
+}
+
+#[test]
+fn sparse_sets_and_arrays_bind_by_any_name_or_by_position() {
+    let gpu = manager();
+    let [a, b, c, total] = [1, 2, 3, 0].map(|value| gpu.tensor(&[value]).unwrap());
+    let (terms, new) = (Binding::array([&a, &b, &c]), || Algorithm::new(sparse()));
+    for algorithm in [
+        new().bind(terms.clone()).bind(&a).bind(&total),
+        new().bind(terms.clone()).bind(&total),
+        new().bind_to("Sum", &total).bind_to("Terms", terms.clone()),
+        new().bind_to("sum", &total).bind_to("terms", terms.clone()).bind_to("unused", &b),
+        new().bind_to("total", &total).bind_to("values", terms.clone()),
+    ] {
+        gpu.eval(Sequence::new().fill(&total, 0).dispatch(&gpu.algorithm(algorithm).unwrap())).unwrap();
+        assert_eq!(total.read().unwrap(), [321]);
+    }
+}
+
+#[test]
+fn mismatches_name_both_sides() {
+    let gpu = manager();
+    let int = gpu.add_tensor::<i32>(Tensor::zeros::<i32>(1).named("int")).unwrap();
+    let (empty, three) = (gpu.zeros::<i32>(0).unwrap(), Binding::array([&int; 3]));
+    let add = |algorithm: Algorithm| gpu.algorithm(algorithm.named("mine"));
+    let error = fails_with(
+        add(Algorithm::new(add_one()).bind(&int)),
+        &["algorithm `mine`", "f32", "binding 0", "`int` holds i32"],
+    );
+    assert!(matches!(error.kind(), ErrorKind::Interface { .. }));
+    add(Algorithm::new(add_one()).bind(int.view(0..1).reinterpreted())).unwrap();
+    fails_with(add(Algorithm::new(add_one())), &["binding 0", "nothing is bound"]);
+    fails_with(add(Algorithm::new(add_one()).bind_all([&int, &int])), &["binding 0", "2 are bound"]);
+    fails_with(add(Algorithm::new(add_one()).bind_to("valeus", &int)), &["alues`", "`valeus` is bound"]);
+    fails_with(add(Algorithm::new(add_one()).bind(Uniform::new())), &["only a uniform block"]);
+    fails_with(
+        add(Algorithm::new(sparse()).bind(Binding::array([&int; 2])).bind(&int)),
+        &["array of 3", "2 are bound"],
+    );
+    fails_with(add(Algorithm::new(sparse()).bind(three).bind(&empty)), &["at least 4 bytes", "has 0"]);
+}
+
+#[test]
+fn uniform_blocks_are_padded_by_the_shaders_layout_or_read_from_a_tensor() {
+    let gpu = manager();
+    let dump = glsl(
+        "layout(binding = 0) uniform Knobs { float first; vec3 direction; float list[2]; mat2 turn; int last; } knobs;
+         layout(binding = 1) uniform Plain { vec4 plain; };
+         layout(binding = 2) buffer Out { float seen[]; };
+         void main() {
+             seen[0] = knobs.first; seen[1] = knobs.direction.z; seen[2] = knobs.list[1];
+             seen[3] = knobs.turn[1][0]; seen[4] = knobs.last; seen[5] = plain.w;
+         }",
+    );
+    let (plain, seen) = (gpu.tensor(&[0.0_f32, 0.0, 0.0, 6.0]).unwrap(), gpu.zeros::<f32>(6).unwrap());
+    let knobs = Uniform::new()
+        .set("first", 1)
+        .set("direction", [0.0, 0.0, 2.0])
+        .set("list", [0, 3])
+        .set("turn", [[0, 0], [4, 0]]);
+    let algorithm = Algorithm::new(dump).bind_to("plain", &plain).bind_to("seen", &seen).workgroups(1);
+    fails_with(gpu.algorithm(algorithm.clone().bind_to("knobs", knobs.clone())), &["last"]);
+    let dump = gpu.algorithm(algorithm.bind_to("knobs", knobs.set("last", -5))).unwrap();
+    gpu.eval(Op::dispatch(&dump)).unwrap();
+    assert_eq!(seen.read().unwrap(), [1.0, 2.0, 3.0, 4.0, -5.0, 6.0]);
+}
+
+#[test]
+fn one_tensor_may_be_read_and_written_at_several_bindings() {
+    let gpu = manager();
+    let square = glsl(
+        "layout(binding = 0) buffer A { int a[]; };
+         layout(binding = 1) buffer B { int b[]; };
+         void main() { b[gl_WorkGroupID.x] = a[gl_WorkGroupID.x] * a[gl_WorkGroupID.x]; }",
+    );
+    let tensor = gpu.tensor(&[2, 3]).unwrap();
+    let square = gpu.algorithm(Algorithm::new(square).bind_all([&tensor, &tensor])).unwrap();
+    gpu.eval(Sequence::new().dispatch(&square).dispatch(&square)).unwrap();
+    assert_eq!(tensor.read().unwrap(), [16, 81]);
+}
+
+#[test]
+fn an_overrun_leaves_other_tensors_unchanged() {
+    for options in [Options::default(), Options::default().without_feature("robustBufferAccess2")] {
+        let gpu = manager_with(options);
+        let [before, victim, after] = [(); 3]
+            .map(|()| gpu.add_tensor::<i32>(Tensor::new(&[1; 8]).with_memory(tickgraph::Memory::DeviceOnly)).unwrap());
+        let overrun = glsl("layout(binding = 0) buffer V { int v[]; }; void main() { v[gl_WorkGroupID.x] = 2; }");
+        gpu.eval(Op::dispatch(&gpu.algorithm(Algorithm::new(overrun).bind(&victim).workgroups(1000)).unwrap()))
+            .unwrap();
+        assert_eq!([before, victim, after].map(|tensor| tensor.read().unwrap()), [[1; 8], [2; 8], [1; 8]]);
+    }
+}
+
+fn lowered(lower: impl FnOnce(&mut Limits)) -> Testing {
+    let mut limits = Limits::NONE;
+    lower(&mut limits);
+    Testing { limits: Some(limits), ..Testing::default() }
+}
+
+#[test]
+fn indirect_counts_come_from_a_tensor_and_are_clamped() {
+    let gpu = weakened_manager(Options::default(), lowered(|limits| limits.workgroups = [5, 5, 5]));
+    let count = glsl("layout(binding = 0) buffer N { uint n; }; void main() { atomicAdd(n, 1u); }");
+    let (counts, total) = (gpu.tensor(&[9_u32, 2, 3, 1]).unwrap(), gpu.zeros::<u32>(1).unwrap());
+    let count = Algorithm::new(count).bind(&total);
+    let indirect = gpu.algorithm(count.clone().workgroups(Workgroups::indirect(counts.view(1..4)))).unwrap();
+    let sequence =
+        gpu.sequence(Sequence::new().fill(&total, 0_u32).dispatch(&indirect).copy(&total, counts.view(1..2))).unwrap();
+    let totals = [(); 2].map(|()| sequence.eval().and_then(|()| total.read()).unwrap()[0]);
+    assert_eq!(totals, [2 * 3, 5 * 3]);
+    fails_with(
+        gpu.algorithm(count.workgroups(Workgroups::indirect(&counts))),
+        &["workgroup counts", "3 u32", "4 of u32"],
+    );
+}
+
+#[test]
+fn what_passes_a_limit_is_refused_with_the_value_and_the_limit() {
+    let gpu = weakened_manager(
+        Options::default(),
+        lowered(|limits| {
+            (limits.workgroups, limits.invocations, limits.shared_bytes, limits.push_bytes) = ([4; 3], 256, 1024, 8);
+            (limits.sets, limits.storage_binding_bytes, limits.storage_alignment) = (2, 2048, 256);
+        }),
+    );
+    let tensor = gpu.zeros::<f32>(1024).unwrap();
+    let add = || Algorithm::new(add_one());
+    let with = |declarations: &str, body: &str| {
+        let source =
+            format!("layout(binding = 0) buffer V {{ float v[]; }}; {declarations} void main() {{ v[0] = {body}; }}");
+        Algorithm::new(glsl(&source)).bind(tensor.view(0..1))
+    };
+    for (algorithm, parts) in [
+        (add().bind(&tensor), ["4096", "2048"]),
+        (add().bind(tensor.view(1..9)), ["is 4 bytes", "multiple of 256"]),
+        (add().bind(tensor.view(0..9)).workgroups([1, 5]), ["along y is 5", "of 4"]),
+        (with("layout(local_size_x = 32, local_size_y = 16) in;", "1.0"), ["is 512", "of 256"]),
+        (
+            with("layout(constant_id = 0) const int N = 1; shared float s[N];", "s[0]").constant("N", 257),
+            ["is 1028", "of 1024"],
+        ),
+        (with("layout(push_constant) uniform P { vec3 p; };", "p.x").push("p", [0; 3]), ["is 12", "of 8"]),
+        (
+            with("layout(set = 2, binding = 0) buffer W { float w; };", "w").bind(tensor.view(0..1)),
+            ["sets is 3", "of 2"],
+        ),
+    ] {
+        fails_with(gpu.algorithm(algorithm), &parts);
+    }
+    let halves = [0..512, 512..1024].map(|half| gpu.algorithm(add().bind(tensor.view(half))).unwrap());
+    let nothing = gpu.algorithm(add().bind(tensor.view(0..1)).workgroups([3, 0])).unwrap();
+    gpu.eval(Sequence::new().dispatch(&nothing).dispatch(&halves[0]).dispatch(&halves[1])).unwrap();
+    assert_eq!((tensor.read().unwrap(), gpu.stats().unwrap().dispatches), (vec![1.0; 1024], 2));
+}

@@ -1,0 +1,138 @@
+//! The host's semaphores and device. A semaphore also lets a test hold work for as long as it likes.
+
+#![expect(unsafe_code, reason = "these tests play a host program that uses Vulkan")]
+
+use std::time::Duration;
+
+use tickgraph::ash::vk;
+use tickgraph::{
+    Algorithm, ErrorKind, EveryTick, HostDevice, HostSemaphore, Manager, Memory, Op, Options, Queue, RawDevice, Run,
+    Sequence, Tensor,
+};
+
+use crate::support::{add_one, fails_with, manager, manager_with, world_with};
+
+struct Timeline(RawDevice, vk::Semaphore);
+
+impl Timeline {
+    fn new(device: RawDevice) -> Self {
+        let mut timeline = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        // SAFETY: tickgraph enables timeline semaphores.
+        let semaphore = unsafe {
+            device.device().create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut timeline), None)
+        };
+        Self(device, semaphore.unwrap())
+    }
+
+    fn at(&self, value: u64) -> HostSemaphore {
+        // SAFETY: each test finishes its runs before it drops the timeline, and counts upwards.
+        unsafe { HostSemaphore::new(self.1, value) }
+    }
+
+    fn signal(&self, value: u64) {
+        // SAFETY: as above.
+        unsafe { self.0.device().signal_semaphore(&vk::SemaphoreSignalInfo::default().semaphore(self.1).value(value)) }
+            .unwrap();
+    }
+
+    fn value(&self) -> u64 {
+        // SAFETY: the semaphore is alive.
+        unsafe { self.0.device().get_semaphore_counter_value(self.1) }.unwrap()
+    }
+}
+
+impl Drop for Timeline {
+    fn drop(&mut self) {
+        // SAFETY: the value releases any run that a failed test left waiting, and then the device is idle.
+        unsafe {
+            self.signal(1000);
+            self.0.device().device_wait_idle().unwrap();
+            self.0.device().destroy_semaphore(self.1, None);
+        }
+    }
+}
+
+#[test]
+fn after_a_timeout_the_run_is_still_pending_and_a_second_wait_completes_it() {
+    let gpu = manager();
+    let timeline = Timeline::new(gpu.raw_device().unwrap());
+    let tensor = gpu.add_tensor::<f32>(Tensor::new(&[1.0_f32]).with_memory(Memory::Host)).unwrap();
+    let (add, first) = (gpu.algorithm(Algorithm::new(add_one()).bind(&tensor)).unwrap(), gpu.zeros::<f32>(1).unwrap());
+    let sequence = gpu.sequence(Sequence::new().dispatch(&add).copy(&tensor, &first).named("gated")).unwrap();
+    let ticket = gpu.submit(Run::new(&sequence).wait_for(timeline.at(1)).signal(timeline.at(2))).unwrap();
+
+    let error = fails_with(ticket.wait_timeout(Duration::from_millis(20)), &["sequence `gated`", "still pending"]);
+    assert!(matches!(error.kind(), ErrorKind::Timeout(_)) && ticket.poll().is_none());
+    assert!(matches!(tensor.try_map(|_| ()).unwrap_err().kind(), ErrorKind::Busy));
+    tensor.write(&[50.0]).unwrap();
+    assert_eq!(timeline.value(), 0);
+
+    timeline.signal(1);
+    ticket.wait().unwrap();
+    assert_eq!((timeline.value(), first.read().unwrap(), tensor.read().unwrap()), (2, vec![2.0], vec![50.0]));
+}
+
+#[test]
+fn with_too_many_ticks_in_flight_runs_queue_and_ticks_skip_without_blocking() {
+    let mut world = world_with(Options::default().ticks_in_flight(2));
+    let timeline = Timeline::new(world.gpu().raw_device().unwrap());
+    let tensor = world.spawn(Tensor::zeros::<f32>(1)).id();
+    let add = world.spawn(Algorithm::new(add_one()).bind(tensor)).id();
+    let sequence = world.spawn((Sequence::new().dispatch(add), EveryTick)).id();
+    let mut gpu = world.gpu();
+    gpu.settle().unwrap();
+    gpu.run(Run::new(sequence).wait_for(timeline.at(1))).unwrap();
+    let reports = [(); 5].map(|()| {
+        gpu.run(sequence).and_then(|_| gpu.tick()).map(|report| (report.skipped, report.queued_runs)).unwrap()
+    });
+    assert_eq!(reports, [(false, 0), (false, 0), (true, 1), (true, 2), (true, 3)]);
+    timeline.signal(1);
+    assert_eq!(gpu.read::<f32>(tensor).unwrap(), [1.0 + 5.0 + 2.0]);
+}
+
+#[test]
+fn work_on_another_queue_passes_a_run_that_waits_if_the_device_has_one() {
+    let gpu = manager_with(Options::default().timeout(Duration::from_secs(2)));
+    let timeline = Timeline::new(gpu.raw_device().unwrap());
+    let [gated, free] = [(); 2].map(|()| gpu.zeros::<u32>(1).unwrap());
+    gpu.finish().unwrap();
+    let ticket =
+        gpu.submit(Run::new(&gpu.sequence(Op::fill(&gated, 1_u32)).unwrap()).wait_for(timeline.at(1))).unwrap();
+    let passing = gpu.sequence(Sequence::new().fill(&free, 2_u32).on(Queue::Compute(1))).unwrap().submit().unwrap();
+    if gpu.device_info().unwrap().compute_queues > 1 {
+        passing.wait().unwrap();
+    }
+    timeline.signal(1);
+    ticket.wait().and(passing.wait()).unwrap();
+    assert_eq!([gated, free].map(|tensor| tensor.read().unwrap()[0]), [1, 2]);
+}
+
+#[test]
+fn an_adopted_device_is_used_as_far_as_it_was_enabled_and_never_destroyed() {
+    let owner = manager();
+    let raw = owner.raw_device().unwrap();
+    // SAFETY: `owner` enabled these features and outlives the guests, and all run on this thread.
+    let host = |enabled: &[&str]| unsafe {
+        let (device, family) = (raw.device().clone(), raw.queue_family());
+        let queue = device.get_device_queue(family, 0);
+        HostDevice::new(
+            raw.entry().clone(),
+            raw.instance().clone(),
+            raw.physical_device(),
+            device,
+            queue,
+            family,
+            enabled.to_vec(),
+        )
+    };
+    fails_with(Manager::with_options(Options::default().adopt(host(&[]))), &["timelineSemaphore"]);
+    let guest = Manager::with_options(Options::default().adopt(host(&["timelineSemaphore"]))).unwrap();
+    assert!(!guest.device_info().unwrap().supports("shaderFloat64"));
+    for gpu in [guest, owner.clone()] {
+        let tensor =
+            gpu.add_tensor::<f32>(Tensor::new(&[1.0_f32]).with_usage(vk::BufferUsageFlags::VERTEX_BUFFER)).unwrap();
+        gpu.eval(Op::dispatch(&gpu.algorithm(Algorithm::new(add_one()).bind(&tensor)).unwrap())).unwrap();
+        let buffer = tensor.raw_buffer().unwrap();
+        assert_eq!((tensor.read().unwrap(), buffer.offset(), buffer.size()), (vec![2.0], 0, 4));
+    }
+}

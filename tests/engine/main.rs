@@ -1,0 +1,18 @@
+//! The engine, through the public API and on a device.
+
+mod bindings;
+mod constants;
+mod data;
+mod destruction;
+mod devices;
+mod images;
+mod interop;
+mod learning;
+mod operators;
+mod ordering;
+mod random_graphs;
+mod replay;
+mod running;
+#[path = "../support/mod.rs"]
+mod support;
+mod world;
