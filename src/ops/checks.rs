@@ -1,54 +1,85 @@
-//! The checks that the built-in operators make of their operands.
+//! The checks that the built-in operators make of their operands, on the device and on the CPU alike.
 
-use crate::{DType, ErrorKind, Operand, Operands, Result, Scalar};
+use std::fmt::Display;
+
+use crate::{DType, Error, ErrorKind, Operands, Result, Scalar};
 
 /// Kernels count elements and coordinates in 32 bits, some of them signed.
-const MOST_ELEMENTS: u64 = i32::MAX as u64;
+pub(crate) const MOST_ELEMENTS: u64 = i32::MAX as u64;
 
 /// Each check fails if nothing is bound to `name`.
 pub(crate) trait Checks {
+    /// The operand's type and shape.
+    fn form(&self, name: &str) -> Result<(DType, Vec<u64>)>;
+
+    /// An error that names the operator, and goes on with `complaint`.
+    fn refusal(&self, complaint: impl Display) -> Error;
+
+    /// Whether an optional operand is given.
+    fn has(&self, name: &str) -> bool {
+        self.form(name).is_ok()
+    }
+
+    /// The error for an operand that is not the `wanted` one.
+    fn misfit(&self, name: &str, wanted: impl Display) -> Error {
+        match self.form(name) {
+            Ok((dtype, shape)) => self.refusal(format_args!("needs {wanted} for `{name}`, not {dtype} {shape:?}")),
+            Err(unbound) => unbound,
+        }
+    }
+
     /// The operand's type, which must be a number.
-    fn number_type(&self, name: &str) -> Result<Scalar>;
+    fn number_type(&self, name: &str) -> Result<Scalar> {
+        match self.form(name)?.0 {
+            DType::Scalar(scalar) => Ok(scalar),
+            other => Err(self.refusal(format_args!("needs numbers in `{name}`, not {other}"))),
+        }
+    }
 
     /// The operand's type, which must be `f32` or `f16`.
-    fn float_type(&self, name: &str) -> Result<Scalar>;
+    fn float_type(&self, name: &str) -> Result<Scalar> {
+        match self.form(name)?.0 {
+            DType::Scalar(scalar @ (Scalar::F32 | Scalar::F16)) => Ok(scalar),
+            other => Err(self.refusal(format_args!("needs f32 or f16 in `{name}`, not {other}"))),
+        }
+    }
+
+    /// The operand's type, which must be an integer of 32 or 64 bits.
+    fn index_type(&self, name: &str) -> Result<Scalar> {
+        match self.form(name)?.0 {
+            DType::Scalar(scalar) if !scalar.is_float() && scalar.size() >= 4 => Ok(scalar),
+            other => Err(self.refusal(format_args!("needs i32, u32, i64 or u64 in `{name}`, not {other}"))),
+        }
+    }
+
+    /// The shape of an operand that may have any number of axes.
+    fn shape(&self, name: &str) -> Result<Vec<u64>> {
+        let (_, shape) = self.form(name)?;
+        countable(name, &shape).map(|()| shape)
+    }
 
     /// The lengths of an operand of type `scalar` that has the axes called `axes`.
-    fn axes<const N: usize>(&self, name: &str, scalar: Scalar, axes: [&str; N]) -> Result<[u64; N]>;
+    fn axes<const N: usize>(&self, name: &str, scalar: Scalar, axes: [&str; N]) -> Result<[u64; N]> {
+        match self.shape(name)?.try_into() {
+            Ok(lengths) if self.form(name)?.0 == scalar.into() => Ok(lengths),
+            _ => Err(self.misfit(name, format_args!("{scalar} [{}]", axes.join(", ")))),
+        }
+    }
 
-    /// An operand of just this type and shape.
-    fn exactly(&self, name: &str, scalar: Scalar, shape: &[u64]) -> Result<Operand>;
+    /// Fails unless the operand has just this type and shape.
+    fn exactly(&self, name: &str, scalar: Scalar, shape: &[u64]) -> Result {
+        let fits = self.form(name)? == (scalar.into(), shape.to_vec());
+        if fits { Ok(()) } else { Err(self.misfit(name, format_args!("{scalar} {shape:?}"))) }
+    }
 }
 
 impl Checks for Operands<'_> {
-    fn number_type(&self, name: &str) -> Result<Scalar> {
-        match self.get(name)?.dtype() {
-            DType::Scalar(scalar) => Ok(scalar),
-            other => Err(self.invalid(format_args!("needs numbers in `{name}`, not {other}"))),
-        }
+    fn form(&self, name: &str) -> Result<(DType, Vec<u64>)> {
+        self.get(name).map(|operand| (operand.dtype(), operand.shape().to_vec()))
     }
 
-    fn float_type(&self, name: &str) -> Result<Scalar> {
-        match self.get(name)?.dtype() {
-            DType::Scalar(scalar @ (Scalar::F32 | Scalar::F16)) => Ok(scalar),
-            other => Err(self.invalid(format_args!("needs f32 or f16 in `{name}`, not {other}"))),
-        }
-    }
-
-    fn axes<const N: usize>(&self, name: &str, scalar: Scalar, axes: [&str; N]) -> Result<[u64; N]> {
-        let operand = self.get(name)?;
-        match operand.shape().try_into() {
-            Ok(lengths) if operand.dtype() == scalar.into() => countable(name, operand.shape()).map(|()| lengths),
-            _ => Err(self.invalid(format_args!("needs {scalar} [{}] for `{name}`, not {operand}", axes.join(", ")))),
-        }
-    }
-
-    fn exactly(&self, name: &str, scalar: Scalar, shape: &[u64]) -> Result<Operand> {
-        let operand = self.get(name)?;
-        if operand.dtype() != scalar.into() || operand.shape() != shape {
-            return Err(self.invalid(format_args!("needs {scalar} {shape:?} for `{name}`, not {operand}")));
-        }
-        Ok(operand)
+    fn refusal(&self, complaint: impl Display) -> Error {
+        self.invalid(complaint)
     }
 }
 
@@ -59,7 +90,7 @@ pub(crate) fn countable(name: &str, shape: &[u64]) -> Result {
 }
 
 /// Fails if `value` is above `limit`.
-pub(crate) fn at_most(what: impl std::fmt::Display, value: impl Into<u128>, limit: u64) -> Result {
+pub(crate) fn at_most(what: impl Display, value: impl Into<u128>, limit: u64) -> Result {
     let value = value.into();
     if value > limit.into() { Err(ErrorKind::Limit { what: what.to_string(), value, limit }.into()) } else { Ok(()) }
 }

@@ -1,6 +1,9 @@
 //! What the built-in operators share in setting up their shaders.
 
-use crate::Scalar;
+use crate::{Algorithm, Expansion, Result, Scalar, Shader, View};
+
+/// The invocations in a workgroup of a shader that includes `common.glsl`.
+pub(crate) const LOCAL_SIZE: u64 = 256;
 
 /// Every device allows this many workgroups along each axis.
 pub(crate) const MOST_WORKGROUPS: u64 = 65_535;
@@ -36,4 +39,47 @@ pub(crate) fn glsl_type(scalar: Scalar) -> String {
         (false, false) => "uint",
     };
     format!("{family}{}_t", 8 * scalar.size())
+}
+
+/// `shader` with its includes, for floats that are stored as `scalar`.
+pub(crate) fn for_floats(shader: Shader, scalar: Scalar) -> Shader {
+    shader
+        .include("common.glsl", include_str!("../../shaders/include/common.glsl"))
+        .include("team.glsl", include_str!("../../shaders/include/team.glsl"))
+        .define("T", if scalar == Scalar::F16 { "float16_t" } else { "float" })
+}
+
+/// `shader` for indices of type `scalar`. It reads them as words, so that none needs 64-bit integers.
+pub(crate) fn for_indices(shader: Shader, scalar: Scalar) -> Shader {
+    shader.define("INDEX", if scalar.size() == 8 { "uvec2" } else { "uint" })
+}
+
+/// The operands of these names, to bind in this order. Their types have been checked, and need not be the shader's.
+pub(crate) fn operands<const N: usize>(ops: &Expansion, names: [&str; N]) -> Result<Vec<View>> {
+    names.iter().map(|name| Ok(View::from(&ops.operand(name)?).reinterpreted())).collect()
+}
+
+/// What lies side by side in memory, and so goes to neighbouring invocations.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Contiguous {
+    Terms,
+    Items,
+}
+
+/// Sets up a shader that includes `team.glsl`, for `items` results that each combine about `terms` values.
+pub(crate) fn in_teams(algorithm: Algorithm, items: u64, terms: u64, contiguous: Contiguous) -> Algorithm {
+    /// Fewer terms for a lane do not pay for the barriers that join the lanes.
+    const LEAST_TERMS: u64 = 8;
+    /// About as many as the largest devices run at once.
+    const BUSY_INVOCATIONS: u64 = 1 << 18;
+    /// A longer loop is slow however busy the device is, and its sum drifts.
+    const MOST_TERMS: u64 = 4096;
+
+    let wanted = match contiguous {
+        Contiguous::Terms => terms,
+        Contiguous::Items => (BUSY_INVOCATIONS / items.max(1)).max(terms / MOST_TERMS),
+    };
+    let team = wanted.min(terms / LEAST_TERMS).clamp(1, LOCAL_SIZE).next_power_of_two();
+    let algorithm = algorithm.constant("TEAM", team).constant("ADJACENT", contiguous == Contiguous::Terms);
+    algorithm.push("items", items).workgroups(workgroup_grid(items.div_ceil(LOCAL_SIZE / team)))
 }

@@ -1,12 +1,14 @@
 //! The built-in operators, for [`Algorithm::operator`](crate::Algorithm::operator).
 
-#[allow(dead_code, reason = "shared with operators that are on their way")]
 mod checks;
 mod conv;
 pub mod cpu;
-#[allow(dead_code, reason = "shared with operators that are on their way")]
 mod kernel;
+mod layers;
 mod multiply;
+mod spline;
 
 pub use conv::{Approximation, Conv2d, Knob};
+pub use layers::{Add, BatchNorm, ClippedRelu, Gemm, Pool, Relu, Softmax, Tanh};
 pub use multiply::Multiply;
+pub use spline::{Spline, SplineBasis, SplineBasisBackward, SplineConv, SplineWeighting, SplineWeightingBackward};

@@ -1,0 +1,46 @@
+//! The layers of a neural network, other than convolution.
+
+mod gemm;
+mod pointwise;
+mod pool;
+mod softmax;
+
+pub use gemm::Gemm;
+pub use pointwise::{Add, BatchNorm, ClippedRelu, Relu, Tanh};
+pub use pool::Pool;
+pub use softmax::Softmax;
+
+use super::checks::Checks;
+use crate::{Operands, Result, Tensor};
+
+/// How a tensor divides into channels: element `i` is in channel `i / inner % count`.
+#[derive(Clone, Copy)]
+pub(super) struct Channels {
+    pub count: u64,
+    pub inner: u64,
+}
+
+impl Channels {
+    /// Those along the second axis of `x`.
+    pub fn of_x(inputs: &impl Checks) -> Result<Self> {
+        match inputs.shape("x")?[..] {
+            [_, count, ref rest @ ..] => Ok(Self { count, inner: rest.iter().product() }),
+            _ => Err(inputs.misfit("x", "[N, C, ...]")),
+        }
+    }
+
+    /// Fails unless `name` has the type of `x`, and the shape `[C]` or `[1, C, 1, ...]`.
+    fn check_one_each(self, inputs: &impl Checks, name: &str) -> Result {
+        let scalar = inputs.float_type("x")?;
+        match inputs.shape(name)?[..] {
+            [1, count, ref rest @ ..] if count == self.count && rest.iter().all(|&len| len == 1) => {
+                inputs.exactly(name, scalar, &inputs.shape(name)?)
+            }
+            _ => inputs.exactly(name, scalar, &[self.count]),
+        }
+    }
+}
+
+fn output_like_x(inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
+    Ok(vec![("out", Tensor::zeros_of(inputs.float_type("x")?, inputs.shape("x")?))])
+}
