@@ -87,11 +87,17 @@ impl Instance {
         if portable {
             info = info.flags(vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR);
         }
-        let settings = [
+        let mut settings = vec![
             switch(c"validate_sync", layer.validation),
             switch(c"syncval_shader_accesses_heuristic", layer.validation),
             switch(c"printf_enable", layer.printf),
         ];
+        // Until there is a messenger, the layer would remark on printf's set-up on standard output.
+        let only_callbacks = [c"VK_DBG_LAYER_ACTION_CALLBACK".as_ptr()];
+        if layer.printf {
+            let (p_values, ty) = (only_callbacks.as_ptr().cast(), vk::LayerSettingTypeEXT::STRING);
+            settings.push(vk::LayerSettingEXT { p_values, ty, ..switch(c"debug_action", true) });
+        }
         let mut settings = vk::LayerSettingsCreateInfoEXT::default().settings(&settings);
         let features: Vec<_> = [
             layer.validation.then_some(vk::ValidationFeatureEnableEXT::SYNCHRONIZATION_VALIDATION),
