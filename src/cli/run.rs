@@ -73,7 +73,7 @@ impl Run {
         let outcome = job.run(&mut engine, trace);
         trace.progress = None;
         add(counts, engine.stats());
-        outcome
+        outcome.and(engine.close())
     }
 
     fn report(&self, trace: &Trace, counts: &Counts) -> Result<()> {

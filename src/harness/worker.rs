@@ -40,7 +40,7 @@ pub fn serve_if_worker() {
         reply(&Reply::Finished(failure));
     }
     drop(worker);
-    exit_between_saves(0);
+    std::process::exit(0);
 }
 
 fn reply(reply: &Reply) {

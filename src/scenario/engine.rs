@@ -112,6 +112,12 @@ impl Engine {
         self.world.gpu().map(|gpu| gpu.stats()).unwrap_or_default()
     }
 
+    /// Closes the device, which is when the validation layer reports leaks.
+    pub fn close(mut self) -> Result<()> {
+        self.world = World::new();
+        self.check_log()
+    }
+
     /// Fails if the validation layer has said anything since the last call.
     pub(super) fn check_log(&self) -> Result<()> {
         const SHOWN: usize = 5;

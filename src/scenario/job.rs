@@ -23,6 +23,13 @@ impl<'a> Job<'a> {
     pub fn load(document: &'a Document, settings: &[Setting], case: usize) -> Result<Self> {
         let job = Self { document, scenario: document.scenario(settings, case)? };
         job.timeout()?;
+        let Scenario { tensors, algorithms, sequences, .. } = &job.scenario;
+        if tensors.is_empty() && algorithms.is_empty() && sequences.is_empty() {
+            refuse!("`{}` declares no tensor, algorithm or sequence", document.path.display());
+        }
+        if let Some(text) = job.expected_errors().iter().find(|text| text.trim().is_empty()) {
+            refuse!(at text.span(), "`error` needs part of the error's message");
+        }
         Ok(job)
     }
 
@@ -102,13 +109,13 @@ impl<'a> Job<'a> {
         steps
     }
 
-    pub(super) fn expected_errors(&self) -> Vec<&str> {
+    pub(super) fn expected_errors(&self) -> Vec<&Placed<String>> {
         let errors = self.all_steps().into_iter().filter_map(|step| match step {
             Step::Run(run) => run.error.as_ref(),
             Step::Expect(expect) => expect.error.as_ref(),
             _ => None,
         });
-        errors.map(|text| text.as_str()).collect()
+        errors.collect()
     }
 
     /// Does all that needs no device, and gives the plan of each `run` step.

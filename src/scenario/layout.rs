@@ -68,7 +68,11 @@ pub fn member(leaves: &[Leaf], path: &str) -> Result<Vec<Leaf>> {
     if inside.is_empty() {
         let depth = path.split('.').count();
         let names = leaves.iter().map(|leaf| leaf.path.split('.').take(depth).collect::<Vec<_>>().join("."));
-        let mut names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
+        let without_index = |name: String| match name.rsplit_once('[') {
+            Some((array, _)) if name.ends_with(']') && !path.ends_with(']') => array.to_owned(),
+            _ => name,
+        };
+        let mut names: Vec<_> = names.map(without_index).filter(|name| !name.is_empty()).collect();
         names.dedup();
         return Err(Problem::unknown("member", path, names));
     }

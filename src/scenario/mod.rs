@@ -16,6 +16,7 @@ mod job;
 mod layout;
 mod limits;
 mod operators;
+mod outputs;
 mod params;
 mod patch;
 pub mod plan;

@@ -200,7 +200,7 @@ impl<'a> Filler<'a> {
                 self.unroll(group).at(span)?;
             }
             DeValue::Table(table) => {
-                let is_verbatim = |key: &str, value: &Node| key == "glsl" && !is_reference(value.get_ref());
+                let is_verbatim = |key: &str, value: &Node| key == "glsl" && is_source(value.get_ref());
                 let mut items = table.iter_mut().filter(|(key, value)| !is_verbatim(key.get_ref(), value));
                 items.try_for_each(|(_, item)| self.fill(item))?;
             }
@@ -287,6 +287,6 @@ fn reference(text: &str) -> Option<&str> {
     text.strip_prefix('$').filter(is_name)
 }
 
-fn is_reference(value: &DeValue) -> bool {
-    value.as_str().and_then(reference).is_some()
+fn is_source(value: &DeValue) -> bool {
+    value.as_str().is_some_and(|text| reference(text).is_none())
 }

@@ -8,8 +8,10 @@ use bevy_ecs::world::World;
 use super::describe::{Entities, Scope};
 use super::diagnose::shader_problem;
 use super::engine::problem;
-use super::format::{Name, Named, Placed};
+use super::format::{Name, Named, Placed, Tensor};
 use super::job::Job;
+use super::layout::Layout;
+use super::outputs;
 use super::problem::{At, Cause, Problem, Result, refuse};
 use super::structs::struct_layouts;
 use super::tensors::{self, Tensors};
@@ -38,13 +40,16 @@ impl<'a> Stage<'a> {
             declarations: HashMap::new(),
         };
         let mut layouts = struct_layouts(&mut stage)?;
-        let entities = stage.reserve(&scenario.tensors);
+        let mut waiting = stage.reserve(&scenario.tensors);
         for (name, spec) in &scenario.tensors {
-            let (entity, layout) = (entities[name.as_str()], layouts.remove(name.as_str()));
-            let (declared, tensor) = tensors::declare(name, spec, entity, layout, job.folder()).at(name.span())?;
-            stage.world.entity_mut(entity).insert(tensor);
-            stage.tensors.insert(name.to_string(), declared);
+            let layout = layouts.remove(name.as_str());
+            if (layout.is_some() || !outputs::is_unshaped(spec))
+                && let Some(entity) = waiting.remove(name.as_str())
+            {
+                stage.declare(name, spec, entity, layout)?;
+            }
         }
+        outputs::infer(&mut stage, waiting)?;
         stage.algorithms = stage.reserve(&scenario.algorithms);
         stage.sequences = stage.reserve(&scenario.sequences);
         for (name, spec) in &scenario.algorithms {
@@ -66,6 +71,13 @@ impl<'a> Stage<'a> {
             (name.to_string(), entity)
         });
         entities.collect()
+    }
+
+    pub fn declare(&mut self, name: &Name, spec: &Tensor, entity: Entity, layout: Option<Layout>) -> Result<()> {
+        let (declared, tensor) = tensors::declare(name, spec, entity, layout, self.job.folder()).at(name.span())?;
+        self.world.entity_mut(entity).insert(tensor);
+        self.tensors.insert(name.to_string(), declared);
+        Ok(())
     }
 
     pub fn scope(&self) -> Scope<'_> {

@@ -81,6 +81,11 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
     })
 }
 
+/// A spreadsheet's `#N/A` is a cell.
+fn is_comment(row: &StringRecord) -> bool {
+    row[0].starts_with('#') && !numerals::is_data(&row[0])
+}
+
 fn line(row: &StringRecord) -> u64 {
     row.position().map_or(0, csv::Position::line)
 }
@@ -117,13 +122,13 @@ impl Table {
 
     /// The numbers start at the first row that has one, and the row before it is the header.
     fn whole(text: &str, dialect: &Dialect) -> Result<Self> {
-        let has_number = |row: &StringRecord| !row[0].starts_with('#') && row.iter().any(numerals::is_number);
+        let has_number = |row: &StringRecord| !is_comment(row) && row.iter().any(numerals::is_data);
         let start =
             |delimiter| rows(text, delimiter).take(PREAMBLE_ROWS + 1).enumerate().find(|(_, row)| has_number(row));
         let splits = |&delimiter: &u8| start(delimiter).is_some_and(|(_, row)| row.len() > 1);
         let delimiter = dialect.delimiter.or_else(|| b";\t|".iter().copied().find(splits)).unwrap_or(b',');
         let Some((skipped, first)) = start(delimiter) else { refuse!("it has no row of numbers") };
-        let header = rows(text, delimiter).take(skipped).last().filter(|row| row.len() > 1 || !row[0].starts_with('#'));
+        let header = rows(text, delimiter).take(skipped).last().filter(|row| row.len() > 1 || !is_comment(row));
         if let Some(header) = &header
             && delimiter == b','
             && dialect.delimiter.is_none()

@@ -54,5 +54,6 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
 /// Ends the process once no save is under way, so that no temporary file is left.
 pub fn exit_between_saves(status: i32) -> ! {
     let _no_more_saves = SAVING.write();
-    std::process::exit(status)
+    // `std::process::exit` would run the driver's destructors under its own threads.
+    signal_hook::low_level::exit(status)
 }

@@ -118,6 +118,11 @@ fn filled(value: &Placed<Literal>, purpose: &Purpose) -> Result<Array> {
     Ok(Array { scalar: pattern.scalar, shape: shape.to_vec(), bytes })
 }
 
+/// The values in each row when an array of this shape is saved as a table.
+pub fn row_width(shape: &[u64]) -> usize {
+    if let [_, .., width] = *shape { width.max(1) as usize } else { 1 }
+}
+
 /// A path as a scenario gives it. One typed on Windows works everywhere.
 pub fn resolve(folder: &Path, path: &str) -> PathBuf {
     folder.join(path.replace('\\', "/"))
@@ -194,9 +199,15 @@ impl FileKeys<'_> {
         array.and_then(|array| fit(array, purpose)).map_err(|problem| problem.about(format!("`{}`", path.display())))
     }
 
-    /// Refuses a shape that the format cannot hold, before anything has run.
-    pub fn check_can_save(&self, shape: &[u64]) -> Result<()> {
-        if self.format()? == FileFormat::Png { png::picture(shape).map(drop) } else { Ok(()) }
+    /// Refuses what the format cannot hold, before anything has run. A table's rows would have `width` values.
+    pub fn check_can_save(&self, shape: &[u64], width: usize) -> Result<()> {
+        match (self.format()?, self.columns.len()) {
+            (FileFormat::Png, _) => png::picture(shape).map(drop),
+            (_, named) if named != 0 && named != width => {
+                refuse!("`columns` has {named} names, and the rows have {width} values")
+            }
+            _ => self.dialect().map(drop),
+        }
     }
 
     /// Refuses to replace a table that has other columns than the named ones, which would be lost.
@@ -223,9 +234,9 @@ impl FileKeys<'_> {
                 safetensors::write(&array, self.key.map(|key| key.as_str()), tensor, old.as_deref())?
             }
             FileFormat::Csv => {
-                let header = match array.shape[..] {
-                    [_, .., width] if width > 1 => (0..width).map(|column| format!("{tensor}[{column}]")).collect(),
-                    _ => vec![tensor.to_owned()],
+                let header = match row_width(&array.shape) {
+                    1 => vec![tensor.to_owned()],
+                    width => (0..width).map(|column| format!("{tensor}[{column}]")).collect(),
                 };
                 return self.save_table(folder, header, array.values().map(|value| digits(array.scalar, &value)));
             }
@@ -240,10 +251,8 @@ impl FileKeys<'_> {
         mut header: Vec<String>,
         cells: impl Iterator<Item = String>,
     ) -> Result<()> {
-        match self.columns.len() {
-            0 => {}
-            named if named == header.len() => header = self.columns.iter().map(ToString::to_string).collect(),
-            named => refuse!("`columns` has {named} names, and the rows have {} values", header.len()),
+        if !self.columns.is_empty() {
+            header = self.columns.iter().map(ToString::to_string).collect();
         }
         write_file(&self.path(folder)?, &csv::write(&header, cells, &self.dialect()?)?)
     }

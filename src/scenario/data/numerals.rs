@@ -25,7 +25,14 @@ pub fn parse(cell: &str, decimal: Decimal) -> Result<Value> {
     }
 }
 
-pub fn is_number(cell: &str) -> bool {
+/// A number, or what programs write where one is missing. Neither may be taken for a header.
+pub fn is_data(cell: &str) -> bool {
+    let is_error = cell.starts_with('#') && cell.ends_with(['!', '?']) && !cell.contains(' ');
+    let is_gap = ["#n/a", "n/a", "na", "null", "none", "-", "?"].iter().any(|gap| cell.eq_ignore_ascii_case(gap));
+    is_error || is_gap || is_number(cell) || cell.parse::<f64>().is_ok()
+}
+
+fn is_number(cell: &str) -> bool {
     read(cell, Decimal::Point).or_else(|| read(cell, Decimal::Comma)).is_some()
 }
 

@@ -14,10 +14,12 @@ pub use schema::schema;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::de::value::{Error, StrDeserializer};
 pub use tables::*;
 use tickgraph_shader::Scalar;
 
 use super::data::Decimal;
+use crate::DType;
 
 pub type Named<T> = BTreeMap<Name, Placed<T>>;
 pub type Values = Named<Literal>;
@@ -114,9 +116,14 @@ pub enum Dtype {
     Struct,
 }
 
+/// The numbers have the names that [`Scalar`] gives them.
 impl Dtype {
+    pub fn of(dtype: DType) -> Option<Self> {
+        Self::deserialize(StrDeserializer::<Error>::new(&dtype.to_string())).ok()
+    }
+
     pub fn scalar(self) -> Option<Scalar> {
-        format!("{self:?}").to_lowercase().parse().ok()
+        Scalar::ALL.iter().copied().find(|&scalar| Self::of(scalar.into()) == Some(self))
     }
 }
 

@@ -29,6 +29,9 @@ impl Walk<'_, '_> {
         }
 
         let selection = self.select(&expect.expect, &expect.part())?;
+        if selection.region.len() == 0 && !selection.tensor_shape.contains(&0) {
+            refuse!("this expectation picks no element of `{}`", expect.expect);
+        }
         let got = if self.mode == Mode::Run { Some(self.observe(&selection)?) } else { None };
         if let Some(got) = &got {
             bounds.iter().try_for_each(|bound| bound.check(&selection, got, expect.nan))?;

@@ -101,12 +101,13 @@ impl<'w, 'a> Walk<'w, 'a> {
         Selection::new(name, &tensor.shape, &tensor.layout, part)
     }
 
-    fn gone(name: &Name) -> Problem {
-        Problem::invalid(format!("`{name}` was destroyed by an earlier step")).at(name.span())
+    fn gone(&self, name: &Name) -> Problem {
+        let cause = if self.mode == Mode::Plan { Cause::Invalid } else { Cause::Fault };
+        Problem::new(cause, format!("`{name}` was destroyed by an earlier step")).at(name.span())
     }
 
     fn check_live(&self, name: &Name, entity: Entity) -> Result<()> {
-        if self.destroyed.contains(&entity) { Err(Self::gone(name)) } else { Ok(()) }
+        if self.destroyed.contains(&entity) { Err(self.gone(name)) } else { Ok(()) }
     }
 
     fn resize(&mut self, Resize { resize: name, shape }: &Resize) -> Result<()> {
@@ -127,12 +128,12 @@ impl<'w, 'a> Walk<'w, 'a> {
             (Some(ops), false) => {
                 let entity = *find("sequence", scope.sequences, name)?;
                 let sequence =
-                    scope.with_ops(world.get::<Sequence>(entity).ok_or_else(|| Self::gone(name))?.clone(), ops)?;
+                    scope.with_ops(world.get::<Sequence>(entity).ok_or_else(|| self.gone(name))?.clone(), ops)?;
                 self.replace(entity, sequence);
             }
             (None, true) => {
                 let entity = *find("algorithm", scope.algorithms, name)?;
-                let old = world.get::<Algorithm>(entity).ok_or_else(|| Self::gone(name))?.clone();
+                let old = world.get::<Algorithm>(entity).ok_or_else(|| self.gone(name))?.clone();
                 let algorithm = scope.adjusted(old, bind.as_ref(), push, workgroups.as_ref())?;
                 self.replace(entity, algorithm);
             }

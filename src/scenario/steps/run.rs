@@ -8,7 +8,7 @@ use super::{Mode, Walk};
 use crate::scenario::describe::find;
 use crate::scenario::format::{Placed, Run};
 use crate::scenario::plan::PlannedStep;
-use crate::scenario::problem::{Cause, Problem, Result, refuse};
+use crate::scenario::problem::{Cause, Problem, Result};
 use crate::scenario::stage::mentions;
 use crate::{Error, GpuWorld, Plan, Ticket, Timings};
 
@@ -16,9 +16,6 @@ impl Walk<'_, '_> {
     pub(super) fn run(&mut self, run: &Run) -> Result<()> {
         let sequences = run.run.iter().map(|name| find("sequence", &self.stage.sequences, name).copied());
         let sequences = sequences.collect::<Result<Vec<_>>>()?;
-        if let Some(text) = run.error.as_ref().filter(|text| text.trim().is_empty()) {
-            refuse!(at text.span(), "`error` needs part of the error's message");
-        }
         if run.error.is_none() {
             run.run.iter().zip(&sequences).try_for_each(|(name, &sequence)| self.check_live(name, sequence))?;
         }

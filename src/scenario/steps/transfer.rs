@@ -2,7 +2,7 @@
 
 use super::{Mode, Walk};
 use crate::scenario::console::{print, show};
-use crate::scenario::data::{Array, reserve};
+use crate::scenario::data::{Array, reserve, row_width};
 use crate::scenario::format::{FileFormat, FileKeys, Origin, Print, Save, Source, Write};
 use crate::scenario::layout::Selection;
 use crate::scenario::patch::{Patch, Patcher};
@@ -77,8 +77,9 @@ impl Walk<'_, '_> {
 
     pub(super) fn save(&mut self, save: &Save) -> Result<()> {
         let (selection, file) = (self.select(&save.save, &save.part())?, save.file());
+        self.plan_to_save(&selection, &file)?;
         if self.mode != Mode::Run {
-            return self.plan_to_save(&selection, &file);
+            return Ok(());
         }
         let bytes = self.observe(&selection)?;
         if self.trace.is_rerun { Ok(()) } else { self.store(&selection, bytes, &file) }
@@ -91,7 +92,8 @@ impl Walk<'_, '_> {
         if !matches!(file.format()?, FileFormat::Csv | FileFormat::Raw) {
             selection.scalar()?;
         }
-        file.check_can_save(&selection.shape_with(&selection.leaves))
+        let shape = selection.shape_with(&selection.leaves);
+        file.check_can_save(&shape, if selection.is_struct() { selection.leaves.len() } else { row_width(&shape) })
     }
 
     /// Saves the selection, whose cover's bytes are `cover`.

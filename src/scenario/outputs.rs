@@ -1,0 +1,83 @@
+//! Tensors with no shape of their own, which get one from the operator that writes them.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::describe::Entities;
+use super::engine::problem;
+use super::format::{Algorithm, Dtype, Literal, Name, Placed, Tensor};
+use super::problem::{At, Cause, Problem, Result};
+use super::stage::Stage;
+
+pub fn is_unshaped(spec: &Tensor) -> bool {
+    spec.shape.is_none() && matches!(spec.source(), Ok(None))
+}
+
+type Entry = (Name, Placed<Literal>);
+
+fn entries(algorithm: &Algorithm) -> &[Entry] {
+    match (&algorithm.op, algorithm.bind.as_deref()) {
+        (Some(_), Some(Literal::Table(entries))) => entries,
+        _ => &[],
+    }
+}
+
+/// Declares the `unshaped` tensors, each as soon as its operator's inputs are.
+pub fn infer(stage: &mut Stage, mut unshaped: Entities) -> Result<()> {
+    let scenario = &stage.job.scenario;
+    let mut users = BTreeMap::<&str, Vec<&Name>>::new();
+    for (name, algorithm) in &scenario.algorithms {
+        for tensor in entries(algorithm).iter().filter_map(|entry| waiting(entry, &unshaped)) {
+            users.entry(tensor).or_default().push(name);
+        }
+    }
+    let mut queue: VecDeque<&Name> = users.values().flatten().copied().collect();
+    // For each tensor, why it has no shape yet, according to the operator that lacks the fewest others.
+    let mut reasons = BTreeMap::<&str, (usize, Problem)>::new();
+    while let Some(name) = queue.pop_front() {
+        let spec = &scenario.algorithms[name];
+        let (open, known): (Vec<_>, Vec<_>) =
+            entries(spec).iter().partition(|entry| waiting(entry, &unshaped).is_some());
+        let bind = Placed { span: name.span(), value: Literal::Table(known.into_iter().cloned().collect()) };
+        let partial = Algorithm { bind: Some(bind), ..spec.value.clone() };
+        let algorithm = stage.scope().algorithm(name, &partial).at(name.span())?;
+        for &entry in &open {
+            let tensor = waiting(entry, &unshaped).and_then(|tensor| scenario.tensors.get_key_value(tensor));
+            let Some((tensor, spec)) = tensor else { continue };
+            match stage.gpu(|gpu| gpu.describe_output(&algorithm, &entry.0)) {
+                Ok(output) => {
+                    let shape = Some(Placed { span: tensor.span(), value: output.shape().to_vec() });
+                    let dtype = spec.dtype.or(Dtype::of(output.dtype()));
+                    stage.declare(
+                        tensor,
+                        &Tensor { shape, dtype, ..spec.value.clone() },
+                        unshaped[tensor.as_str()],
+                        None,
+                    )?;
+                    unshaped.remove(tensor.as_str());
+                    reasons.remove(tensor.as_str());
+                    queue.extend(&users[tensor.as_str()]);
+                }
+                Err(error) if reasons.get(tensor.as_str()).is_none_or(|(others, _)| open.len() <= *others) => {
+                    let reason = problem(&error, Cause::Invalid).about(format!("algorithm `{name}`")).at(name.span());
+                    reasons
+                        .insert(tensor, (open.len(), reason.note(format!("so `{tensor}` needs a `shape` of its own"))));
+                }
+                Err(_) => {}
+            }
+        }
+    }
+    let unbound = unshaped.keys().find(|name| !users.contains_key(name.as_str()));
+    if let Some((name, _)) = unbound.and_then(|name| scenario.tensors.get_key_value(name.as_str())) {
+        let problem = Problem::invalid(format!("tensor `{name}` needs a `shape`, or values from `data` or `file`"));
+        return Err(problem.note("only an operator's output that is bound by name may have neither").at(name.span()));
+    }
+    reasons.into_values().min_by_key(|(others, _)| *others).map_or(Ok(()), |(_, reason)| Err(reason))
+}
+
+/// The tensor that is bound, if it has no shape yet.
+fn waiting<'a>((_, value): &'a Entry, unshaped: &Entities) -> Option<&'a str> {
+    match &value.value {
+        Literal::Text(tensor) if unshaped.contains_key(tensor) => Some(tensor),
+        _ => None,
+    }
+}

@@ -1,0 +1,78 @@
+//! CSV files as people and spreadsheets save them.
+
+use crate::data::load;
+use crate::sandbox::*;
+
+const COLUMNS: &str = "columns = ['mass', 'unit price']";
+const CLEAN: &str = "t: f32 [2, 2]\n[1234.5,   -2.0]\n[  0.25,    3.0]\n";
+
+#[test]
+fn named_columns_are_found_in_any_dress() {
+    let sandbox = Sandbox::new();
+    let utf16 = "\u{feff}mass\tunit price\r\n1234,5\t-2\r\n0,25\t3\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    let files: [&[u8]; 11] = [
+        b"mass,unit price\n1234.5,-2\n0.25,3",
+        b"\xef\xbb\xbfmass,unit price\r\n1234.5,-2\r\n0.25,3\r\n",
+        b"name,Unit_Price,MASS\n\"a, b\",-2,1234.5\ncaf\xe9,3,0.25\n",
+        b"sep=;\nmass;unit price\n1.234,5;-2\n0,25;3\n",
+        b"mass\tunit price\n1234.5\t-2\n0.25\t3\n",
+        b"mass\nMeasured in 2024,,\n\nmass,unit price,\n\n1234.5,-2,\n,,\n0.25,3,\n\n",
+        b"mass , \"unit price\"\n\"1,234.5\", -2\n .25 , +3e0\n",
+        b"mass,unit price\n\"1234,5\",-2\n\"0,25\",3\n",
+        b"# mass,unit price\r1234.5,-2\r0.25,3\r",
+        "mass|unit price\n1 234,5|−2\nmass|unit price\n0,25|3\n".as_bytes(),
+        &utf16.collect::<Vec<_>>(),
+    ];
+    let mut scenario = String::new();
+    for (index, file) in files.iter().enumerate() {
+        sandbox.write(&format!("{index}.csv"), file);
+        scenario += &format!("[tensors.t{index}]\nfile = '{index}.csv'\n{COLUMNS}\n");
+        scenario += &format!("[[steps]]\nexpect = 't{index}'\nvalues = [[1234.5, -2], [0.25, 3]]\n");
+    }
+    sandbox.run(&scenario).passes();
+    load("t.csv", "mass\n1,5\n2\n", "columns = 'mass'").passes().prints(&["t: f32 [2]\n[1.5, 2.0]"]);
+    load("t.csv", "x,X\n1,2\n", "columns = 'X'").passes().prints(&["[2.0]"]);
+}
+
+#[test]
+fn with_no_names_every_column_is_read() {
+    for file in ["1234.5,-2\n0.25,3", "A title\na;b\n1234,5;-2\n0,25;3", "# by hand, 2024\n1234.5\t-2\n0.25\t3"] {
+        assert_eq!(load("t.csv", file, "").passes().stdout, CLEAN);
+    }
+}
+
+#[test]
+fn a_doubtful_table_is_refused_with_its_line() {
+    for (file, keys, message) in [
+        ("mass,unit price\n\n1,2\n\n3,n/a\n", COLUMNS, "line 5, column `unit price`: \"n/a\" is not a number"),
+        ("mass,unit price\r\n1,2\r\n3\r\n", COLUMNS, "line 3, column `unit price`: the cell is empty"),
+        ("mass,unit price\n1,5,2\n", COLUMNS, "line 2 has 3 cells, and the table has 2"),
+        ("mas,unit price\n1,2\n", COLUMNS, "unknown column `mass`; did you mean `mas`"),
+        ("Mass,MASS,unit price\n1,2,3\n", COLUMNS, "columns 1 and 2 are both called `mass`"),
+        ("mass;unit price\n1.234;2\n", COLUMNS, "line 2: \"1.234\" may have decimals or thousands"),
+        ("mass\tunit price\n1,234\t2\n", COLUMNS, "line 2: \"1,234\" may have decimals or thousands"),
+        ("mass;unit price\n1,5;2\n3;0.5\n", COLUMNS, "line 3 has a decimal point"),
+        ("id,mass,unit price\na,1,2\nTotal,1,2\n", COLUMNS, "line 3 starts with \"Total\""),
+        ("n\n255\n256\n", "dtype = 'u8'", "line 3, column `n`: 256 is out of range for u8"),
+        ("n\n1e999\n", "", "\"1e999\" is not a number"),
+        ("mass\n1,5\n2,5\n", "", "for decimal commas, name the `columns`"),
+        ("a,b\n#N/A,1\n2,3\n", "", "line 2, column `a`"),
+        ("a\nNA\n2\n", "", "line 2, column `a`"),
+        ("", COLUMNS, "it is empty"),
+    ] {
+        let scenario = format!("[tensors.t]\nfile = 't.csv'\n{keys}");
+        Sandbox::new().write("t.csv", file).check(&scenario).exits(2).says(&["`t.csv`", message]);
+    }
+    load("t.csv", "n;m\n1.234;1\n", "columns = 'n'\ndecimal = ','").passes().prints(&["[1234.0]"]);
+    load("t.csv", "n;m\n1.234;1\n", "columns = 'n'\ndecimal = '.'").passes().prints(&["[1.234]"]);
+}
+
+#[test]
+fn saved_names_stay_text() {
+    let sandbox = Sandbox::new();
+    let file = r#"file = 't.csv', columns = ['=1+1', 'a;"b"'], decimal = ','"#;
+    let steps = format!("[{{ save = 't', {file} }}, {{ expect = 't', {file} }}]");
+    sandbox.run(&format!("tensors.t.data = [[-0.1, 2]]\nsteps = {steps}")).passes();
+    assert_eq!(sandbox.text("t.csv"), "'=1+1;\"a;\"\"b\"\"\"\n-0,1;2,0\n");
+    refused(&format!("tensors.t.data = [1, 2]\nsteps = {steps}"), &["`columns` has 2 names, and the rows have 1"]);
+}
