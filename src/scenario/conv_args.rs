@@ -73,7 +73,7 @@ impl ConvArgs {
                 Axis::Col => Approximation::PerforateColumns { rate, offset },
             }),
             (None, Some(Sample { rate, offset }), None) => conv.approximate(Approximation::Sample { rate, offset }),
-            (None, None, Some(number)) => conv.knob(Knob::new(number).map_err(|error| Problem::invalid(error))?),
+            (None, None, Some(number)) => conv.knob(Knob::new(number).map_err(Problem::invalid)?),
             _ => return Err(Problem::invalid("`conv2d` takes at most one of `perforate`, `sample` and `knob`")),
         })
     }

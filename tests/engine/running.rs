@@ -77,7 +77,7 @@ fn a_timed_sequence_reports_each_operation_in_order() {
             assert!(op.start >= last_end && op.nanoseconds > 0, "{timings:?}");
             last_end = op.start + op.nanoseconds;
         }
-        assert_eq!(timings.nanoseconds(), timings.operations().iter().map(|op| op.nanoseconds).sum());
+        assert_eq!(timings.nanoseconds(), timings.operations().iter().map(|op| op.nanoseconds).sum::<u64>());
     }
     assert_eq!(b.read_range(0..1).unwrap(), [2.0]);
 }
