@@ -27,6 +27,7 @@ pub(super) struct State {
     pub world: World,
     /// Entities with no handle and no name, which live on because something uses them.
     orphans: EntityHashSet,
+    despawned: bool,
 }
 
 /// What the clones of one handle share.
@@ -37,7 +38,7 @@ pub(super) struct Link {
 
 impl Shared {
     pub fn new(world: World) -> Arc<Self> {
-        let (id, state) = (world.id(), State { world, orphans: EntityHashSet::new() });
+        let (id, state) = (world.id(), State { world, orphans: EntityHashSet::new(), despawned: false });
         Arc::new(Self {
             state: ReentrantMutex::new(RefCell::new(Some(state))),
             world: id,
@@ -57,6 +58,10 @@ impl Shared {
                 state.orphans.insert(entity);
                 state.collect(vec![entity]);
             }
+        }
+        // Bevy keeps a message for each removed component until this is called, as an app does each frame.
+        if std::mem::take(&mut state.despawned) {
+            state.world.clear_trackers();
         }
         action(state)
     }
@@ -108,14 +113,12 @@ impl State {
 
     pub fn eval(&mut self, runs: impl IntoIterator<Item = impl Into<Run>>) -> Result {
         let mut gpu = self.world.gpu()?;
-        let tickets: Vec<_> = runs.into_iter().map(|run| gpu.run(run)).collect();
-        let mut outcome = gpu.tick_waiting();
-        if !outcome.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::Timeout(_))) {
+        let ticket = gpu.run_all(runs)?;
+        match gpu.tick_waiting() {
+            Ok(()) => gpu.wait(&ticket),
             // A run's own failure says more than the tick's.
-            let ended = tickets.into_iter().map(|ticket| ticket.and_then(|ticket| gpu.wait(&ticket)));
-            outcome = ended.fold(Ok(()), Result::and).and(outcome);
+            Err(error) => ticket.outcome().unwrap_or(Ok(())).and(Err(error)),
         }
-        outcome
     }
 
     pub fn destroy(&mut self, entities: impl IntoIterator<Item = Entity>) {
@@ -149,6 +152,7 @@ impl State {
             used.extend(gpu.used_by(entity));
         }
         self.orphans.remove(&entity);
+        self.despawned = true;
         // It is gone already if this fails.
         let _ = self.world.try_despawn(entity);
     }

@@ -1,7 +1,9 @@
 //! How the outcome of a run reaches whoever asked for it.
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
@@ -13,29 +15,24 @@ use crate::{Error, ErrorKind, Result};
 /// A ticket only watches. Ticks move it on, and so does [`Gpu::wait`](crate::Gpu::wait); as a future,
 /// it is woken by them. Dropping it does not cancel the run.
 #[derive(Clone, Debug)]
-pub struct Ticket(Arc<Mutex<Progress>>);
+pub struct Ticket(Arc<Progress>);
 
 #[derive(Debug)]
 struct Progress {
-    open_promises: usize,
-    error: Option<Error>,
-    wakers: Vec<Waker>,
-}
-
-impl Progress {
-    fn outcome(&self) -> Option<Result> {
-        (self.open_promises == 0).then(|| self.error.clone().map_or(Ok(()), Err))
-    }
+    open_promises: AtomicUsize,
+    error: OnceLock<Error>,
+    wakers: Mutex<Vec<Waker>>,
 }
 
 impl Ticket {
     /// How the run ended; `None` while it is queued or running.
     pub fn outcome(&self) -> Option<Result> {
-        self.0.lock().outcome()
+        (self.0.open_promises.load(Acquire) == 0).then(|| self.0.error.get().cloned().map_or(Ok(()), Err))
     }
 
     pub(crate) fn new() -> (Self, Promise) {
-        let ticket = Self(Arc::new(Mutex::new(Progress { open_promises: 1, error: None, wakers: Vec::new() })));
+        let ticket =
+            Self(Arc::new(Progress { open_promises: 1.into(), error: OnceLock::new(), wakers: Mutex::default() }));
         (ticket.clone(), Promise { ticket, settled: false })
     }
 }
@@ -44,10 +41,11 @@ impl Future for Ticket {
     type Output = Result;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result> {
-        let mut progress = self.0.lock();
-        let outcome = progress.outcome();
-        if outcome.is_none() && !progress.wakers.iter().any(|waker| waker.will_wake(context.waker())) {
-            progress.wakers.push(context.waker().clone());
+        // The last promise takes this lock after it has closed, so it cannot miss the waker.
+        let mut wakers = self.0.wakers.lock();
+        let outcome = self.outcome();
+        if outcome.is_none() && !wakers.iter().any(|waker| waker.will_wake(context.waker())) {
+            wakers.push(context.waker().clone());
         }
         outcome.map_or(Poll::Pending, Poll::Ready)
     }
@@ -61,7 +59,7 @@ pub(crate) struct Promise {
 
 impl Promise {
     pub fn another(&self) -> Self {
-        self.ticket.0.lock().open_promises += 1;
+        self.ticket.0.open_promises.fetch_add(1, Relaxed);
         Self { ticket: self.ticket.clone(), settled: false }
     }
 
@@ -72,21 +70,19 @@ impl Promise {
     pub fn settle(mut self, outcome: Result) {
         self.settled = true;
         if let Err(error) = outcome {
-            self.ticket.0.lock().error.get_or_insert(error);
+            self.ticket.0.error.get_or_init(|| error);
         }
     }
 }
 
 impl Drop for Promise {
     fn drop(&mut self) {
-        let mut progress = self.ticket.0.lock();
+        let progress = &self.ticket.0;
         if !self.settled {
-            progress.error.get_or_insert_with(|| ErrorKind::NotInstalled.into());
+            progress.error.get_or_init(|| ErrorKind::NotInstalled.into());
         }
-        progress.open_promises -= 1;
-        if progress.open_promises == 0 {
-            let wakers = std::mem::take(&mut progress.wakers);
-            drop(progress);
+        if progress.open_promises.fetch_sub(1, AcqRel) == 1 {
+            let wakers = std::mem::take(&mut *progress.wakers.lock());
             wakers.into_iter().for_each(Waker::wake);
         }
     }

@@ -72,6 +72,7 @@ pub fn churn(count: usize) -> Result<Contestant> {
             world.despawn(entity);
         }
         world.gpu()?.tick()?;
+        world.clear_trackers();
         ensure!(world.gpu()?.memory_usage().bytes == 0, "the tensors were not freed");
         Ok(())
     };

@@ -5,6 +5,7 @@
 
 #![expect(unsafe_code, reason = "the floor is hand-written Vulkan")]
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -18,6 +19,9 @@ pub struct Raw {
     pool: vk::CommandPool,
     push: ash::khr::push_descriptor::Device,
     layout: vk::PipelineLayout,
+    /// Quicker to spin on than a fence, which must be reset.
+    timeline: vk::Semaphore,
+    submitted: Cell<u64>,
 }
 
 pub struct Buffer {
@@ -28,11 +32,10 @@ pub struct Buffer {
     bytes: u64,
 }
 
-/// A command buffer, and a fence to spin on.
+/// A command buffer.
 pub struct Job {
     raw: Rc<Raw>,
     commands: vk::CommandBuffer,
-    fence: vk::Fence,
 }
 
 #[derive(Clone, Copy)]
@@ -53,7 +56,11 @@ impl Raw {
         // SAFETY: see the module.
         unsafe {
             let sets = [vulkan.create_descriptor_set_layout(&set, None)?];
+            let mut timeline = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
             Ok(Rc::new(Self {
+                timeline: vulkan
+                    .create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut timeline), None)?,
+                submitted: Cell::new(0),
                 queue: vulkan.get_device_queue(device.queue_family(), 0),
                 pool: vulkan.create_command_pool(
                     &vk::CommandPoolCreateInfo::default().queue_family_index(device.queue_family()),
@@ -123,9 +130,8 @@ impl Raw {
         let info = vk::CommandBufferAllocateInfo::default().command_pool(self.pool).command_buffer_count(1);
         // SAFETY: see the module.
         unsafe {
-            let (commands, fence) =
-                (vulkan.allocate_command_buffers(&info)?[0], vulkan.create_fence(&Default::default(), None)?);
-            let job = Job { raw: self.clone(), commands, fence };
+            let commands = vulkan.allocate_command_buffers(&info)?[0];
+            let job = Job { raw: self.clone(), commands };
             vulkan.begin_command_buffer(commands, &Default::default())?;
             record(&job);
             vulkan.end_command_buffer(commands)?;
@@ -217,15 +223,20 @@ impl Job {
 
     /// Submits it and spins until it has finished.
     pub fn run(&self) -> Result<()> {
-        let (vulkan, commands) = (self.vulkan(), [self.commands]);
+        let (vulkan, raw, commands) = (self.vulkan(), &self.raw, [self.commands]);
+        raw.submitted.update(|count| count + 1);
+        let (timelines, values) = ([raw.timeline], [raw.submitted.get()]);
+        let mut signal = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
+        let info =
+            vk::SubmitInfo::default().command_buffers(&commands).signal_semaphores(&timelines).push_next(&mut signal);
         // SAFETY: see the module. tickgraph uses the queue only inside calls on this thread.
         unsafe {
-            vulkan.queue_submit(self.raw.queue, &[vk::SubmitInfo::default().command_buffers(&commands)], self.fence)?;
-            while !vulkan.get_fence_status(self.fence)? {
+            vulkan.queue_submit(raw.queue, &[info], vk::Fence::null())?;
+            while vulkan.get_semaphore_counter_value(raw.timeline)? < values[0] {
                 std::hint::spin_loop();
             }
-            Ok(vulkan.reset_fences(&[self.fence])?)
         }
+        Ok(())
     }
 
     fn vulkan(&self) -> &ash::Device {

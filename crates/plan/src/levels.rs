@@ -27,7 +27,7 @@ pub struct Cause {
 }
 
 /// A piece of work as `(level, index)`, so that the greater is the deeper.
-type Mark = Option<(usize, usize)>;
+type Mark = Option<(u32, u32)>;
 
 /// The bytes from `start` to the next segment, which all have one history.
 #[derive(Clone, Copy, Default)]
@@ -54,12 +54,17 @@ impl History {
 #[derive(Default)]
 pub struct Leveler {
     histories: FxHashMap<u64, History>,
-    placed: usize,
+    placed: u32,
     deepest: Mark,
     last_unbounded: Mark,
 }
 
 impl Leveler {
+    /// A leveler with room for this many resources.
+    pub fn with_capacity(resources: usize) -> Self {
+        Self { histories: FxHashMap::with_capacity_and_hasher(resources, Default::default()), ..Self::default() }
+    }
+
     /// Places the next piece of work. If it is `unbounded`, it gets a level of its own.
     pub fn place(&mut self, accesses: &[Access], unbounded: bool) -> Placement {
         let mut blocker = if unbounded { self.deepest } else { self.last_unbounded };
@@ -88,7 +93,7 @@ impl Leveler {
         if unbounded {
             self.last_unbounded = mark;
         }
-        Placement { level, cause: blocker.map(|(_, work)| Cause { work, resource }) }
+        Placement { level: level as usize, cause: blocker.map(|(_, work)| Cause { work: work as usize, resource }) }
     }
 
     fn segments(&mut self, access: &Access) -> &mut [Segment] {

@@ -187,7 +187,11 @@ impl Gpu<'_> {
                 staged.iter().for_each(|staged| staged.with_bytes(|room| copy_bytes(bytes, room)));
             }
             let payload = staged.is_none().then(|| Payload { bytes: Arc::new(bytes.to_vec()), offset: 0 });
-            let upload = Request { staged, ..Request::transfer(Task::Upload(piece, payload), total) };
+            let upload = Request {
+                staged,
+                is_noted: piece.cell.has_host_copy(),
+                ..Request::transfer(Task::Upload(piece, payload), total)
+            };
             self.world.resource_mut::<Requests>().fresh.push(upload);
         }
         Ok(())

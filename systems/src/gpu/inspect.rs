@@ -61,13 +61,13 @@ impl Gpu<'_> {
     /// The entities that the descriptions on `entity` named when they were last linked.
     #[doc(hidden)]
     pub fn used_by(&self, entity: Entity) -> impl Iterator<Item = Entity> {
-        self.world.resource::<Graph>().used_by(entity)
+        self.world.resource::<Graph>().edges.used_by(entity)
     }
 
     /// Whether some algorithm or sequence names `entity`.
     #[doc(hidden)]
     pub fn has_users(&mut self, entity: Entity) -> bool {
         invalidate(self.world);
-        self.world.resource::<Graph>().users_of(entity).next().is_some()
+        self.world.resource::<Graph>().edges.users_of(entity).next().is_some()
     }
 }

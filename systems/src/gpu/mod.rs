@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use bevy_ecs::prelude::{Commands, World};
 pub use plan::{Plan, PlannedBarrier, PlannedLevel, PlannedOp};
+use smallvec::SmallVec;
 use tickgraph_vulkan::HostSemaphore;
 pub use waiting::Blocker;
 
@@ -18,7 +19,7 @@ use crate::error::Role;
 use crate::graph::{SequenceNode, live};
 use crate::tick::invalidate::invalidate;
 use crate::tick::{Mode, Pass};
-use crate::traffic::{HostSync, Origin, Request, Requests, Task};
+use crate::traffic::{HostSync, Request, Requests};
 use crate::{Error, ErrorKind, Id, Result, Tick, Ticket};
 
 /// Gives a [`World`] its [`Gpu`].
@@ -115,18 +116,22 @@ impl<T: Into<Id>> From<T> for Run {
 impl Gpu<'_> {
     /// Asks for one run in the next tick, of the sequence as it is now.
     pub fn run(&mut self, run: impl Into<Run>) -> Result<Ticket> {
-        let Run { sequence, sync } = run.into();
-        let node = self.sequence(sequence)?;
-        let (ticket, promise) = Ticket::new();
-        let mut requests = self.world.resource_mut::<Requests>();
-        let origin = Origin::Once(requests.next_rank());
-        requests.fresh.push(Request {
-            lane: node.lane,
-            task: Task::Run(node, sync),
-            origin,
-            promise: Some(promise),
-            staged: None,
-        });
+        self.run_all([run])
+    }
+
+    /// Asks for several runs, with one ticket that ends with the last and has the first failure. If
+    /// one is not a sequence, none is asked for.
+    pub fn run_all(&mut self, runs: impl IntoIterator<Item = impl Into<Run>>) -> Result<Ticket> {
+        invalidate(self.world);
+        let runs = runs.into_iter().map(Into::into);
+        let mut nodes = SmallVec::<[_; 4]>::with_capacity(runs.size_hint().0);
+        for Run { sequence, sync } in runs {
+            nodes.push((self.sequence(sequence)?, sync));
+        }
+        let ((ticket, promise), mut requests) = (Ticket::new(), self.world.resource_mut::<Requests>());
+        requests.fresh.reserve(nodes.len());
+        nodes.into_iter().for_each(|(node, sync)| requests.run_once(node, sync, promise.another()));
+        promise.settle(Ok(()));
         Ok(ticket)
     }
 
@@ -157,8 +162,8 @@ impl Gpu<'_> {
         outcome
     }
 
-    fn sequence(&mut self, id: Id) -> Result<Arc<SequenceNode>> {
-        invalidate(self.world);
+    /// The node of a live sequence, as of the last linking.
+    fn sequence(&self, id: Id) -> Result<Arc<SequenceNode>> {
         live(self.world, id, Role::Sequence, |linked| &linked.sequence).cloned()
     }
 

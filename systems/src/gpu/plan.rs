@@ -68,7 +68,7 @@ impl Gpu<'_> {
             return Err(error);
         }
 
-        let mut layout = Layout::new(self.context().options.barriers);
+        let mut layout = Layout::new(self.context().options.barriers, 0);
         let (mut plan, mut placed) = (Plan::default(), Vec::<PlannedOp>::new());
         for node in ordered.iter().filter_map(Request::node) {
             for (index, step) in node.steps.list.iter().enumerate() {

@@ -149,7 +149,7 @@ impl Gpu<'_> {
     }
 
     fn wait_by(&mut self, ticket: &Ticket, deadline: &Deadline) -> Result {
-        let driven = self.drive(&belongs_to(ticket), deadline);
+        let driven = ticket.outcome().unwrap_or_else(|| self.drive(&belongs_to(ticket), deadline));
         ticket
             .outcome()
             .unwrap_or_else(|| driven.and(Err(crate::Error::invalid("the ticket belongs to another world"))))

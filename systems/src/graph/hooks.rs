@@ -124,7 +124,7 @@ fn discard(mut world: DeferredWorld<'_>, entity: Entity, role: Role, unlink: imp
     if let Some(mut graph) = world.get_resource_mut::<Graph>() {
         graph.changed.push((entity, role));
         graph.has_garbage = true;
-        name.into_iter().for_each(|name| graph.remember_name(entity, name));
+        name.into_iter().for_each(|name| graph.edges.remember_name(entity, name));
     }
 }
 

@@ -45,13 +45,8 @@ impl HostCopy {
     /// The bytes of a host write, for the caller to fill in. It must later be [`Self::retire_write`]d.
     pub fn begin_write(&mut self, range: Range<u64>) -> Result<&mut [u8]> {
         self.bytes_mut()?;
-        self.note_write(range.clone());
+        self.unretired.push_back(range.clone());
         Ok(&mut self.bytes_mut()?[range.start as usize..range.end as usize])
-    }
-
-    /// Notes a write of values that the copy holds already.
-    pub fn note_write(&mut self, range: Range<u64>) {
-        self.unretired.push_back(range);
     }
 
     pub fn retire_write(&mut self, range: &Range<u64>) {

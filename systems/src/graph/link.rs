@@ -42,7 +42,7 @@ pub(crate) fn live<T>(
         let name = world
             .get::<Name>(id.entity)
             .cloned()
-            .or_else(|| world.get_resource::<super::Graph>()?.late_name(id.entity));
+            .or_else(|| world.get_resource::<super::Graph>()?.edges.late_name(id.entity));
         Label { name, ..label() }.blame(ErrorKind::NotLive)
     })
 }

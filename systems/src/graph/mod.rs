@@ -8,23 +8,22 @@
 mod bind;
 mod cell;
 mod dispatch;
+mod edges;
 pub(crate) mod hooks;
 mod host_copy;
 mod link;
 mod node;
 mod transfers;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use bevy_ecs::prelude::{Component, Entity, Name, Resource};
+use bevy_ecs::prelude::{Component, Entity, Resource};
 pub(crate) use cell::{Cell, Part};
 pub(crate) use dispatch::{Counts, DispatchNode};
+use edges::Edges;
 pub use host_copy::Keepsake;
 pub(crate) use link::{Linker, live};
 pub(crate) use node::{AlgorithmNode, ErrorWord, SequenceNode, Step, Steps};
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use crate::Status;
 use crate::error::Role;
@@ -73,50 +72,5 @@ pub(crate) struct Graph {
     pub has_garbage: bool,
     /// Tensors whose buffers have been handed out, which a shader may reach unseen.
     pub exposed: Vec<Arc<Cell>>,
-    /// `(used, user, the user's role)`.
-    users: BTreeSet<(Entity, Entity, Role)>,
-    uses: FxHashMap<(Entity, Role), SmallVec<[Entity; 2]>>,
-    /// The names of destroyed entities that still have users, whose errors name them.
-    late_names: FxHashMap<Entity, Name>,
-}
-
-impl Graph {
-    pub fn users_of(&self, used: Entity) -> impl Iterator<Item = (Entity, Role)> {
-        // `Entity` has no public least value, so search outwards from one that is known.
-        let pivot = (used, used, Role::Tensor);
-        let same = move |edge: &&(Entity, Entity, Role)| edge.0 == used;
-        let (below, above) = (self.users.range(..pivot).rev(), self.users.range(pivot..));
-        below.take_while(same).chain(above.take_while(same)).map(|&(_, user, role)| (user, role))
-    }
-
-    pub fn used_by(&self, user: Entity) -> impl Iterator<Item = Entity> {
-        [Role::Algorithm, Role::Sequence]
-            .into_iter()
-            .filter_map(move |role| self.uses.get(&(user, role)))
-            .flatten()
-            .copied()
-    }
-
-    pub fn set_uses(&mut self, user: Entity, role: Role, uses: SmallVec<[Entity; 2]>) {
-        for used in self.uses.remove(&(user, role)).unwrap_or_default() {
-            self.users.remove(&(used, user, role));
-            if self.late_names.contains_key(&used) && !uses.contains(&used) && self.users_of(used).next().is_none() {
-                self.late_names.remove(&used);
-            }
-        }
-        if !uses.is_empty() {
-            self.users.extend(uses.iter().map(|&used| (used, user, role)));
-            self.uses.insert((user, role), uses);
-        }
-    }
-
-    pub fn remember_name(&mut self, entity: Entity, name: Name) {
-        if self.users_of(entity).next().is_some() {
-            self.late_names.insert(entity, name);
-        }
-    }
-
-    pub fn late_name(&self, entity: Entity) -> Option<Name> {
-        self.late_names.get(&entity).cloned()
-    }
+    pub edges: Edges,
 }

@@ -8,32 +8,45 @@ use crate::error::Role;
 use crate::graph::{Graph, Linked, Linker};
 use crate::{Algorithm, Sequence, Status, Tensor};
 
+const ROLES: [Role; 3] = [Role::Tensor, Role::Algorithm, Role::Sequence];
+
 pub(crate) fn invalidate(world: &mut World) {
     let mut graph = world.resource_mut::<Graph>();
     if graph.changed.is_empty() {
         return;
     }
-    // Algorithms use tensors, and sequences use both, so two rounds reach every user.
-    let mut changed = std::mem::take(&mut graph.changed);
-    for used_as in [Role::Tensor, Role::Algorithm] {
-        for index in 0..changed.len() {
-            let (entity, role) = changed[index];
-            if role == used_as {
-                changed.extend(graph.users_of(entity));
+    let mut changed = [const { Vec::new() }; 3];
+    graph.changed.drain(..).for_each(|(entity, role)| changed[role as usize].push(entity));
+    // Algorithms use tensors, and sequences use both, so one round in this order reaches every user.
+    for role in ROLES {
+        let mut entities = std::mem::take(&mut changed[role as usize]);
+        if role != Role::Tensor {
+            entities.sort_unstable_by_key(|entity| entity.index_u32());
+            entities.dedup();
+        }
+        for (user, user_role) in entities.iter().flat_map(|&entity| graph.edges.users_of(entity)) {
+            let users = &mut changed[user_role as usize];
+            if user_role > role && users.last() != Some(&user) {
+                users.push(user);
             }
         }
-        changed.sort_unstable_by_key(|&(entity, role)| (role, entity));
-        changed.dedup();
+        changed[role as usize] = entities;
     }
-    graph.unpolled.extend(changed.iter().map(|&(entity, _)| entity));
 
-    for (entity, role) in changed {
-        match role {
-            Role::Tensor if world.get::<Tensor>(entity).is_none() => forget_status(world, entity),
-            Role::Tensor => {}
-            Role::Algorithm | Role::Sequence => relink(world, entity, role),
+    let mut live = Vec::new();
+    for (role, entities) in ROLES.into_iter().zip(changed) {
+        for entity in entities {
+            let exists = world.entities().contains_spawned(entity);
+            match role {
+                Role::Tensor if exists && world.get::<Tensor>(entity).is_none() => forget_status(world, entity),
+                Role::Tensor => {}
+                _ if exists => relink(world, entity, role),
+                _ => world.resource_mut::<Graph>().edges.set_uses((entity, role), Default::default()),
+            }
+            live.extend(exists.then_some(entity));
         }
     }
+    world.resource_mut::<Graph>().unpolled.append(&mut live);
 }
 
 fn relink(world: &mut World, entity: Entity, role: Role) {
@@ -55,7 +68,7 @@ fn relink(world: &mut World, entity: Entity, role: Role) {
     }
     let mut graph = world.resource_mut::<Graph>();
     graph.has_garbage |= has_garbage;
-    graph.set_uses(entity, role, uses);
+    graph.edges.set_uses((entity, role), uses);
 }
 
 /// Removes the status of an entity that has lost its last description.

@@ -46,6 +46,9 @@ impl Admission<'_> {
         }
 
         let mut held = Vec::new();
+        if verdicts.iter().all(|verdict| matches!(verdict, Verdict::Start)) {
+            std::mem::swap(queue, self.started);
+        }
         for (request, verdict) in queue.drain(..).zip(verdicts) {
             match verdict {
                 Verdict::Start => self.started.push(request),
@@ -63,7 +66,7 @@ impl Admission<'_> {
     }
 
     fn judge(&mut self, queue: &mut [Request]) -> smallvec::SmallVec<[Verdict; 8]> {
-        let mut claims = Claims::default();
+        let (mut claims, broken) = (Claims::default(), self.context.working_device().err());
         let mut held = FxHashSet::<Entity>::default();
         let sequence = |request: &Request| request.node().and_then(|node| node.label.entity);
         let mut failed: FxHashMap<Entity, Error> =
@@ -72,7 +75,7 @@ impl Admission<'_> {
         let mut judge = |request: &mut Request| {
             let after = request.node().map_or(&[][..], |node| &node.after);
             let cause = after.iter().find_map(|entity| failed.get(entity)).cloned();
-            let verdict = match (self.context.working_device().err().or(cause), request.readiness()) {
+            let verdict = match (cause.or_else(|| broken.clone()), request.readiness()) {
                 (_, Some(Err(error))) | (Some(error), _) => Err(error),
                 (_, None) => Ok(false),
                 _ if !self.has_room || claims.block(request) || after.iter().any(|entity| held.contains(entity)) => {

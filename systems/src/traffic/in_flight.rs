@@ -10,7 +10,7 @@ use tickgraph_vulkan::{LANES, Point, Submission, Submitter};
 
 use super::{Batch, Replay, Request, Task};
 use crate::context::Context;
-use crate::graph::{Cell, SequenceNode};
+use crate::graph::{Cell, Part, SequenceNode};
 use crate::{Error, ErrorKind, OpTiming, Result, Timings};
 
 struct Flight {
@@ -140,12 +140,13 @@ impl InFlight {
     fn land(&mut self, request: &Request) -> Result {
         match (&request.task, &request.staged) {
             // While nothing lands, what a run writes is still stale from its last time.
-            (Task::Run(node, _), _) if node.marked_stale_at.swap(self.landings, Relaxed) != self.landings => {
+            (Task::Run(node, _), _) if node.marked_stale_at.load(Relaxed) != self.landings => {
+                node.marked_stale_at.store(self.landings, Relaxed);
                 for part in node.program().into_iter().flat_map(|program| &program.written) {
                     part.cell.host.lock().mark_stale(part.bytes.clone());
                 }
             }
-            (Task::Upload(part, _), _) if part.cell.has_host_copy() => {
+            (Task::Upload(part, _), _) if request.is_noted => {
                 self.landings += 1;
                 part.cell.host.lock().retire_write(&part.bytes);
             }
@@ -166,13 +167,11 @@ impl InFlight {
     /// Fails each run whose operator has set its error word. Runs that were in flight together
     /// cannot be told apart, so they all fail.
     fn check_error_words(&self, requests: &[Request], outcomes: &mut [Result]) {
-        let words = |request: &Request| request.node().map(|node| node.steps.error_words.clone()).unwrap_or_default();
         for (index, request) in requests.iter().enumerate() {
-            for word in words(request) {
+            for word in request.node().into_iter().flat_map(|node| &node.steps.error_words) {
+                let access = Part::whole(word.cell.clone()).access(false);
                 let mut later = requests[index + 1..].iter().chain(self.batches().flat_map(|batch| &batch.requests));
-                let still_used = later.any(|request| {
-                    request.conflicts_with_access(&crate::graph::Part::whole(word.cell.clone()).access(false))
-                });
+                let still_used = later.any(|request| request.conflicts_with_access(&access));
                 outcomes[index] = outcomes[index].clone().and(word.check(!still_used));
             }
         }
@@ -215,8 +214,9 @@ impl InFlight {
         let outcome = outcome.map_err(|error| request.label().blame(error));
         // A sequence that failed to link or compile shows that already.
         if let Some(node) = request.node().filter(|node| node.program().is_some())
-            && (node.shows_failed_run.swap(outcome.is_err(), Relaxed) || outcome.is_err())
+            && (node.shows_failed_run.load(Relaxed) || outcome.is_err())
         {
+            node.shows_failed_run.store(outcome.is_err(), Relaxed);
             self.reports.push(match &outcome {
                 Ok(()) => Report::Recovered(node.clone()),
                 Err(error) => Report::Failed(node.clone(), error.clone()),

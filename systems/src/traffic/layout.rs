@@ -18,9 +18,10 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub fn new(barriers: Barriers) -> Self {
+    /// `tensors` is a guess at how many the steps touch.
+    pub fn new(barriers: Barriers, tensors: usize) -> Self {
         Self {
-            leveler: Leveler::default(),
+            leveler: Leveler::with_capacity(tensors),
             isolates_everything: barriers == Barriers::AfterEverything,
             swapped: FxHashMap::default(),
         }

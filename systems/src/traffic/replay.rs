@@ -89,7 +89,7 @@ impl Replays {
             return Ok((entry.replay.clone(), false));
         }
 
-        let replay = Arc::new(Draft::new(context).record(lane, requests, &self.options)?);
+        let replay = Arc::new(Draft::new(context, requests).record(lane, requests, &self.options)?);
         if !replay.is_obsolete() {
             if self.recordings >= MOST_RECORDINGS || self.commands >= MOST_COMMANDS {
                 let mut ages: Vec<_> = self.entries.values().flatten().map(|entry| entry.used_at).collect();
@@ -142,10 +142,11 @@ struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    fn new(context: &'a Context) -> Self {
+    fn new(context: &'a Context, requests: &[Request]) -> Self {
+        let steps = requests.iter().map(|request| request.node().map_or(1, |node| node.steps.list.len())).sum();
         Self {
             context,
-            layout: Layout::new(context.options.barriers),
+            layout: Layout::new(context.options.barriers, steps),
             levels: Vec::new(),
             swappable: FxHashMap::default(),
         }

@@ -21,6 +21,8 @@ pub(crate) struct Request {
     pub origin: Origin,
     pub lane: Lane,
     pub promise: Option<Promise>,
+    /// Whether it is an upload that the tensor's host copy counts among its unretired writes.
+    pub is_noted: bool,
     /// For an upload or a download that has been given room.
     pub staged: Option<Staged>,
 }
@@ -62,12 +64,13 @@ pub(crate) struct HostSync {
 
 impl Request {
     pub fn run(node: Arc<SequenceNode>, origin: Origin) -> Self {
-        Self { lane: node.lane, task: Task::Run(node, None), origin, promise: None, staged: None }
+        Self { lane: node.lane, task: Task::Run(node, None), origin, promise: None, is_noted: false, staged: None }
     }
 
     /// A piece of a transfer of `total` bytes.
     pub fn transfer(task: Task, total: u64) -> Self {
-        let mut request = Self { task, origin: Origin::Edit, lane: Lane::MAIN, promise: None, staged: None };
+        let mut request =
+            Self { task, origin: Origin::Edit, lane: Lane::MAIN, promise: None, is_noted: false, staged: None };
         if total > LARGEST_ON_MAIN {
             request.move_to(Lane::TRANSFER);
         }
@@ -160,6 +163,12 @@ impl Requests {
         self.clock
     }
 
+    pub fn run_once(&mut self, node: Arc<SequenceNode>, sync: Option<Box<HostSync>>, promise: Promise) {
+        let (lane, origin) = (node.lane, Origin::Once(self.next_rank()));
+        let task = Task::Run(node, sync);
+        self.fresh.push(Request { task, origin, lane, promise: Some(promise), is_noted: false, staged: None });
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Request> {
         self.held.iter().chain(&self.fresh)
     }
@@ -179,9 +188,6 @@ impl Requests {
         }
         let Some(bytes) = bytes else { return };
         for (offset, piece) in Part::whole(cell.clone()).pieces(CHUNK_BYTES) {
-            if cell.has_host_copy() {
-                cell.host.lock().note_write(piece.bytes.clone());
-            }
             self.fresh.push(Request::transfer(
                 Task::Upload(piece, Some(Payload { bytes: bytes.clone(), offset })),
                 cell.size,
