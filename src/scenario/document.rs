@@ -124,7 +124,7 @@ pub fn explain(error: toml::de::Error) -> Problem {
         ("expected u64", "expected a whole number, 0 or more"),
         ("expected u32", "expected a whole number from 0 to 4294967295"),
         ("expected f64", "expected a number"),
-        ("expected struct", "expected a table of"),
+        (r#"string "$__toml_private_datetime", expected a spanned value"#, "date, expected a number or quoted text"),
     ];
     let reworded = || plain.iter().fold(message.to_owned(), |text, (from, to)| text.replace(from, to));
     Problem { span: error.span(), ..unknown.unwrap_or_else(|| Problem::invalid(reworded())) }
