@@ -30,6 +30,7 @@ mod queues;
 mod recorder;
 mod recording;
 mod storage;
+mod streaming;
 mod submitter;
 mod work;
 
@@ -49,5 +50,6 @@ pub use queues::{COMPUTE_LANES, LANES, Lane, Point};
 pub use recorder::RecordOptions;
 pub use recording::Recording;
 pub use storage::{Span, Storage};
+pub use streaming::copy_past_caches;
 pub use submitter::{Submission, Submitter};
 pub use work::{Descriptor, Dispatch, Groups, Level, Work};

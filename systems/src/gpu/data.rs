@@ -12,15 +12,13 @@ use crate::error::{Label, Role};
 use crate::graph::{Cell, Linked, Part, SequenceNode, Step, Steps, live};
 use crate::tick::Mode;
 use crate::tick::retire::retire;
-use crate::traffic::{CHUNK_BYTES, Inbox, Origin, Payload, Request, Requests, Staging, Task, copy_bytes};
+use crate::traffic::{CHUNK_BYTES, Inbox, Origin, Payload, Request, Requests, Staging, Task, copy_bytes, copy_to_both};
 use crate::{DType, Error, ErrorKind, Id, Keepsake, Memory, Result, Shape, Tensor, Ticket, View};
 
 /// A write at least this large goes straight to staging memory, which saves a copy.
 const SMALLEST_STAGED_EARLY: u64 = 256 << 10;
-/// A streamed transfer submits this much at a time, so that the host's copying overlaps the device's.
-const WINDOW_BYTES: u64 = 2 * CHUNK_BYTES;
-/// How many windows a read keeps ahead of the one that it is copying.
-const WINDOWS_AHEAD: usize = 2;
+/// How many chunks the device may fetch ahead of the one that the host is copying.
+const CHUNKS_AHEAD: usize = 2;
 
 impl Gpu<'_> {
     /// Replaces the values of a tensor or a view. Only those bytes travel, before their next use.
@@ -39,9 +37,9 @@ impl Gpu<'_> {
     pub fn write_streaming<T: Pod>(&mut self, view: impl Into<View>, data: &[T]) -> Result {
         let part = self.part_for::<T>(view.into(), size_of_val(data))?;
         let (bytes, deadline): (&[u8], _) = (bytemuck::cast_slice(data), self.deadline());
-        let mut streaming = part.len() > WINDOW_BYTES;
-        for (offset, window) in part.pieces(WINDOW_BYTES) {
-            self.write_part(&window, &bytes[offset..][..window.len() as usize], part.len())?;
+        let mut streaming = part.len() > CHUNK_BYTES;
+        for (offset, piece) in part.pieces(CHUNK_BYTES) {
+            self.write_part(&piece, &bytes[offset..][..piece.len() as usize], part.len())?;
             // After a timeout or a failure, the rest is queued as by a plain write.
             streaming = streaming && self.pass(Mode::Catchup).and_then(|_| self.submit_held(&deadline)).is_ok();
         }
@@ -178,13 +176,14 @@ impl Gpu<'_> {
         }
         for (offset, piece) in part.pieces(CHUNK_BYTES) {
             let bytes = &bytes[offset..][..piece.len() as usize];
-            if piece.cell.has_host_copy() {
-                copy_bytes(bytes, piece.cell.host.lock().begin_write(piece.bytes.clone())?);
-            }
-            let mut staged = None;
-            if piece.len() >= SMALLEST_STAGED_EARLY && self.world.resource::<Staging>().is_plentiful() {
-                staged = self.world.resource_mut::<Staging>().take(&device, piece.len()).ok().flatten();
-                staged.iter().for_each(|staged| staged.with_bytes(|room| copy_bytes(bytes, room)));
+            let mut staging = self.world.resource_mut::<Staging>();
+            let goes_early = piece.len() >= SMALLEST_STAGED_EARLY && staging.is_plentiful();
+            let staged = goes_early.then(|| staging.take(&device, piece.len()).ok()).flatten().flatten();
+            let mut host = part.cell.host.lock();
+            let kept = part.cell.has_host_copy().then(|| host.begin_write(piece.bytes.clone())).transpose()?;
+            match &staged {
+                Some(staged) => staged.with_bytes(|room| copy_to_both(bytes, room, kept)),
+                None => kept.into_iter().for_each(|kept| copy_bytes(bytes, kept)),
             }
             let payload = staged.is_none().then(|| Payload { bytes: Arc::new(bytes.to_vec()), offset: 0 });
             let upload = Request {
@@ -197,38 +196,25 @@ impl Gpu<'_> {
         Ok(())
     }
 
-    /// Downloads `part` into `out`, a window at a time.
+    /// Downloads `part` into `out`, a chunk at a time.
     fn fetch(&mut self, part: &Part, out: &mut [u8]) -> Result {
-        let mut windows = part.pieces(WINDOW_BYTES);
-        let mut pending = VecDeque::new();
-        let mut chunks = out.chunks_mut(CHUNK_BYTES as usize);
-        loop {
-            while pending.len() <= WINDOWS_AHEAD
-                && let Some((_, window)) = windows.next()
-            {
-                pending.push_back(self.request_window(&window, part.len()));
+        let (mut pieces, mut pending) = (part.pieces(CHUNK_BYTES), VecDeque::new());
+        for out in out.chunks_mut(CHUNK_BYTES as usize) {
+            for (_, piece) in pieces.by_ref().take(CHUNKS_AHEAD + 1 - pending.len()) {
+                let ((ticket, promise), inbox) = (Ticket::new(), Inbox::default());
+                pending.push_back((ticket, inbox.clone(), piece.bytes.clone()));
+                let download = Request::transfer(Task::Download(piece, Some(inbox)), part.len());
+                self.world.resource_mut::<Requests>().fresh.push(Request { promise: Some(promise), ..download });
                 self.pass(Mode::Catchup).map_err(|error| part.cell.label.blame(error))?;
             }
-            let Some((ticket, inboxes)) = pending.pop_front() else { return Ok(()) };
+            let Some((ticket, inbox, bytes)) = pending.pop_front() else { break };
             self.wait(&ticket)?;
-            for (inbox, chunk) in inboxes.iter().zip(&mut chunks) {
-                inbox.lock().take().iter().for_each(|staged| staged.with_bytes(|fetched| copy_bytes(fetched, chunk)));
-            }
+            let Some((staged, version)) = inbox.lock().take() else { continue };
+            let mut host = part.cell.host.lock();
+            let kept = part.cell.has_host_copy().then(|| host.land_late(bytes, version)).flatten();
+            staged.with_bytes(|fetched| copy_to_both(fetched, out, kept));
         }
-    }
-
-    fn request_window(&mut self, window: &Part, total: u64) -> (Ticket, Vec<Inbox>) {
-        let (ticket, promise) = Ticket::new();
-        let mut requests = self.world.resource_mut::<Requests>();
-        let request = |(_, piece)| {
-            let inbox = Inbox::default();
-            let download = Request::transfer(Task::Download(piece, Some(inbox.clone())), total);
-            requests.fresh.push(Request { promise: Some(promise.another()), ..download });
-            inbox
-        };
-        let inboxes = window.pieces(CHUNK_BYTES).map(request).collect();
-        promise.settle(Ok(()));
-        (ticket, inboxes)
+        Ok(())
     }
 
     fn mappable<T: Pod>(&self, view: View) -> Result<Part> {

@@ -20,19 +20,24 @@ pub(crate) struct HostCopy {
     bytes: Option<Arc<Vec<u8>>>,
     /// What retired work has written on the device since it was last fetched or overwritten.
     stale: RangeSet<u64>,
+    /// Stands for a `stale` that covers everything, which is usual and needs no allocation.
+    all_stale: bool,
     /// Host writes that have not retired, oldest first.
     unretired: VecDeque<Range<u64>>,
+    /// Counts what makes a finished download out of date.
+    version: u64,
 }
 
 impl HostCopy {
     pub fn new(size: u64, bytes: Option<Arc<Vec<u8>>>) -> Self {
-        Self { size, bytes, stale: RangeSet::new(), unretired: VecDeque::new() }
+        Self { size, bytes, stale: RangeSet::new(), all_stale: false, unretired: VecDeque::new(), version: 0 }
     }
 
     /// Whether `range` is as it will be on the device, if no unretired run writes it.
     pub fn is_current(&self, range: &Range<u64>) -> bool {
         let overlap = |stale: &Range<u64>| stale.start.max(range.start)..stale.end.min(range.end);
-        range.is_empty() || self.stale.overlapping(range).all(|stale| self.unwritten(overlap(stale)).is_empty())
+        let mut pieces = self.stale.overlapping(range).map(overlap).chain(self.all_stale.then(|| range.clone()));
+        range.is_empty() || pieces.all(|stale| self.unwritten(stale).is_empty())
     }
 
     pub fn read(&self, range: Range<usize>, out: &mut [u8]) {
@@ -45,6 +50,7 @@ impl HostCopy {
     /// The bytes of a host write, for the caller to fill in. It must later be [`Self::retire_write`]d.
     pub fn begin_write(&mut self, range: Range<u64>) -> Result<&mut [u8]> {
         self.bytes_mut()?;
+        self.version += 1;
         self.unretired.push_back(range.clone());
         Ok(&mut self.bytes_mut()?[range.start as usize..range.end as usize])
     }
@@ -52,7 +58,7 @@ impl HostCopy {
     pub fn retire_write(&mut self, range: &Range<u64>) {
         if let Some(index) = self.unretired.iter().position(|write| write == range) {
             self.unretired.remove(index);
-            self.stale.remove(range.clone());
+            self.mark_current(range.clone());
         }
     }
 
@@ -64,14 +70,40 @@ impl HostCopy {
             let within = (piece.start - range.start) as usize..(piece.end - range.start) as usize;
             copy_bytes(&fetched[within], &mut bytes[piece.start as usize..piece.end as usize]);
         }
-        self.stale.remove(range);
+        self.mark_current(range);
         Ok(())
     }
 
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// The bytes of `range`, for the caller to fill in from a download that retired at `version`;
+    /// `None` if that is out of date. A large read thus fills them and its own in one pass.
+    pub fn land_late(&mut self, range: Range<u64>, version: u64) -> Option<&mut [u8]> {
+        if version != self.version || !self.unretired.is_empty() || self.bytes_mut().is_err() {
+            return None;
+        }
+        self.mark_current(range.clone());
+        Some(&mut self.bytes_mut().ok()?[range.start as usize..range.end as usize])
+    }
+
     pub fn mark_stale(&mut self, range: Range<u64>) {
-        if !range.is_empty() {
+        self.version += 1;
+        if range == (0..self.size) {
+            self.all_stale = true;
+        } else if !range.is_empty() {
             self.stale.insert(range);
         }
+    }
+
+    fn mark_current(&mut self, range: Range<u64>) {
+        let was_all = std::mem::take(&mut self.all_stale);
+        if range == (0..self.size) {
+            return self.stale.clear();
+        }
+        self.stale.extend(was_all.then_some(0..self.size));
+        self.stale.remove(range);
     }
 
     pub fn take_bytes(&mut self) -> Option<Arc<Vec<u8>>> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bevy_ecs::entity::EntityHashSet;
 use bevy_ecs::prelude::{Entity, World};
 
 use crate::error::Role;
@@ -20,9 +21,9 @@ pub(crate) fn invalidate(world: &mut World) {
     // Algorithms use tensors, and sequences use both, so one round in this order reaches every user.
     for role in ROLES {
         let mut entities = std::mem::take(&mut changed[role as usize]);
-        if role != Role::Tensor {
-            entities.sort_unstable_by_key(|entity| entity.index_u32());
-            entities.dedup();
+        if role != Role::Tensor && entities.len() > 1 {
+            let mut seen = EntityHashSet::with_capacity(entities.len());
+            entities.retain(|&entity| seen.insert(entity));
         }
         for (user, user_role) in entities.iter().flat_map(|&entity| graph.edges.users_of(entity)) {
             let users = &mut changed[user_role as usize];

@@ -3,14 +3,19 @@
 use bevy_ecs::prelude::ResMut;
 
 use super::Pass;
-use crate::traffic::{Task, copy_bytes};
+use crate::traffic::{Staged, Task};
 
 pub(super) fn upload(mut pass: ResMut<Pass>) {
-    for request in pass.batches.iter_mut().flat_map(|batch| &mut batch.requests) {
-        if let (Task::Upload(_, payload), Some(staged)) = (&mut request.task, &request.staged)
-            && let Some(payload) = payload.take()
-        {
-            staged.with_bytes(|room| copy_bytes(&payload.bytes[payload.offset..][..room.len()], room));
+    for batch in &mut pass.batches {
+        let pieces = batch.requests.iter().filter_map(|request| match (&request.task, &request.staged) {
+            (Task::Upload(_, Some(payload)), Some(staged)) => Some((staged, &payload.bytes[payload.offset..])),
+            _ => None,
+        });
+        Staged::fill_all(&pieces.collect::<smallvec::SmallVec<[_; 8]>>());
+        for request in &mut batch.requests {
+            if let Task::Upload(_, payload) = &mut request.task {
+                *payload = None;
+            }
         }
     }
 }

@@ -5,10 +5,12 @@
 use std::sync::LazyLock;
 
 use rayon::prelude::*;
+use tickgraph_vulkan::copy_past_caches;
 
-const SMALLEST_PARALLEL: usize = 1 << 20;
+const SMALLEST_PARALLEL: usize = 2 << 20;
+/// Small enough to stay in a core's cache from its first target to its second.
 const SHARE: usize = 128 << 10;
-const MOST_THREADS: usize = 12;
+const MOST_THREADS: usize = 16;
 
 /// Our own, so that a copy never queues behind the host program's jobs.
 static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
@@ -18,12 +20,22 @@ static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
 
 /// Copies between slices of one length.
 pub(crate) fn copy_bytes(from: &[u8], to: &mut [u8]) {
+    copy_to_both(from, to, None);
+}
+
+/// Copies to one or two slices of the same length, reading the source from memory once.
+pub(crate) fn copy_to_both(from: &[u8], first: &mut [u8], second: Option<&mut [u8]>) {
     // While it waits, a worker of another pool takes up other jobs, which may want a lock that it holds.
     let worthwhile = from.len() >= SMALLEST_PARALLEL && rayon::current_thread_index().is_none();
-    match worthwhile.then(|| POOL.as_ref()).flatten() {
-        Some(pool) => pool.install(|| {
-            to.par_chunks_mut(SHARE).zip(from.par_chunks(SHARE)).for_each(|(to, from)| to.copy_from_slice(from))
+    let Some(pool) = worthwhile.then(|| POOL.as_ref()).flatten() else {
+        return [Some(first), second].into_iter().flatten().for_each(|to| to.copy_from_slice(from));
+    };
+    let shares = from.par_chunks(SHARE).zip(first.par_chunks_mut(SHARE));
+    pool.install(|| match second {
+        None => shares.for_each(|(from, first)| copy_past_caches(from, first)),
+        Some(second) => shares.zip(second.par_chunks_mut(SHARE)).for_each(|((from, first), second)| {
+            copy_past_caches(from, first);
+            copy_past_caches(from, second);
         }),
-        None => to.copy_from_slice(from),
-    }
+    });
 }

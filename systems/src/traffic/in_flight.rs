@@ -151,12 +151,13 @@ impl InFlight {
                 part.cell.host.lock().retire_write(&part.bytes);
             }
             (Task::Download(part, inbox), Some(staged)) => {
-                inbox.iter().for_each(|inbox| *inbox.lock() = Some(staged.clone()));
-                if part.cell.has_host_copy() {
-                    self.landings += 1;
-                    staged
-                        .with_bytes(|fetched| part.cell.host.lock().land(part.bytes.clone(), fetched).err())
-                        .map_or(Ok(()), Err)?;
+                self.landings += 1;
+                let mut host = part.cell.host.lock();
+                match inbox {
+                    Some(inbox) => *inbox.lock() = Some((staged.clone(), host.version())),
+                    None => {
+                        staged.with_bytes(|fetched| host.land(part.bytes.clone(), fetched).err()).map_or(Ok(()), Err)?
+                    }
                 }
             }
             _ => {}

@@ -13,7 +13,7 @@ mod staging;
 
 pub(crate) use admission::Admission;
 pub(crate) use batch::{Batch, split_into_batches};
-pub(crate) use copy::copy_bytes;
+pub(crate) use copy::{copy_bytes, copy_to_both};
 pub(crate) use in_flight::{InFlight, Report};
 pub(crate) use layout::Layout;
 pub(crate) use ordering::arrange;

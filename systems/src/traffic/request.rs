@@ -31,7 +31,7 @@ pub(crate) enum Task {
     Run(Arc<SequenceNode>, Option<Box<HostSync>>),
     /// The payload is gone once it is in staging memory.
     Upload(Part, Option<Payload>),
-    /// It lands in the host copy, if the tensor has one, and in the inbox.
+    /// It lands in the inbox, or else in the host copy.
     Download(Part, Option<Inbox>),
     Fill(Part, u32),
     InitializeImage(Part),
@@ -53,8 +53,8 @@ pub(crate) struct Payload {
     pub offset: usize,
 }
 
-/// Where a download leaves its staging memory, for a read to copy from.
-pub(crate) type Inbox = Arc<Mutex<Option<Staged>>>;
+/// Where a download leaves its staging memory and the host copy's version, for a read to copy from.
+pub(crate) type Inbox = Arc<Mutex<Option<(Staged, u64)>>>;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct HostSync {

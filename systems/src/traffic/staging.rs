@@ -8,12 +8,17 @@ use std::sync::Arc;
 use bevy_ecs::prelude::Resource;
 use tickgraph_vulkan::{Device, Location, Span, Storage};
 
+use super::copy_bytes;
 use crate::Result;
 
-/// The most bytes in one transfer. Larger ones are split.
-pub(crate) const CHUNK_BYTES: u64 = 4 << 20;
-/// With the tables of gathered transfers, this stays under 256 MiB.
-const MOST_CHUNKS: usize = 60;
+/// The most bytes in one transfer. Larger ones are split. Waking the copying threads for less than
+/// this costs a good part of the time that they save.
+pub(crate) const CHUNK_BYTES: u64 = 16 << 20;
+/// Most programs need only a few of these.
+const SMALL_CHUNK_BYTES: u64 = 2 << 20;
+/// With the small ones and the tables of gathered transfers, this stays under 256 MiB.
+const MOST_CHUNKS: usize = 14;
+const MOST_SMALL_CHUNKS: usize = 8;
 /// A cache line, and a multiple of every texel's size.
 const ALIGNMENT: u64 = 64;
 
@@ -39,45 +44,83 @@ impl Staged {
     }
 
     pub fn with_bytes<R: Default>(&self, access: impl FnOnce(&mut [u8]) -> R) -> R {
-        let range = self.offset as usize..(self.offset + self.len) as usize;
-        self.chunk.0.with_bytes(|bytes| access(&mut bytes[range])).unwrap_or_default()
+        self.chunk.0.with_bytes(|bytes| access(&mut bytes[self.range()])).unwrap_or_default()
+    }
+
+    /// Fills each from the start of its bytes. A lock between small copies would keep their cache
+    /// misses from overlapping, so each chunk is locked once.
+    pub fn fill_all(pieces: &[(&Self, &[u8])]) {
+        for together in pieces.chunk_by(|(a, _), (b, _)| Arc::ptr_eq(&a.chunk, &b.chunk)) {
+            together[0].0.chunk.0.with_bytes(|room| {
+                together
+                    .iter()
+                    .for_each(|(staged, bytes)| copy_bytes(&bytes[..staged.len as usize], &mut room[staged.range()]));
+            });
+        }
+    }
+
+    fn range(&self) -> std::ops::Range<usize> {
+        self.offset as usize..(self.offset + self.len) as usize
     }
 }
 
-#[derive(Resource, Default)]
+#[derive(Resource)]
 pub(crate) struct Staging {
-    chunks: Vec<Arc<Chunk>>,
-    /// The chunk being filled in this tick, and how much of it is taken.
-    open: Option<(Arc<Chunk>, u64)>,
+    small: Pool,
+    large: Pool,
+}
+
+impl Default for Staging {
+    fn default() -> Self {
+        let pool = |chunk_bytes, most| Pool { chunk_bytes, most, chunks: Vec::new(), open: None };
+        Self { small: pool(SMALL_CHUNK_BYTES, MOST_SMALL_CHUNKS), large: pool(CHUNK_BYTES, MOST_CHUNKS) }
+    }
 }
 
 impl Staging {
     /// Room for `len` bytes, up to [`CHUNK_BYTES`]; `None` until work in flight gives some back.
     pub fn take(&mut self, device: &Arc<Device>, len: u64) -> Result<Option<Staged>> {
-        let (chunk, offset) = match self.open.take().filter(|(_, taken)| taken + len <= CHUNK_BYTES) {
-            Some(open) => open,
-            None => match self.chunks.iter().find(|chunk| is_free(chunk)) {
-                Some(free) => (free.clone(), 0),
-                None if self.chunks.len() == MOST_CHUNKS => return Ok(None),
-                None => {
-                    let chunk = Arc::new(Chunk(device.create_staging(CHUNK_BYTES, Location::Host)?));
-                    self.chunks.push(chunk.clone());
-                    (chunk, 0)
-                }
-            },
-        };
-        self.open = Some((chunk.clone(), (offset + len).next_multiple_of(ALIGNMENT)));
-        Ok(Some(Staged { chunk, offset, len }))
+        self.small.take(device, len)?.map_or_else(|| self.large.take(device, len), |staged| Ok(Some(staged)))
     }
 
     /// Whether a write may take room ahead of its turn. Half is kept back, or the requests before it
     /// could wait for ever.
     pub fn is_plentiful(&self) -> bool {
-        self.chunks.iter().filter(|chunk| !is_free(chunk)).count() < MOST_CHUNKS / 2
+        self.large.chunks.iter().filter(|chunk| !is_free(chunk)).count() < MOST_CHUNKS / 2
     }
 
     pub fn end_tick(&mut self) {
-        self.open = None;
+        (self.small.open, self.large.open) = (None, None);
+    }
+}
+
+struct Pool {
+    chunk_bytes: u64,
+    most: usize,
+    chunks: Vec<Arc<Chunk>>,
+    /// The chunk being filled in this tick, and how much of it is taken.
+    open: Option<(Arc<Chunk>, u64)>,
+}
+
+impl Pool {
+    fn take(&mut self, device: &Arc<Device>, len: u64) -> Result<Option<Staged>> {
+        if len > self.chunk_bytes {
+            return Ok(None);
+        }
+        let (chunk, offset) = match self.open.take().filter(|(_, taken)| taken + len <= self.chunk_bytes) {
+            Some(open) => open,
+            None => match self.chunks.iter().find(|chunk| is_free(chunk)) {
+                Some(free) => (free.clone(), 0),
+                None if self.chunks.len() == self.most => return Ok(None),
+                None => {
+                    let chunk = Arc::new(Chunk(device.create_staging(self.chunk_bytes, Location::Host)?));
+                    self.chunks.push(chunk.clone());
+                    (chunk, 0)
+                }
+            },
+        };
+        let (chunk, _) = self.open.insert((chunk, (offset + len).next_multiple_of(ALIGNMENT)));
+        Ok(Some(Staged { chunk: chunk.clone(), offset, len }))
     }
 }
 
