@@ -10,6 +10,7 @@ use std::time::Duration;
 use crossbeam::channel::{Receiver, Sender, unbounded};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use tickgraph_shader::{Compiler, DiskCache, Interface, Key, Module, Shader, Value};
 use tickgraph_vulkan::{Device, GATHER_SHADER, Pipeline, PipelineSource, Slot};
 
@@ -32,7 +33,7 @@ pub(crate) struct Variant {
 struct PipelineKey {
     module: u128,
     constants: Vec<(u32, Vec<u8>)>,
-    slots: Vec<Slot>,
+    slots: SmallVec<[Slot; 4]>,
 }
 
 type Task = Box<dyn FnOnce(&Workshop) + Send>;
@@ -127,7 +128,7 @@ impl Shaders {
     ) -> Job<Arc<Pipeline>> {
         let constants = variant.interface.constants.clone();
         let (job, is_new) =
-            job_for(&self.pipelines, PipelineKey { module: variant.module.id(), constants, slots: slots.to_vec() });
+            job_for(&self.pipelines, PipelineKey { module: variant.module.id(), constants, slots: slots.into() });
         if is_new {
             let (job, source, slots, name) = (job.clone(), source.clone(), slots.to_vec(), name.to_string());
             self.start(move |workshop| {

@@ -53,16 +53,16 @@ pub(crate) fn invalidate(world: &mut World) {
 fn relink(world: &mut World, entity: Entity, role: Role) {
     let mut linker = Linker::new(world, entity, role);
     let algorithm =
-        world.get::<Algorithm>(entity).filter(|_| role == Role::Algorithm).map(|own| linker.link_algorithm(own));
+        (role == Role::Algorithm).then(|| world.get(entity)).flatten().map(|own| Arc::new(linker.link_algorithm(own)));
     let sequence =
-        world.get::<Sequence>(entity).filter(|_| role == Role::Sequence).map(|own| linker.link_sequence(own));
+        (role == Role::Sequence).then(|| world.get(entity)).flatten().map(|own| Arc::new(linker.link_sequence(own)));
     let uses = linker.uses;
 
     let mut has_garbage = false;
     match (world.get_mut::<Linked>(entity), algorithm, sequence) {
-        (Some(mut linked), Some(node), _) => linked.algorithm = Some(Arc::new(node)),
+        (Some(mut linked), Some(node), _) => linked.algorithm = Some(node),
         (Some(mut linked), _, Some(node)) => {
-            has_garbage = linked.sequence.replace(Arc::new(node)).inspect(|old| old.supersede()).is_some();
+            has_garbage = linked.sequence.replace(node).inspect(|old| old.supersede()).is_some();
         }
         (Some(_), None, None) => forget_status(world, entity),
         (None, ..) => {}

@@ -156,6 +156,7 @@ impl<'a> Draft<'a> {
         let last_downloads =
             requests.iter().rev().take_while(|request| matches!(request.task, Task::Download(..))).count();
         let (mut timed, mut downloads, mut downloads_level) = (Vec::new(), Vec::new(), 0);
+        self.level(0).work.reserve(requests.len());
         for (position, request) in requests.iter().enumerate() {
             if let Some((part, write)) = request.part() {
                 let (level, work) = (self.layout.place_transfer(part, write).level, self.transfer(request, part)?);
