@@ -60,3 +60,13 @@ pub mod testing {
     pub use tickgraph_systems::Testing;
     pub use tickgraph_vulkan::Faults;
 }
+
+/// Runs the Rust examples of the README and the manual as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/interop.md")]
+#[doc = include_str!("../docs/running.md")]
+#[doc = include_str!("../docs/shaders.md")]
+#[doc = include_str!("../docs/tensors.md")]
+#[doc = include_str!("../docs/worlds.md")]
+mod manual {}
