@@ -2,7 +2,7 @@
 
 use tickgraph::half::f16;
 use tickgraph::ops::Approximation::{Exact, PerforateColumns, PerforateRows, Sample};
-use tickgraph::ops::{Conv2d, Knob, cpu};
+use tickgraph::ops::{Conv2d, Knob};
 use tickgraph::{Algorithm, Tensor};
 
 use crate::problem::{Array, Problem, device};
@@ -113,7 +113,6 @@ fn invalid_convolutions_are_refused() {
         fails_with(problem.on_cpu(), &[complaint]);
         fails_with(problem.on::<f32>(&gpu), &[complaint]);
     }
-    fails_with(cpu::conv2d(&new, &[1.0; 59], x, &[1.0; 72], w), &["59 elements in `x` of shape [1, 4, 3, 5]"]);
 }
 
 #[test]

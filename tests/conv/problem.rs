@@ -89,8 +89,9 @@ impl Problem {
     }
 
     pub fn on_cpu(&self) -> Result<Array> {
-        let (data, shape) = cpu::conv2d(&self.conv, &self.x.data, self.x.shape, &self.w.data, self.w.shape)?;
-        Ok(Array { shape, data })
+        let [x, w] = [&self.x, &self.w].map(|array| cpu::Array::new(array.shape, array.data.clone()));
+        let out = cpu::conv2d(&self.conv, &x?, &w?)?;
+        Ok(Array { shape: out.shape().try_into().unwrap(), data: out.into_data() })
     }
 
     /// The output starts as NaN, so that an element that is not written shows.

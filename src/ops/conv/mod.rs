@@ -86,7 +86,7 @@ impl Conv2d {
         Self { simulates, ..self }
     }
 
-    fn geometry(&self, operands: &Operands) -> Result<Geometry> {
+    pub(super) fn geometry(&self, operands: &impl Checks) -> Result<Geometry> {
         let scalar = operands.float_type("x")?;
         let x = operands.axes("x", scalar, ["N", "C", "H", "W"])?;
         Geometry::new(self, x, operands.axes("w", scalar, ["F", "C / groups", "KH", "KW"])?)

@@ -2,38 +2,28 @@
 
 use half::f16;
 
+use super::Array;
+use super::array::Arguments;
 use crate::ops::conv::Geometry;
 use crate::ops::{Approximation, Conv2d};
-use crate::{Error, ErrorKind, Result};
+use crate::{ErrorKind, Result};
 
-/// What [`Conv2d`] computes from row-major images `x` and filters `w`, and the shape of it.
+/// What [`Conv2d`] computes from images `x` and filters `w`.
 ///
 /// Sums are `f64`. An f16 [`Knob`](crate::ops::Knob) rounds the operands and the result to f16.
 ///
 /// ```
 /// use tickgraph::ops::{Conv2d, cpu};
 ///
-/// let x = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0];
-/// let (out, shape) = cpu::conv2d(&Conv2d::new(), &x, [1, 1, 3, 3], &[1.0, 2.0, 3.0, 4.0], [1, 1, 2, 2])?;
-/// assert_eq!((out, shape), (vec![37.0, 47.0, 67.0, 77.0], [1, 1, 2, 2]));
+/// let x = cpu::Array::new([1, 1, 3, 3], [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0])?;
+/// let w = cpu::Array::new([1, 1, 2, 2], [1.0, 2.0, 3.0, 4.0])?;
+/// assert_eq!(cpu::conv2d(&Conv2d::new(), &x, &w)?.data(), [37.0, 47.0, 67.0, 77.0]);
 /// # Ok::<(), tickgraph::Error>(())
 /// ```
-pub fn conv2d(
-    conv: &Conv2d,
-    x: &[f32],
-    x_shape: [u64; 4],
-    w: &[f32],
-    w_shape: [u64; 4],
-) -> Result<(Vec<f32>, [u64; 4])> {
-    let geometry = Geometry::new(conv, x_shape, w_shape)?;
-    for (name, data, shape) in [("x", x, x_shape), ("w", w, w_shape)] {
-        if data.len() as u64 != shape.iter().product::<u64>() {
-            let len = data.len();
-            return Err(Error::invalid(format!("operator `conv2d` has {len} elements in `{name}` of shape {shape:?}")));
-        }
-    }
+pub fn conv2d(conv: &Conv2d, x: &Array, w: &Array) -> Result<Array> {
+    let geometry = conv.geometry(&Arguments::new("conv2d", [("x", x), ("w", w)]))?;
     let round = |value: f32| if conv.rounds_to_f16 { f16::from_f32(value).to_f32() } else { value };
-    let [x, w] = [x, w].map(|data| data.iter().copied().map(round).collect::<Vec<_>>());
+    let [x, w] = [x, w].map(|array| array.data.iter().copied().map(round).collect::<Vec<_>>());
 
     let shape = geometry.output_shape();
     let len = shape.iter().product::<u64>();
@@ -57,7 +47,7 @@ pub fn conv2d(
         }
     }
     out.iter_mut().for_each(|value| *value = round(*value));
-    Ok((out, shape))
+    Ok(Array { shape: shape.to_vec(), data: out })
 }
 
 fn skipped_axis(geometry: &Geometry, place: [u64; 2]) -> Option<usize> {
