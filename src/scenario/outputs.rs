@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::describe::Entities;
 use super::engine::problem;
-use super::format::{Algorithm, Dtype, Literal, Name, Placed, Tensor};
+use super::format::{Algorithm, Dtype, Literal, Name, Placed, Tensor, key};
 use super::problem::{At, Cause, Problem, Result};
 use super::stage::Stage;
 
@@ -14,10 +14,15 @@ pub fn is_unshaped(spec: &Tensor) -> bool {
 
 type Entry = (Name, Placed<Literal>);
 
-fn entries(algorithm: &Algorithm) -> &[Entry] {
+/// What an operator binds. A list's items get their positions as keys.
+fn entries(algorithm: &Algorithm) -> Vec<Entry> {
+    let numbered = |(position, item): (usize, &Placed<Literal>)| {
+        (Name { span: item.span(), value: position.to_string() }, item.clone())
+    };
     match (&algorithm.op, algorithm.bind.as_deref()) {
-        (Some(_), Some(Literal::Table(entries))) => entries,
-        _ => &[],
+        (Some(_), Some(Literal::Table(entries))) => entries.clone(),
+        (Some(_), Some(Literal::List(items))) => items.iter().enumerate().map(numbered).collect(),
+        _ => Vec::new(),
     }
 }
 
@@ -25,8 +30,9 @@ fn entries(algorithm: &Algorithm) -> &[Entry] {
 pub fn infer(stage: &mut Stage, mut unshaped: Entities) -> Result<()> {
     let scenario = &stage.job.scenario;
     let mut users = BTreeMap::<&str, Vec<&Name>>::new();
-    for (name, algorithm) in &scenario.algorithms {
-        for tensor in entries(algorithm).iter().filter_map(|entry| waiting(entry, &unshaped)) {
+    let bound: BTreeMap<_, _> = scenario.algorithms.iter().map(|(name, spec)| (name, entries(spec))).collect();
+    for (&name, entries) in &bound {
+        for tensor in entries.iter().filter_map(|entry| waiting(entry, &unshaped)) {
             users.entry(tensor).or_default().push(name);
         }
     }
@@ -35,15 +41,14 @@ pub fn infer(stage: &mut Stage, mut unshaped: Entities) -> Result<()> {
     let mut reasons = BTreeMap::<&str, (usize, Problem)>::new();
     while let Some(name) = queue.pop_front() {
         let spec = &scenario.algorithms[name];
-        let (open, known): (Vec<_>, Vec<_>) =
-            entries(spec).iter().partition(|entry| waiting(entry, &unshaped).is_some());
+        let (open, known): (Vec<_>, Vec<_>) = bound[name].iter().partition(|entry| waiting(entry, &unshaped).is_some());
         let bind = Placed { span: name.span(), value: Literal::Table(known.into_iter().cloned().collect()) };
         let partial = Algorithm { bind: Some(bind), ..spec.value.clone() };
         let algorithm = stage.scope().algorithm(name, &partial).at(name.span())?;
         for &entry in &open {
             let tensor = waiting(entry, &unshaped).and_then(|tensor| scenario.tensors.get_key_value(tensor));
             let Some((tensor, spec)) = tensor else { continue };
-            match stage.gpu(|gpu| gpu.describe_output(&algorithm, &entry.0)) {
+            match stage.gpu(|gpu| gpu.describe_output(&algorithm, key(&entry.0))) {
                 Ok(output) => {
                     let shape = Some(Placed { span: tensor.span(), value: output.shape().to_vec() });
                     let dtype = spec.dtype.or(Dtype::of(output.dtype()));
@@ -69,7 +74,7 @@ pub fn infer(stage: &mut Stage, mut unshaped: Entities) -> Result<()> {
     let unbound = unshaped.keys().find(|name| !users.contains_key(name.as_str()));
     if let Some((name, _)) = unbound.and_then(|name| scenario.tensors.get_key_value(name.as_str())) {
         let problem = Problem::invalid(format!("tensor `{name}` needs a `shape`, or values from `data` or `file`"));
-        return Err(problem.note("only an operator's output that is bound by name may have neither").at(name.span()));
+        return Err(problem.note("only an operator's output may have neither").at(name.span()));
     }
     reasons.into_values().min_by_key(|(others, _)| *others).map_or(Ok(()), |(_, reason)| Err(reason))
 }

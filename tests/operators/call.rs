@@ -89,7 +89,7 @@ impl<'a> Call<'a> {
     pub fn run_all(mut self, outputs: &[&str]) -> Result<Vec<Array<f64>>> {
         let mut readers = Vec::new();
         for name in outputs {
-            let described = self.gpu.with_world(|world| world.gpu()?.describe_output(&self.algorithm, name))??;
+            let described = self.gpu.with_world(|world| world.gpu()?.describe_output(&self.algorithm, *name))??;
             readers.push(match described.dtype() {
                 DType::Scalar(Scalar::I32) => self.output::<i32>(name, &described)?,
                 dtype if dtype != self.scalar.into() => panic!("`{name}` is {dtype}"),

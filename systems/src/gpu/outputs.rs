@@ -1,6 +1,7 @@
 //! Tensors for the outputs of operators.
 
 use bevy_ecs::prelude::Entity;
+use tickgraph_shader::Key;
 
 use super::Gpu;
 use crate::components::Kernel;
@@ -21,12 +22,14 @@ impl Gpu<'_> {
     }
 
     /// The tensor that [`add_output`](Self::add_output) would spawn, to name it or move it to other memory first.
-    pub fn describe_output(&mut self, algorithm: &Algorithm, name: &str) -> Result<Tensor> {
+    /// `key` is the output's name or position.
+    pub fn describe_output(&mut self, algorithm: &Algorithm, key: impl Into<Key>) -> Result<Tensor> {
+        let key = key.into();
         let Kernel::Operator(operator) = &algorithm.kernel else {
-            return Err(Error::invalid(format!("only an operator describes its outputs, so `{name}` must be bound")));
+            return Err(Error::invalid(format!("only an operator describes its outputs, so {key} must be bound")));
         };
         invalidate(self.world);
         let mut linker = Linker::new(self.world, Entity::PLACEHOLDER, Role::Algorithm);
-        Operands::link(&mut linker, &**operator, &algorithm.bindings)?.describe_output(name)
+        Operands::link(&mut linker, &**operator, &algorithm.bindings)?.describe_output(&key)
     }
 }

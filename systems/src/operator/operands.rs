@@ -89,11 +89,7 @@ impl<'a> Operands<'a> {
         let names = operator.operands();
         let mut operands = Self { operator, bound: vec![None; names.len()] };
         for (key, binding) in bindings {
-            let position = match key {
-                Key::Name(name) => operands.position(name),
-                Key::Position(position) => Some(*position as usize).filter(|&position| position < names.len()),
-            };
-            let (Some(position), Bound::One(view)) = (position, &binding.0) else {
+            let (Some(position), Bound::One(view)) = (operands.position_of(key), &binding.0) else {
                 return Err(operands.invalid(format_args!(
                     "takes one tensor for each of {}, which does not fit what is bound to {key}",
                     names.join(", ")
@@ -122,9 +118,10 @@ impl<'a> Operands<'a> {
         Error::invalid(format!("operator `{}` {complaint}", self.operator.name()))
     }
 
-    pub(crate) fn describe_output(&self, name: &str) -> Result<Tensor> {
-        let found = self.operator.outputs(self)?.into_iter().find(|(output, _)| *output == name);
-        found.map(|(_, tensor)| tensor).ok_or_else(|| self.invalid(format_args!("describes no output `{name}`")))
+    pub(crate) fn describe_output(&self, key: &Key) -> Result<Tensor> {
+        let name = self.position_of(key).map(|position| self.operator.operands()[position]);
+        let found = self.operator.outputs(self)?.into_iter().find(|(output, _)| Some(*output) == name);
+        found.map(|(_, tensor)| tensor).ok_or_else(|| self.invalid(format_args!("describes no output {key}")))
     }
 
     /// Holds each bound output against its description, and gives views the described shape.
@@ -154,6 +151,13 @@ impl<'a> Operands<'a> {
             }
         }
         Ok(())
+    }
+
+    fn position_of(&self, key: &Key) -> Option<usize> {
+        match key {
+            Key::Name(name) => self.position(name),
+            Key::Position(position) => Some(*position as usize).filter(|&position| position < self.bound.len()),
+        }
     }
 
     fn position(&self, name: &str) -> Option<usize> {
