@@ -4,6 +4,7 @@ mod devices;
 mod inspect;
 mod run;
 mod test;
+mod tune;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -35,6 +36,8 @@ enum Command {
     Check(inspect::Check),
     /// Show the levels of each run step and the reasons for its barriers, with no device
     Plan(inspect::Plan),
+    /// Find the fastest convolution knobs that keep an output within an error budget
+    Tune(tune::Tune),
     /// List devices and their limits
     Devices(devices::Devices),
     /// Print the JSON Schema of scenario files, for editors
@@ -72,6 +75,7 @@ pub fn command_line() -> ExitCode {
         Command::Test(test) => test.execute(),
         Command::Check(check) => check.execute(),
         Command::Plan(plan) => plan.execute(),
+        Command::Tune(tune) => tune.execute(),
         Command::Devices(devices) => devices.execute().map(|()| ExitCode::SUCCESS),
         Command::Schema => print(format_args!("{:#}\n", schema().as_value())).map(|()| ExitCode::SUCCESS),
     };

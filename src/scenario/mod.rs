@@ -15,6 +15,7 @@ mod format;
 mod job;
 mod layout;
 mod limits;
+mod operator_args;
 mod operators;
 mod outputs;
 mod params;
@@ -28,6 +29,7 @@ mod steps;
 mod structs;
 mod tensors;
 mod trace;
+pub mod tune;
 
 pub use console::{log_to_stderr, print, printable};
 pub use data::{exit_between_saves, write_file};

@@ -5,14 +5,29 @@ use serde::de::DeserializeOwned;
 
 use super::conv_args::ConvArgs;
 use super::format::{Literal, Name, Placed};
-use super::problem::{Problem, Result};
-use crate::Algorithm;
+use super::operator_args::{ClipArgs, NormArgs, PoolArgs, SplineArgs};
+use super::problem::{At, Problem, Result};
+use crate::{Algorithm, Operator, ops};
 
 type Build = fn(&Args) -> Result<Algorithm>;
 
 const OPERATORS: &[(&str, Build)] = &[
-    ("conv2d", |args| args.parse::<ConvArgs>()?.operator().map(Algorithm::operator).map_err(|it| it.at(args.0.span()))),
-    ("multiply", |args| args.parse().map(|NoArgs {}| Algorithm::operator(crate::ops::Multiply))),
+    ("add", |args| args.none(ops::Add)),
+    ("batch_norm", |args| args.make(NormArgs::operator)),
+    ("clipped_relu", |args| args.make(ClipArgs::operator)),
+    ("conv2d", |args| args.make(ConvArgs::operator)),
+    ("gemm", |args| args.none(ops::Gemm)),
+    ("max_pool", |args| args.make(|pool: PoolArgs| pool.operator(ops::Pool::max))),
+    ("mean_pool", |args| args.make(|pool: PoolArgs| pool.operator(ops::Pool::mean))),
+    ("multiply", |args| args.none(ops::Multiply)),
+    ("relu", |args| args.none(ops::Relu)),
+    ("softmax", |args| args.none(ops::Softmax)),
+    ("spline_basis", |args| args.make(|it: SplineArgs| it.spline().map(ops::SplineBasis::new))),
+    ("spline_basis_backward", |args| args.make(|it: SplineArgs| it.spline().map(ops::SplineBasisBackward::new))),
+    ("spline_conv", |args| args.make(SplineArgs::conv)),
+    ("spline_weighting", |args| args.none(ops::SplineWeighting)),
+    ("spline_weighting_backward", |args| args.none(ops::SplineWeightingBackward)),
+    ("tanh", |args| args.none(ops::Tanh)),
 ];
 
 /// An algorithm's `args`, which is an empty table if it has none.
@@ -20,8 +35,12 @@ struct Args(Placed<Literal>);
 
 impl Args {
     /// Give `T` `#[serde(deny_unknown_fields)]`, so that a misspelt argument gets a suggestion.
-    fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        self.0.parse()
+    fn make<T: DeserializeOwned, O: Operator>(&self, operator: impl FnOnce(T) -> Result<O>) -> Result<Algorithm> {
+        operator(self.0.parse()?).map(Algorithm::operator).at(self.0.span())
+    }
+
+    fn none(&self, operator: impl Operator) -> Result<Algorithm> {
+        self.make(|NoArgs {}| Ok(operator))
     }
 }
 

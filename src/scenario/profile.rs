@@ -57,6 +57,15 @@ impl Profile {
         self.offset = None;
     }
 
+    /// How often the algorithm of this name was dispatched.
+    pub fn runs_of(&self, algorithm: &str) -> u64 {
+        self.totals.iter().filter(|((.., name), _)| name == algorithm).map(|(_, total)| total.runs).sum()
+    }
+
+    pub fn nanoseconds(&self) -> u64 {
+        self.totals.values().fold(0, |all, total| all.saturating_add(total.nanoseconds))
+    }
+
     pub fn table(&self) -> String {
         let label =
             |(sequence, index, name): &(String, usize, String)| printable(&format!("{sequence}[{index}] {name}"));

@@ -20,6 +20,8 @@ pub struct Trace {
     pub profile: Option<Profile>,
     /// A rerun saves and prints nothing.
     pub(super) is_rerun: bool,
+    /// Whether to leave out the steps that check, save, print or destroy.
+    pub(super) only_computes: bool,
     pub(super) record: Option<Record>,
 }
 

@@ -6,6 +6,14 @@ mod layers;
 mod outputs;
 mod published;
 mod refusals;
+#[cfg(feature = "scenarios")]
+#[allow(dead_code, reason = "these tests use a part")]
+#[path = "../scenarios/sandbox.rs"]
+mod sandbox;
+#[cfg(feature = "scenarios")]
+mod scenarios;
 mod splines;
 #[path = "../support/mod.rs"]
 mod support;
+#[cfg(feature = "scenarios")]
+mod tune;

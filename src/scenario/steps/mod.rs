@@ -64,6 +64,8 @@ impl<'w, 'a> Walk<'w, 'a> {
     fn step(&mut self, step: &Placed<Step>) -> Result<()> {
         self.step = step.span();
         match &step.value {
+            Step::Expect(_) | Step::Save(_) | Step::Print(_) | Step::Destroy(_) if self.trace.only_computes => Ok(()),
+            Step::Run(run) if self.trace.only_computes && run.error.is_some() => Ok(()),
             Step::Run(run) => self.run(run),
             Step::Write(write) => self.write(write),
             Step::Expect(expect) => self.expect(expect),

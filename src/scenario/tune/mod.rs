@@ -1,0 +1,172 @@
+//! Finds the fastest knobs for a scenario's convolutions that keep an output within an error budget.
+
+mod metric;
+mod search;
+mod trials;
+
+use std::collections::HashMap;
+
+use indicatif::ProgressBar;
+pub use metric::Metric;
+use search::{Choice, Trade, search};
+use serde::Serialize;
+use trials::{Layer, Trial, median};
+
+use super::problem::{Result, refuse};
+use super::{Engine, Job};
+use crate::ops::Knob;
+
+/// A knob must save this share of its convolution's time. Less may be noise, and is not worth an error.
+const LEAST_SAVING: f64 = 0.02;
+
+pub struct Goal {
+    pub output: String,
+    pub metric: Metric,
+    pub budget: f64,
+    pub knobs: Vec<Knob>,
+    /// How many runs each time is the median of.
+    pub runs: u32,
+}
+
+/// Times are the device's, in microseconds, for all of the scenario's steps.
+#[derive(Serialize)]
+pub struct Tuning {
+    pub convolutions: Vec<TunedLayer>,
+    pub exact_us: f64,
+    pub tuned_us: f64,
+    pub speedup: f64,
+    pub error: f64,
+}
+
+#[derive(Serialize)]
+pub struct TunedLayer {
+    pub name: String,
+    #[serde(serialize_with = "as_number")]
+    pub knob: Knob,
+    pub exact_us: f64,
+    pub tuned_us: f64,
+    pub measured: Vec<Measured>,
+}
+
+#[derive(Serialize)]
+pub struct Measured {
+    #[serde(serialize_with = "as_number")]
+    knob: Knob,
+    us: f64,
+    /// With all other convolutions exact. It is not measured for a knob that saves nothing.
+    error: Option<f64>,
+}
+
+fn as_number<S: serde::Serializer>(knob: &Knob, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u32(knob.number())
+}
+
+struct Tuner<'a> {
+    job: &'a Job<'a>,
+    engine: &'a mut Engine,
+    goal: &'a Goal,
+    layers: Vec<Layer<'a>>,
+    exact_output: Vec<f64>,
+    errors: HashMap<Vec<Knob>, f64>,
+}
+
+/// `engine` must time its sequences. `progress` counts convolutions.
+pub fn tune(job: &Job, engine: &mut Engine, goal: &Goal, progress: &ProgressBar) -> Result<Tuning> {
+    let mut trial = Trial::new(job, &mut engine.world)?;
+    trial.read(&goal.output).map_err(|problem| problem.about("--output"))?;
+    let layers = trial.layers(job)?;
+    drop(trial);
+    if layers.is_empty() {
+        refuse!("the scenario's steps run no `conv2d`, so it has no knobs to tune");
+    }
+    progress.set_length(layers.len() as u64);
+    let mut tuner = Tuner { job, engine, goal, layers, exact_output: Vec::new(), errors: HashMap::new() };
+    let exact = tuner.exact();
+    tuner.exact_output = tuner.output(&exact)?.0;
+
+    let measure = |layer| tuner.measure_layer(layer).inspect(|_| progress.inc(1));
+    let mut convolutions = (0..exact.len()).map(measure).collect::<Result<Vec<_>>>()?;
+    let knobs_of = |choice: &Choice| -> Vec<Knob> {
+        (convolutions.iter().zip(choice))
+            .map(|(layer, at)| at.map_or(layer.knob, |at| layer.measured[at].knob))
+            .collect()
+    };
+    let trades: Vec<_> = convolutions.iter().map(TunedLayer::trades).collect();
+    let (choice, error) = search(&trades, goal.budget, |choice| tuner.error(knobs_of(choice)))?;
+
+    let [exact_us, tuned_us] = tuner.time_in_turn([&exact, &knobs_of(&choice)])?;
+    if tuned_us >= exact_us || choice.iter().all(Option::is_none) {
+        return Ok(Tuning { convolutions, exact_us, tuned_us: exact_us, speedup: 1.0, error: 0.0 });
+    }
+    for (layer, position) in convolutions.iter_mut().zip(choice) {
+        if let Some(&Measured { knob, us, .. }) = position.map(|position| &layer.measured[position]) {
+            (layer.knob, layer.tuned_us) = (knob, us);
+        }
+    }
+    Ok(Tuning { convolutions, exact_us, tuned_us, speedup: exact_us / tuned_us, error })
+}
+
+impl TunedLayer {
+    fn trades(&self) -> Vec<Trade> {
+        let trade = |it: &Measured| Trade { saving: self.exact_us - it.us, error: it.error.unwrap_or(f64::INFINITY) };
+        self.measured.iter().map(trade).collect()
+    }
+}
+
+impl Tuner<'_> {
+    fn exact(&self) -> Vec<Knob> {
+        self.layers.iter().map(|layer| layer.exact).collect()
+    }
+
+    /// It sets the scenario up anew, since a run may change its own inputs.
+    fn output(&mut self, knobs: &[Knob]) -> Result<(Vec<f64>, usize)> {
+        let mut trial = Trial::new(self.job, &mut self.engine.world)?;
+        trial.set(&self.layers, knobs)?;
+        trial.take_steps()?;
+        trial.read(&self.goal.output)
+    }
+
+    fn error(&mut self, knobs: Vec<Knob>) -> Result<f64> {
+        if let Some(&known) = self.errors.get(&knobs) {
+            return Ok(known);
+        }
+        let (output, rows) = self.output(&knobs)?;
+        Ok(*self.errors.entry(knobs).or_insert(self.goal.metric.error(&output, &self.exact_output, rows)))
+    }
+
+    /// The layer left exact, with the time and the error of each of its knobs.
+    fn measure_layer(&mut self, index: usize) -> Result<TunedLayer> {
+        let layer = &self.layers[index];
+        let (name, exact, to_us) = (layer.name.to_string(), layer.exact, layer.dispatches as f64 / 1e3);
+        // Tensors of f16 have no f32 knobs.
+        let applies = |knob: &&Knob| **knob != exact && (knob.is_f16() || !exact.is_f16());
+        let knobs: Vec<_> = self.goal.knobs.iter().filter(applies).copied().collect();
+        let mut trial = Trial::new(self.job, &mut self.engine.world)?;
+        // So that the layer is timed on its real inputs.
+        trial.take_steps()?;
+        let (exact_ns, times) = trial.time_knobs(layer, &knobs, self.goal.runs)?;
+        drop(trial);
+
+        let mut measured = Vec::new();
+        for (knob, nanoseconds) in times {
+            let mut knobs = self.exact();
+            knobs[index] = knob;
+            let error = (nanoseconds < (1.0 - LEAST_SAVING) * exact_ns).then(|| self.error(knobs)).transpose()?;
+            measured.push(Measured { knob, us: nanoseconds * to_us, error });
+        }
+        Ok(TunedLayer { name, knob: exact, exact_us: exact_ns * to_us, tuned_us: exact_ns * to_us, measured })
+    }
+
+    /// The microseconds of the whole scenario under each setting.
+    fn time_in_turn(&mut self, settings: [&[Knob]; 2]) -> Result<[f64; 2]> {
+        let (mut trial, mut times) = (Trial::new(self.job, &mut self.engine.world)?, [Vec::new(), Vec::new()]);
+        for _ in 0..self.goal.runs {
+            for (knobs, times) in settings.iter().zip(&mut times) {
+                trial.set(&self.layers, knobs)?;
+                trial.take_steps()?;
+                times.push(trial.take_steps()?.nanoseconds().max(1) as f64 / 1e3);
+            }
+        }
+        Ok(times.map(median))
+    }
+}

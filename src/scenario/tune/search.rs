@@ -1,0 +1,95 @@
+//! Chooses one knob for each convolution, from what each saves and costs on its own.
+
+/// One knob of one convolution, measured with all the others exact.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Trade {
+    pub saving: f64,
+    pub error: f64,
+}
+
+/// For each convolution, the position of its knob; `None` for exact.
+pub type Choice = Vec<Option<usize>>;
+
+/// The choice with the largest saving that is found within `budget`, and its error.
+///
+/// It keeps taking the step that saves most for the error that it adds. Errors do not simply add up, so a step
+/// counts only once `measure` has confirmed it.
+pub fn search<E>(
+    trades: &[Vec<Trade>],
+    budget: f64,
+    mut measure: impl FnMut(&Choice) -> Result<f64, E>,
+) -> Result<(Choice, f64), E> {
+    let trade = |layer: usize, knob: Option<usize>| knob.map_or(Trade::default(), |knob| trades[layer][knob]);
+    let saving = |choice: &Choice| (0..).zip(choice).map(|(layer, &knob)| trade(layer, knob).saving).sum::<f64>();
+    let all = (0..trades.len()).flat_map(|layer| (0..trades[layer].len()).map(move |knob| (layer, knob)));
+    let affordable: Vec<_> = all.filter(|&(layer, knob)| trades[layer][knob].error <= budget).collect();
+
+    // Small steps can use up the budget that one large step needs, so it also starts from the largest.
+    let by_saving =
+        |&&(a, i): &&(usize, usize), &&(b, j): &&(usize, usize)| trades[a][i].saving.total_cmp(&trades[b][j].saving);
+    let exact = (vec![None; trades.len()], 0.0);
+    let largest = affordable.iter().max_by(by_saving).map(|&(layer, knob)| {
+        let mut choice = exact.0.clone();
+        choice[layer] = Some(knob);
+        (choice, trades[layer][knob].error)
+    });
+
+    let mut best = exact.clone();
+    for (mut choice, mut error) in [exact].into_iter().chain(largest) {
+        let mut untried = affordable.clone();
+        loop {
+            untried.retain(|&(layer, knob)| trades[layer][knob].saving > trade(layer, choice[layer]).saving);
+            let worth = |position: &usize| {
+                let (layer, knob) = untried[*position];
+                let (new, old) = (trades[layer][knob], trade(layer, choice[layer]));
+                (new.saving - old.saving) / (new.error - old.error).max(1e-12)
+            };
+            let Some(next) = (0..untried.len()).max_by(|a, b| worth(a).total_cmp(&worth(b))) else { break };
+            let ((layer, knob), mut changed) = (untried.swap_remove(next), choice.clone());
+            changed[layer] = Some(knob);
+            let measured = measure(&changed)?;
+            if measured <= budget {
+                (choice, error) = (changed, measured);
+            }
+        }
+        if saving(&choice) > saving(&best.0) {
+            best = (choice, error);
+        }
+    }
+    Ok(best)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Choice, Trade, search};
+
+    /// Each knob is (saving, error), and errors add up with `penalty` for each further one that is on.
+    fn chosen(layers: &[&[(f64, f64)]], budget: f64, penalty: f64) -> (Choice, f64) {
+        let trade = |&(saving, error): &(f64, f64)| Trade { saving, error };
+        let trades: Vec<Vec<_>> = layers.iter().map(|knobs| knobs.iter().map(trade).collect()).collect();
+        let measure = |choice: &Choice| {
+            let errors = choice.iter().zip(layers).filter_map(|(&knob, knobs)| Some(knobs[knob?].1));
+            Ok::<_, ()>(errors.map(|error| error + penalty).sum::<f64>() - penalty)
+        };
+        search(&trades, budget, measure).unwrap()
+    }
+
+    #[test]
+    fn the_budget_goes_where_it_buys_most() {
+        let layers: [&[_]; 2] = [&[(1.0, 1.0), (3.0, 4.0)], &[(5.0, 2.0), (6.0, 9.0), (-1.0, 0.0)]];
+        assert_eq!(chosen(&layers, 0.5, 0.0), (vec![None, None], 0.0));
+        assert_eq!(chosen(&layers, 3.0, 0.0), (vec![Some(0), Some(0)], 3.0));
+        assert_eq!(chosen(&layers, 7.0, 0.0), (vec![Some(1), Some(0)], 6.0));
+        assert_eq!(chosen(&layers, 99.0, 0.0), (vec![Some(1), Some(1)], 13.0));
+    }
+
+    #[test]
+    fn a_combination_counts_only_as_measured() {
+        assert_eq!(chosen(&[&[(1.0, 1.0)], &[(5.0, 2.0)]], 3.0, 1.0), (vec![None, Some(0)], 2.0));
+    }
+
+    #[test]
+    fn a_cheap_step_does_not_shut_out_a_large_one() {
+        assert_eq!(chosen(&[&[(1.0, 0.5)], &[(9.0, 10.0)]], 10.0, 0.0), (vec![None, Some(0)], 10.0));
+    }
+}
