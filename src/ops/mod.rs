@@ -12,3 +12,7 @@ pub use conv::{Approximation, Conv2d, Knob};
 pub use layers::{Add, BatchNorm, ClippedRelu, Gemm, Pool, Relu, Softmax, Tanh};
 pub use multiply::Multiply;
 pub use spline::{Spline, SplineBasis, SplineBasisBackward, SplineConv, SplineWeighting, SplineWeightingBackward};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/operators.md")]
+struct Manual;

@@ -58,6 +58,11 @@ fn the_command_line_page_works() {
 }
 
 #[test]
+fn the_operators_page_works() {
+    follow("operators");
+}
+
+#[test]
 fn the_reference_has_every_key() {
     let (reference, schema) = (page("scenarios"), Sandbox::new().tickgraph(&["schema"]).passes().json());
     let tables = schema["definitions"].as_object().unwrap().values().chain([&schema]);
