@@ -2,16 +2,20 @@
 //!
 //!     cargo run --release -p tickgraph-bench --bin spline [EDGES]
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, anyhow, ensure};
 use bytemuck::Pod;
 use rand::{Rng, SeedableRng};
 use tickgraph::half::f16;
 use tickgraph::ops::{Spline, SplineBasis, cpu};
-use tickgraph::{Algorithm, Manager, Memory, Op, Sequence, SequenceHandle, Shader, Tensor, TensorHandle, View};
+use tickgraph::{Algorithm, DType, Manager, Memory, Op, Sequence, SequenceHandle, Shader, Tensor, TensorHandle, View};
 
 const DIMENSIONS: usize = 3;
 const TERMS: usize = 27;
 const ROUNDS: usize = 51;
+/// A GPU that has idled, as while the host makes data, runs at a fraction of its clock at first.
+const WARM_UP: Duration = Duration::from_millis(600);
 
 /// Reads all of the input and writes all of both outputs, 16 bytes at a time, with next to no arithmetic.
 const STREAM: &str = "#version 450
@@ -30,26 +34,32 @@ void main() {
 fn main() -> Result<()> {
     let edges = std::env::args().nth(1).map_or(Ok(4_000_000), |edges| edges.parse()).context("EDGES is a number")?;
     ensure!(edges > 0 && edges % 8 == 0, "EDGES must be a multiple of 8, so that the stream moves whole vectors");
+    let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+    let singles: Vec<f32> = (0..edges * DIMENSIONS).map(|_| random.random()).collect();
+    let halves: Vec<_> = singles.iter().copied().map(f16::from_f32).collect();
+    let operator = SplineBasis::new(Spline::new(2).open(5).closed(6).open(7));
+
     let gpu = Manager::new()?;
     let device = gpu.device_info().context("no device")?;
     println!("{}, {}: {edges} edges, {DIMENSIONS} dimensions, degree 2", device.name, device.driver);
     println!("type        MB   basis µs  stream µs  basis GB/s  stream GB/s  ratio");
-    case(&gpu, "f32", edges, |value| value, [1e-4, 1e-7])?;
-    case(&gpu, "f16", edges, f16::from_f32, [1e-2, 1e-3])
+    let (single_outputs, half_outputs) = (time(&gpu, &operator, &singles)?, time(&gpu, &operator, &halves)?);
+    check(&operator, &singles, single_outputs, [1e-4, 1e-7])?;
+    check(&operator, &halves, half_outputs, [1e-2, 1e-3])?;
+    println!("every index equals the CPU's, and every value is within tolerance");
+    Ok(())
 }
 
-fn case<T>(gpu: &Manager, name: &str, edges: usize, narrow: fn(f32) -> T, tolerance: [f32; 2]) -> Result<()>
-where
-    T: Pod + Into<f32> + Sync,
-{
-    let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
-    let coordinates: Vec<_> = (0..edges * DIMENSIONS).map(|_| narrow(random.random())).collect();
-    let pseudo = gpu.add_tensor::<T>(Tensor::new(&coordinates).with_shape([edges as u64, DIMENSIONS as u64]))?;
+type Outputs<T> = (TensorHandle<T>, TensorHandle<i32>);
+
+/// Prints one row of the table.
+fn time<T: Pod>(gpu: &Manager, operator: &SplineBasis, coordinates: &[T]) -> Result<Outputs<T>> {
+    let (name, edges) = (DType::of::<T>().to_string(), coordinates.len() / DIMENSIONS);
+    let pseudo = gpu.add_tensor::<T>(Tensor::new(coordinates).with_shape([edges as u64, DIMENSIONS as u64]))?;
     let shape = [edges as u64, TERMS as u64];
     let basis = gpu.add_tensor::<T>(Tensor::zeros::<T>(shape).with_memory(Memory::DeviceOnly))?;
     let index = gpu.add_tensor::<i32>(Tensor::zeros::<i32>(shape).with_memory(Memory::DeviceOnly))?;
 
-    let operator = SplineBasis::new(Spline::new(2).open(5).closed(6).open(7));
     let tensors = [pseudo.id(), basis.id(), index.id()];
     let timed = |algorithm| gpu.sequence(Sequence::from(Op::dispatch(&gpu.algorithm(algorithm)?)).timed());
     let ours = timed(Algorithm::operator(operator.clone()).bind_all(tensors))?;
@@ -60,15 +70,18 @@ where
 
     // The stream goes first, so the values that are checked were written over its garbage.
     let [stream, ours] = medians([&stream, &ours])?;
-    check(&operator, &coordinates, &basis, &index, tolerance)?;
     let bytes = (edges * (DIMENSIONS * size_of::<T>() + TERMS * (size_of::<T>() + 4))) as f64;
     let (megabytes, [rate, ceiling]) = (bytes / 1e6, [ours, stream].map(|time| bytes / time / 1e3));
     println!("{name:4} {megabytes:9.0} {ours:10.1} {stream:10.1} {rate:11.0} {ceiling:12.0} {:6.2}", ours / stream);
-    Ok(())
+    Ok((basis, index))
 }
 
 /// The device's microseconds for each.
 fn medians<const N: usize>(sequences: [&SequenceHandle; N]) -> Result<[f64; N]> {
+    let start = Instant::now();
+    while start.elapsed() < WARM_UP {
+        sequences.iter().try_for_each(|sequence| sequence.eval())?;
+    }
     let mut times = [(); N].map(|()| Vec::new());
     for _ in 0..ROUNDS {
         for (sequence, times) in sequences.iter().zip(&mut times) {
@@ -82,8 +95,7 @@ fn medians<const N: usize>(sequences: [&SequenceHandle; N]) -> Result<[f64; N]> 
 fn check<T: Pod + Into<f32> + Sync>(
     operator: &SplineBasis,
     coordinates: &[T],
-    basis: &TensorHandle<T>,
-    index: &TensorHandle<i32>,
+    (basis, index): Outputs<T>,
     [rtol, atol]: [f32; 2],
 ) -> Result<()> {
     let check_edges = |first: usize, coordinates: &[T]| {
