@@ -19,7 +19,7 @@ pub fn cases() -> Vec<Case> {
     let Ok(text) = std::fs::read_to_string(&path) else {
         assert!(!std::env::var("CI").is_ok_and(|ci| ci == "true"), "{} is missing", path.display());
         // Straight to the stream, since the harness hides what a passing test prints.
-        writeln!(std::io::stderr(), "SKIPPED: {} is missing", path.display()).unwrap();
+        writeln!(std::io::stderr().lock(), "skipped: {} is missing", path.display()).unwrap();
         return Vec::new();
     };
     let file: Value = serde_json::from_str(&text).unwrap();
