@@ -5,16 +5,20 @@ use rand_chacha::ChaCha8Rng;
 use tickgraph::bytemuck::Pod;
 use tickgraph::half::f16;
 use tickgraph::ops::cpu::Array;
-use tickgraph::{Algorithm, DType, GpuWorld, Manager, Op, Operator, Options, Result, Scalar, Tensor};
+use tickgraph::testing::Testing;
+use tickgraph::{Algorithm, DType, GpuWorld, Limits, Manager, Op, Operator, Options, Result, Scalar, Tensor};
 
-use crate::support::{Checked, manager_with};
+use crate::support::{Checked, weakened_manager};
 
 pub const PRECISIONS: [Scalar; 2] = [Scalar::F32, Scalar::F16];
 
-/// A device with none of the features that the operators promise to do without.
+/// A device with low limits, and none of the features that the operators promise to do without.
 pub fn plain_device() -> Checked<Manager> {
     let optional = ["VK_EXT_shader_atomic_float", "VK_EXT_shader_atomic_float2", "shaderFloat16", "shaderInt64"];
-    manager_with(optional.into_iter().fold(Options::default().poison_scratch(true), Options::without_feature))
+    let mut limits = Limits::NONE;
+    (limits.workgroups, limits.invocations, limits.shared_bytes, limits.push_bytes) = ([65_535; 3], 256, 16 << 10, 128);
+    let options = optional.into_iter().fold(Options::default().poison_scratch(true), Options::without_feature);
+    weakened_manager(options, Testing { limits: Some(limits), ..Testing::default() })
 }
 
 pub fn array<T: Pod>(shape: &[u64], data: &[T]) -> Array<T> {

@@ -90,7 +90,7 @@ impl<'a> Trial<'a> {
     /// The nanoseconds of one dispatch of `layer`: exact, and with each of the knobs that its shape allows.
     pub fn time_knobs(&mut self, layer: &Layer, knobs: &[Knob], runs: u32) -> Result<(f64, Vec<(Knob, f64)>)> {
         let (mut exact, mut shares) = (Vec::new(), Vec::new());
-        for group in knobs.chunks(KNOBS_AT_ONCE) {
+        for group in knobs.chunks(KNOBS_AT_ONCE).chain(knobs.is_empty().then_some(knobs)) {
             // The exact one runs in every group, so that a device whose clock drifts favours none.
             let times = self.time_in_turn(layer, &[&[layer.exact], group].concat(), runs)?;
             let Some(own) = times[0] else { continue };
