@@ -4,7 +4,7 @@
 //! of levels is the length of the longest chain of conflicts, which no schedule can beat.
 
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::Access;
 
@@ -37,7 +37,7 @@ struct Segment {
     deepest_access: Mark,
 }
 
-/// The segments of one resource, in order. They cover every offset.
+/// The segments of one resource, in order: two or more, which cover every offset.
 struct History(SmallVec<[Segment; 2]>);
 
 impl History {
@@ -100,8 +100,14 @@ impl Leveler {
         if access.start >= access.end {
             return &mut [];
         }
-        let untouched = || History(smallvec![Segment::default()]);
-        let history = self.histories.entry(access.resource).or_insert_with(untouched);
+        let history = self.histories.entry(access.resource).or_insert_with(|| {
+            let starts = [0, access.end].map(|start| Segment { start, ..Segment::default() });
+            History(SmallVec::from_buf(starts))
+        });
+        // Most accesses are to the whole of a resource, and so to its first segment.
+        if access.start == 0 && history.0[1].start == access.end {
+            return &mut history.0[..1];
+        }
         let (first, end) = (history.split_at(access.start), history.split_at(access.end));
         &mut history.0[first..end]
     }

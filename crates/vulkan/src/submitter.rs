@@ -160,8 +160,11 @@ impl Submitter {
     fn release(&mut self) {
         // Lanes are read one after another, so a submission can be seen before one that it waited for.
         for submission in self.in_flight.iter().rev() {
-            if self.has_finished(submission.point) {
-                self.finished = std::array::from_fn(|lane| self.finished[lane].max(submission.waits[lane]));
+            for (lane, awaited) in Lane::all().zip(submission.waits) {
+                if self.finished[lane.index()] < awaited && self.has_finished(submission.point) {
+                    // The answer is known, but the validation layer must see the host learn it.
+                    self.finished[lane.index()] = self.device.progress(lane).unwrap_or(0).max(awaited);
+                }
             }
         }
         let finished = self.finished;

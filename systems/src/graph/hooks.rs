@@ -114,13 +114,14 @@ fn note_change(world: &mut DeferredWorld<'_>, entity: Entity, role: Role) {
 }
 
 fn discard(mut world: DeferredWorld<'_>, entity: Entity, role: Role, unlink: impl FnOnce(&mut Linked)) {
-    if let Some(mut linked) = world.get_mut::<Linked>(entity) {
+    let Ok(mut components) = world.get_entity_mut(entity) else { return };
+    if let Some(mut linked) = components.get_mut::<Linked>() {
         unlink(&mut linked);
     }
-    if let Some(mut status) = world.get_mut::<Status>(entity) {
+    if let Some(mut status) = components.get_mut::<Status>() {
         *status = Status::Pending;
     }
-    let name = world.get::<Name>(entity).cloned();
+    let name = components.get::<Name>().cloned();
     if let Some(mut graph) = world.get_resource_mut::<Graph>() {
         graph.changed.push((entity, role));
         graph.has_garbage = true;
