@@ -8,6 +8,9 @@ layout(local_size_x = LOCAL) in;
 #define NOT_A_NUMBER uintBitsToFloat(0x7fc00000u)
 #define INFINITY uintBitsToFloat(0x7f800000u)
 
+// It goes by the bits. Drivers may assume that floats are numbers, and turn comparisons into min and max.
+bool is_nan(float value) { return (floatBitsToUint(value) & 0x7fffffffu) > 0x7f800000u; }
+
 // Workgroups are spread over x and y, and the last few may have nothing to do.
 uint group_number() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
 

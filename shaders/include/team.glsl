@@ -14,7 +14,7 @@ uint team_item() {
 }
 
 // Unlike max, it never hides a NaN.
-float larger(float a, float b) { return a > b || isnan(a) ? a : b; }
+float larger(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : max(a, b); }
 
 // The whole workgroup must call it, including teams that have no item.
 float team_combine(float value, bool is_max) {

@@ -12,10 +12,9 @@ float apply(float value, uint i) { return value + float(b[channels == count ? i 
 
 #elif defined(CLIP)
 layout(push_constant) uniform Sizes { uint count; uvec2 bound_bits; };
-// Comparisons let NaN through, where min and max may not.
 float apply(float value, uint i) {
     vec2 bounds = uintBitsToFloat(bound_bits);
-    return value < bounds.x ? bounds.x : value > bounds.y ? bounds.y : value;
+    return is_nan(value) ? value : min(max(value, bounds.x), bounds.y);
 }
 
 #elif defined(TANH)
