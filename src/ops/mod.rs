@@ -14,5 +14,6 @@ pub use multiply::Multiply;
 pub use spline::{Spline, SplineBasis, SplineBasisBackward, SplineConv, SplineWeighting, SplineWeightingBackward};
 
 #[cfg(doctest)]
+#[allow(rustdoc::invalid_codeblock_attributes, reason = "a scenario has a title, by which its own test runs it")]
 #[doc = include_str!("../../docs/operators.md")]
 struct Manual;
