@@ -1,8 +1,10 @@
-// What the layer and spline kernels share. Floats are stored as T and computed in 32 bits.
+// What the built-in kernels share. Floats are stored as T and computed in 32 bits.
 #extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_control_flow_attributes : require
 
+#ifndef LOCAL
 #define LOCAL 256u
+#endif
 layout(local_size_x = LOCAL) in;
 
 #define NOT_A_NUMBER uintBitsToFloat(0x7fc00000u)

@@ -1,5 +1,6 @@
 //! The built-in operators, for [`Algorithm::operator`](crate::Algorithm::operator).
 
+mod blocks;
 mod checks;
 mod conv;
 pub mod cpu;
@@ -8,6 +9,7 @@ mod layers;
 mod multiply;
 mod spline;
 
+pub use blocks::{Append, Compact, Reduce, Scan, Sort};
 pub use conv::{Approximation, Conv2d, Knob};
 pub use layers::{Add, BatchNorm, ClippedRelu, Gemm, Pool, Relu, Softmax, Tanh};
 pub use multiply::Multiply;
@@ -16,4 +18,5 @@ pub use spline::{Spline, SplineBasis, SplineBasisBackward, SplineConv, SplineWei
 #[cfg(doctest)]
 #[allow(rustdoc::invalid_codeblock_attributes, reason = "a scenario has a title, by which its own test runs it")]
 #[doc = include_str!("../../docs/operators.md")]
+#[doc = include_str!("../../docs/building-blocks.md")]
 struct Manual;

@@ -1,10 +1,10 @@
-//! The `args` of the layers and of the spline operators.
+//! The `args` of the layers, the building blocks and the spline operators.
 
 use serde::Deserialize;
 
 use super::conv_args::Pair;
 use super::problem::{Result, refuse};
-use crate::ops::{BatchNorm, ClippedRelu, Pool, Spline, SplineConv};
+use crate::ops::{BatchNorm, ClippedRelu, Pool, Scan, Sort, Spline, SplineConv};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +26,18 @@ pub struct PoolArgs {
     window: Pair,
     stride: Option<Pair>,
     pad: Option<Pair>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScanArgs {
+    inclusive: Option<Flag>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SortArgs {
+    key_bits: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -70,6 +82,19 @@ impl PoolArgs {
     pub fn operator(self, of_window: fn([u32; 2]) -> Pool) -> Result<Pool> {
         let pool = of_window(self.window.into()).pad(self.pad.map_or([0; 2], Into::into));
         Ok(self.stride.map_or(pool, |stride| pool.stride(stride.into())))
+    }
+}
+
+impl ScanArgs {
+    pub fn operator(self) -> Result<Scan> {
+        let is_inclusive = self.inclusive.map_or(Ok(false), |flag| flag.is_set("inclusive"))?;
+        Ok(if is_inclusive { Scan::inclusive() } else { Scan::exclusive() })
+    }
+}
+
+impl SortArgs {
+    pub fn operator(self) -> Result<Sort> {
+        Ok(self.key_bits.map_or_else(Sort::new, |bits| Sort::new().key_bits(bits)))
     }
 }
 

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::conv_args::ConvArgs;
 use super::format::{Literal, Name, Placed};
-use super::operator_args::{ClipArgs, NormArgs, PoolArgs, SplineArgs};
+use super::operator_args::{ClipArgs, NormArgs, PoolArgs, ScanArgs, SortArgs, SplineArgs};
 use super::problem::{At, Problem, Result};
 use crate::{Algorithm, Operator, ops};
 
@@ -13,20 +13,27 @@ type Build = fn(&Args) -> Result<Algorithm>;
 
 const OPERATORS: &[(&str, Build)] = &[
     ("add", |args| args.none(ops::Add)),
+    ("append", |args| args.none(ops::Append)),
     ("batch_norm", |args| args.make(NormArgs::operator)),
     ("clipped_relu", |args| args.make(ClipArgs::operator)),
+    ("compact", |args| args.none(ops::Compact)),
     ("conv2d", |args| args.make(ConvArgs::operator)),
     ("gemm", |args| args.none(ops::Gemm)),
+    ("max", |args| args.none(ops::Reduce::max())),
     ("max_pool", |args| args.make(|pool: PoolArgs| pool.operator(ops::Pool::max))),
     ("mean_pool", |args| args.make(|pool: PoolArgs| pool.operator(ops::Pool::mean))),
+    ("min", |args| args.none(ops::Reduce::min())),
     ("multiply", |args| args.none(ops::Multiply)),
     ("relu", |args| args.none(ops::Relu)),
+    ("scan", |args| args.make(ScanArgs::operator)),
     ("softmax", |args| args.none(ops::Softmax)),
+    ("sort", |args| args.make(SortArgs::operator)),
     ("spline_basis", |args| args.make(|it: SplineArgs| it.spline().map(ops::SplineBasis::new))),
     ("spline_basis_backward", |args| args.make(|it: SplineArgs| it.spline().map(ops::SplineBasisBackward::new))),
     ("spline_conv", |args| args.make(SplineArgs::conv)),
     ("spline_weighting", |args| args.none(ops::SplineWeighting)),
     ("spline_weighting_backward", |args| args.none(ops::SplineWeightingBackward)),
+    ("sum", |args| args.none(ops::Reduce::sum())),
     ("tanh", |args| args.none(ops::Tanh)),
 ];
 

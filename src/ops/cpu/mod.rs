@@ -1,6 +1,6 @@
 //! The operators on the CPU, as references to hold a device's results against.
 //!
-//! They take `f32`, compute in `f64` and round once. They refuse what the operators refuse, with the same
+//! They compute floats in `f64` and round once. They refuse what the operators refuse, with the same
 //! words. To check an `f16` result, give them the `f16` inputs, widened.
 //!
 //! ```
@@ -13,11 +13,13 @@
 //! ```
 
 mod array;
+mod blocks;
 mod conv;
 mod layers;
 mod spline;
 
 pub use array::Array;
+pub use blocks::{append, compact, reduce, scan, sort};
 pub use conv::conv2d;
 pub use layers::{add, batch_norm, clipped_relu, gemm, pool, relu, softmax, tanh};
 pub use spline::{spline_basis, spline_basis_backward, spline_conv, spline_weighting, spline_weighting_backward};

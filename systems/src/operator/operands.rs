@@ -60,7 +60,9 @@ impl Operand {
         Ok(View { elements: Some(first + start..first + end), ..self.view.clone() })
     }
 
-    fn overlaps(&self, other: &Self) -> bool {
+    /// Whether the two share any bytes.
+    #[doc(hidden)]
+    pub fn overlaps(&self, other: &Self) -> bool {
         let (own, others) = (&self.part.bytes, &other.part.bytes);
         self.part.cell.id == other.part.cell.id && own.start.max(others.start) < own.end.min(others.end)
     }

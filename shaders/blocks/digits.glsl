@@ -1,0 +1,36 @@
+// The digits of keys, for one pass of the radix sort. Keys are read as words, so none needs 64-bit arithmetic.
+
+#if KEY_WORDS == 2
+#define KEY uvec2
+#else
+#define KEY uint
+#endif
+#define DIGITS 256u
+#define TILE (ITEMS * LOCAL)
+#define SIGN 0x80000000u
+
+layout(binding = 1) readonly buffer Keys { KEY keys[]; };
+
+// The bits of a float as a number of the same order, with the zeros equal and every NaN last.
+uint float_order(uint key) {
+    uint size = key & ~SIGN;
+    if (size > 0x7f800000u) return ~0u;
+    return key > SIGN ? ~key : size | SIGN;
+}
+
+uvec2 float_order(uvec2 key) {
+    uint size = key.y & ~SIGN, has_low = min(key.x, 1);
+    if ((size | has_low) > 0x7ff00000u) return uvec2(~0u);
+    return (key.y | has_low) > SIGN ? ~key : uvec2(key.x, size | SIGN);
+}
+
+uint word_at_shift(uint key) { return key; }
+uint word_at_shift(uvec2 key) { return shift < 32 ? key.x : key.y; }
+
+// `flip` has the sign of a signed integer, in the pass that meets it.
+uint digit_of(KEY key) {
+#if IS_FLOAT
+    key = float_order(key);
+#endif
+    return (word_at_shift(key) >> shift % 32 & mask) ^ flip;
+}

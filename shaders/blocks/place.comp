@@ -1,0 +1,141 @@
+// Moves each tile's keys and values to their places by one digit. The tile is put in order in shared memory first,
+// so that neighbouring invocations write neighbouring elements.
+//
+// A team of LANES invocations ranks ITEMS · LANES keys in a row. With BALLOTS, a team is a subgroup.
+#version 450
+#if BALLOTS
+#extension GL_KHR_shader_subgroup_ballot : require
+#endif
+#define SIZES tiles, shift, mask, flip, values_are_positions
+#include "live.glsl"
+#include "digits.glsl"
+
+// For each digit and tile, where its first key goes. A single tile needs none.
+layout(binding = 2) readonly buffer Starts { uint starts[]; };
+layout(binding = 3) writeonly buffer PlacedKeys { KEY placed_keys[]; };
+#if HAS_VALUES
+layout(binding = 4) readonly buffer Values { uint values[]; };
+layout(binding = 5) writeonly buffer PlacedValues { uint placed_values[]; };
+#endif
+
+#define T uint
+#define IDENTITY 0u
+uint combine(uint a, uint b) { return a + b; }
+#include "group_scan.glsl"
+
+#define TEAMS (LOCAL / LANES)
+// How many keys of each digit a team has met, and then the slot of its first.
+shared uint by_team[TEAMS][DIGITS];
+// What turns the slot of a key of each digit into its place.
+shared uint slot_to_place[DIGITS];
+shared KEY slots[TILE];
+
+#if BALLOTS
+#define OWN (gl_SubgroupID * LANES + gl_SubgroupInvocationID)
+void team_barrier() {
+    subgroupMemoryBarrierShared();
+    subgroupBarrier();
+}
+
+// A bit for each lane of the team that has this digit.
+uint lanes_with(uint digit) {
+    uint lanes = ~0u >> 32 - LANES;
+    [[unroll]] for (uint bit = 1; bit < DIGITS; bit *= 2) {
+        bool is_set = (digit & bit) != 0;
+        uint set = subgroupBallot(is_set).x;
+        lanes &= is_set ? set : ~set;
+    }
+    return lanes;
+}
+#else
+#define OWN gl_LocalInvocationIndex
+void team_barrier() { barrier(); }
+
+shared uint holders[TEAMS][DIGITS];
+
+uint lanes_with(uint digit) {
+    atomicAnd(holders[OWN / LANES][digit], 0);
+    barrier();
+    atomicOr(holders[OWN / LANES][digit], 1u << OWN % LANES);
+    barrier();
+    return holders[OWN / LANES][digit];
+}
+#endif
+
+// The number of keys with this digit that come before this one in its team.
+uint rank_in_team(uint digit) {
+    uint lanes = lanes_with(digit), team = OWN / LANES;
+    uint met = by_team[team][digit], lower = bitCount(lanes & (1u << OWN % LANES) - 1);
+    team_barrier();
+    if (lower == 0) by_team[team][digit] = met + bitCount(lanes);
+    team_barrier();
+    return met + lower;
+}
+
+void assign_slots(uint tile) {
+    uint carried = 0;
+    [[unroll]] for (uint first = 0; first < DIGITS; first += LOCAL) {
+        uint digit = first + OWN, met = 0, total;
+        uint start = tiles > 1 ? starts[digit * tiles + tile] : 0;
+        [[unroll]] for (uint team = 0; team < TEAMS; team++) met += by_team[team][digit];
+        uint slot = carried + combine_before(OWN, met, total);
+        carried += total;
+        slot_to_place[digit] = tiles > 1 ? start - slot : 0;
+        [[unroll]] for (uint team = 0; team < TEAMS; team++) {
+            uint in_team = by_team[team][digit];
+            by_team[team][digit] = slot;
+            slot += in_team;
+        }
+    }
+}
+
+void main() {
+    uint tile = group_number(), live = live_len();
+    if (tile >= (live + TILE - 1) / TILE) return;
+    uint team = OWN / LANES, first = tile * TILE + team * ITEMS * LANES + OWN % LANES;
+    uint filled = min(live - tile * TILE, TILE);
+
+    KEY held[ITEMS];
+    [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) held[nth] = keys[min(first + nth * LANES, live - 1)];
+    for (uint digit = OWN % LANES; digit < DIGITS; digit += LANES) by_team[team][digit] = 0;
+    team_barrier();
+
+    // What lies past the end gets the last digit, and so the last slots. A rank shares a word with its digit.
+    uint slot_of[ITEMS];
+    [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) {
+        uint digit = first + nth * LANES < live ? digit_of(held[nth]) : DIGITS - 1;
+        slot_of[nth] = rank_in_team(digit) * DIGITS + digit;
+    }
+    barrier();
+    assign_slots(tile);
+    barrier();
+    [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) {
+        slot_of[nth] = by_team[team][slot_of[nth] % DIGITS] + slot_of[nth] / DIGITS;
+        slots[slot_of[nth]] = held[nth];
+    }
+#if HAS_VALUES
+    uint held_values[ITEMS];
+    [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) {
+        uint position = min(first + nth * LANES, live - 1);
+        held_values[nth] = values_are_positions != 0 ? position : values[position];
+    }
+#endif
+    barrier();
+
+    uint places[ITEMS];
+    [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) {
+        uint slot = nth * LOCAL + OWN;
+        KEY key = slots[slot];
+        places[nth] = slot + slot_to_place[digit_of(key)];
+        if (slot < filled) placed_keys[places[nth]] = key;
+    }
+#if HAS_VALUES
+    barrier();
+    [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) slots[slot_of[nth]] = KEY(held_values[nth]);
+    barrier();
+    [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) {
+        uint slot = nth * LOCAL + OWN;
+        if (slot < filled) placed_values[places[nth]] = slots[slot].x;
+    }
+#endif
+}

@@ -1,0 +1,122 @@
+//! The building blocks of simulations: reduce, scan, sort, compaction and append.
+//!
+//! No workgroup waits for another. All that passes between them goes through the end of a dispatch.
+
+mod compact;
+mod reduce;
+mod scan;
+mod sort;
+
+pub use compact::{Append, Compact};
+pub(super) use reduce::Combine;
+pub use reduce::Reduce;
+pub use scan::Scan;
+pub use sort::Sort;
+
+use super::checks::{Checks, MOST_ELEMENTS, at_most};
+use crate::{Algorithm, Expansion, Operand, Result, Scalar, Shader, View};
+
+/// The type of an operand that must hold numbers of 32 or 64 bits.
+pub(super) fn wide_number(inputs: &impl Checks, name: &str) -> Result<Scalar> {
+    inputs.shape(name)?;
+    let scalar = inputs.number_type(name)?;
+    if scalar.size() >= 4 { Ok(scalar) } else { Err(inputs.misfit(name, "numbers of 32 or 64 bits")) }
+}
+
+/// An operand whose first axis counts rows, which move as a whole.
+#[derive(Clone, Copy)]
+pub(super) struct Rows {
+    pub len: u64,
+    pub words: u64,
+}
+
+impl Rows {
+    pub fn of(inputs: &impl Checks, name: &str) -> Result<Self> {
+        let shape = inputs.shape(name)?;
+        let len = shape.first().copied().unwrap_or(1);
+        let bytes = shape.iter().skip(1).product::<u64>().saturating_mul(inputs.form(name)?.0.size());
+        if !bytes.is_multiple_of(4) {
+            return Err(inputs.misfit(name, "rows of a multiple of 4 bytes"));
+        }
+        let words = bytes / 4;
+        at_most(
+            format_args!("the number of words of `{name}`"),
+            u128::from(len.max(1)) * u128::from(words),
+            MOST_ELEMENTS,
+        )?;
+        Ok(Self { len, words })
+    }
+}
+
+/// Fails unless the operand is a single `u32`.
+fn check_counter(inputs: &impl Checks, name: &str) -> Result {
+    let is_one = inputs.form(name)?.0 == Scalar::U32.into() && inputs.shape(name)?.iter().all(|&len| len == 1);
+    if is_one { Ok(()) } else { Err(inputs.misfit(name, "one u32")) }
+}
+
+/// How much of a tensor takes part: `len` elements or rows, or fewer if a tensor says so at the time of the run.
+#[derive(Clone)]
+struct Live {
+    len: u64,
+    count: Option<View>,
+}
+
+impl Live {
+    fn all(len: u64) -> Self {
+        Self { len, count: None }
+    }
+
+    /// Up to the operand `count`, if that is bound.
+    fn counted(ops: &Expansion, len: u64) -> Result<Self> {
+        let count = ops.optional_operand("count");
+        if count.is_some() {
+            check_counter(ops.operands(), "count")?;
+        }
+        Ok(Self { len, count: count.as_ref().map(raw) })
+    }
+
+    /// Sets up a shader that includes `live.glsl`, with the tensors that follow the count. It must read the first.
+    fn algorithm(&self, shader: Shader, tensors: &[&View]) -> Algorithm {
+        Algorithm::new(with_includes(shader))
+            .bind(self.count.as_ref().unwrap_or(tensors[0]).clone())
+            .bind_all(tensors.iter().copied().cloned())
+            .push("len", self.len)
+            .push("is_counted", u32::from(self.count.is_some()))
+    }
+}
+
+fn with_includes(shader: Shader) -> Shader {
+    shader
+        .include("common.glsl", include_str!("../../../shaders/include/common.glsl"))
+        .include("live.glsl", include_str!("../../../shaders/blocks/live.glsl"))
+        .include("group_scan.glsl", include_str!("../../../shaders/blocks/group_scan.glsl"))
+        .include("tile.glsl", include_str!("../../../shaders/blocks/tile.glsl"))
+        .include("digits.glsl", include_str!("../../../shaders/blocks/digits.glsl"))
+}
+
+/// An operand whose type has been checked, and need not be the shader's.
+fn raw(operand: &Operand) -> View {
+    View::from(operand).reinterpreted()
+}
+
+fn scratch(ops: &mut Expansion, scalar: Scalar, len: u64) -> Result<View> {
+    Ok(raw(&ops.scratch(scalar, len)?))
+}
+
+/// The present values of `operand`, for work that goes on to overwrite it.
+fn snapshot(ops: &mut Expansion, operand: &Operand) -> Result<View> {
+    let copy = ops.scratch(operand.dtype(), operand.len())?;
+    ops.copy(operand, &copy)?;
+    Ok(raw(&copy))
+}
+
+/// Fails if the operand `written`, which the engine does not know as an output, overlaps any of `others`.
+fn check_apart(ops: &Expansion, written: &str, others: &[&str]) -> Result {
+    let Some(target) = ops.optional_operand(written) else { return Ok(()) };
+    match others.iter().find(|name| ops.optional_operand(name).is_some_and(|other| target.overlaps(&other))) {
+        Some(other) => {
+            Err(ops.operands().invalid(format_args!("cannot write `{written}` where it overlaps `{other}`")))
+        }
+        None => Ok(()),
+    }
+}

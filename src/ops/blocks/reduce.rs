@@ -1,0 +1,135 @@
+//! The sum, the least or the greatest of a tensor's elements.
+
+use super::{Live, raw, scratch, wide_number};
+use crate::ops::kernel::{LOCAL_SIZE, embedded, glsl_type, workgroup_grid};
+use crate::{Algorithm, Expansion, Operands, Operator, Result, Scalar, Shader, Tensor, View};
+
+/// Combines all elements of `x`, or the first `count`, into the one element of `out`.
+///
+/// Integer sums wrap. A NaN anywhere gives NaN. With no elements, the sum is 0, the minimum is the type's
+/// greatest value or infinity, and the maximum is the opposite.
+///
+/// ```
+/// use tickgraph::{Algorithm, Manager, Op, ops::Reduce};
+///
+/// let gpu = Manager::new()?;
+/// let speeds = gpu.tensor(&[3.0_f32, 7.5, 1.0])?;
+/// let mut fastest = Algorithm::operator(Reduce::max()).bind(&speeds);
+/// let out = gpu.add_output::<f32>(&mut fastest, "out")?;
+/// gpu.eval(Op::dispatch(&gpu.algorithm(fastest)?))?;
+/// assert_eq!(out.read()?, [7.5]);
+/// # Ok::<(), tickgraph::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Reduce {
+    pub(in crate::ops) combine: Combine,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::ops) enum Combine {
+    Sum,
+    Min,
+    Max,
+}
+
+impl Reduce {
+    /// The sum.
+    pub fn sum() -> Self {
+        Self { combine: Combine::Sum }
+    }
+
+    /// The least element.
+    pub fn min() -> Self {
+        Self { combine: Combine::Min }
+    }
+
+    /// The greatest element.
+    pub fn max() -> Self {
+        Self { combine: Combine::Max }
+    }
+}
+
+impl Operator for Reduce {
+    fn name(&self) -> &str {
+        match self.combine {
+            Combine::Sum => "sum",
+            Combine::Min => "min",
+            Combine::Max => "max",
+        }
+    }
+
+    fn operands(&self) -> &[&str] {
+        &["x", "out", "count"]
+    }
+
+    fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
+        Ok(vec![("out", Tensor::zeros_of(wide_number(inputs, "x")?, 1))])
+    }
+
+    fn expand(&self, ops: &mut Expansion) -> Result {
+        let tiling = Tiling { scalar: wide_number(ops.operands(), "x")?, combine: self.combine };
+        let (x, out) = (ops.operand("x")?, raw(&ops.operand("out")?));
+        let (mut values, mut live) = (raw(&x), Live::counted(ops, x.len())?);
+        while let tiles @ 2.. = tiling.tiles(live.len) {
+            let totals = scratch(ops, tiling.scalar, tiles)?;
+            ops.dispatch(tiling.reduce(&values, &live, &totals))?;
+            (values, live) = (totals, Live::all(tiles));
+        }
+        ops.dispatch(tiling.reduce(&values, &live, &out))
+    }
+}
+
+/// How the shaders that include `tile.glsl` split and combine elements.
+#[derive(Clone, Copy)]
+pub(super) struct Tiling {
+    pub scalar: Scalar,
+    pub combine: Combine,
+}
+
+impl Tiling {
+    /// The groups of four elements that an invocation holds: 128 bytes in flight keep the memory busy.
+    fn quads(self) -> u64 {
+        32 / self.scalar.size()
+    }
+
+    /// At least one, so that nothing reduces to the identity.
+    pub fn tiles(self, len: u64) -> u64 {
+        len.div_ceil(4 * self.quads() * LOCAL_SIZE).max(1)
+    }
+
+    /// Combines each tile of `values` into an element of `totals`.
+    pub fn reduce(self, values: &View, live: &Live, totals: &View) -> Algorithm {
+        let tiles = self.tiles(live.len);
+        live.algorithm(self.specialize(embedded!("blocks/reduce.comp")), &[values, values, totals])
+            .push("tiles", tiles)
+            .workgroups(workgroup_grid(tiles))
+    }
+
+    pub fn specialize(self, shader: Shader) -> Shader {
+        // Signed sums wrap just as unsigned ones do, so they share a pipeline.
+        let scalar = match (self.combine, self.scalar) {
+            (Combine::Sum, Scalar::I32) => Scalar::U32,
+            (Combine::Sum, Scalar::I64) => Scalar::U64,
+            (_, scalar) => scalar,
+        };
+        let (least, greatest) = match scalar {
+            Scalar::U32 | Scalar::U64 => ("T(0)", "(~T(0))"),
+            Scalar::I32 => ("(T(1) << 31)", "(~(T(1) << 31))"),
+            Scalar::I64 => ("(T(1) << 63)", "(~(T(1) << 63))"),
+            _ => ("T(-INFINITY)", "T(INFINITY)"),
+        };
+        let (identity, combine) = match self.combine {
+            Combine::Sum => ("T(0)", "a + b"),
+            Combine::Min => (greatest, "min(a, b)"),
+            Combine::Max => (least, "max(a, b)"),
+        };
+        let may_hide_nan = scalar.is_float() && self.combine != Combine::Sum;
+        shader
+            .define("T", glsl_type(scalar))
+            .define("T4", format!("{scalar}vec4"))
+            .define("QUADS", self.quads())
+            .define("IDENTITY", identity)
+            .define("COMBINE", combine)
+            .define("NAN_BYTES", if may_hide_nan { scalar.size() } else { 0 })
+    }
+}

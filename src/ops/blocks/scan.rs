@@ -1,0 +1,84 @@
+//! Running sums. One dispatch sums each tile, and another scans it from the sum of the tiles before.
+
+use super::reduce::{Combine, Tiling};
+use super::{Live, check_apart, raw, scratch, wide_number};
+use crate::ops::checks::Checks;
+use crate::ops::kernel::{embedded, workgroup_grid};
+use crate::{Expansion, Operands, Operator, Result, Scalar, Tensor, View};
+
+/// Up to this many, each tile adds up the totals before it by itself, which is cheaper than one more dispatch.
+const FEW_TILES: u64 = 512;
+
+/// The running sums of `x`, or of its first `count` elements, in row-major order. `out` may be `x`.
+///
+/// ```
+/// use tickgraph::{Algorithm, Manager, Op, ops::Scan};
+///
+/// let gpu = Manager::new()?;
+/// let sizes = gpu.tensor(&[3_u32, 0, 2, 4])?;
+/// let mut scan = Algorithm::operator(Scan::exclusive()).bind(&sizes);
+/// let starts = gpu.add_output::<u32>(&mut scan, "out")?;
+/// gpu.eval(Op::dispatch(&gpu.algorithm(scan)?))?;
+/// assert_eq!(starts.read()?, [0, 3, 3, 5]);
+/// # Ok::<(), tickgraph::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Scan {
+    pub(in crate::ops) is_inclusive: bool,
+}
+
+impl Scan {
+    /// Each sum leaves out its own element, so the first is 0.
+    pub fn exclusive() -> Self {
+        Self { is_inclusive: false }
+    }
+
+    /// Each sum includes its own element.
+    pub fn inclusive() -> Self {
+        Self { is_inclusive: true }
+    }
+
+    pub(super) fn dispatch(self, ops: &mut Expansion, scalar: Scalar, live: &Live, x: &View, out: &View) -> Result {
+        let tiling = Tiling { scalar, combine: Combine::Sum };
+        let tiles = tiling.tiles(live.len);
+        // A single tile reads no totals.
+        let mut totals = x.clone();
+        if tiles > 1 {
+            totals = scratch(ops, scalar, tiles)?;
+            ops.dispatch(tiling.reduce(x, live, &totals))?;
+        }
+        if tiles > FEW_TILES {
+            Self::exclusive().dispatch(ops, scalar, &Live::all(tiles), &totals, &totals)?;
+        }
+        let scan = live
+            .algorithm(tiling.specialize(embedded!("blocks/scan.comp")), &[x, x, &totals, out, out])
+            .push("is_inclusive", u32::from(self.is_inclusive))
+            .push("totals_are_scanned", u32::from(tiles > FEW_TILES));
+        ops.dispatch(scan.workgroups(workgroup_grid(tiles)))
+    }
+}
+
+impl Operator for Scan {
+    fn name(&self) -> &str {
+        "scan"
+    }
+
+    fn operands(&self) -> &[&str] {
+        &["x", "out", "count"]
+    }
+
+    fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
+        Ok(vec![("out", Tensor::zeros_of(wide_number(inputs, "x")?, inputs.shape("x")?.as_slice()))])
+    }
+
+    fn works_in_place(&self) -> bool {
+        true
+    }
+
+    fn expand(&self, ops: &mut Expansion) -> Result {
+        check_apart(ops, "out", &["count"])?;
+        let (x, out) = (ops.operand("x")?, ops.operand("out")?);
+        let (scalar, live) = (wide_number(ops.operands(), "x")?, Live::counted(ops, x.len())?);
+        self.dispatch(ops, scalar, &live, &raw(&x), &raw(&out))
+    }
+}
