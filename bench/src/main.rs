@@ -25,13 +25,13 @@ fn main() -> Result<()> {
 fn report(processes: usize, words: &[String]) -> Result<()> {
     let mut rows = Vec::<(String, String)>::new();
     let mut samples = BTreeMap::<(String, String), Vec<(f64, f64)>>::new();
-    let cuda = scheduling::cuda::build()?;
+    let cuda = scheduling::cuda::build(include_str!("../peers/scheduling.cu"), &[])?;
     for _ in 0..processes {
         let mut command = Command::new(std::env::current_exe()?);
         let output = command.args(["--processes", "0"]).args(words).stderr(Stdio::inherit()).output()?;
         ensure!(output.status.success(), "a benchmark process failed");
         let mut lines = String::from_utf8(output.stdout)?;
-        lines.extend(cuda.as_ref().map(|program| program.run()).transpose()?);
+        lines.extend(cuda.as_ref().map(|program| program.run(&[])).transpose()?);
 
         // The first contestant of a case is its yardstick.
         let mut yardsticks = BTreeMap::new();

@@ -1,4 +1,4 @@
-//! Builds and runs the CUDA-graph peer, where there is an nvcc.
+//! Builds and runs a CUDA peer, where there is an nvcc.
 
 use std::io::ErrorKind;
 use std::process::{Command, Stdio};
@@ -8,12 +8,17 @@ use tempfile::TempDir;
 
 pub struct Program(TempDir);
 
-pub fn build() -> Result<Option<Program>> {
+pub fn build(source: &str, flags: &[&str]) -> Result<Option<Program>> {
     let dir = tempfile::tempdir()?;
-    std::fs::write(dir.path().join("peer.cu"), include_str!("../../peers/scheduling.cu"))?;
-    match Command::new("nvcc").args(["-O3", "-arch=native", "peer.cu", "-o", "peer"]).current_dir(&dir).status() {
+    std::fs::write(dir.path().join("peer.cu"), source)?;
+    match Command::new("nvcc")
+        .args(["-O3", "-arch=native", "peer.cu", "-o", "peer"])
+        .args(flags)
+        .current_dir(&dir)
+        .status()
+    {
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            eprintln!("nvcc is not on the PATH, so CUDA graphs are left out");
+            eprintln!("nvcc is not on the PATH, so CUDA is left out");
             Ok(None)
         }
         status => {
@@ -24,9 +29,9 @@ pub fn build() -> Result<Option<Program>> {
 }
 
 impl Program {
-    /// Its lines of case, contestant and microseconds.
-    pub fn run(&self) -> Result<String> {
-        let output = Command::new(self.0.path().join("peer")).stderr(Stdio::inherit()).output()?;
+    /// What it prints.
+    pub fn run(&self, args: &[&str]) -> Result<String> {
+        let output = Command::new(self.0.path().join("peer")).args(args).stderr(Stdio::inherit()).output()?;
         ensure!(output.status.success(), "the CUDA peer failed");
         Ok(String::from_utf8(output.stdout)?)
     }
