@@ -1,5 +1,6 @@
 //! The built-in operators, for [`Algorithm::operator`](crate::Algorithm::operator).
 
+mod agents;
 mod blocks;
 mod checks;
 mod conv;
@@ -9,6 +10,7 @@ mod layers;
 mod multiply;
 mod spline;
 
+pub use agents::{NeighbourGrid, Random};
 pub use blocks::{Append, Compact, Reduce, Scan, Sort};
 pub use conv::{Approximation, Conv2d, Knob};
 pub use layers::{Add, BatchNorm, ClippedRelu, Gemm, Pool, Relu, Softmax, Tanh};

@@ -3,6 +3,7 @@
 //! A [`Document`] is a file's text. `params` makes its cases, and each is typed by `format` into a [`Job`]. A job
 //! spawns a `stage` of entities in an [`Engine`]'s world, and `steps` walks over it, all through the public API.
 
+mod agent_args;
 mod compare;
 mod console;
 mod conv_args;

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::agent_args::{GridArgs, RandomArgs};
 use super::conv_args::ConvArgs;
 use super::format::{Literal, Name, Placed};
 use super::operator_args::{ClipArgs, NormArgs, PoolArgs, ScanArgs, SortArgs, SplineArgs};
@@ -24,6 +25,8 @@ const OPERATORS: &[(&str, Build)] = &[
     ("mean_pool", |args| args.make(|pool: PoolArgs| pool.operator(ops::Pool::mean))),
     ("min", |args| args.none(ops::Reduce::min())),
     ("multiply", |args| args.none(ops::Multiply)),
+    ("neighbour_grid", |args| args.make(GridArgs::operator)),
+    ("random", |args| args.make(RandomArgs::operator)),
     ("relu", |args| args.none(ops::Relu)),
     ("scan", |args| args.make(ScanArgs::operator)),
     ("softmax", |args| args.none(ops::Softmax)),

@@ -15,6 +15,12 @@ use crate::{
     source,
 };
 
+/// What every shader can include.
+const BUILT_IN: [(&str, &str); 2] = [
+    ("tickgraph/grid.glsl", include_str!("../include/tickgraph/grid.glsl")),
+    ("tickgraph/random.glsl", include_str!("../include/tickgraph/random.glsl")),
+];
+
 /// Follows the `#include` lines of one compilation, in the order in which the preprocessor meets them.
 pub(crate) struct Includes<'a> {
     recipe: &'a Recipe,
@@ -81,7 +87,8 @@ impl<'a> Includes<'a> {
         }
         self.open.truncate(depth);
 
-        let (path, bytes) = match self.recipe.includes.get(name) {
+        let built_in = || BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| *text);
+        let (path, bytes) = match self.recipe.includes.get(name).map(|text| &**text).or_else(built_in) {
             Some(text) => (None, text.as_bytes().to_vec()),
             None => {
                 let path = self.find_file(name, quoted)?;
@@ -113,7 +120,9 @@ impl<'a> Includes<'a> {
 
         candidates.iter().find(|path| path.is_file()).cloned().ok_or_else(|| {
             let tried: Vec<_> = candidates.iter().map(|path| path.display().to_string()).collect();
-            if tried.is_empty() {
+            if name.starts_with("tickgraph/") {
+                format!("cannot find `{name}`: the built-in includes are {}", BUILT_IN.map(|(name, _)| name).join(", "))
+            } else if tried.is_empty() {
                 format!("cannot find `{name}`: the shader has no include of that name and no include directory")
             } else {
                 format!("cannot find `{name}`: tried {}", tried.join(", "))

@@ -83,8 +83,9 @@ impl Shader {
 
     /// Adds a directory for `#include` to search.
     ///
-    /// `#include "name"` tries the texts given to [`include`](Self::include), the directory of the including file, and
-    /// then these directories in order. `#include <name>` skips the second. Includes may nest 64 deep.
+    /// `#include "name"` tries the texts given to [`include`](Self::include), the built-in ones under `tickgraph/`,
+    /// the directory of the including file, and then these directories in order. `#include <name>` skips the third.
+    /// Includes may nest 64 deep.
     #[must_use]
     pub fn include_dir(self, path: impl Into<PathBuf>) -> Self {
         self.edit(|recipe| recipe.include_dirs.push(path.into()))

@@ -49,7 +49,7 @@ impl Rows {
 }
 
 /// Fails unless the operand is a single `u32`.
-fn check_counter(inputs: &impl Checks, name: &str) -> Result {
+pub(super) fn check_counter(inputs: &impl Checks, name: &str) -> Result {
     let is_one = inputs.form(name)?.0 == Scalar::U32.into() && inputs.shape(name)?.iter().all(|&len| len == 1);
     if is_one { Ok(()) } else { Err(inputs.misfit(name, "one u32")) }
 }

@@ -12,12 +12,14 @@
 //! # Ok::<(), tickgraph::Error>(())
 //! ```
 
+mod agents;
 mod array;
 mod blocks;
 mod conv;
 mod layers;
 mod spline;
 
+pub use agents::{neighbour_grid, philox4x32, random};
 pub use array::Array;
 pub use blocks::{append, compact, reduce, scan, sort};
 pub use conv::conv2d;
