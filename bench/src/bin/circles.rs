@@ -1,0 +1,104 @@
+//! Times Circles beside hand-written CUDA, from the same agents, and checks a step of each against brute force.
+//!
+//!     cargo run --release -p tickgraph-bench --bin circles [WIDTH...]
+
+#[path = "../../../tests/agents/brute_force.rs"]
+mod brute_force;
+#[path = "../scheduling/cuda.rs"]
+mod cuda;
+#[path = "../../../examples/circles/model.rs"]
+mod model;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result, ensure};
+use model::Circles;
+use tickgraph::Manager;
+
+const STEPS: u32 = 200;
+const ROUNDS: usize = 3;
+/// A GPU that has idled runs at a fraction of its clock at first.
+const WARM_UP: Duration = Duration::from_millis(300);
+/// The pairs of agents that a check looks at.
+const CHECKED_PAIRS: usize = 50_000_000;
+/// The width at which FLAME GPU 2 publishes the mean number of agents in 27 cells, and that number.
+const PUBLISHED: (u16, f64) = (100, 204.5);
+
+fn main() -> Result<()> {
+    let widths = std::env::args().skip(1).map(|width| width.parse()).collect::<Result<Vec<u16>, _>>();
+    let widths = Some(widths.context("a WIDTH is a number")?).filter(|widths| !widths.is_empty());
+    let (gpu, peer) = (Manager::new()?, cuda::build(include_str!("../../peers/circles.cu"), &["--use_fast_math"])?);
+    let device = gpu.device_info().context("no device")?;
+    println!(
+        "{}, {}: µs a step over {STEPS} steps, with a submit for each and with one for all",
+        device.name, device.driver
+    );
+    println!("   agents  contestant         each       all  bytes an agent  in 27 cells");
+
+    for width in widths.unwrap_or(vec![22, 100, 216]) {
+        ensure!(width > 0, "a WIDTH must be above 0");
+        let mut start = Vec::new();
+        for (name, deterministic) in [("deterministic", true), ("tickgraph", false)] {
+            // With a device of its own, the peak of memory is this model's.
+            let gpu = Manager::new()?;
+            let circles = Circles::new(&gpu, width, deterministic)?;
+            start = circles.agents.read()?;
+            gpu.eval(circles.steps(1))?;
+            check(name, &start, &circles.agents.read()?)?;
+
+            circles.restart()?;
+            let (crowd, [each, all]) = (circles.mean_crowd(STEPS)?, time(&gpu, &circles)?);
+            let agents = start.len() / 4;
+            let bytes = gpu.memory_usage()?.peak_bytes as f64 / agents as f64;
+            println!("{agents:9}  {name:13} {each:9.1} {all:9.1} {bytes:15.1} {crowd:12.2}");
+            ensure!(width != PUBLISHED.0 || (crowd - PUBLISHED.1).abs() <= 0.5, "{} is published", PUBLISHED.1);
+        }
+        if let Some(peer) = &peer {
+            let [each, all] = time_cuda(peer, width, &start)?;
+            println!("{:9}  {:13} {each:9.1} {all:9.1}", start.len() / 4, "CUDA");
+        }
+    }
+    Ok(())
+}
+
+fn check(contestant: &str, before: &[f32], after: &[f32]) -> Result<()> {
+    let samples = (CHECKED_PAIRS / (before.len() / 4)).max(8);
+    brute_force::check_step(before, after, samples).map_err(Error::msg).context(format!("{contestant} is wrong"))
+}
+
+/// The median microseconds of a step, with a submit for each and with one for all.
+fn time(gpu: &Manager, circles: &Circles) -> Result<[f64; 2]> {
+    let (one, all) = (gpu.sequence(circles.steps(1))?, gpu.sequence(circles.steps(STEPS))?);
+    let warming = Instant::now();
+    while warming.elapsed() < WARM_UP {
+        circles.restart()?;
+        all.eval()?;
+    }
+    let median = |sequence: &tickgraph::SequenceHandle, submits: u32| -> Result<f64> {
+        let mut times = [Duration::ZERO; ROUNDS];
+        for time in &mut times {
+            circles.restart()?;
+            let start = Instant::now();
+            let mut tickets = Vec::new();
+            for nth in 0..submits as usize {
+                tickets.push(sequence.submit()?);
+                // Runs that had to queue would share a submit.
+                nth.checked_sub(2).map_or(Ok(()), |earlier| tickets[earlier].wait())?;
+            }
+            tickets.iter().try_for_each(|ticket| ticket.wait())?;
+            *time = start.elapsed();
+        }
+        Ok(times.select_nth_unstable(ROUNDS / 2).1.as_secs_f64() * 1e6 / f64::from(STEPS))
+    };
+    Ok([median(&one, STEPS)?, median(&all, 1)?])
+}
+
+fn time_cuda(peer: &cuda::Program, width: u16, start: &[f32]) -> Result<[f64; 2]> {
+    let dir = tempfile::tempdir()?;
+    let [before, after] = ["before", "after"].map(|name| dir.path().join(name).display().to_string());
+    std::fs::write(&before, bytemuck::cast_slice(start))?;
+    let printed = peer.run(&[&width.to_string(), &STEPS.to_string(), &ROUNDS.to_string(), &before, &after])?;
+    check("CUDA", start, &bytemuck::pod_collect_to_vec(&std::fs::read(after)?))?;
+    let times = printed.lines().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+    times.try_into().ok().context("the CUDA peer should print two times")
+}
