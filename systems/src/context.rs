@@ -21,7 +21,7 @@ pub(crate) struct Context {
 impl Context {
     pub fn new(options: Options) -> Result<Self> {
         let device = options.has_device.then(|| Device::open(options.device.clone())).transpose()?;
-        let shaders = Shaders::new(device.clone(), options.cache_dir.as_deref());
+        let shaders = Shaders::new(device.clone(), &options);
         Ok(Self { options, device, shaders, swappable: AtomicU64::new(0) })
     }
 

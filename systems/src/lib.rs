@@ -10,6 +10,7 @@
 mod components;
 mod context;
 mod dtype;
+mod embedding;
 mod error;
 mod gpu;
 mod graph;
@@ -20,12 +21,14 @@ mod stats;
 mod tick;
 mod ticket;
 mod traffic;
+mod watched;
 
 pub use components::{
     Algorithm, Binding, Dispatch, EveryTick, Id, Memory, Op, OpTiming, OwnedBy, Owns, Queue, RunOnce, Sequence, Shape,
     Status, Tensor, Timings, Uniform, View, Workgroups,
 };
 pub use dtype::DType;
+pub use embedding::{Clock, Failed, Finished, Readback, ReadbackArrived};
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::{Blocker, Gpu, GpuCommands, GpuWorld, Plan, PlannedBarrier, PlannedLevel, PlannedOp, Run, TickReport};
 pub use graph::Keepsake;

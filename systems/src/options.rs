@@ -23,6 +23,7 @@ pub struct Options {
     pub(crate) gather: bool,
     pub(crate) poison_scratch: bool,
     pub(crate) timing: bool,
+    pub(crate) reload_shaders: bool,
 }
 
 /// Where barriers go.
@@ -64,6 +65,7 @@ impl Default for Options {
             gather: true,
             poison_scratch: false,
             timing: false,
+            reload_shaders: false,
         }
     }
 }
@@ -145,6 +147,13 @@ impl Options {
     /// Times every sequence, as [`Sequence::timed`](crate::Sequence::timed) does for one.
     pub fn timing(mut self, on: bool) -> Self {
         self.timing = on;
+        self
+    }
+
+    /// Reloads a shader when its file, or one that it includes, is saved. If the edit is broken, its
+    /// algorithms get a [`Failed`](crate::Failed) event and keep running the old one.
+    pub fn reload_shaders(mut self, on: bool) -> Self {
+        self.reload_shaders = on;
         self
     }
 

@@ -1,7 +1,6 @@
 //! Modules and pipelines: shared between algorithms, and built off the tick's thread.
 
 use std::hash::Hash;
-use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
@@ -14,7 +13,8 @@ use smallvec::SmallVec;
 use tickgraph_shader::{Compiler, DiskCache, Interface, Key, Module, Shader, Value};
 use tickgraph_vulkan::{Device, GATHER_SHADER, Pipeline, PipelineSource, Slot};
 
-use crate::{Error, Result, Stats};
+use crate::watched::Watched;
+use crate::{Error, Options, Result, Stats};
 
 /// Unused variants and pipelines are kept up to this many, since churn asks for them again.
 const MOST_IDLE: usize = 256;
@@ -37,7 +37,9 @@ struct PipelineKey {
 }
 
 type Task = Box<dyn FnOnce(&Workshop) + Send>;
-type VariantKey = (Shader, Vec<(Key, Value)>);
+/// A shader, and how often it has been reloaded.
+type ModuleKey = (Shader, u64);
+type VariantKey = (ModuleKey, Vec<(Key, Value)>);
 
 /// What the compiler threads share.
 struct Workshop {
@@ -47,6 +49,8 @@ struct Workshop {
     pipelines: AtomicU64,
     cached_pipelines: AtomicU64,
     progress: Arc<Progress>,
+    /// `None` unless shaders are reloaded.
+    watched: Option<Mutex<Watched>>,
 }
 
 /// How many tasks have finished, for waiting on.
@@ -69,7 +73,7 @@ impl Progress {
 
 pub(crate) struct Shaders {
     workshop: Arc<Workshop>,
-    modules: Mutex<FxHashMap<Shader, Job<Arc<Module>>>>,
+    modules: Mutex<FxHashMap<ModuleKey, Job<Arc<Module>>>>,
     variants: Mutex<FxHashMap<VariantKey, Job<Variant>>>,
     pipelines: Mutex<FxHashMap<PipelineKey, Job<Arc<Pipeline>>>>,
     /// `None` only during `Drop`, to end the threads.
@@ -80,7 +84,8 @@ pub(crate) struct Shaders {
 }
 
 impl Shaders {
-    pub fn new(device: Option<Arc<Device>>, cache_dir: Option<&Path>) -> Self {
+    pub fn new(device: Option<Arc<Device>>, options: &Options) -> Self {
+        let cache_dir = options.cache_dir.as_deref();
         let (tasks, backlog) = unbounded();
         let workshop = Arc::new(Workshop {
             compiler: Compiler::new(cache_dir.map(|dir| dir.join("spirv"))),
@@ -89,6 +94,7 @@ impl Shaders {
             pipelines: AtomicU64::new(0),
             cached_pipelines: AtomicU64::new(0),
             progress: Arc::default(),
+            watched: options.reload_shaders.then(Mutex::default),
         });
         let (modules, variants, pipelines) = Default::default();
         let (started, threads) = Default::default();
@@ -103,13 +109,14 @@ impl Shaders {
     }
 
     pub fn variant(&self, shader: &Shader, constants: &[(Key, Value)]) -> Job<Variant> {
-        let key = (shader.clone(), constants.to_vec());
+        let generation = self.workshop.watched.as_ref().map_or(0, |watched| watched.lock().generation(shader));
+        let key = ((shader.clone(), generation), constants.to_vec());
         let (job, is_new) = job_for(&self.variants, key);
         if is_new {
-            let (module, _) = job_for(&self.modules, shader.clone());
+            let (module, _) = job_for(&self.modules, (shader.clone(), generation));
             let (job, shader, constants) = (job.clone(), shader.clone(), constants.to_vec());
             self.start(move |workshop| {
-                let module = module.get_or_init(|| Ok(Arc::new(workshop.compiler.compile(&shader)?))).clone();
+                let module = module.get_or_init(|| workshop.compile(&shader)).clone();
                 job.get_or_init(|| {
                     module.and_then(|module| Ok(Variant { interface: module.specialize(&constants)?, module }))
                 });
@@ -143,6 +150,16 @@ impl Shaders {
             });
         }
         job
+    }
+
+    /// The shaders whose files have been saved since the last call.
+    pub fn edited(&self) -> Vec<Shader> {
+        self.workshop.watched.as_ref().map(|watched| watched.lock().edited()).unwrap_or_default()
+    }
+
+    /// Makes `shader` stand for another reading of its files, and gives the one that it stood for.
+    pub fn set_generation(&self, shader: &Shader, generation: u64) -> u64 {
+        self.workshop.watched.as_ref().map_or(0, |watched| watched.lock().set_generation(shader, generation))
     }
 
     pub fn progress(&self) -> &Arc<Progress> {
@@ -202,6 +219,14 @@ impl Workshop {
         task(self);
         *self.progress.finished.lock() += 1;
         self.progress.changed.notify_all();
+    }
+
+    fn compile(&self, shader: &Shader) -> Result<Arc<Module>> {
+        // Before it is read, so that neither a save in the meantime nor the mending of an error is missed.
+        self.watched.iter().for_each(|watched| watched.lock().add(shader, shader.path()));
+        let module = self.compiler.compile(shader)?;
+        self.watched.iter().for_each(|watched| watched.lock().add(shader, module.files().iter().map(AsRef::as_ref)));
+        Ok(Arc::new(module))
     }
 
     /// Also says whether the disk cache had the driver's data.

@@ -128,6 +128,12 @@ impl Shader {
         self
     }
 
+    /// The file that it is read from, if any.
+    #[doc(hidden)]
+    pub fn path(&self) -> Option<&std::path::Path> {
+        if let Code::File(path) = &self.recipe().code { Some(path) } else { None }
+    }
+
     pub(crate) fn recipe(&self) -> &Recipe {
         &self.0.recipe
     }

@@ -20,6 +20,7 @@ pub(crate) enum Action {
     Upload(Vec<View>),
     Download(Vec<View>),
     Swap(Id, Id),
+    Repeat { rounds: u32, until: Option<Box<View>>, body: Vec<Op> },
 }
 
 /// A dispatch of an algorithm, with values that replace the algorithm's own for this dispatch alone.
@@ -80,6 +81,24 @@ impl Op {
         Self(Action::Swap(first.into(), second.into()))
     }
 
+    /// Does `ops` this many times over, all in one submit.
+    pub fn repeat(rounds: u32, ops: impl IntoIterator<Item = Op>) -> Self {
+        Self(Action::Repeat { rounds, until: None, body: ops.into_iter().collect() })
+    }
+
+    /// Repeats `ops` until `flag`, one `u32`, is not 0 at the start of a round, or `most_rounds` times.
+    /// The device decides, with no trip to the host.
+    ///
+    /// Only dispatches can be skipped. So within a round, copies and fills may write only scratch
+    /// memory, swaps must cancel out, and no dispatch may be indirect. A skipped round still costs its barriers.
+    pub fn repeat_until(flag: impl Into<View>, most_rounds: u32, ops: impl IntoIterator<Item = Op>) -> Self {
+        Self(Action::Repeat {
+            rounds: most_rounds,
+            until: Some(Box::new(flag.into())),
+            body: ops.into_iter().collect(),
+        })
+    }
+
     pub(crate) fn entities(&self) -> Vec<Entity> {
         match &self.0 {
             Action::Dispatch(Dispatch { algorithm, workgroups, .. }) => {
@@ -89,6 +108,9 @@ impl Op {
             Action::Fill { to, .. } => to.entity().into_iter().collect(),
             Action::Upload(views) | Action::Download(views) => views.iter().filter_map(View::entity).collect(),
             Action::Swap(first, second) => vec![first.entity, second.entity],
+            Action::Repeat { until, body, .. } => {
+                body.iter().flat_map(Self::entities).chain(until.as_ref().and_then(|flag| flag.entity())).collect()
+            }
         }
     }
 }

@@ -12,7 +12,9 @@ use crate::error::{Label, Role};
 use crate::graph::{Cell, Linked, Part, SequenceNode, Step, Steps, live};
 use crate::tick::Mode;
 use crate::tick::retire::retire;
-use crate::traffic::{CHUNK_BYTES, Inbox, Origin, Payload, Request, Requests, Staging, Task, copy_bytes, copy_to_both};
+use crate::traffic::{
+    CHUNK_BYTES, Inbox, Origin, Payload, Request, Requests, Sink, Staging, Task, copy_bytes, copy_to_both,
+};
 use crate::{DType, Error, ErrorKind, Id, Keepsake, Memory, Result, Shape, Tensor, Ticket, View};
 
 /// A write at least this large goes straight to staging memory, which saves a copy.
@@ -74,7 +76,7 @@ impl Gpu<'_> {
             let (read, written) = (part.access(false), part.access(true));
             self.wait_for(&|request| match request.task {
                 Task::Run(..) => request.conflicts_with_access(&read),
-                Task::Download(..) => request.conflicts_with_access(&written),
+                Task::Download(_, Sink::HostCopy) => request.conflicts_with_access(&written),
                 _ => false,
             })?;
             let host = cell.host.lock();
@@ -115,17 +117,32 @@ impl Gpu<'_> {
         new.allocate(self.context())?;
         new.host.lock().inherit(&old.host.lock());
 
-        let mut steps = Steps::default();
         let kept = if old.memory == Memory::Scratch { 0 } else { old.size.min(new.size) };
         let [from, to] = [&old, &new].map(|cell| Part { cell: cell.clone(), bytes: 0..kept });
-        steps.list.extend((kept > 0).then_some(Step::Copy { from, to }));
-        let copy = SequenceNode::new(Label::internal(Role::Sequence, "resize"), Ok(steps));
-        copy.supersede();
-        let mut requests = self.world.resource_mut::<Requests>();
-        requests.initialize(&new, None);
-        requests.fresh.push(Request::run(Arc::new(copy), Origin::Edit));
+        self.world.resource_mut::<Requests>().initialize(&new, None);
+        self.copy_in_order("resize", (kept > 0).then_some(Step::Copy { from, to }));
         self.world.entity_mut(id.entity).insert(description.seeded(Seed::Cell(new)));
         Ok(())
+    }
+
+    /// Copies single elements of a tensor to others, as `(from, to)`, in order with writes.
+    pub(crate) fn move_elements(&mut self, tensor: bevy_ecs::entity::Entity, moves: &[(u64, u64)]) -> Result {
+        let cell = self.cell(tensor.into())?;
+        let element = |index: u64| Part::of_elements(cell.clone(), Some(index..index + 1));
+        let copies = moves.iter().map(|&(from, to)| Ok(Step::Copy { from: element(from)?, to: element(to)? }));
+        let copies = copies.collect::<Result<Vec<_>>>()?;
+        self.copy_in_order("move rows", copies);
+        Ok(())
+    }
+
+    fn copy_in_order(&mut self, name: &'static str, copies: impl IntoIterator<Item = Step>) {
+        let steps = Steps { list: copies.into_iter().collect(), ..Steps::default() };
+        if !steps.list.is_empty() {
+            let node = SequenceNode::new(Label::internal(Role::Sequence, name), Ok(steps));
+            node.poll(self.context());
+            node.supersede();
+            self.world.resource_mut::<Requests>().fresh.push(Request::run(Arc::new(node), Origin::Edit));
+        }
     }
 
     /// Something that keeps the tensor's last host values after it is gone.
@@ -203,7 +220,7 @@ impl Gpu<'_> {
             for (_, piece) in pieces.by_ref().take(CHUNKS_AHEAD + 1 - pending.len()) {
                 let ((ticket, promise), inbox) = (Ticket::new(), Inbox::default());
                 pending.push_back((ticket, inbox.clone(), piece.bytes.clone()));
-                let download = Request::transfer(Task::Download(piece, Some(inbox)), part.len());
+                let download = Request::transfer(Task::Download(piece, Sink::Inbox(inbox)), part.len());
                 self.world.resource_mut::<Requests>().fresh.push(Request { promise: Some(promise), ..download });
                 self.pass(Mode::Catchup).map_err(|error| part.cell.label.blame(error))?;
             }

@@ -67,7 +67,7 @@ impl GpuCommands for Commands<'_, '_> {
 /// Runs, writes and resizes take effect in the order in which they are asked for. Methods that
 /// block say so; the others never do.
 pub struct Gpu<'w> {
-    world: &'w mut World,
+    pub(crate) world: &'w mut World,
 }
 
 /// A request to run a sequence once. It converts from anything that an [`Id`] does.

@@ -97,8 +97,10 @@ impl Gpu<'_> {
 fn planned_op(node: &SequenceNode, step: usize) -> PlannedOp {
     let (index, name) = node.describe(step);
     let (algorithm, name) = match &node.steps.list[step] {
-        Step::Dispatch(dispatch) if dispatch.is_internal => (None, format!("clamp the workgroups of {name}")),
-        Step::Dispatch(dispatch) => (dispatch.label.entity, name),
+        Step::Dispatch(dispatch) => match dispatch.purpose {
+            Some(purpose) => (None, format!("{purpose} {name}")),
+            None => (dispatch.label.entity, name),
+        },
         _ => (None, name),
     };
     PlannedOp { sequence: node.label.entity.unwrap_or(Entity::PLACEHOLDER), index, algorithm, name }

@@ -12,7 +12,7 @@ use crate::tick::Mode;
 use crate::tick::allocate::allocate;
 use crate::tick::compile::compile;
 use crate::tick::invalidate::invalidate;
-use crate::tick::retire::retire;
+use crate::tick::retire::{publish_reports, retire};
 use crate::traffic::{InFlight, Request, Requests};
 use crate::{ErrorKind, Result, Ticket};
 
@@ -71,6 +71,12 @@ impl Gpu<'_> {
             self.pause(&deadline)?;
         }
         self.submit_held(&deadline)
+    }
+
+    /// Runs the schedule without ticking, so that mirrors are up to date, and finishes all work.
+    #[doc(hidden)]
+    pub fn catch_up(&mut self) -> Result {
+        self.pass(Mode::Catchup).and_then(|_| self.finish())
     }
 
     /// Submits all that is queued, for as long as teardown may take.
@@ -164,6 +170,7 @@ impl Gpu<'_> {
             invalidate(self.world);
             allocate(self.world);
             compile(self.world);
+            publish_reports(self.world);
             let graph = self.world.resource::<Graph>();
             if let Some(linked) = graph.waiting.first().map(|&entity| self.world.get::<Linked>(entity)) {
                 let label = linked.and_then(|linked| {

@@ -19,8 +19,11 @@ static CLAMP_WORKGROUPS: LazyLock<Shader> =
 pub(crate) struct DispatchNode {
     /// The algorithm that it is, or is part of.
     pub label: Label,
-    /// Whether the engine added it, so that plans leave it out.
-    pub is_internal: bool,
+    pub shader: Shader,
+    /// What it does to the entity of `label`, if the engine added it.
+    pub purpose: Option<&'static str>,
+    /// In a loop with a flag: where it puts its workgroup counts, and where it finds them for each round.
+    gate: Option<Box<(Part, Part)>>,
     pub(super) given: SmallVec<[(Key, Given); 1]>,
     pub(super) push: Vec<(Key, Value)>,
     pub(super) counts: Option<Counts>,
@@ -29,11 +32,13 @@ pub(crate) struct DispatchNode {
 }
 
 /// What an algorithm binds under one key.
+#[derive(Clone)]
 pub(super) enum Given {
     Tensors { list: SmallVec<[Argument; 1]>, is_array: bool },
     Members(Value),
 }
 
+#[derive(Clone)]
 pub(super) struct Argument {
     pub part: Part,
     pub reinterpreted: bool,
@@ -77,6 +82,13 @@ impl DispatchNode {
         let lowered = self.lowered.get_or_init(|| {
             let variant = variant.as_ref().map_err(Clone::clone)?;
             let (mut lowered, slots) = bind::lower(context, self, &variant.interface)?;
+            if let (Some((wanted, given)), Counts::Direct(counts), false) =
+                (self.gate.as_deref(), &lowered.counts, lowered.is_empty())
+            {
+                let write = |bytes: &mut [u8]| bytes[wanted.range()].copy_from_slice(bytemuck::bytes_of(counts));
+                wanted.cell.storage().ok().and_then(|storage| storage.with_bytes(write));
+                lowered.counts = Counts::Indirect(given.clone());
+            }
             let pipeline = || context.shaders.pipeline(&self.variant, variant, &slots, &self.label);
             lowered.pipeline = context.device.is_some().then(pipeline);
             Ok(lowered)
@@ -86,6 +98,27 @@ impl DispatchNode {
             other => other.as_ref().err(),
         };
         Some(failure.map_or(Ok(()), |error| Err(self.label.blame(error.clone()))))
+    }
+
+    /// A copy that writes its workgroup counts to `wanted` once, and is dispatched with those in `given`.
+    pub(super) fn gated(&self, wanted: Part, given: Part) -> Result<Self> {
+        if self.gate.is_some() || matches!(self.counts, Some(Counts::Indirect(_))) {
+            return Err(Error::invalid(format!(
+                "a loop with a flag cannot hold another, or an indirect dispatch, as of {}",
+                self.label
+            )));
+        }
+        Ok(Self {
+            label: self.label.clone(),
+            shader: self.shader.clone(),
+            purpose: self.purpose,
+            gate: Some(Box::new((wanted, given))),
+            given: self.given.clone(),
+            push: self.push.clone(),
+            counts: self.counts.clone(),
+            variant: self.variant.clone(),
+            lowered: OnceLock::new(),
+        })
     }
 
     pub fn lowered(&self) -> Option<&Lowered> {
@@ -101,6 +134,9 @@ impl DispatchNode {
         }
         if let Some(Counts::Indirect(counts)) = &self.counts {
             visit(counts, false);
+        }
+        if let Some((_, given)) = self.gate.as_deref() {
+            visit(given, false);
         }
     }
 
@@ -135,7 +171,9 @@ impl Linker<'_> {
         }
         steps.list.push(Step::Dispatch(Arc::new(DispatchNode {
             label: self.label.clone(),
-            is_internal: *shader == *CLAMP_WORKGROUPS,
+            shader: shader.clone(),
+            purpose: None,
+            gate: None,
             given,
             push: algorithm.push.clone(),
             counts,
@@ -147,21 +185,35 @@ impl Linker<'_> {
 
     /// Appends a dispatch that clamps the counts in `view`, and returns where it puts them.
     fn clamped(&mut self, view: &View, steps: &mut Steps) -> Result<Part> {
-        let wanted = self.part(view)?;
-        if (wanted.cell.dtype, wanted.elements(), wanted.cell.image) != (Scalar::U32.into(), 3, None) {
-            let (label, found, dtype) = (&wanted.cell.label, wanted.elements(), wanted.cell.dtype);
-            return Err(Error::invalid(format!(
-                "workgroup counts are 3 u32 in a buffer, but {label} gives {found} of {dtype}"
-            )));
-        }
-        let limits = self.context.limits();
-        // The counts may lie anywhere, but a binding must be aligned.
-        let (first, skipped) = (wanted.bytes.start / 4, wanted.bytes.start % limits.storage_alignment / 4);
-        let source = View { elements: Some(first - skipped..first + 3), ..View::of_cell(wanted.cell) };
-        let clamped =
-            Cell::internal(self.context, "workgroup counts", &Tensor::zeros::<u32>(3).with_memory(Memory::Scratch))?;
+        let (source, first) = self.aligned_words(view, 3, "workgroup counts are 3 u32")?;
+        let clamped = Tensor::zeros::<u32>(3).with_memory(Memory::Scratch);
+        let clamped = Cell::internal(self.context, "workgroup counts", &clamped)?;
         let clamp = Algorithm::new(CLAMP_WORKGROUPS.clone()).bind(source).bind(View::of_cell(clamped.clone()));
-        self.algorithm(&clamp.push("most", limits.workgroups).push("first", skipped).workgroups(1), steps)?;
+        let clamp = clamp.push("most", self.context.limits().workgroups).push("first", first).workgroups(1);
+        self.internal("clamp the workgroups of", &clamp, steps)?;
         Ok(Part::whole(clamped))
+    }
+
+    /// A view that can be bound and ends with the `count` words of `view`, and the index of the first
+    /// of them. The words may lie anywhere, but a binding must be aligned.
+    pub(super) fn aligned_words(&mut self, view: &View, count: u64, rule: &str) -> Result<(View, u64)> {
+        let words = self.part(view)?;
+        if (words.cell.dtype, words.elements(), words.cell.image) != (Scalar::U32.into(), count, None) {
+            let (label, found, dtype) = (&words.cell.label, words.elements(), words.cell.dtype);
+            return Err(Error::invalid(format!("{rule} in a buffer, but {label} gives {found} of {dtype}")));
+        }
+        let (first, skipped) = (words.bytes.start / 4, words.bytes.start % self.context.limits().storage_alignment / 4);
+        Ok((View { elements: Some(first - skipped..first + count), ..View::of_cell(words.cell) }, skipped))
+    }
+
+    /// Appends a dispatch of the engine's own.
+    pub(super) fn internal(&mut self, purpose: &'static str, algorithm: &Algorithm, steps: &mut Steps) -> Result {
+        self.algorithm(algorithm, steps)?;
+        if let Some(Step::Dispatch(node)) = steps.list.last_mut()
+            && let Some(node) = Arc::get_mut(node)
+        {
+            node.purpose = Some(purpose);
+        }
+        Ok(())
     }
 }

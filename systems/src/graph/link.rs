@@ -124,6 +124,7 @@ impl<'w> Linker<'w> {
             Action::Download(views) => {
                 views.iter().try_for_each(|view| self.part(view).map(|part| steps.downloads.push(part)))
             }
+            Action::Repeat { rounds, until, body } => self.repeat(*rounds, until.as_deref(), body, steps),
             Action::Swap(first, second) => {
                 let (first, second) = (self.cell(*first)?, self.cell(*second)?);
                 for cell in [&first, &second].into_iter().filter(|cell| !cell.swappable.load(Relaxed)) {

@@ -12,6 +12,7 @@ mod edges;
 pub(crate) mod hooks;
 mod host_copy;
 mod link;
+mod loops;
 mod node;
 mod transfers;
 

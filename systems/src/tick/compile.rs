@@ -5,7 +5,7 @@ use bevy_ecs::prelude::{Entity, World};
 use crate::Status;
 use crate::context::Context;
 use crate::graph::{Graph, Linked};
-use crate::traffic::{Request, Requests};
+use crate::traffic::{InFlight, Report, Request, Requests};
 
 pub(crate) fn compile(world: &mut World) {
     let (context, graph) = (world.resource::<Context>(), world.resource::<Graph>());
@@ -33,12 +33,13 @@ fn poll(world: &mut World, entity: Entity) -> bool {
     linked.algorithm.iter().for_each(|node| node.poll(context));
     linked.sequence.iter().for_each(|node| node.poll(context));
     let status = linked.status();
-    if let Status::Failed(error) = &status {
-        tracing::debug!(target: "tickgraph", "{error}");
-    }
-    let pending = matches!(status, Status::Pending);
+    let (pending, error) = (matches!(status, Status::Pending), status.error().cloned());
     if let Some(mut shown) = world.get_mut::<Status>(entity) {
         *shown = status;
+    }
+    if let Some(error) = error {
+        tracing::debug!(target: "tickgraph", "{error}");
+        world.resource_mut::<InFlight>().reports.push(Report::Trouble(entity, error));
     }
     pending
 }

@@ -4,6 +4,7 @@ pub(crate) mod allocate;
 pub(crate) mod compile;
 pub(crate) mod invalidate;
 mod plan;
+mod read_back;
 pub(crate) mod reclaim;
 mod record;
 pub(crate) mod retire;
@@ -16,9 +17,12 @@ use bevy_ecs::schedule::{ScheduleLabel, SingleThreadedExecutor};
 use tickgraph_vulkan::RecordOptions;
 
 use crate::context::Context;
+use crate::embedding::clock::{ClockState, write_clock};
+use crate::embedding::readback::SpareMemory;
+use crate::embedding::reload::reload;
 use crate::graph::{Graph, hooks};
 use crate::stats::Counters;
-use crate::traffic::{Batch, InFlight, Replays, Requests, Staging};
+use crate::traffic::{Batch, InFlight, Replays, Request, Requests, Staging};
 use crate::{Barriers, Error, Options};
 
 /// The schedule of one tick, which [`Gpu::tick`](crate::Gpu::tick) runs.
@@ -70,6 +74,11 @@ pub(crate) enum Mode {
 pub(crate) struct Pass {
     pub mode: Mode,
     pub number: u64,
+    /// The tick that is running or comes next, counted from 1.
+    pub tick: u64,
+    /// Whether another tick may be in flight.
+    pub has_room: bool,
+    pub started: Vec<Request>,
     pub batches: Vec<Batch>,
     pub skipped: bool,
     /// Why some work could not be staged, recorded or submitted.
@@ -102,8 +111,11 @@ pub fn install(world: &mut World, options: Options) -> crate::Result {
     world.init_resource::<Graph>();
     world.init_resource::<Requests>();
     world.init_resource::<Staging>();
-    world.init_resource::<Pass>();
+    world.insert_resource(Pass { tick: 1, ..Pass::default() });
+    world.init_resource::<SpareMemory>();
+    world.init_resource::<ClockState>();
     world.init_resource::<Counters>();
+    let reloads = context.options.reload_shaders;
     world.insert_resource(context);
 
     let mut schedules = world.get_resource_or_init::<Schedules>();
@@ -117,16 +129,19 @@ pub fn install(world: &mut World, options: Options) -> crate::Result {
         );
         schedule.add_systems((
             retire::retire.in_set(Retire),
-            invalidate::invalidate.in_set(Invalidate),
+            (write_clock, invalidate::invalidate).chain().in_set(Invalidate),
             allocate::allocate.in_set(Allocate),
             compile::compile.in_set(Compile),
-            plan::plan.in_set(Plan),
+            (plan::plan, read_back::read_back, plan::group).chain().in_set(Plan),
             upload::upload.in_set(Upload),
             record::record.in_set(Record),
             submit::submit.in_set(Submit),
             sync::sync.in_set(Sync),
             reclaim::reclaim.in_set(Reclaim),
         ));
+        if reloads {
+            schedule.add_systems(reload.after(Retire).before(Invalidate));
+        }
     }
     hooks::install(world);
     Ok(())

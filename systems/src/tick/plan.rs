@@ -38,9 +38,12 @@ pub(super) fn plan(
     };
     pass.skipped = admission.admit(held);
     pass.error = shortage;
-    staging.end_tick();
-
+    (pass.has_room, pass.started) = (has_room, started);
     refused.into_iter().for_each(|(request, error)| in_flight.refuse(request, error));
+}
+
+pub(super) fn group(mut staging: ResMut<Staging>, in_flight: Res<InFlight>, mut pass: ResMut<Pass>) {
+    staging.end_tick();
     pass.number += 1;
-    split_into_batches(started, &in_flight, &mut pass.batches);
+    split_into_batches(std::mem::take(&mut pass.started), &in_flight, &mut pass.batches);
 }

@@ -1,31 +1,62 @@
 //! Takes in the results of work that has finished.
 
-use bevy_ecs::prelude::World;
+use bevy_ecs::prelude::{Entity, World};
 
-use crate::Status;
-use crate::graph::Linked;
+use crate::embedding::readback::SpareMemory;
+use crate::graph::{Linked, SequenceNode};
 use crate::traffic::{InFlight, Report};
+use crate::{Failed, Finished, Readback, Status};
 
 pub(crate) fn retire(world: &mut World) {
-    let mut in_flight = world.resource_mut::<InFlight>();
-    in_flight.retire();
-    let reports = std::mem::take(&mut in_flight.reports);
-    reports.into_iter().for_each(|report| publish(world, report));
+    // Registered by the first observer. Until then, finished runs cost no report.
+    let is_observed = world.event_key::<Finished>().is_some();
+    world.resource_mut::<InFlight>().retire(is_observed);
+    publish_reports(world);
 }
 
-pub(super) fn publish(world: &mut World, report: Report) {
-    let (Report::Failed(node, _) | Report::Recovered(node) | Report::Timed(node, _)) = &report;
-    let Some(mut entity) = node.label.entity.and_then(|entity| world.get_entity_mut(entity).ok()) else { return };
-    let status = match report {
-        _ if node.is_superseded() => return,
-        Report::Timed(_, timings) => {
-            entity.insert(timings);
-            return;
+pub(crate) fn publish_reports(world: &mut World) {
+    let reports = std::mem::take(&mut world.resource_mut::<InFlight>().reports);
+    if !reports.is_empty() {
+        reports.into_iter().for_each(|report| publish(world, report));
+        world.flush();
+    }
+}
+
+fn publish(world: &mut World, report: Report) {
+    match report {
+        Report::Finished(entity, tick) => world.trigger(Finished { entity, tick }),
+        Report::Trouble(entity, error) => world.trigger(Failed { entity, error }),
+        Report::Failed(node, error) => {
+            show(world, &node, |_| Status::Failed(error.clone()));
+            node.label.entity.into_iter().for_each(|entity| world.trigger(Failed { entity, error: error.clone() }));
         }
-        Report::Failed(_, error) => Status::Failed(error),
-        Report::Recovered(_) => entity.get::<Linked>().map(Linked::status).unwrap_or_default(),
-    };
-    if let Some(mut shown) = entity.get_mut::<Status>() {
+        Report::Recovered(node) => show(world, &node, Linked::status),
+        Report::Timed(node, timings) => {
+            if let Some(mut entity) = current(&node).and_then(|entity| world.get_entity_mut(entity).ok()) {
+                entity.insert(timings);
+            }
+        }
+        Report::Arrived(mut event) => {
+            world.trigger_ref(&mut event);
+            world.resource_mut::<SpareMemory>().recycle(event);
+        }
+        Report::ReadbackEnded(entity) => {
+            if let Ok(mut entity) = world.get_entity_mut(entity) {
+                entity.remove::<Readback>();
+            }
+        }
+    }
+}
+
+/// The node's entity, unless that has moved on to another.
+fn current(node: &SequenceNode) -> Option<Entity> {
+    node.label.entity.filter(|_| !node.is_superseded())
+}
+
+fn show(world: &mut World, node: &SequenceNode, status: impl FnOnce(&Linked) -> Status) {
+    let Some(entity) = current(node) else { return };
+    if let (Some(status), Some(mut shown)) = (world.get::<Linked>(entity).map(status), world.get_mut::<Status>(entity))
+    {
         *shown = status;
     }
 }

@@ -2,7 +2,7 @@
 
 use bevy_ecs::prelude::ResMut;
 
-use super::Pass;
+use super::{Mode, Pass};
 use crate::stats::Counters;
 use crate::traffic::{Batch, InFlight, Requests, Task};
 use crate::{Error, Stats};
@@ -13,13 +13,14 @@ pub(super) fn submit(
     mut requests: ResMut<Requests>,
     mut counters: ResMut<Counters>,
 ) {
+    let tick = pass.tick - u64::from(pass.mode == Mode::Catchup);
     let Pass { batches, number, error, .. } = &mut *pass;
     let mut batches = batches.drain(..);
     while let Some(batch) = batches.next() {
         let counted = count(&batch, counters.0);
         let outcome = match error.clone().filter(|_| batch.replays.is_empty()) {
             Some(error) => Err((Box::new(batch), error)),
-            None => in_flight.submit(batch, *number),
+            None => in_flight.submit(batch, *number, tick),
         };
         match outcome {
             Ok(()) => counters.0 = counted,

@@ -6,7 +6,7 @@ use bevy_ecs::prelude::Entity;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::claims::Claims;
-use super::{CHUNK_BYTES, Origin, Request, Staging, Task};
+use super::{CHUNK_BYTES, Origin, Request, Sink, Staging, Task};
 use crate::context::Context;
 use crate::graph::Part;
 use crate::{Error, Memory, Result};
@@ -137,7 +137,7 @@ impl Admission<'_> {
             };
             let wanted = node.steps.downloads.iter().filter(|part| part.cell.has_host_copy());
             for (_, piece) in wanted.flat_map(|part| part.pieces(CHUNK_BYTES)) {
-                let mut download = Request::transfer(Task::Download(piece, None), 0);
+                let mut download = Request::transfer(Task::Download(piece, Sink::HostCopy), 0);
                 download.move_to(node.lane);
                 download.promise = self.started[index].promise.as_ref().map(|promise| promise.another());
                 match self.reserve(&mut download) {

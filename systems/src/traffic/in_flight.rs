@@ -5,26 +5,34 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use bevy_ecs::prelude::Resource;
+use bevy_ecs::prelude::{Entity, Resource};
 use tickgraph_vulkan::{LANES, Point, Submission, Submitter};
 
-use super::{Batch, Replay, Request, Task};
+use super::{Batch, Replay, Request, Sink, Task};
 use crate::context::Context;
 use crate::graph::{Cell, Part, SequenceNode};
-use crate::{Error, ErrorKind, OpTiming, Result, Timings};
+use crate::{Error, ErrorKind, OpTiming, ReadbackArrived, Result, Timings};
 
 struct Flight {
     point: Point,
     /// The pass that submitted it.
     pass: u64,
+    tick: u64,
     batch: Batch,
     /// Destroyed tensors that a shader in it may reach through an address.
     _reachable: Vec<Arc<Cell>>,
 }
 
-/// News for a sequence's entity.
+/// News for an entity.
 pub(crate) enum Report {
+    /// A run has finished, which this tick submitted.
+    Finished(Entity, u64),
+    /// A run has failed, which its sequence's status is to show.
     Failed(Arc<SequenceNode>, Error),
+    /// Any other failure.
+    Trouble(Entity, Error),
+    Arrived(ReadbackArrived),
+    ReadbackEnded(Entity),
     Recovered(Arc<SequenceNode>),
     Timed(Arc<SequenceNode>, Timings),
 }
@@ -69,7 +77,7 @@ impl InFlight {
     }
 
     /// Submits a recorded batch behind all that it conflicts with, or gives it back.
-    pub fn submit(&mut self, batch: Batch, pass: u64) -> Result<(), (Box<Batch>, Error)> {
+    pub fn submit(&mut self, batch: Batch, pass: u64, tick: u64) -> Result<(), (Box<Batch>, Error)> {
         let mut waits = [0; LANES];
         for flight in self.flights.iter().filter(|flight| flight.batch.lane != batch.lane) {
             if batch.requests.iter().any(|request| flight.batch.conflicts_with(request)) {
@@ -85,7 +93,7 @@ impl InFlight {
         };
         let submitter = self.submitter.as_mut().ok_or(ErrorKind::NoDevice);
         match submitter.and_then(|submitter| Ok(submitter.submit(submission)?)) {
-            Ok(point) => self.flights.push_back(Flight { point, pass, batch, _reachable: Vec::new() }),
+            Ok(point) => self.flights.push_back(Flight { point, pass, tick, batch, _reachable: Vec::new() }),
             Err(error) => return Err((Box::new(batch), error.into())),
         }
         Ok(())
@@ -103,10 +111,10 @@ impl InFlight {
     }
 
     /// Lands all that has finished. If the device is lost, fails the rest.
-    pub fn retire(&mut self) {
+    pub fn retire(&mut self, report_finished: bool) {
         let Some(submitter) = self.submitter.as_mut().filter(|_| !self.flights.is_empty()) else { return };
         let polled = submitter.poll();
-        self.land_finished();
+        self.land_finished(report_finished);
         if let Err(lost @ tickgraph_vulkan::DeviceError::Lost) = polled {
             self.fail_all(&lost.into());
         }
@@ -119,19 +127,29 @@ impl InFlight {
         {
             part.cell.host.lock().mark_stale(part.bytes.clone());
         }
+        if let Task::Download(_, Sink::Event(assembly)) = &request.task
+            && assembly.abandon()
+        {
+            self.reports.push(Report::Trouble(assembly.entity, request.label().blame(error.clone())));
+        }
         self.settle(request, Err(error));
     }
 
-    fn land_finished(&mut self) {
+    fn land_finished(&mut self, report_finished: bool) {
         let mut index = 0;
         while let Some(flight) = self.flights.get(index) {
             if !self.submitter.as_ref().is_some_and(|submitter| submitter.has_finished(flight.point)) {
                 index += 1;
-            } else if let Some(Flight { batch, .. }) = self.flights.remove(index) {
+            } else if let Some(Flight { batch, tick, .. }) = self.flights.remove(index) {
                 batch.replays.iter().for_each(|replay| self.report_timings(replay));
                 let mut outcomes: smallvec::SmallVec<[_; 4]> =
                     batch.requests.iter().map(|request| self.land(request)).collect();
                 self.check_error_words(&batch.requests, &mut outcomes);
+                if report_finished {
+                    let runs = batch.requests.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
+                    let sequences = runs.filter_map(|(request, _)| request.node()?.label.entity);
+                    self.reports.extend(sequences.map(|entity| Report::Finished(entity, tick)));
+                }
                 batch.requests.into_iter().zip(outcomes).for_each(|(request, outcome)| self.settle(request, outcome));
             }
         }
@@ -150,15 +168,17 @@ impl InFlight {
                 self.landings += 1;
                 part.cell.host.lock().retire_write(&part.bytes);
             }
-            (Task::Download(part, inbox), Some(staged)) => {
+            (Task::Download(part, Sink::HostCopy), Some(staged)) => {
                 self.landings += 1;
-                let mut host = part.cell.host.lock();
-                match inbox {
-                    Some(inbox) => *inbox.lock() = Some((staged.clone(), host.version())),
-                    None => {
-                        staged.with_bytes(|fetched| host.land(part.bytes.clone(), fetched).err()).map_or(Ok(()), Err)?
-                    }
-                }
+                let land = |fetched: &mut [u8]| part.cell.host.lock().land(part.bytes.clone(), fetched).err();
+                return staged.with_bytes(land).map_or(Ok(()), Err);
+            }
+            (Task::Download(part, Sink::Inbox(inbox)), Some(staged)) => {
+                self.landings += 1;
+                *inbox.lock() = Some((staged.clone(), part.cell.host.lock().version()));
+            }
+            (Task::Download(part, Sink::Event(assembly)), Some(staged)) => {
+                self.reports.extend(staged.with_bytes(|fetched| assembly.add(part, fetched)).map(Report::Arrived));
             }
             _ => {}
         }
@@ -233,7 +253,7 @@ impl Drop for InFlight {
     /// Submitted work finishes, and its downloads land, for handles that outlive the world.
     fn drop(&mut self) {
         self.submitter.iter_mut().for_each(Submitter::drain);
-        self.land_finished();
+        self.land_finished(false);
         self.fail_all(&ErrorKind::NotInstalled.into());
     }
 }

@@ -18,5 +18,5 @@ pub(crate) use in_flight::{InFlight, Report};
 pub(crate) use layout::Layout;
 pub(crate) use ordering::arrange;
 pub(crate) use replay::{Replay, Replays};
-pub(crate) use request::{HostSync, Inbox, Origin, Payload, Request, Requests, Task};
+pub(crate) use request::{HostSync, Inbox, Origin, Payload, Request, Requests, Sink, Task};
 pub(crate) use staging::{CHUNK_BYTES, Staged, Staging};

@@ -8,6 +8,7 @@ use tickgraph_plan::Access;
 use tickgraph_vulkan::{HostSemaphore, Lane};
 
 use super::{CHUNK_BYTES, Staged};
+use crate::embedding::readback::Assembly;
 use crate::error::Label;
 use crate::graph::{Cell, Part, SequenceNode};
 use crate::ticket::Promise;
@@ -31,8 +32,7 @@ pub(crate) enum Task {
     Run(Arc<SequenceNode>, Option<Box<HostSync>>),
     /// The payload is gone once it is in staging memory.
     Upload(Part, Option<Payload>),
-    /// It lands in the inbox, or else in the host copy.
-    Download(Part, Option<Inbox>),
+    Download(Part, Sink),
     Fill(Part, u32),
     InitializeImage(Part),
 }
@@ -51,6 +51,13 @@ pub(crate) enum Origin {
 pub(crate) struct Payload {
     pub bytes: Arc<Vec<u8>>,
     pub offset: usize,
+}
+
+/// Where a download lands.
+pub(crate) enum Sink {
+    HostCopy,
+    Inbox(Inbox),
+    Event(Arc<Assembly>),
 }
 
 /// Where a download leaves its staging memory and the host copy's version, for a read to copy from.

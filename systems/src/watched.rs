@@ -1,0 +1,52 @@
+//! The files that shaders were read from, and whether they have been saved since.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rustc_hash::FxHashMap;
+use tickgraph_shader::Shader;
+
+/// `None` while the file cannot be seen, as in the middle of a save.
+type Stamp = Option<(SystemTime, u64)>;
+
+#[derive(Default)]
+struct Entry {
+    generation: u64,
+    files: FxHashMap<PathBuf, Stamp>,
+}
+
+/// Polled, since editors save by renaming, which loses a watch on the file itself.
+#[derive(Default)]
+pub(crate) struct Watched(FxHashMap<Shader, Entry>);
+
+impl Watched {
+    pub fn add<'a>(&mut self, shader: &Shader, files: impl IntoIterator<Item = &'a Path>) {
+        for file in files {
+            self.0.entry(shader.clone()).or_default().files.entry(file.to_owned()).or_insert_with(|| stamp(file));
+        }
+    }
+
+    /// The shaders with a file that has changed since the last call.
+    pub fn edited(&mut self) -> Vec<Shader> {
+        let has_changed =
+            |(file, known): (&PathBuf, &mut Stamp)| stamp(file).is_some_and(|now| known.replace(now) != Some(now));
+        let edited = |(shader, entry): (&Shader, &mut Entry)| {
+            (entry.files.iter_mut().map(has_changed).filter(|&changed| changed).count() > 0).then(|| shader.clone())
+        };
+        self.0.iter_mut().filter_map(edited).collect()
+    }
+
+    pub fn generation(&self, shader: &Shader) -> u64 {
+        self.0.get(shader).map_or(0, |entry| entry.generation)
+    }
+
+    /// Gives the generation that it replaces.
+    pub fn set_generation(&mut self, shader: &Shader, generation: u64) -> u64 {
+        self.0.get_mut(shader).map_or(0, |entry| std::mem::replace(&mut entry.generation, generation))
+    }
+}
+
+fn stamp(file: &Path) -> Stamp {
+    let metadata = std::fs::metadata(file).ok()?;
+    Some((metadata.modified().ok()?, metadata.len()))
+}
