@@ -25,28 +25,36 @@
 //! [`Manager`] is the short way in. To work in a `World` of your own, [`install`] tickgraph there,
 //! spawn [`Tensor`], [`Algorithm`] and [`Sequence`] components, and tick through [`Gpu`].
 
+#[cfg(feature = "checkpoints")]
+pub mod checkpoint;
 #[cfg(feature = "scenarios")]
 mod cli;
 #[cfg(feature = "scenarios")]
 mod harness;
 mod manager;
 pub mod ops;
+#[cfg(feature = "plugin")]
+mod plugin;
 #[cfg(feature = "scenarios")]
 mod scenario;
+#[cfg(feature = "checkpoints")]
+mod whole_file;
 
 #[cfg(feature = "scenarios")]
 pub use cli::command_line;
 #[cfg(feature = "scenarios")]
 pub use harness::test_scenarios;
 pub use manager::{AlgorithmHandle, Manager, SequenceHandle, TensorHandle, TicketHandle};
+#[cfg(feature = "plugin")]
+pub use plugin::{GpuFailure, GpuTick, TickgraphPlugin};
 pub use tickgraph_systems::shader::{
     Diagnostic, Key, ParseScalarError, Scalar, Shader, ShaderError, Value, ValueError,
 };
 pub use tickgraph_systems::{
-    Algorithm, Barriers, Binding, DType, Dispatch, Error, ErrorKind, EveryTick, Expansion, Gpu, GpuCommands, GpuWorld,
-    Id, Memory, Op, OpTiming, Operand, Operands, Operator, Options, OwnedBy, Owns, Plan, PlannedBarrier, PlannedLevel,
-    PlannedOp, Queue, Result, Run, RunOnce, Sequence, Shape, Stats, Status, Tensor, Tick, TickReport, TickSystems,
-    Ticket, Timings, Uniform, View, Workgroups, install,
+    Algorithm, Barriers, Binding, Clock, DType, Dispatch, Error, ErrorKind, EveryTick, Expansion, Failed, Finished,
+    Gpu, GpuCommands, GpuWorld, Id, Memory, Op, OpTiming, Operand, Operands, Operator, Options, OwnedBy, Owns, Plan,
+    PlannedBarrier, PlannedLevel, PlannedOp, Queue, Readback, ReadbackArrived, Result, Run, RunOnce, Sequence, Shape,
+    Stats, Status, Tensor, Tick, TickReport, TickSystems, Ticket, Timings, Uniform, View, Workgroups, install,
 };
 pub use tickgraph_vulkan::{
     DeviceChoice, DeviceError, DeviceInfo, DeviceKind, HostDevice, HostSemaphore, Limits, MemoryUsage, RawBuffer,
@@ -67,6 +75,7 @@ pub mod testing {
 #[doc = include_str!("../docs/interop.md")]
 #[doc = include_str!("../docs/running.md")]
 #[doc = include_str!("../docs/shaders.md")]
+#[cfg_attr(feature = "plugin", doc = include_str!("../docs/simulations.md"))]
 #[doc = include_str!("../docs/tensors.md")]
 #[doc = include_str!("../docs/worlds.md")]
 mod manual {}

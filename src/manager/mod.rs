@@ -226,6 +226,18 @@ impl Manager {
         self.shared().with(|state| state.world.gpu()?.plan(sequences))
     }
 
+    /// Saves every tensor, as [`checkpoint::save`](crate::checkpoint::save) does.
+    #[cfg(feature = "checkpoints")]
+    pub fn save_checkpoint(&self, path: impl AsRef<std::path::Path>) -> Result {
+        self.shared().with(|state| crate::checkpoint::save(&mut state.world, path))
+    }
+
+    /// Restores every tensor, as [`checkpoint::load`](crate::checkpoint::load) does.
+    #[cfg(feature = "checkpoints")]
+    pub fn load_checkpoint(&self, path: impl AsRef<std::path::Path>) -> Result {
+        self.shared().with(|state| crate::checkpoint::load(&mut state.world, path))
+    }
+
     /// Lends the world. Inside `access`, calls on this manager and its handles fail.
     pub fn with_world<R>(&self, access: impl FnOnce(&mut World) -> R) -> Result<R> {
         self.shared().with(|state| Ok(access(&mut state.world)))

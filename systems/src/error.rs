@@ -1,6 +1,7 @@
 //! Errors, and the entities that they belong to.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -120,6 +121,24 @@ pub enum ErrorKind {
     /// The host could not allocate memory.
     #[error("the host could not allocate {0} bytes")]
     HostMemory(u64),
+    /// A file could not be read or written.
+    #[error("`{}`: {reason}", .path.display())]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// The kind of failure.
+        kind: std::io::ErrorKind,
+        /// The system's message.
+        reason: String,
+    },
+    /// A checkpoint is damaged or does not match the world, or the world cannot be saved as one.
+    #[error("checkpoint `{}`: {reason}", .path.display())]
+    Checkpoint {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong.
+        reason: String,
+    },
     /// The world has no device, because it was installed without one.
     #[error("this world was installed without a device")]
     NoDevice,

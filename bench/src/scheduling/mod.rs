@@ -3,6 +3,7 @@
 pub mod contest;
 pub mod cuda;
 mod floor;
+mod mirrors;
 mod ours;
 mod raw;
 mod transfers;
@@ -54,6 +55,10 @@ pub fn run(words: &[String]) -> Result<()> {
     case("churn", 5, &|| Ok(vec![wgpu.churn(1000), ours::churn(1000)?, ours::manager_churn(&gpu, 1000)]))?;
     case("stream", 15, &|| Ok(vec![floor::stream(&raw, stream_bytes)?, ours::stream(&gpu, stream_bytes)?]))?;
     case("steady tick", 200, &|| Ok(vec![ours::steady_tick(10)?, ours::steady_tick(100_000)?]))?;
+    case("100,000 mirrored entities", 15, &|| {
+        let shares = [("none changed", None), ("1% changed", Some(100)), ("all changed", Some(1))];
+        shares.into_iter().map(|(name, stride)| mirrors::tick(name, stride)).collect()
+    })?;
     case("upload 256 MiB", 2, &|| transfers::uploads(&gpu, &raw))?;
     case("download 256 MiB", 2, &|| transfers::downloads(&gpu, &raw))?;
     case("upload beside compute", 2, &|| transfers::overlap(&gpu, stream_bytes))

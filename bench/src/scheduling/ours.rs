@@ -173,7 +173,7 @@ pub fn logistic_regression(gpu: &Manager) -> Result<Contestant> {
     Ok(Contestant::new(NAME, FIRST, step, check))
 }
 
-fn new_world() -> Result<World> {
+pub fn new_world() -> Result<World> {
     let mut world = World::new();
     tickgraph::install(&mut world, Options::default())?;
     Ok(world)

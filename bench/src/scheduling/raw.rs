@@ -45,6 +45,12 @@ pub enum Stage {
     Host,
 }
 
+/// Waits for the device, without letting tickgraph take in what has finished.
+pub fn wait_until_idle(device: &RawDevice) -> Result<()> {
+    // SAFETY: no other thread uses the device's queues.
+    Ok(unsafe { device.device().device_wait_idle() }?)
+}
+
 impl Raw {
     pub fn new(device: RawDevice) -> Result<Rc<Self>> {
         let vulkan = device.device();

@@ -5,22 +5,13 @@ use safetensors::{Dtype, SafeTensors};
 use tickgraph_shader::Scalar;
 
 use super::array::{Array, count};
+use crate::checkpoint::TYPES;
 use crate::scenario::problem::{Problem, Result, refuse};
 
-const TYPES: [(Dtype, Scalar); 12] = [
-    (Dtype::F16, Scalar::F16),
-    (Dtype::F32, Scalar::F32),
-    (Dtype::F64, Scalar::F64),
-    (Dtype::I8, Scalar::I8),
-    (Dtype::I16, Scalar::I16),
-    (Dtype::I32, Scalar::I32),
-    (Dtype::I64, Scalar::I64),
-    (Dtype::U8, Scalar::U8),
-    (Dtype::U16, Scalar::U16),
-    (Dtype::U32, Scalar::U32),
-    (Dtype::U64, Scalar::U64),
-    (Dtype::BOOL, Scalar::U8),
-];
+/// Booleans are read as bytes, and bytes are written as numbers.
+fn types() -> Vec<(Dtype, Scalar)> {
+    TYPES.into_iter().chain([(Dtype::BOOL, Scalar::U8)]).collect()
+}
 
 /// The array called `key`. With no key, the only array, or else the one named like the `tensor`.
 pub fn read(file: &[u8], key: Option<&str>, tensor: &str) -> Result<Array> {
@@ -31,7 +22,7 @@ pub fn read(file: &[u8], key: Option<&str>, tensor: &str) -> Result<Array> {
     let view = arrays.tensor(key).map_err(|_| Problem::unknown("`key`", key, &names))?;
     let shape: Vec<_> = view.shape().iter().map(|&side| side as u64).collect();
     count(&shape)?;
-    match TYPES.iter().find(|(dtype, _)| *dtype == view.dtype()) {
+    match types().iter().find(|(dtype, _)| *dtype == view.dtype()) {
         Some(&(_, scalar)) => Ok(Array { scalar, shape, bytes: view.data().to_vec() }),
         // A bfloat16 is the upper half of an f32.
         None if view.dtype() == Dtype::BF16 => {
@@ -44,7 +35,7 @@ pub fn read(file: &[u8], key: Option<&str>, tensor: &str) -> Result<Array> {
 
 /// A file with `array` as `key`, beside the other arrays and the metadata of the `old` one.
 pub fn write(array: &Array, key: Option<&str>, tensor: &str, old: Option<&[u8]>) -> Result<Vec<u8>> {
-    let Some(&(dtype, _)) = TYPES.iter().find(|(_, scalar)| *scalar == array.scalar) else {
+    let Some(&(dtype, _)) = types().iter().find(|(_, scalar)| *scalar == array.scalar) else {
         refuse!("safetensors has no type for {}", array.scalar)
     };
     let (mut arrays, mut metadata) = (Vec::new(), None);
