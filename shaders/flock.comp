@@ -1,4 +1,5 @@
-// Birds steer towards the middle and the heading of those near them, and away from the nearest.
+// Birds steer towards the middle and the heading of the others, heeding the near ones most,
+// and away from the nearest.
 // `steer` works from the old birds alone, and `fly` then moves them, so no bird sees another half done.
 #version 450
 
@@ -24,11 +25,12 @@ void steer() {
     for (uint other = 0; other < birds.length(); other++) {
         vec2 apart = birds[other].position - birds[me].position;
         float far = length(apart);
-        if (other == me || far > SIGHT) continue;
-        pull += 0.3 * apart + 2.0 * (birds[other].velocity - birds[me].velocity) - 4.0 * max(ROOM - far, 0.0) * apart;
-        seen += 1.0;
+        if (other == me) continue;
+        float heed = 1.0 / (1.0 + far * far / (SIGHT * SIGHT));
+        pull += heed * (0.1 * apart + 2.0 * (birds[other].velocity - birds[me].velocity) - 4.0 * max(ROOM - far, 0.0) * apart);
+        seen += heed;
     }
-    steering[me] = pull / max(seen, 1.0);
+    steering[me] = pull / max(seen, 1e-6);
 }
 
 void fly() {

@@ -44,7 +44,8 @@ impl AlgorithmHandle {
 impl SequenceHandle {
     /// Appends an operation. It is checked when the sequence next runs.
     pub fn record(&self, op: Op) -> Result<&Self> {
-        self.0.shared.with(|state| {
+        self.0.shared.while_recording(|state| {
+            state.is_recording = true;
             let append = |sequence: &mut Sequence| *sequence = std::mem::take(sequence).then(op);
             let appended = state.world.modify_component(self.0.id.entity(), append);
             appended.ok().flatten().map(|()| self).ok_or_else(|| ErrorKind::NotLive.into())

@@ -8,10 +8,10 @@ mod ticket;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use bevy_ecs::prelude::{Component, Name, World};
+use bevy_ecs::prelude::{Name, World};
 use bytemuck::Pod;
 pub use handles::{AlgorithmHandle, SequenceHandle};
-use shared::{Link, Shared};
+use shared::Shared;
 pub use tensor::TensorHandle;
 pub use ticket::TicketHandle;
 
@@ -80,7 +80,7 @@ impl Manager {
     /// A tensor or an image of any shape, kind of memory and name.
     pub fn add_tensor<T: Pod>(&self, tensor: Tensor) -> Result<TensorHandle<T>> {
         same_type::<T>(&tensor)?;
-        self.shared().with(|state| {
+        self.shared().while_recording(|state| {
             let link = self.shared().link(state.spawn(tensor)?);
             Ok(TensorHandle::new(state.world.gpu()?.keepsake(link.id)?, link))
         })
@@ -107,12 +107,12 @@ impl Manager {
 
     /// An algorithm. It blocks until the shader has compiled, unless another has used it before.
     pub fn algorithm(&self, algorithm: Algorithm) -> Result<AlgorithmHandle> {
-        self.add(algorithm).map(AlgorithmHandle)
+        self.shared().while_recording(|state| Ok(AlgorithmHandle(self.shared().link(state.spawn(algorithm)?))))
     }
 
     /// A sequence, to evaluate any number of times.
     pub fn sequence(&self, sequence: impl Into<Sequence>) -> Result<SequenceHandle> {
-        self.add(sequence.into()).map(SequenceHandle)
+        self.shared().with(|state| Ok(SequenceHandle(self.shared().link(state.spawn(sequence.into())?))))
     }
 
     /// The sequence of this name, which is made empty if there is none.
@@ -241,10 +241,6 @@ impl Manager {
     /// Lends the world. Inside `access`, calls on this manager and its handles fail.
     pub fn with_world<R>(&self, access: impl FnOnce(&mut World) -> R) -> Result<R> {
         self.shared().with(|state| Ok(access(&mut state.world)))
-    }
-
-    fn add(&self, description: impl Component) -> Result<Arc<Link>> {
-        self.shared().with(|state| Ok(self.shared().link(state.spawn(description)?)))
     }
 
     fn shared(&self) -> &Arc<Shared> {

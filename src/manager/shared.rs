@@ -28,6 +28,8 @@ pub(super) struct State {
     /// Entities with no handle and no name, which live on because something uses them.
     orphans: EntityHashSet,
     despawned: bool,
+    /// Whether operations are being recorded, one by one and between other calls.
+    pub is_recording: bool,
 }
 
 /// What the clones of one handle share.
@@ -38,7 +40,8 @@ pub(super) struct Link {
 
 impl Shared {
     pub fn new(world: World) -> Arc<Self> {
-        let (id, state) = (world.id(), State { world, orphans: EntityHashSet::new(), despawned: false });
+        let (id, state) =
+            (world.id(), State { world, orphans: EntityHashSet::new(), despawned: false, is_recording: false });
         Arc::new(Self {
             state: ReentrantMutex::new(RefCell::new(Some(state))),
             world: id,
@@ -48,12 +51,25 @@ impl Shared {
     }
 
     pub fn with<R>(&self, action: impl FnOnce(&mut State) -> Result<R>) -> Result<R> {
+        self.enter(false, action)
+    }
+
+    /// For the calls that come between the recording of operations. They leave sequences unlinked, and
+    /// so leave dropped handles too, since nobody knows yet what uses their entities.
+    pub fn while_recording<R>(&self, action: impl FnOnce(&mut State) -> Result<R>) -> Result<R> {
+        self.enter(true, action)
+    }
+
+    fn enter<R>(&self, may_be_recording: bool, action: impl FnOnce(&mut State) -> Result<R>) -> Result<R> {
         let lock = self.state.lock();
         let mut state = lock
             .try_borrow_mut()
             .map_err(|_| Error::invalid("the manager cannot be used inside one of its own closures"))?;
         let state = state.as_mut().ok_or(ErrorKind::NotInstalled)?;
-        while let Some(entity) = self.dropped.pop() {
+        state.is_recording &= may_be_recording;
+        while !state.is_recording
+            && let Some(entity) = self.dropped.pop()
+        {
             if state.world.get_entity(entity).is_ok_and(|entity| !entity.contains::<Name>()) {
                 state.orphans.insert(entity);
                 state.collect(vec![entity]);
@@ -134,7 +150,8 @@ impl State {
     }
 
     fn ready(&mut self, entity: Entity) -> Result {
-        self.world.gpu()?.settle()?;
+        let mut gpu = self.world.gpu()?;
+        if self.is_recording { gpu.settle_all_but_sequences() } else { gpu.settle() }?;
         self.world.get::<Status>(entity).and_then(Status::error).cloned().map_or(Ok(()), Err)
     }
 

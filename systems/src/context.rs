@@ -14,15 +14,16 @@ pub(crate) struct Context {
     pub options: Options,
     pub device: Option<Arc<Device>>,
     pub shaders: Shaders,
-    /// How many tensors have been named in a swap. Recordings made before one was are out of date.
-    pub swappable: AtomicU64,
+    /// Goes up when a tensor is first named in a swap, and when such a one is destroyed. Older
+    /// recordings may then hold the wrong storage.
+    pub swap_epoch: AtomicU64,
 }
 
 impl Context {
     pub fn new(options: Options) -> Result<Self> {
         let device = options.has_device.then(|| Device::open(options.device.clone())).transpose()?;
         let shaders = Shaders::new(device.clone(), &options);
-        Ok(Self { options, device, shaders, swappable: AtomicU64::new(0) })
+        Ok(Self { options, device, shaders, swap_epoch: AtomicU64::new(0) })
     }
 
     /// The device, if work can run on it.

@@ -49,8 +49,7 @@ struct Workshop {
     pipelines: AtomicU64,
     cached_pipelines: AtomicU64,
     progress: Arc<Progress>,
-    /// `None` unless shaders are reloaded.
-    watched: Option<Mutex<Watched>>,
+    watched: Mutex<Watched>,
 }
 
 /// How many tasks have finished, for waiting on.
@@ -94,7 +93,7 @@ impl Shaders {
             pipelines: AtomicU64::new(0),
             cached_pipelines: AtomicU64::new(0),
             progress: Arc::default(),
-            watched: options.reload_shaders.then(Mutex::default),
+            watched: Mutex::default(),
         });
         let (modules, variants, pipelines) = Default::default();
         let (started, threads) = Default::default();
@@ -109,7 +108,7 @@ impl Shaders {
     }
 
     pub fn variant(&self, shader: &Shader, constants: &[(Key, Value)]) -> Job<Variant> {
-        let generation = self.workshop.watched.as_ref().map_or(0, |watched| watched.lock().generation(shader));
+        let generation = self.workshop.watched.lock().generation(shader);
         let key = ((shader.clone(), generation), constants.to_vec());
         let (job, is_new) = job_for(&self.variants, key);
         if is_new {
@@ -154,12 +153,17 @@ impl Shaders {
 
     /// The shaders whose files have been saved since the last call.
     pub fn edited(&self) -> Vec<Shader> {
-        self.workshop.watched.as_ref().map(|watched| watched.lock().edited()).unwrap_or_default()
+        self.workshop.watched.lock().edited()
+    }
+
+    /// Makes `shader` stand for its files as they are now.
+    pub fn refresh(&self, shader: &Shader) {
+        self.workshop.watched.lock().refresh(shader);
     }
 
     /// Makes `shader` stand for another reading of its files, and gives the one that it stood for.
     pub fn set_generation(&self, shader: &Shader, generation: u64) -> u64 {
-        self.workshop.watched.as_ref().map_or(0, |watched| watched.lock().set_generation(shader, generation))
+        self.workshop.watched.lock().set_generation(shader, generation)
     }
 
     pub fn progress(&self) -> &Arc<Progress> {
@@ -223,9 +227,9 @@ impl Workshop {
 
     fn compile(&self, shader: &Shader) -> Result<Arc<Module>> {
         // Before it is read, so that neither a save in the meantime nor the mending of an error is missed.
-        self.watched.iter().for_each(|watched| watched.lock().add(shader, shader.path()));
+        self.watched.lock().add(shader, shader.path());
         let module = self.compiler.compile(shader)?;
-        self.watched.iter().for_each(|watched| watched.lock().add(shader, module.files().iter().map(AsRef::as_ref)));
+        self.watched.lock().add(shader, module.files().iter().map(AsRef::as_ref));
         Ok(Arc::new(module))
     }
 

@@ -15,6 +15,15 @@ struct Entry {
     files: FxHashMap<PathBuf, Stamp>,
 }
 
+impl Entry {
+    /// Whether a file has changed since the last call.
+    fn take_edits(&mut self) -> bool {
+        let has_changed =
+            |(file, known): (&PathBuf, &mut Stamp)| stamp(file).is_some_and(|now| known.replace(now) != Some(now));
+        self.files.iter_mut().map(has_changed).filter(|&changed| changed).count() > 0
+    }
+}
+
 /// Polled, since editors save by renaming, which loses a watch on the file itself.
 #[derive(Default)]
 pub(crate) struct Watched(FxHashMap<Shader, Entry>);
@@ -28,12 +37,14 @@ impl Watched {
 
     /// The shaders with a file that has changed since the last call.
     pub fn edited(&mut self) -> Vec<Shader> {
-        let has_changed =
-            |(file, known): (&PathBuf, &mut Stamp)| stamp(file).is_some_and(|now| known.replace(now) != Some(now));
-        let edited = |(shader, entry): (&Shader, &mut Entry)| {
-            (entry.files.iter_mut().map(has_changed).filter(|&changed| changed).count() > 0).then(|| shader.clone())
-        };
-        self.0.iter_mut().filter_map(edited).collect()
+        self.0.iter_mut().filter_map(|(shader, entry)| entry.take_edits().then(|| shader.clone())).collect()
+    }
+
+    /// Moves `shader` to its next generation if one of its files has changed.
+    pub fn refresh(&mut self, shader: &Shader) {
+        if let Some(entry) = self.0.get_mut(shader) {
+            entry.generation += u64::from(entry.take_edits());
+        }
     }
 
     pub fn generation(&self, shader: &Shader) -> u64 {

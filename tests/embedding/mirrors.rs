@@ -42,14 +42,14 @@ fn results_reach_the_right_entities_whatever_happens_while_ticks_are_in_flight()
             let (someone, fresh) =
                 (model.keys().copied().choose(&mut rng), Agent { tag: rng.random(), age: rng.random_range(0..100) });
             match (rng.random_range(if tick / 25 % 2 == 0 { 0..6 } else { 2..8 }), someone) {
-                (0..3, _) | (_, None) => drop(model.insert(world.spawn(fresh).id(), fresh)),
+                (0..3, _) | (_, None) => _ = model.insert(world.spawn(fresh).id(), fresh),
                 (3, Some(entity)) => {
                     (*world.get_mut(entity).unwrap(), *model.get_mut(&entity).unwrap()) = (fresh, fresh)
                 }
                 (4, Some(entity)) => {
-                    drop(model.insert(world.entity_mut(entity).remove::<Agent>().insert(fresh).id(), fresh))
+                    _ = model.insert(world.entity_mut(entity).remove::<Agent>().insert(fresh).id(), fresh)
                 }
-                (5, Some(entity)) => drop(model.remove(&world.entity_mut(entity).remove::<Agent>().id())),
+                (5, Some(entity)) => _ = model.remove(&world.entity_mut(entity).remove::<Agent>().id()),
                 (_, Some(entity)) => assert!(world.despawn(entity) && model.remove(&entity).is_some()),
             }
         }

@@ -167,3 +167,12 @@ fn what_passes_a_limit_is_refused_with_the_value_and_the_limit() {
     gpu.eval(Sequence::new().dispatch(&nothing).dispatch(&halves[0]).dispatch(&halves[1])).unwrap();
     assert_eq!((tensor.read().unwrap(), gpu.stats().unwrap().dispatches), (vec![1.0; 1024], 2));
 }
+
+#[test]
+fn an_empty_view_at_the_end_of_a_tensor_binds() {
+    let gpu = manager();
+    let x = gpu.zeros::<f32>(1 << 17).unwrap();
+    let add = gpu.algorithm(Algorithm::new(add_one()).bind(x.view(1 << 17..1 << 17)).workgroups(1)).unwrap();
+    gpu.eval(Op::dispatch(&add)).unwrap();
+    assert_eq!(x.read_range((1 << 17) - 1..1 << 17).unwrap(), [0.0]);
+}

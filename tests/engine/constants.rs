@@ -174,3 +174,22 @@ fn printf_reaches_the_log_when_debugging() {
     let log = String::from_utf8(lines.0.lock().unwrap().clone()).unwrap();
     assert!(log.contains("tickgraph::printf") && log.contains("the answer is 42") && !log.contains("is 41"), "{log}");
 }
+
+#[test]
+fn a_new_algorithm_reads_a_changed_file_again() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("set.comp");
+    let gpu = manager_with(Options::default().cache_dir(None));
+    let x = gpu.zeros::<u32>(1).unwrap();
+    for value in [1, 22] {
+        std::fs::write(
+            &path,
+            format!("#version 450\nlayout(binding = 0) buffer V {{ uint v; }}; void main() {{ v = {value}; }}"),
+        )
+        .unwrap();
+        let set = gpu.algorithm(Algorithm::new(Shader::file(&path)).bind(&x)).unwrap();
+        gpu.eval(Op::dispatch(&set)).unwrap();
+        assert_eq!(x.read().unwrap(), [value]);
+        gpu.destroy(&set).unwrap();
+    }
+}

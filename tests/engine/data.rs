@@ -250,3 +250,22 @@ fn a_tensor_larger_than_staging_memory_goes_both_ways() {
     assert!(given.read().unwrap() == values && written.read().unwrap() == values);
     assert!(gpu.memory_usage().unwrap().staging_bytes <= 256 << 20);
 }
+
+#[test]
+fn a_download_waits_for_first_values_that_found_no_staging_memory() {
+    let gpu = manager();
+    let _weights = gpu.add_tensor::<u32>(Tensor::new(&vec![1_u32; 56 << 20]).with_memory(Memory::DeviceOnly)).unwrap();
+    let x = gpu.tensor(&vec![7_u32; 1 << 20]).unwrap();
+    gpu.eval(Op::download([&x])).unwrap();
+    assert_eq!(x.read_range(0..2).unwrap(), [7, 7]);
+}
+
+#[test]
+fn a_resize_has_the_room_of_what_was_just_destroyed() {
+    let gpu = manager_with(Options::default().memory_budget(4096));
+    let (a, b) = (gpu.zeros::<f32>(768).unwrap(), gpu.zeros::<f32>(1).unwrap());
+    gpu.finish().unwrap();
+    gpu.destroy(&a).unwrap();
+    b.resize(512).unwrap();
+    assert_eq!(b.len(), 512);
+}

@@ -171,3 +171,43 @@ fn dropped_handles_free_what_nothing_uses() {
     let usage = gpu.memory_usage().unwrap();
     assert_eq!((usage.bytes, usage.peak_bytes), (256, 512));
 }
+
+#[test]
+fn a_tensor_that_was_never_used_gives_its_memory_back() {
+    let gpu = crate::support::manager_with(tickgraph::Options::default().memory_budget(4096));
+    for round in 0..3 {
+        let tensor = gpu.zeros::<f32>(768).unwrap_or_else(|error| panic!("round {round}: {error}"));
+        gpu.destroy(&tensor).unwrap();
+    }
+    assert_eq!(gpu.memory_usage().unwrap().bytes, 0);
+}
+
+#[test]
+fn an_old_recording_does_not_keep_swapped_memory() {
+    let gpu = manager();
+    let (x, y) = (gpu.zeros::<f32>(1024).unwrap(), gpu.zeros::<f32>(1024).unwrap());
+    let fill = gpu.sequence(Op::fill(&x, 1.0_f32)).unwrap();
+    gpu.finish().unwrap();
+    fill.eval().unwrap();
+    gpu.eval(Op::swap(&x, &y)).unwrap();
+    gpu.destroy(&y).unwrap();
+    gpu.finish().unwrap();
+    assert_eq!(gpu.memory_usage().unwrap().bytes, 4096);
+}
+
+#[test]
+fn a_tensor_written_through_its_address_counts_as_stale() {
+    let gpu = manager();
+    let double = crate::support::glsl(
+        "#extension GL_EXT_buffer_reference : require
+         layout(buffer_reference) buffer Floats { float at[]; };
+         layout(push_constant) uniform Pointer { Floats floats; };
+         void main() { floats.at[0] *= 2.0; }",
+    );
+    let x = gpu.tensor(&[1.0_f32]).unwrap();
+    let double =
+        gpu.algorithm(Algorithm::new(double).push("floats", x.raw_buffer().unwrap().address().unwrap())).unwrap();
+    gpu.eval(Op::dispatch(&double)).unwrap();
+    gpu.destroy(&x).unwrap();
+    assert!(x.is_stale());
+}

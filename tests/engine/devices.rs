@@ -76,3 +76,15 @@ fn a_lost_device_fails_the_run_and_gives_no_stale_value_as_fresh() {
         fails_with(gpu.eval(Op::fill(&idle, 0_u32)), &["lost"]);
     }
 }
+
+#[test]
+fn a_resize_that_the_loss_cuts_off_gives_no_stale_value() {
+    let faults = Faults::default();
+    let gpu = weakened_manager(Options::default(), Testing { faults: faults.clone(), ..Testing::default() });
+    let x = gpu.tensor(&[1_u32]).unwrap();
+    gpu.eval(Op::fill(&x, 9_u32)).unwrap();
+    x.resize(2).unwrap();
+    faults.lose_device(0);
+    gpu.finish().unwrap_err();
+    fails_with(x.read(), &["lost"]);
+}

@@ -136,3 +136,61 @@ fn an_adopted_device_is_used_as_far_as_it_was_enabled_and_never_destroyed() {
         assert_eq!((tensor.read().unwrap(), buffer.offset(), buffer.size()), (vec![2.0], 0, 4));
     }
 }
+
+#[test]
+fn a_ticket_and_its_download_do_not_wait_for_a_later_gated_run() {
+    let mut world = world_with(Options::default());
+    let timeline = Timeline::new(world.gpu().raw_device().unwrap());
+    let tensor = world.spawn(Tensor::zeros::<u32>(1)).id();
+    let [first, gated] =
+        [Sequence::new().fill(tensor, 3_u32).download([tensor]), Sequence::new()].map(|it| world.spawn(it).id());
+    let mut gpu = world.gpu();
+    let ticket = gpu.run(first).unwrap();
+    gpu.run(Run::new(gated).wait_for(timeline.at(1))).unwrap();
+    gpu.wait_timeout(&ticket, Duration::from_secs(30)).unwrap();
+    assert_eq!(gpu.read::<u32>(tensor).unwrap(), [3]);
+}
+
+struct NotZero;
+
+impl tickgraph::Operator for NotZero {
+    fn name(&self) -> &str {
+        "not zero"
+    }
+
+    fn operands(&self) -> &[&str] {
+        &["a"]
+    }
+
+    fn expand(&self, ops: &mut tickgraph::Expansion) -> tickgraph::Result {
+        let (a, word) = (ops.operand("a")?, ops.error_word(|_| "zero".into())?);
+        let shader = crate::support::glsl(
+            "layout(binding = 0) buffer A { uint a; }; layout(binding = 1) buffer W { uint w; }; void main() { if (a == 0) w = 1; }",
+        );
+        ops.dispatch(Algorithm::new(shader).bind(&a).bind(word))
+    }
+}
+
+#[test]
+fn an_invalid_value_fails_its_own_run_alone_though_others_are_in_flight() {
+    let mut world = world_with(Options::default());
+    let timeline = Timeline::new(world.gpu().raw_device().unwrap());
+    let a = world.spawn(Tensor::zeros::<u32>(1)).id();
+    let check = world.spawn(Algorithm::operator(NotZero).bind(a)).id();
+    let sequence = world.spawn(Sequence::new().dispatch(check)).id();
+    let mut gpu = world.gpu();
+    gpu.settle().unwrap();
+    let mut previous = gpu.run(sequence).unwrap();
+    gpu.write(a, &[1_u32]).unwrap();
+    let mut failed = Vec::new();
+    for step in 1..10 {
+        let next = gpu.run(Run::new(sequence).wait_for(timeline.at(step))).unwrap();
+        gpu.tick().unwrap();
+        if step > 1 {
+            timeline.signal(step - 1);
+        }
+        failed.push(gpu.wait(&previous).is_err());
+        previous = next;
+    }
+    assert_eq!(failed, [&[true][..], &[false; 8]].concat());
+}

@@ -183,3 +183,16 @@ fn a_message_fails_the_test_that_caused_it() {
     gpu.finish().unwrap();
     gpu.eval(Sequence::new().dispatch(&add).dispatch(&add)).unwrap();
 }
+
+#[test]
+fn a_write_stays_behind_a_run_that_is_after_an_every_tick_sequence() {
+    let mut world = world();
+    let (number, [every, once]) = spawn_appenders(&mut world);
+    let kept = world.spawn(Tensor::zeros::<u32>(1)).id();
+    let keeping = world.get::<Sequence>(once).unwrap().clone().copy(number, kept).after(every);
+    world.entity_mut(once).insert(keeping);
+    world.entity_mut(every).insert(EveryTick);
+    world.gpu().run(once).unwrap();
+    world.gpu().write(number, &[9_u32]).unwrap();
+    assert_eq!((number_after_tick(&mut world, number), world.gpu().read::<u32>(kept).unwrap()[0]), (9, 12));
+}

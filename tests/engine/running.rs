@@ -109,3 +109,14 @@ fn a_failed_sequence_does_not_stop_the_others_in_its_tick() {
     fails_with(gpu.algorithm(Algorithm::new(glsl("void main() {\nnonsense;\n}"))), &["3", "nonsense"]);
     assert_eq!(tensor.read().unwrap(), [1.0]);
 }
+
+#[test]
+fn operations_are_recorded_between_the_making_of_their_algorithms() {
+    let gpu = manager();
+    let (tensor, sequence) = (gpu.zeros::<f32>(1).unwrap(), gpu.default_sequence().unwrap());
+    for _ in 0..50 {
+        sequence.record(Op::dispatch(&gpu.algorithm(Algorithm::new(add_one()).bind(&tensor)).unwrap())).unwrap();
+    }
+    sequence.eval().unwrap();
+    assert_eq!(tensor.read().unwrap(), [50.0]);
+}

@@ -220,3 +220,57 @@ fn a_tensor_past_the_budget_fails_alone_and_fits_after_freeing() {
     world.entity_mut(second).insert(large);
     assert_eq!(count_after_ticks(&mut world, second, 1), 1.0);
 }
+
+#[test]
+fn a_write_to_a_new_tensor_has_the_room_of_a_despawned_one() {
+    let mut world = world_with(Options::default().memory_budget(4096));
+    let a = world.spawn(Tensor::zeros::<f32>(768)).id();
+    world.gpu().finish().unwrap();
+    world.despawn(a);
+    let b = world.spawn(Tensor::zeros::<f32>(768)).id();
+    world.gpu().write(b, &[1.0_f32; 768]).unwrap();
+    assert_eq!(world.gpu().memory_usage().bytes, 3072);
+}
+
+#[test]
+fn a_run_before_a_resize_is_not_lost() {
+    let mut world = world();
+    let [x, add, every] = spawn_counter(&mut world);
+    world.entity_mut(every).insert(EveryTick);
+    let once = world.spawn(Sequence::new().dispatch(add).after(every)).id();
+    let mut gpu = world.gpu();
+    let ticket = gpu.run(once).unwrap();
+    gpu.resize(x, 2).unwrap();
+    gpu.tick_waiting().unwrap();
+    gpu.wait(&ticket).unwrap();
+    assert_eq!(gpu.read::<f32>(x).unwrap()[0], 2.0);
+}
+
+#[test]
+fn a_write_between_phases_stays_behind_the_run() {
+    let mut world = world();
+    let [x, _, sequence] = spawn_counter(&mut world);
+    world.entity_mut(x).insert(Tensor::zeros::<f32>(1).with_memory(tickgraph::Memory::Host));
+    let mut once = true;
+    let write = move |world: &mut World| {
+        if std::mem::take(&mut once) {
+            world.gpu().unwrap().write(x, &[10.0_f32]).unwrap()
+        }
+    };
+    world.resource_mut::<Schedules>().add_systems(Tick, write.after(TickSystems::Plan).before(TickSystems::Submit));
+    world.gpu().run(sequence).unwrap();
+    world.gpu().tick_waiting().unwrap();
+    assert_eq!(world.gpu().read::<f32>(x).unwrap(), [10.0]);
+}
+
+#[test]
+fn a_refused_nested_tick_does_not_make_a_wait_tick() {
+    let mut world = world();
+    let [x, _, sequence] = spawn_counter(&mut world);
+    world.entity_mut(sequence).insert(EveryTick);
+    world.gpu().settle().unwrap();
+    let nested = |world: &mut World| drop(world.gpu().unwrap().finish());
+    world.resource_mut::<Schedules>().add_systems(Tick, nested.before(TickSystems::Plan));
+    world.gpu().finish().unwrap();
+    assert_eq!(world.gpu().read::<f32>(x).unwrap(), [0.0]);
+}

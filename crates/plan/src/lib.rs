@@ -18,4 +18,4 @@ pub use access::{Access, Footprint};
 pub use barriers::{Barrier, BarrierPlacer, Stages};
 pub use check::{Checker, Emitted, Race};
 pub use levels::{Cause, Leveler, Placement};
-pub use order::{Ordered, Runnable, serial_order};
+pub use order::{Bond, Ordered, Runnable, serial_order};

@@ -3,15 +3,24 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// One request to be ordered. Edges are indices into the same list.
+/// How firmly an edge holds. In a cycle the weakest gives way, unless all are [`Bond::After`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Bond {
+    /// It is only the better order.
+    Preference,
+    /// The user asked for it.
+    After,
+    /// Data would be lost without it.
+    Data,
+}
+
+/// One request to be ordered.
 #[derive(Clone, Debug, Default)]
 pub struct Runnable {
     /// The lower goes first, where edges allow.
     pub rank: u64,
-    /// What must come first.
-    pub after: Vec<usize>,
-    /// Whether its own edges give way when nothing else can go.
-    pub yields: bool,
+    /// What must come first, as indices into the same list.
+    pub after: Vec<(usize, Bond)>,
 }
 
 /// The outcome of [`serial_order`].
@@ -24,16 +33,15 @@ pub struct Ordered {
 }
 
 /// Orders `requests`. Those behind a cycle are ordered as if the cycle had run.
-pub fn serial_order(requests: &[Runnable]) -> Ordered {
+pub fn serial_order(mut requests: Vec<Runnable>) -> Ordered {
     let mut followers = vec![Vec::new(); requests.len()];
     for (index, request) in requests.iter().enumerate() {
-        for &earlier in &request.after {
-            followers[earlier].push(index);
-        }
+        request.after.iter().for_each(|&(earlier, _)| followers[earlier].push(index));
     }
     let mut unmet: Vec<usize> = requests.iter().map(|request| request.after.len()).collect();
-    let entry = |index: usize| Reverse((requests[index].rank, index));
-    let mut ready: BinaryHeap<_> = (0..requests.len()).filter(|&i| unmet[i] == 0).map(entry).collect();
+    let entry = |requests: &[Runnable], index: usize| Reverse((requests[index].rank, index));
+    let mut ready: BinaryHeap<_> =
+        (0..requests.len()).filter(|&i| unmet[i] == 0).map(|i| entry(&requests, i)).collect();
     let mut done = vec![false; requests.len()];
     let mut first_open = 0;
     let mut outcome = Ordered::default();
@@ -43,31 +51,40 @@ pub fn serial_order(requests: &[Runnable]) -> Ordered {
             first_open += 1;
             continue;
         }
-        let mut cycle = Vec::new();
-        let next = ready.pop().map(|Reverse((_, index))| index).or_else(|| {
-            cycle = cycle_behind(first_open, requests, &done);
-            cycle.iter().copied().filter(|&index| requests[index].yields).min()
-        });
-        let finished = if next.is_some() { next.as_slice() } else { &cycle };
-        for &index in finished {
+        let relieved = if let Some(Reverse((_, index))) = ready.pop() {
             done[index] = true;
-        }
-        for &follower in finished.iter().flat_map(|&index| &followers[index]) {
+            outcome.order.push(index);
+            std::mem::take(&mut followers[index])
+        } else {
+            let cycle = cycle_behind(first_open, &requests, &done);
+            let bond = |&(member, edge): &(usize, usize)| requests[member].after[edge].1;
+            match cycle.iter().copied().min_by_key(bond).filter(|_| cycle.iter().any(|link| bond(link) != Bond::After))
+            {
+                Some((member, edge)) => {
+                    let (earlier, _) = requests[member].after.remove(edge);
+                    let place = followers[earlier].iter().position(|&follower| follower == member);
+                    place.map(|place| followers[earlier].swap_remove(place)).into_iter().collect()
+                }
+                None => {
+                    cycle.iter().for_each(|&(member, _)| done[member] = true);
+                    outcome.cycles.push(cycle.iter().map(|&(member, _)| member).collect());
+                    cycle.iter().flat_map(|&(member, _)| std::mem::take(&mut followers[member])).collect()
+                }
+            }
+        };
+        for follower in relieved {
             unmet[follower] -= 1;
             if unmet[follower] == 0 && !done[follower] {
-                ready.push(entry(follower));
+                ready.push(entry(&requests, follower));
             }
-        }
-        match next {
-            Some(index) => outcome.order.push(index),
-            None => outcome.cycles.push(cycle),
         }
     }
     outcome
 }
 
-/// Follows unmet edges from `start` until they loop, which they must when nothing is ready.
-fn cycle_behind(start: usize, requests: &[Runnable], done: &[bool]) -> Vec<usize> {
+/// Follows unmet edges from `start` until they loop, which they must when nothing is ready. Gives
+/// each member with the position of its edge to the next.
+fn cycle_behind(start: usize, requests: &[Runnable], done: &[bool]) -> Vec<(usize, usize)> {
     let mut position = rustc_hash::FxHashMap::default();
     let mut path = Vec::new();
     let mut current = start;
@@ -75,7 +92,9 @@ fn cycle_behind(start: usize, requests: &[Runnable], done: &[bool]) -> Vec<usize
         if let Some(first) = position.insert(current, path.len()) {
             return path.split_off(first);
         }
-        path.push(current);
-        current = requests[current].after.iter().copied().find(|&i| !done[i]).unwrap_or(current);
+        let edges = &requests[current].after;
+        let edge = edges.iter().position(|&(earlier, _)| !done[earlier]).unwrap_or(0);
+        path.push((current, edge));
+        current = edges[edge].0;
     }
 }

@@ -128,23 +128,28 @@ fn the_checker_looks_across_submissions_and_queues() {
 }
 
 fn runnables(edges: &[&[usize]]) -> Vec<Runnable> {
-    (0..).zip(edges).map(|(rank, after)| Runnable { rank, after: after.to_vec(), yields: false }).collect()
+    (0..)
+        .zip(edges)
+        .map(|(rank, after)| Runnable { rank, after: after.iter().map(|&earlier| (earlier, Bond::After)).collect() })
+        .collect()
 }
 
 #[test]
 fn the_earliest_request_whose_edges_are_met_goes_first() {
-    assert_eq!(serial_order(&runnables(&[&[2], &[], &[], &[]])).order, [1, 2, 0, 3]);
+    assert_eq!(serial_order(runnables(&[&[2], &[], &[], &[]])).order, [1, 2, 0, 3]);
 }
 
 #[test]
 fn a_cycle_is_reported_and_the_rest_is_ordered() {
-    let outcome = serial_order(&runnables(&[&[1], &[2], &[1], &[], &[4]]));
+    let outcome = serial_order(runnables(&[&[1], &[2], &[1], &[], &[4]]));
     assert_eq!(outcome, Ordered { order: vec![3, 0], cycles: vec![vec![1, 2], vec![4]] });
 }
 
 #[test]
-fn a_request_that_yields_breaks_a_cycle() {
-    let mut requests = runnables(&[&[2], &[0], &[1]]);
-    requests[1].yields = true;
-    assert_eq!(serial_order(&requests), Ordered { order: vec![1, 2, 0], cycles: vec![] });
+fn the_weakest_edge_of_a_mixed_cycle_gives_way() {
+    for (last_bond, order) in [(Bond::Data, [0, 1, 2]), (Bond::Preference, [2, 0, 1])] {
+        let mut requests = runnables(&[&[2], &[0], &[1]]);
+        (requests[1].after[0].1, requests[2].after[0].1) = (Bond::Data, last_bond);
+        assert_eq!(serial_order(requests), Ordered { order: order.to_vec(), cycles: vec![] });
+    }
 }

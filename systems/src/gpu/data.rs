@@ -2,15 +2,16 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::Pod;
 
 use super::Gpu;
 use crate::components::{Seed, Target};
 use crate::error::{Label, Role};
-use crate::graph::{Cell, Linked, Part, SequenceNode, Step, Steps, live};
+use crate::graph::{Cell, Graph, Linked, Part, SequenceNode, Step, Steps, live};
 use crate::tick::Mode;
+use crate::tick::invalidate::invalidate;
+use crate::tick::reclaim::reclaim;
 use crate::tick::retire::retire;
 use crate::traffic::{
     CHUNK_BYTES, Inbox, Origin, Payload, Request, Requests, Sink, Staging, Task, copy_bytes, copy_to_both,
@@ -19,6 +20,8 @@ use crate::{DType, Error, ErrorKind, Id, Keepsake, Memory, Result, Shape, Tensor
 
 /// A write at least this large goes straight to staging memory, which saves a copy.
 const SMALLEST_STAGED_EARLY: u64 = 256 << 10;
+/// A streamed write submits the queue above this many requests, so that it cannot grow without end.
+const MOST_UNSENT: usize = 4096;
 /// How many chunks the device may fetch ahead of the one that the host is copying.
 const CHUNKS_AHEAD: usize = 2;
 
@@ -39,7 +42,7 @@ impl Gpu<'_> {
     pub fn write_streaming<T: Pod>(&mut self, view: impl Into<View>, data: &[T]) -> Result {
         let part = self.part_for::<T>(view.into(), size_of_val(data))?;
         let (bytes, deadline): (&[u8], _) = (bytemuck::cast_slice(data), self.deadline());
-        let mut streaming = part.len() > CHUNK_BYTES;
+        let mut streaming = part.len() > CHUNK_BYTES || self.world.resource::<Requests>().fresh.len() > MOST_UNSENT;
         for (offset, piece) in part.pieces(CHUNK_BYTES) {
             self.write_part(&piece, &bytes[offset..][..piece.len() as usize], part.len())?;
             // After a timeout or a failure, the rest is queued as by a plain write.
@@ -71,7 +74,7 @@ impl Gpu<'_> {
             self.wait_for(&uses(&part, false))?;
             return self.with_mapped(&part, |mapped| copy_bytes(mapped, out));
         }
-        if cell.has_host_copy() && !cell.exposed.load(Relaxed) {
+        if cell.has_host_copy() && !cell.is_exposed() {
             // The host copy has the pending writes already. A download may be about to make it current.
             let (read, written) = (part.access(false), part.access(true));
             self.wait_for(&|request| match request.task {
@@ -114,7 +117,7 @@ impl Gpu<'_> {
         if old.image.is_some() {
             return Err(old.label.blame(Error::invalid("an image cannot be resized; insert a new one instead")));
         }
-        new.allocate(self.context())?;
+        self.allocate(&new)?;
         new.host.lock().inherit(&old.host.lock());
 
         let kept = if old.memory == Memory::Scratch { 0 } else { old.size.min(new.size) };
@@ -160,12 +163,21 @@ impl Gpu<'_> {
     }
 
     /// The cell of a live tensor, which has memory.
-    pub(super) fn cell(&self, tensor: Id) -> Result<Arc<Cell>> {
-        let cell = live(self.world, tensor, Role::Tensor, |linked| &linked.tensor)?;
-        cell.allocate(self.context()).map(|()| cell.clone())
+    pub(super) fn cell(&mut self, tensor: Id) -> Result<Arc<Cell>> {
+        let cell = live(self.world, tensor, Role::Tensor, |linked| &linked.tensor)?.clone();
+        cell.outcome().unwrap_or_else(|| self.allocate(&cell)).map(|()| cell)
     }
 
-    fn part(&self, view: &View) -> Result<Part> {
+    /// Gives a cell memory outside a tick, with the room of what has been destroyed.
+    fn allocate(&mut self, cell: &Cell) -> Result {
+        if self.world.resource::<Graph>().has_garbage {
+            invalidate(self.world);
+            reclaim(self.world);
+        }
+        cell.allocate(self.context())
+    }
+
+    fn part(&mut self, view: &View) -> Result<Part> {
         let cell = match &view.target {
             Target::Entity(id) => self.cell(*id)?,
             Target::Cell(cell) => cell.clone(),
@@ -177,7 +189,7 @@ impl Gpu<'_> {
     }
 
     /// The part for `view`, if it holds `size` bytes of `T`.
-    fn part_for<T: Pod>(&self, view: View, size: usize) -> Result<Part> {
+    fn part_for<T: Pod>(&mut self, view: View, size: usize) -> Result<Part> {
         let part = self.part(&view)?;
         let as_bytes = view.reinterpreted && size_of::<T>() > 0;
         part.check_data((!as_bytes).then(DType::of::<T>), size as u64).map(|()| part)
@@ -234,7 +246,7 @@ impl Gpu<'_> {
         Ok(())
     }
 
-    fn mappable<T: Pod>(&self, view: View) -> Result<Part> {
+    fn mappable<T: Pod>(&mut self, view: View) -> Result<Part> {
         let size = self.part(&view)?.len();
         let part = self.part_for::<T>(view, size as usize)?;
         if !part.cell.is_mapped() {
@@ -275,6 +287,6 @@ impl Gpu<'_> {
 
 /// Tells the requests that the host must wait for before it reads or writes `part`.
 fn uses(part: &Part, write: bool) -> impl Fn(&Request) -> bool + use<> {
-    let (access, exposed) = (part.access(write), part.cell.exposed.load(Relaxed));
+    let (access, exposed) = (part.access(write), part.cell.is_exposed());
     move |request| request.conflicts_with_access(&access) || (exposed && request.readiness().is_none())
 }

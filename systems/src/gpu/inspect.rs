@@ -1,7 +1,5 @@
 //! Questions about the device, the scheduler and shaders, and raw Vulkan objects.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use bevy_ecs::prelude::Entity;
 use tickgraph_shader::{Interface, Key, Shader, Value};
 use tickgraph_vulkan::{DeviceInfo, MemoryUsage, RawBuffer, RawDevice};
@@ -45,7 +43,7 @@ impl Gpu<'_> {
         let cell = self.cell(tensor.into())?;
         let raw =
             cell.storage()?.raw_buffer().ok_or_else(|| cell.label.blame(Error::invalid("an image has no buffer")))?;
-        if !cell.exposed.swap(true, Relaxed) {
+        if !std::mem::replace(&mut cell.host.lock().is_exposed, true) {
             self.world.resource_mut::<Graph>().exposed.push(cell);
         }
         Ok(raw)

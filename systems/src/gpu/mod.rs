@@ -149,10 +149,10 @@ impl Gpu<'_> {
 
     /// Runs the schedule, and says whether the every-tick sequences skipped.
     fn pass(&mut self, mode: Mode) -> Result<bool> {
-        self.world.resource_mut::<Pass>().mode = mode;
+        let outer = std::mem::replace(&mut self.world.resource_mut::<Pass>().mode, mode);
         let ran = self.world.try_run_schedule(Tick);
         let mut pass = self.world.resource_mut::<Pass>();
-        pass.mode = Mode::Tick;
+        pass.mode = outer;
         ran.map_err(|_| Error::invalid("a system inside the tick cannot tick or block"))?;
         let outcome = pass.error.take().map_or(Ok(pass.skipped), Err);
         let context = self.context();

@@ -8,11 +8,11 @@ use tickgraph_vulkan::{Device, Point};
 use super::Gpu;
 use crate::graph::{Graph, Linked};
 use crate::shaders::Progress;
-use crate::tick::Mode;
 use crate::tick::allocate::allocate;
 use crate::tick::compile::compile;
 use crate::tick::invalidate::invalidate;
 use crate::tick::retire::{publish_reports, retire};
+use crate::tick::{Mode, Pass};
 use crate::traffic::{InFlight, Request, Requests};
 use crate::{ErrorKind, Result, Ticket};
 
@@ -107,6 +107,16 @@ impl Gpu<'_> {
         self.settle_by(&self.deadline())
     }
 
+    /// As [`settle`](Self::settle), but sequences are left to be linked later. One that grows an
+    /// operation at a time would otherwise be linked anew for each.
+    #[doc(hidden)]
+    pub fn settle_all_but_sequences(&mut self) -> Result {
+        self.world.resource_mut::<Graph>().postpones_sequences = true;
+        let outcome = self.settle();
+        self.world.resource_mut::<Graph>().postpones_sequences = false;
+        outcome
+    }
+
     /// Moves the run along without blocking, and gives what it waits for if it has not ended.
     #[doc(hidden)]
     pub fn advance(&mut self, ticket: &Ticket) -> Result<Option<Blocker>> {
@@ -136,8 +146,11 @@ impl Gpu<'_> {
     }
 
     pub(super) fn is_busy(&self, awaited: &dyn Fn(&Request) -> bool) -> bool {
-        self.world.resource::<Requests>().iter().any(awaited)
-            || self.world.resource::<InFlight>().last(awaited).is_some()
+        self.is_queued(awaited) || self.world.resource::<InFlight>().last(awaited).is_some()
+    }
+
+    fn is_queued(&self, awaited: &dyn Fn(&Request) -> bool) -> bool {
+        self.world.resource::<Requests>().iter().chain(self.world.resource::<Pass>().requests()).any(awaited)
     }
 
     /// Blocks until no request is held.
@@ -164,7 +177,7 @@ impl Gpu<'_> {
     fn settle_by(&mut self, deadline: &Deadline) -> Result {
         loop {
             let graph = self.world.resource::<Graph>();
-            if graph.changed.is_empty() && graph.unpolled.is_empty() && graph.waiting.is_empty() {
+            if graph.is_linked() && graph.unpolled.is_empty() && graph.waiting.is_empty() {
                 return Ok(());
             }
             invalidate(self.world);
@@ -197,10 +210,9 @@ impl Gpu<'_> {
 
     /// Submits the awaited requests if they can start, and gives what they wait for.
     fn obstacle(&mut self, awaited: &dyn Fn(&Request) -> bool) -> Result<Option<Obstacle>> {
-        let is_queued = |gpu: &Self| gpu.world.resource::<Requests>().iter().any(awaited);
-        if is_queued(self) {
+        if self.is_queued(awaited) {
             self.pass(Mode::Catchup)?;
-            if is_queued(self) {
+            if self.is_queued(awaited) {
                 return Ok(Some(self.any_obstacle()));
             }
         }

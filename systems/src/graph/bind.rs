@@ -122,6 +122,15 @@ fn bind(context: &Context, binding: &Binding, given: &Given, mut add: impl FnMut
             BindingKind::Image(image) => check_image(binding, image, part)?,
             BindingKind::Unsupported(_) => {}
         }
+        if part.len() == 0 {
+            // A descriptor cannot be empty, and must not show a neighbour's bytes.
+            add(Part::whole(Cell::internal(
+                context,
+                "empty binding",
+                &Tensor::zeros::<u8>(0).with_memory(Memory::Scratch),
+            )?));
+            continue;
+        }
         aligned(
             format_args!("the start of the view of {} at {binding}", part.cell.label),
             part.bytes.start,

@@ -32,8 +32,6 @@ pub(crate) struct Cell {
     pub host: Arc<Mutex<HostCopy>>,
     /// Whether some sequence swaps it.
     pub swappable: AtomicBool,
-    /// Whether its buffer was handed out, so that it may change unseen.
-    pub exposed: AtomicBool,
     superseded: AtomicBool,
     storage: Mutex<Option<Arc<Storage>>>,
     outcome: OnceLock<Result>,
@@ -56,7 +54,6 @@ impl Cell {
             usage: tensor.usage,
             host: Arc::new(Mutex::new(HostCopy::new(size, kept))),
             swappable: AtomicBool::new(false),
-            exposed: AtomicBool::new(false),
             superseded: AtomicBool::new(false),
             storage: Mutex::new(None),
             outcome: checked.err().map_or_else(OnceLock::new, |error| Err(label.blame(error)).into()),
@@ -111,6 +108,10 @@ impl Cell {
 
     pub fn has_host_copy(&self) -> bool {
         self.memory == Memory::Device
+    }
+
+    pub fn is_exposed(&self) -> bool {
+        self.host.lock().is_exposed
     }
 
     pub fn storage(&self) -> Result<Arc<Storage>> {

@@ -156,6 +156,9 @@ impl Linker<'_> {
             Some(Groups::Counts(counts)) => Some(Counts::Direct(*counts)),
             Some(Groups::From(view)) => Some(Counts::Indirect(self.clamped(view, steps)?)),
         };
+        if self.rereads_files {
+            self.context.shaders.refresh(shader);
+        }
         let mut given = SmallVec::with_capacity(algorithm.bindings.len());
         for (key, binding) in &algorithm.bindings {
             let mut arguments = |views: &[View]| {

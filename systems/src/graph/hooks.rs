@@ -1,6 +1,7 @@
 //! Component hooks. They note what changed, and leave the work to the tick.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::lifecycle::HookContext;
@@ -53,10 +54,19 @@ pub(crate) fn sequence_inserted(mut world: DeferredWorld<'_>, HookContext { enti
     note_change(&mut world, entity, Role::Sequence);
 }
 
-pub(crate) fn tensor_discarded(world: DeferredWorld<'_>, context: HookContext) {
-    discard(world, context.entity, Role::Tensor, |linked| {
-        linked.tensor.take().iter().for_each(|cell| cell.supersede())
+pub(crate) fn tensor_discarded(mut world: DeferredWorld<'_>, context: HookContext) {
+    let mut was_swappable = false;
+    discard(world.reborrow(), context.entity, Role::Tensor, |linked| {
+        // With no handle left, nobody needs a copy of mapped memory.
+        linked.keepsake.take_if(|keepsake| !keepsake.is_shared());
+        if let Some(cell) = linked.tensor.take() {
+            cell.supersede();
+            was_swappable = cell.swappable.load(Relaxed);
+        }
     });
+    if let Some(context) = was_swappable.then(|| world.get_resource::<Context>()).flatten() {
+        context.swap_epoch.fetch_add(1, Relaxed);
+    }
 }
 
 pub(crate) fn algorithm_discarded(world: DeferredWorld<'_>, context: HookContext) {

@@ -26,11 +26,21 @@ pub(crate) struct HostCopy {
     unretired: VecDeque<Range<u64>>,
     /// Counts what makes a finished download out of date.
     version: u64,
+    /// Whether the buffer was handed out, so that it may change unseen.
+    pub is_exposed: bool,
 }
 
 impl HostCopy {
     pub fn new(size: u64, bytes: Option<Arc<Vec<u8>>>) -> Self {
-        Self { size, bytes, stale: RangeSet::new(), all_stale: false, unretired: VecDeque::new(), version: 0 }
+        Self {
+            size,
+            bytes,
+            stale: RangeSet::new(),
+            all_stale: false,
+            unretired: VecDeque::new(),
+            version: 0,
+            is_exposed: false,
+        }
     }
 
     /// Whether `range` is as it will be on the device, if no unretired run writes it.
@@ -128,7 +138,13 @@ impl HostCopy {
         if self.unretired.is_empty() {
             return [range].into();
         }
-        self.unretired.iter().cloned().collect::<RangeSet<u64>>().gaps(&range).collect()
+        self.unretired
+            .iter()
+            .filter(|write| write.start < range.end && range.start < write.end)
+            .cloned()
+            .collect::<RangeSet<u64>>()
+            .gaps(&range)
+            .collect()
     }
 
     fn bytes_mut(&mut self) -> Result<&mut [u8]> {
@@ -169,6 +185,11 @@ impl Keepsake {
         *self.0.lock() = Kept::of(cell);
     }
 
+    /// Whether a handle has it too.
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     pub(crate) fn cell(&self) -> Option<Arc<Cell>> {
         self.0.lock().cell.upgrade()
     }
@@ -187,7 +208,9 @@ impl Keepsake {
     pub fn is_behind(&self) -> bool {
         let kept = self.0.lock();
         let host = kept.host.lock();
-        matches!(kept.memory, Memory::DeviceOnly | Memory::Scratch) || !host.is_current(&(0..host.size))
+        matches!(kept.memory, Memory::DeviceOnly | Memory::Scratch)
+            || (kept.memory == Memory::Device && host.is_exposed)
+            || !host.is_current(&(0..host.size))
     }
 
     /// Copies the last host values from byte `offset` on, which the caller has checked against [`Self::size`].

@@ -22,6 +22,7 @@ pub(crate) struct Linker<'w> {
     pub label: Label,
     /// Every entity that the description names, even past the first failure.
     pub uses: SmallVec<[Entity; 2]>,
+    pub rereads_files: bool,
     world: &'w World,
     depth: u32,
 }
@@ -50,7 +51,7 @@ pub(crate) fn live<T>(
 impl<'w> Linker<'w> {
     pub fn new(world: &'w World, entity: Entity, role: Role) -> Self {
         let label = Label { role, entity: Some(entity), name: world.get::<Name>(entity).cloned() };
-        Self { context: world.resource(), label, uses: SmallVec::new(), world, depth: 0 }
+        Self { context: world.resource(), label, uses: SmallVec::new(), rereads_files: false, world, depth: 0 }
     }
 
     pub fn link_algorithm(&mut self, algorithm: &Algorithm) -> AlgorithmNode {
@@ -129,7 +130,7 @@ impl<'w> Linker<'w> {
                 let (first, second) = (self.cell(*first)?, self.cell(*second)?);
                 for cell in [&first, &second].into_iter().filter(|cell| !cell.swappable.load(Relaxed)) {
                     cell.swappable.store(true, Relaxed);
-                    self.context.swappable.fetch_add(1, Relaxed);
+                    self.context.swap_epoch.fetch_add(1, Relaxed);
                 }
                 transfers::swap(first, second, steps)
             }

@@ -33,12 +33,13 @@ use crate::error::Role;
 #[derive(Component, Default)]
 #[component(clone_behavior = Ignore)]
 pub(crate) struct Linked {
+    /// First, so that it is dropped before the cell, which then sees whether a handle is left.
+    pub keepsake: Option<Keepsake>,
     pub tensor: Option<Arc<Cell>>,
     pub algorithm: Option<Arc<AlgorithmNode>>,
     pub sequence: Option<Arc<SequenceNode>>,
     /// When its sequence was set to run every tick, on the clock of requests.
     pub enabled_at: u64,
-    pub keepsake: Option<Keepsake>,
 }
 
 impl Linked {
@@ -62,6 +63,9 @@ impl Linked {
 pub(crate) struct Graph {
     /// Descriptions that were inserted or removed since the last linking.
     pub changed: Vec<(Entity, Role)>,
+    /// Changed sequences that were left while `postpones_sequences` was set.
+    pub postponed: Vec<Entity>,
+    pub postpones_sequences: bool,
     /// Tensors that have no memory yet.
     pub unallocated: Vec<Arc<Cell>>,
     /// Entities with new nodes, which have not been polled.
@@ -74,4 +78,10 @@ pub(crate) struct Graph {
     /// Tensors whose buffers have been handed out, which a shader may reach unseen.
     pub exposed: Vec<Arc<Cell>>,
     pub edges: Edges,
+}
+
+impl Graph {
+    pub fn is_linked(&self) -> bool {
+        self.changed.is_empty() && (self.postpones_sequences || self.postponed.is_empty())
+    }
 }

@@ -79,7 +79,7 @@ impl Steps {
     }
 }
 
-/// Mapped memory in which an operator's shaders report an invalid value.
+/// Where an operator's shaders report an invalid value. Each run zeroes it first, and fetches it last.
 pub(crate) struct ErrorWord {
     pub cell: Arc<Cell>,
     pub owner: Label,
@@ -87,20 +87,8 @@ pub(crate) struct ErrorWord {
 }
 
 impl ErrorWord {
-    /// Fails if a shader has set the word. It is left set unless `reset`, because a run that is
-    /// still in flight may have set it too.
-    pub fn check(&self, reset: bool) -> Result {
-        let read = |bytes: &mut [u8]| {
-            let code = bytemuck::pod_read_unaligned(&bytes[..4]);
-            if reset {
-                bytes[..4].fill(0);
-            }
-            code
-        };
-        match self.cell.storage()?.with_bytes(read) {
-            None | Some(0) => Ok(()),
-            Some(code) => Err(self.owner.blame(ErrorKind::InvalidValue((self.explain)(code)))),
-        }
+    pub fn check(&self, code: u32) -> Result {
+        if code == 0 { Ok(()) } else { Err(self.owner.blame(ErrorKind::InvalidValue((self.explain)(code)))) }
     }
 }
 
@@ -158,7 +146,9 @@ impl SequenceNode {
     /// An untimed node on the main lane, with no operations marked.
     pub fn new(label: Label, steps: Result<Steps>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (steps, program) = split(&label, steps);
+        let (mut steps, program) = split(&label, steps);
+        steps.error_words.sort_by_key(|word| word.cell.id);
+        steps.error_words.dedup_by_key(|word| word.cell.id);
         Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
             label,
@@ -222,6 +212,10 @@ impl SequenceNode {
                 }
             });
         }
+        // A download must not overtake the first values of its tensor.
+        accesses.extend(
+            self.steps.downloads.iter().filter(|part| part.cell.has_host_copy()).map(|part| part.access(false)),
+        );
         written.sort_unstable_by_key(|part| part.access(true));
         written.dedup_by_key(|part| part.access(true));
         Program { footprint: Footprint::new(accesses, self.steps.list.iter().any(Step::is_unbounded)), written }

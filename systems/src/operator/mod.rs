@@ -114,7 +114,7 @@ impl<'a, 'w> Expansion<'a, 'w> {
     /// then fails with [`InvalidValue`](crate::ErrorKind::InvalidValue), and the text that `explain` gives for the code.
     pub fn error_word(&mut self, explain: impl Fn(u32) -> String + Send + Sync + 'static) -> Result<View> {
         let cell =
-            Cell::internal(self.linker.context, "error word", &Tensor::zeros::<u32>(1).with_memory(Memory::Host))?;
+            Cell::internal(self.linker.context, "error word", &Tensor::zeros::<u32>(1).with_memory(Memory::Scratch))?;
         let word = ErrorWord { cell: cell.clone(), owner: self.linker.label.clone(), explain: Box::new(explain) };
         self.steps.error_words.push(Arc::new(word));
         Ok(View::of_cell(cell))

@@ -13,11 +13,12 @@ const ROLES: [Role; 3] = [Role::Tensor, Role::Algorithm, Role::Sequence];
 
 pub(crate) fn invalidate(world: &mut World) {
     let mut graph = world.resource_mut::<Graph>();
-    if graph.changed.is_empty() {
+    if graph.is_linked() {
         return;
     }
     let mut changed = [const { Vec::new() }; 3];
     graph.changed.drain(..).for_each(|(entity, role)| changed[role as usize].push(entity));
+    changed[Role::Sequence as usize].append(&mut graph.postponed);
     // Algorithms use tensors, and sequences use both, so one round in this order reaches every user.
     for role in ROLES {
         let mut entities = std::mem::take(&mut changed[role as usize]);
@@ -32,6 +33,10 @@ pub(crate) fn invalidate(world: &mut World) {
             }
         }
         changed[role as usize] = entities;
+    }
+
+    if graph.postpones_sequences {
+        graph.postponed = std::mem::take(&mut changed[Role::Sequence as usize]);
     }
 
     let mut live = Vec::new();
@@ -52,6 +57,10 @@ pub(crate) fn invalidate(world: &mut World) {
 
 fn relink(world: &mut World, entity: Entity, role: Role) {
     let mut linker = Linker::new(world, entity, role);
+    // Only a new description looks at its files again, and with reloading on that is the reloader's job.
+    linker.rereads_files = role == Role::Algorithm
+        && !linker.context.options.reload_shaders
+        && world.get::<Linked>(entity).is_some_and(|linked| linked.algorithm.is_none());
     let algorithm =
         (role == Role::Algorithm).then(|| world.get(entity)).flatten().map(|own| Arc::new(linker.link_algorithm(own)));
     let sequence =

@@ -85,6 +85,13 @@ pub(crate) struct Pass {
     pub error: Option<Error>,
 }
 
+impl Pass {
+    /// The requests that have been admitted and not yet submitted.
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.started.iter().chain(self.batches.iter().flat_map(|batch| &batch.requests))
+    }
+}
+
 /// Opens a device and adds tickgraph to `world`.
 ///
 /// ```

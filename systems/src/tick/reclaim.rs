@@ -1,5 +1,7 @@
 //! Lets go of what destroyed entities held. Work in flight keeps its own references.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use bevy_ecs::prelude::World;
 
 use crate::context::Context;
@@ -10,7 +12,9 @@ pub(crate) fn reclaim(world: &mut World) {
     if !world.resource::<Graph>().has_garbage {
         return;
     }
-    world.resource_mut::<Replays>().sweep();
+    world.resource_mut::<Requests>().forget_unwanted();
+    let swap_epoch = world.resource::<Context>().swap_epoch.load(Relaxed);
+    world.resource_mut::<Replays>().sweep(swap_epoch);
     world.resource::<Context>().shaders.trim();
 
     // No request holds a tensor that it reaches by address, so such a one outlasts all earlier runs.

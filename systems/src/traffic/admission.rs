@@ -104,10 +104,10 @@ impl Admission<'_> {
         queue.iter_mut().map(&mut judge).collect()
     }
 
-    /// Finds staging memory for a transfer, and says whether it has what it needs.
+    /// Finds staging memory for a request, and says whether it has what it needs.
     fn reserve(&mut self, request: &mut Request) -> Result<bool> {
-        if let (Task::Upload(part, _) | Task::Download(part, _), None) = (&request.task, &request.staged) {
-            request.staged = self.staging.take(self.context.working_device()?, part.len())?;
+        if request.staged.is_none() && request.staging_bytes() > 0 {
+            request.staged = self.staging.take(self.context.working_device()?, request.staging_bytes())?;
             return Ok(request.staged.is_some());
         }
         Ok(true)
@@ -128,25 +128,33 @@ impl Admission<'_> {
         }
     }
 
-    /// Downloads only prefetch, so they all go last, where they can be gathered. Those that find no
-    /// room go to `held`.
+    /// Downloads only prefetch, so they go last, where they can be gathered; but not behind a run that
+    /// waits for the host, which may be waiting for them. Those that find no room go to `held`.
     fn add_downloads(&mut self, held: &mut Vec<Request>) {
-        for index in 0..self.started.len() {
-            let Some(node) = self.started[index].node().filter(|node| !node.steps.downloads.is_empty()).cloned() else {
-                continue;
-            };
-            let wanted = node.steps.downloads.iter().filter(|part| part.cell.has_host_copy());
-            for (_, piece) in wanted.flat_map(|part| part.pieces(CHUNK_BYTES)) {
+        if self.started.iter().filter_map(Request::node).all(|node| node.steps.downloads.is_empty()) {
+            return;
+        }
+        let mut downloads = Vec::new();
+        let room = Vec::with_capacity(self.started.len() + 4);
+        for request in std::mem::replace(self.started, room) {
+            if request.host_sync().is_some() {
+                self.started.append(&mut downloads);
+            }
+            let wanted = request.node().into_iter().flat_map(|node| &node.steps.downloads);
+            for (_, piece) in wanted.filter(|part| part.cell.has_host_copy()).flat_map(|part| part.pieces(CHUNK_BYTES))
+            {
                 let mut download = Request::transfer(Task::Download(piece, Sink::HostCopy), 0);
-                download.move_to(node.lane);
-                download.promise = self.started[index].promise.as_ref().map(|promise| promise.another());
+                download.move_to(request.lane);
+                download.promise = request.promise.as_ref().map(|promise| promise.another());
                 match self.reserve(&mut download) {
-                    Ok(true) => self.started.push(download),
+                    Ok(true) => downloads.push(download),
                     Ok(false) => held.push(download),
-                    Err(error) => self.refused.push((download, node.label.blame(error))),
+                    Err(error) => self.refused.push((download, request.label().blame(error))),
                 }
             }
+            self.started.push(request);
         }
+        self.started.append(&mut downloads);
     }
 
     fn poison_scratch(&mut self) {

@@ -2,10 +2,15 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tickgraph_vulkan::{LANES, Lane};
 
-use super::{HostSync, InFlight, Replay, Request, Task};
+use super::claims::Claims;
+use super::{HostSync, InFlight, Replay, Request};
+
+/// Up to this many requests, a search is cheaper than an index.
+const MOST_SCANNED: usize = 8;
 
 /// The requests of one submission, in serial order.
 pub(crate) struct Batch {
@@ -13,29 +18,39 @@ pub(crate) struct Batch {
     pub requests: Vec<Request>,
     /// What runs them, once recorded.
     pub replays: SmallVec<[Arc<Replay>; 3]>,
+    /// The claims of this many of the requests, gathered only if another queue asks.
+    claims: Mutex<(usize, Claims)>,
 }
 
 impl Batch {
+    fn new(lane: Lane, requests: Vec<Request>) -> Self {
+        Self { lane, requests, replays: SmallVec::new(), claims: Mutex::default() }
+    }
+
     pub fn conflicts_with(&self, request: &Request) -> bool {
-        self.requests.iter().any(|own| own.conflicts_with(request))
+        if self.requests.len() > MOST_SCANNED {
+            let (known, claims) = &mut *self.claims.lock();
+            self.requests[*known..].iter().for_each(|own| claims.add(own, false));
+            *known = self.requests.len();
+            if !claims.block(request) {
+                return false;
+            }
+        }
+        self.requests.iter().rev().any(|own| own.conflicts_with(request))
     }
 
     /// The host's semaphores. A run that has some is the first of its batch.
     pub fn host_sync(&self) -> Option<&HostSync> {
-        self.requests.first().and_then(host_sync)
+        self.requests.first()?.host_sync()
     }
-}
-
-fn host_sync(request: &Request) -> Option<&HostSync> {
-    if let Task::Run(_, sync) = &request.task { sync.as_deref() } else { None }
 }
 
 /// Moves `started` into `batches`, which are to be submitted in order.
 pub(crate) fn split_into_batches(started: Vec<Request>, in_flight: &InFlight, batches: &mut Vec<Batch>) {
     let Some(lane) = started.first().map(|request| request.lane) else { return };
     let on_one_lane = in_flight.batches().all(|batch| batch.lane == lane);
-    if on_one_lane && started.iter().all(|request| request.lane == lane && host_sync(request).is_none()) {
-        return batches.push(Batch { lane, requests: started, replays: SmallVec::new() });
+    if on_one_lane && started.iter().all(|request| request.lane == lane && request.host_sync().is_none()) {
+        return batches.push(Batch::new(lane, started));
     }
 
     // For each lane, the open batch and what it waits for. A request that must wait for more starts
@@ -51,14 +66,14 @@ pub(crate) fn split_into_batches(started: Vec<Request>, in_flight: &InFlight, ba
         let open = &mut open[request.lane.index()];
         match *open {
             Some((index, known))
-                if host_sync(&request).is_none() && waits.iter().zip(known).all(|(&own, known)| own <= known) =>
+                if request.host_sync().is_none() && waits.iter().zip(known).all(|(&own, known)| own <= known) =>
             {
                 batches[index].requests.push(request);
             }
             _ => {
                 let known = open.map_or([0; LANES], |(_, known)| known);
                 *open = Some((batches.len(), std::array::from_fn(|lane| waits[lane].max(known[lane]))));
-                batches.push(Batch { lane: request.lane, requests: vec![request], replays: SmallVec::new() });
+                batches.push(Batch::new(request.lane, vec![request]));
             }
         }
     }

@@ -18,10 +18,7 @@ impl Claims {
     pub fn add(&mut self, request: &Request, exposed: bool) {
         self.occupied = true;
         self.unbounded |= request.is_unbounded() || (exposed && request.readiness().is_none());
-        request.any_access(|access| {
-            *self.tensors.entry(access.resource).or_default() |= access.write;
-            false
-        });
+        request.for_each_access(|access| *self.tensors.entry(access.resource).or_default() |= access.write);
     }
 
     pub fn block(&self, request: &Request) -> bool {

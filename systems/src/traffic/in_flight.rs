@@ -10,7 +10,7 @@ use tickgraph_vulkan::{LANES, Point, Submission, Submitter};
 
 use super::{Batch, Replay, Request, Sink, Task};
 use crate::context::Context;
-use crate::graph::{Cell, Part, SequenceNode};
+use crate::graph::{Cell, SequenceNode};
 use crate::{Error, ErrorKind, OpTiming, ReadbackArrived, Result, Timings};
 
 struct Flight {
@@ -127,6 +127,9 @@ impl InFlight {
         {
             part.cell.host.lock().mark_stale(part.bytes.clone());
         }
+        if request.is_write() {
+            mark_written_stale(&request);
+        }
         if let Task::Download(_, Sink::Event(assembly)) = &request.task
             && assembly.abandon()
         {
@@ -142,9 +145,8 @@ impl InFlight {
                 index += 1;
             } else if let Some(Flight { batch, tick, .. }) = self.flights.remove(index) {
                 batch.replays.iter().for_each(|replay| self.report_timings(replay));
-                let mut outcomes: smallvec::SmallVec<[_; 4]> =
+                let outcomes: smallvec::SmallVec<[_; 4]> =
                     batch.requests.iter().map(|request| self.land(request)).collect();
-                self.check_error_words(&batch.requests, &mut outcomes);
                 if report_finished {
                     let runs = batch.requests.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
                     let sequences = runs.filter_map(|(request, _)| request.node()?.label.entity);
@@ -157,11 +159,17 @@ impl InFlight {
 
     fn land(&mut self, request: &Request) -> Result {
         match (&request.task, &request.staged) {
-            // While nothing lands, what a run writes is still stale from its last time.
-            (Task::Run(node, _), _) if node.marked_stale_at.load(Relaxed) != self.landings => {
-                node.marked_stale_at.store(self.landings, Relaxed);
-                for part in node.program().into_iter().flat_map(|program| &program.written) {
-                    part.cell.host.lock().mark_stale(part.bytes.clone());
+            (Task::Run(node, _), codes) => {
+                // While nothing lands, what a run writes is still stale from its last time.
+                if node.marked_stale_at.load(Relaxed) != self.landings {
+                    node.marked_stale_at.store(self.landings, Relaxed);
+                    for part in node.program().into_iter().flat_map(|program| &program.written) {
+                        part.cell.host.lock().mark_stale(part.bytes.clone());
+                    }
+                }
+                if let Some(codes) = codes {
+                    let codes: Vec<u32> = codes.with_bytes(|bytes| bytemuck::pod_collect_to_vec(bytes));
+                    return node.steps.error_words.iter().zip(codes).try_for_each(|(word, code)| word.check(code));
                 }
             }
             (Task::Upload(part, _), _) if request.is_noted => {
@@ -183,19 +191,6 @@ impl InFlight {
             _ => {}
         }
         Ok(())
-    }
-
-    /// Fails each run whose operator has set its error word. Runs that were in flight together
-    /// cannot be told apart, so they all fail.
-    fn check_error_words(&self, requests: &[Request], outcomes: &mut [Result]) {
-        for (index, request) in requests.iter().enumerate() {
-            for word in request.node().into_iter().flat_map(|node| &node.steps.error_words) {
-                let access = Part::whole(word.cell.clone()).access(false);
-                let mut later = requests[index + 1..].iter().chain(self.batches().flat_map(|batch| &batch.requests));
-                let still_used = later.any(|request| request.conflicts_with_access(&access));
-                outcomes[index] = outcomes[index].clone().and(word.check(!still_used));
-            }
-        }
     }
 
     fn report_timings(&mut self, replay: &Replay) {
@@ -220,13 +215,7 @@ impl InFlight {
     fn fail_all(&mut self, error: &Error) {
         for request in std::mem::take(&mut self.flights).into_iter().flat_map(|flight| flight.batch.requests) {
             // It may have run in part.
-            for step in request.node().into_iter().flat_map(|node| &node.steps.list) {
-                step.for_each_part(|part, write| {
-                    if write {
-                        part.cell.host.lock().mark_stale(part.bytes.clone());
-                    }
-                });
-            }
+            mark_written_stale(&request);
             self.refuse(request, error.clone());
         }
     }
@@ -246,6 +235,16 @@ impl InFlight {
         if let Some(promise) = request.promise {
             promise.settle(outcome);
         }
+    }
+}
+
+fn mark_written_stale(request: &Request) {
+    for step in request.node().into_iter().flat_map(|node| &node.steps.list) {
+        step.for_each_part(|part, write| {
+            if write {
+                part.cell.host.lock().mark_stale(part.bytes.clone());
+            }
+        });
     }
 }
 

@@ -2,10 +2,11 @@
 //!
 //! Runs go by rank, as far as their `after` edges allow. An edit keeps its place among the single
 //! runs that it conflicts with, and comes before every every-tick run that it conflicts with.
+//! Where an `after` edge contradicts this, the every-tick run goes ahead of a write, and else the edge gives way.
 
 use bevy_ecs::prelude::Entity;
 use rustc_hash::FxHashMap;
-use tickgraph_plan::{Runnable, serial_order};
+use tickgraph_plan::{Bond, Runnable, serial_order};
 
 use super::claims::Claims;
 use super::{Origin, Request};
@@ -67,21 +68,12 @@ fn follow_edges(
         .map(|request| {
             let after =
                 request.node().into_iter().flat_map(|node| &node.after).filter_map(|entity| runs_of.get(entity));
-            Runnable {
-                rank: rank(request),
-                after: after.flatten().copied().collect(),
-                yields: request.origin == Origin::Edit,
-            }
+            Runnable { rank: rank(request), after: after.flatten().map(|&earlier| (earlier, Bond::After)).collect() }
         })
         .collect();
-    for (edit, request) in fresh.iter().enumerate().filter(|(_, request)| request.origin == Origin::Edit) {
-        let conflicts = |other: &Request| request.conflicts_with(other) || (exposed && other.readiness().is_none());
-        for other in (0..fresh.len()).filter(|&other| other != edit && conflicts(&fresh[other])) {
-            runnables[edit.max(other)].after.push(edit.min(other));
-        }
-    }
+    order_around_edits(fresh, exposed, &mut runnables);
 
-    let outcome = serial_order(&runnables);
+    let outcome = serial_order(runnables);
     let mut slots: Vec<_> = fresh.drain(..).map(Some).collect();
     ordered.extend(outcome.order.into_iter().filter_map(|index| slots[index].take()));
     for cycle in outcome.cycles {
@@ -93,5 +85,43 @@ fn follow_edges(
             let error = request.label().blame(error.clone());
             (request, error)
         }));
+    }
+}
+
+/// Puts each edit of a tensor behind the edit and the runs before it, and ahead of the runs up to the next.
+fn order_around_edits(fresh: &[Request], exposed: bool, runnables: &mut [Runnable]) {
+    #[derive(Default)]
+    struct History {
+        last_edit: Option<usize>,
+        runs_since: Vec<usize>,
+        was_resized: bool,
+    }
+
+    let mut histories = FxHashMap::<u64, History>::default();
+    for edit in fresh.iter().filter(|request| request.origin == Origin::Edit) {
+        edit.for_each_access(|access| {
+            histories.entry(access.resource).or_default().was_resized |= edit.node().is_some()
+        });
+    }
+    for (index, request) in fresh.iter().enumerate() {
+        let mut tensors = Vec::new();
+        request.for_each_access(|access| tensors.push(access.resource));
+        if request.is_unbounded() || (exposed && request.readiness().is_none()) {
+            tensors.extend(histories.keys());
+        }
+        tensors.sort_unstable();
+        tensors.dedup();
+        for tensor in tensors {
+            let Some(history) = histories.get_mut(&tensor) else { continue };
+            let may_miss_it = matches!(request.origin, Origin::EveryTick(_)) && !history.was_resized;
+            let after = &mut runnables[index].after;
+            after.extend(history.last_edit.map(|edit| (edit, if may_miss_it { Bond::Preference } else { Bond::Data })));
+            if request.origin == Origin::Edit {
+                after.extend(history.runs_since.drain(..).map(|run| (run, Bond::Data)));
+                history.last_edit = Some(index);
+            } else {
+                history.runs_since.push(index);
+            }
+        }
     }
 }

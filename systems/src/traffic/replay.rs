@@ -81,7 +81,7 @@ impl Replays {
     ) -> Result<(Arc<Replay>, bool)> {
         self.clock += 1;
         self.key.clear();
-        self.key.extend([lane.index() as u64, context.swappable.load(Relaxed)]);
+        self.key.extend([context.swap_epoch.load(Relaxed), lane.index() as u64]);
         requests.iter().for_each(|request| describe(request, &mut self.key));
         let mut candidates = self.entries.get_mut(&self.key).into_iter().flatten();
         if let Some(entry) = candidates.find(|entry| entry.replay.is_usable()) {
@@ -106,7 +106,8 @@ impl Replays {
     }
 
     /// Lets go of the recordings that use something destroyed or replaced.
-    pub fn sweep(&mut self) {
+    pub fn sweep(&mut self, swap_epoch: u64) {
+        self.entries.retain(|key, _| key[0] == swap_epoch);
         self.retain(|entry| !entry.replay.is_obsolete());
     }
 
@@ -120,10 +121,13 @@ impl Replays {
     }
 }
 
-/// Appends all of `request` that is baked into a recording. The first word tells how many follow.
+/// Appends all of `request` that is baked into a recording. The first words tell how many follow.
 fn describe(request: &Request, key: &mut Vec<u64>) {
     let (tag, part, extra) = match &request.task {
-        Task::Run(node, _) => return key.extend([0, node.id]),
+        Task::Run(node, _) => {
+            key.extend([0, node.id]);
+            return key.extend(request.staged.iter().flat_map(|staged| staged.place()));
+        }
         Task::Upload(part, _) => (1, part, 0),
         Task::Download(part, _) => (2, part, 0),
         Task::Fill(part, word) => (3, part, u64::from(*word)),
@@ -169,6 +173,11 @@ impl<'a> Draft<'a> {
                 }
             }
             let Some(node) = request.node() else { continue };
+            let words = || node.steps.error_words.iter().map(|word| Part::whole(word.cell.clone()));
+            for word in words() {
+                let (level, to) = (self.layout.place_transfer(&word, true).level, self.span(&word)?);
+                self.level(level).work.push(Work::Fill { to, word: 0 });
+            }
             for (index, step) in node.steps.list.iter().enumerate() {
                 if let (Some(placement), Some(work)) = (self.layout.place_step(step, node.timed), self.step(step)?) {
                     let level = self.level(placement.level);
@@ -176,6 +185,10 @@ impl<'a> Draft<'a> {
                     level.timed |= node.timed;
                     timed.extend(node.timed.then(|| (node.clone(), index)));
                 }
+            }
+            for (word, to) in words().zip((0..).map_while(|index| Some(request.staged.as_ref()?.span(4 * index, 4)))) {
+                let (level, from) = (self.layout.place_transfer(&word, false).level, self.span(&word)?);
+                self.level(level).work.push(Work::Copy { from, to });
             }
         }
         if !downloads.is_empty() {
@@ -210,7 +223,7 @@ impl<'a> Draft<'a> {
             request
                 .staged
                 .as_ref()
-                .map(|staged| staged.span())
+                .map(|staged| staged.span(0, part.len()))
                 .ok_or_else(|| Error::invalid("a transfer has no staging memory"))
         };
         Ok(match request.task {

@@ -24,7 +24,7 @@ pub(crate) struct Request {
     pub promise: Option<Promise>,
     /// Whether it is an upload that the tensor's host copy counts among its unretired writes.
     pub is_noted: bool,
-    /// For an upload or a download that has been given room.
+    /// Its staging memory, once it has been given some.
     pub staged: Option<Staged>,
 }
 
@@ -136,7 +136,28 @@ impl Request {
         }
         let mut found = false;
         node.steps.list.iter().for_each(|step| step.for_each_part(|part, write| found |= test(part.access(write))));
-        found
+        found || node.steps.downloads.iter().any(|part| test(part.access(false)))
+    }
+
+    pub fn for_each_access(&self, mut visit: impl FnMut(Access)) {
+        self.any_access(|access| {
+            visit(access);
+            false
+        });
+    }
+
+    /// The bytes of staging memory that it needs.
+    pub fn staging_bytes(&self) -> u64 {
+        match &self.task {
+            Task::Run(node, _) => 4 * node.steps.error_words.len() as u64,
+            Task::Upload(part, _) | Task::Download(part, _) => part.len(),
+            Task::Fill(..) | Task::InitializeImage(_) => 0,
+        }
+    }
+
+    /// The host's semaphores that a run waits on and signals.
+    pub fn host_sync(&self) -> Option<&HostSync> {
+        if let Task::Run(_, sync) = &self.task { sync.as_deref() } else { None }
     }
 
     pub fn conflicts_with_access(&self, access: &Access) -> bool {
@@ -178,6 +199,17 @@ impl Requests {
 
     pub fn iter(&self) -> impl Iterator<Item = &Request> {
         self.held.iter().chain(&self.fresh)
+    }
+
+    /// Drops the transfers to tensors that are gone, which would keep their memory until the next
+    /// submit. While a run or a read is queued, that submit is near and may need them.
+    pub fn forget_unwanted(&mut self) {
+        if self.iter().all(|request| request.part().is_some_and(|(_, writes)| writes)) {
+            let is_unwanted = |cell: &Cell| cell.is_superseded() && !cell.is_mapped() && !cell.is_exposed();
+            for queue in [&mut self.held, &mut self.fresh] {
+                queue.retain(|request| !request.part().is_some_and(|(part, _)| is_unwanted(&part.cell)));
+            }
+        }
     }
 
     /// Asks for a new tensor's first values: `bytes`, or else zeros.

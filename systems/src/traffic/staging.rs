@@ -34,8 +34,9 @@ pub(crate) struct Staged {
 }
 
 impl Staged {
-    pub fn span(&self) -> Span {
-        self.chunk.0.span(self.offset..self.offset + self.len)
+    /// `len` of its bytes from `offset`.
+    pub fn span(&self, offset: u64, len: u64) -> Span {
+        self.chunk.0.span(self.offset + offset..self.offset + self.len.min(offset + len))
     }
 
     /// Tells it from other staging memory in the key of a recording.
