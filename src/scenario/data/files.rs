@@ -1,7 +1,7 @@
 //! Reading a file within a limit, and writing one whole or not at all.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 
 use crate::scenario::problem::{Problem, Result, refuse};
