@@ -155,7 +155,7 @@ impl Move {
 
         let tensors = [keep.as_ref().unwrap_or(&source), start.as_ref().unwrap_or(&source), &places];
         let mark = Live::counted(ops, rows.len)?
-            .algorithm(embedded!("blocks/mark.comp"), &tensors)
+            .algorithm(ops, embedded!("blocks/mark.comp"), &tensors)
             .push("has_keep", u32::from(keep.is_some()))
             .push("has_start", u32::from(start.is_some()))
             .push("capacity", capacity);

@@ -14,7 +14,7 @@ pub use scan::Scan;
 pub use sort::Sort;
 
 use super::checks::{Checks, MOST_ELEMENTS, at_most};
-use crate::{Algorithm, Expansion, Operand, Result, Scalar, Shader, View};
+use crate::{Algorithm, DeviceKind, Expansion, Operand, Result, Scalar, Shader, View};
 
 /// The type of an operand that must hold numbers of 32 or 64 bits.
 pub(super) fn wide_number(inputs: &impl Checks, name: &str) -> Result<Scalar> {
@@ -76,7 +76,10 @@ impl Live {
     }
 
     /// Sets up a shader that includes `live.glsl`, with the tensors that follow the count. It must read the first.
-    fn algorithm(&self, shader: Shader, tensors: &[&View]) -> Algorithm {
+    fn algorithm(&self, ops: &Expansion, shader: Shader, tensors: &[&View]) -> Algorithm {
+        // A GPU needs unrolled loops to keep a tile in registers. A CPU driver takes ten seconds to compile them.
+        let is_cpu = ops.device().is_some_and(|device| device.kind == DeviceKind::Cpu);
+        let shader = if is_cpu { shader.define("unroll", "dont_unroll") } else { shader };
         Algorithm::new(with_includes(shader))
             .bind(self.count.as_ref().unwrap_or(tensors[0]).clone())
             .bind_all(tensors.iter().copied().cloned())

@@ -72,10 +72,10 @@ impl Operator for Reduce {
         let (mut values, mut live) = (raw(&x), Live::counted(ops, x.len())?);
         while let tiles @ 2.. = tiling.tiles(live.len) {
             let totals = scratch(ops, tiling.scalar, tiles)?;
-            ops.dispatch(tiling.reduce(&values, &live, &totals))?;
+            ops.dispatch(tiling.reduce(ops, &values, &live, &totals))?;
             (values, live) = (totals, Live::all(tiles));
         }
-        ops.dispatch(tiling.reduce(&values, &live, &out))
+        ops.dispatch(tiling.reduce(ops, &values, &live, &out))
     }
 }
 
@@ -98,9 +98,9 @@ impl Tiling {
     }
 
     /// Combines each tile of `values` into an element of `totals`.
-    pub fn reduce(self, values: &View, live: &Live, totals: &View) -> Algorithm {
+    pub fn reduce(self, ops: &Expansion, values: &View, live: &Live, totals: &View) -> Algorithm {
         let tiles = self.tiles(live.len);
-        live.algorithm(self.specialize(embedded!("blocks/reduce.comp")), &[values, values, totals])
+        live.algorithm(ops, self.specialize(embedded!("blocks/reduce.comp")), &[values, values, totals])
             .push("tiles", tiles)
             .workgroups(workgroup_grid(tiles))
     }

@@ -45,13 +45,13 @@ impl Scan {
         let mut totals = x.clone();
         if tiles > 1 {
             totals = scratch(ops, scalar, tiles)?;
-            ops.dispatch(tiling.reduce(x, live, &totals))?;
+            ops.dispatch(tiling.reduce(ops, x, live, &totals))?;
         }
         if tiles > FEW_TILES {
             Self::exclusive().dispatch(ops, scalar, &Live::all(tiles), &totals, &totals)?;
         }
         let scan = live
-            .algorithm(tiling.specialize(embedded!("blocks/scan.comp")), &[x, x, &totals, out, out])
+            .algorithm(ops, tiling.specialize(embedded!("blocks/scan.comp")), &[x, x, &totals, out, out])
             .push("is_inclusive", u32::from(self.is_inclusive))
             .push("totals_are_scanned", u32::from(tiles > FEW_TILES));
         ops.dispatch(scan.workgroups(workgroup_grid(tiles)))
