@@ -58,7 +58,9 @@ template <typename Run> static void report(const char* name, Run run) {
     }
     OK(cudaDeviceSynchronize());
     std::vector<float> times(ROUNDS);
-    for (int round = 0; round < ROUNDS; round++) OK(cudaEventElapsedTime(&times[round], events[round], events[round + 1]));
+    for (int round = 0; round < ROUNDS; round++) {
+        OK(cudaEventElapsedTime(&times[round], events[round], events[round + 1]));
+    }
     std::sort(times.begin(), times.end());
     printf("%s %.1f\n", name, 1e3 * times[ROUNDS / 2]);
     OK(cudaFree(scratch));
@@ -70,7 +72,9 @@ int main() {
     for (int i = 0; i < PAIRS; i++) positions[i] = i;
     unsigned *input = upload(x), *out = upload(x), *values = upload(positions), *sorted_values = upload(positions);
 
-    report("sum", [&](void* scratch, size_t& bytes) { return cub::DeviceReduce::Sum(scratch, bytes, input, out, ELEMENTS); });
+    report("sum", [&](void* scratch, size_t& bytes) {
+        return cub::DeviceReduce::Sum(scratch, bytes, input, out, ELEMENTS);
+    });
     unsigned total = download(out, 1)[0], sum = 0;
     report("scan", [&](void* scratch, size_t& bytes) {
         return cub::DeviceScan::ExclusiveSum(scratch, bytes, input, out, ELEMENTS);
