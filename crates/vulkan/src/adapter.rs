@@ -93,6 +93,12 @@ pub struct DeviceInfo {
     pub memory_bytes: u64,
     /// Invocations in a subgroup.
     pub subgroup_size: u32,
+    /// M, N and K of each cooperative-matrix product of f16 into f32 that a subgroup can do.
+    #[doc(hidden)]
+    pub matrix_shapes: Vec<[u32; 3]>,
+    /// Its multiprocessors or compute units, where the driver tells.
+    #[doc(hidden)]
+    pub processors: Option<u32>,
     /// The hardware queues that sequences can be spread over, the main one included.
     pub compute_queues: usize,
     /// Whether it has a queue for copies alone.
@@ -169,7 +175,7 @@ impl Adapter {
         let (mut usable, mut refusals) = (Vec::new(), Vec::new());
         for physical in physicals {
             // SAFETY: the instance has just listed this device.
-            match unsafe { Self::query(&instance.raw, physical, usable.len(), allowed) } {
+            match unsafe { Self::query(&instance.entry, &instance.raw, physical, usable.len(), allowed) } {
                 Ok(adapter) => usable.push(adapter),
                 Err(reason) => refusals.push(reason),
             }
@@ -184,8 +190,9 @@ impl Adapter {
     /// Describes a device, or says why it cannot be used.
     ///
     /// # Safety
-    /// `physical` belongs to `instance`, which was created for Vulkan 1.2 or later.
+    /// `physical` belongs to `instance`, which `entry` created for Vulkan 1.2 or later.
     pub unsafe fn query(
+        entry: &ash::Entry,
         instance: &ash::Instance,
         physical: vk::PhysicalDevice,
         index: usize,
@@ -219,9 +226,17 @@ impl Adapter {
         let mut v1_1 = vk::PhysicalDeviceVulkan11Properties::default();
         let mut v1_2 = vk::PhysicalDeviceVulkan12Properties::default();
         let mut maintenance = vk::PhysicalDeviceMaintenance4Properties::default().max_buffer_size(u64::MAX);
+        let mut nvidia = vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV::default();
+        let mut amd = vk::PhysicalDeviceShaderCoreProperties2AMD::default();
         let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut v1_1).push_next(&mut v1_2);
         if listed_extensions.contains("VK_KHR_maintenance4") {
             chain = chain.push_next(&mut maintenance);
+        }
+        if listed_extensions.contains("VK_NV_shader_sm_builtins") {
+            chain = chain.push_next(&mut nvidia);
+        }
+        if listed_extensions.contains("VK_AMD_shader_core_properties2") {
+            chain = chain.push_next(&mut amd);
         }
         // SAFETY: the device has Vulkan 1.2, and the extension of each structure in the chain.
         let mut features = unsafe {
@@ -231,6 +246,14 @@ impl Adapter {
         features.add_subgroups(&v1_1, allowed);
         if version >= vk::API_VERSION_1_3 && allowed("spirv1.6") {
             features.names.insert("spirv1.6".to_owned());
+        }
+
+        let mut matrix_shapes = Vec::new();
+        if features.names.contains("cooperativeMatrix") {
+            let functions = ash::khr::cooperative_matrix::Instance::new(entry, instance);
+            // SAFETY: the device has the extension.
+            let products = unsafe { functions.get_physical_device_cooperative_matrix_properties(physical) };
+            matrix_shapes.extend(products.unwrap_or_default().iter().filter_map(f16_into_f32));
         }
 
         let heaps = memory.memory_heaps_as_slice().iter();
@@ -245,6 +268,8 @@ impl Adapter {
             vulkan_version,
             memory_bytes,
             subgroup_size: v1_1.subgroup_size,
+            matrix_shapes,
+            processors: [nvidia.shader_sm_count, amd.active_compute_unit_count].into_iter().find(|&count| count > 0),
             compute_queues: crate::COMPUTE_LANES.min(compute.queue_count as usize),
             has_transfer_queue: transfer_family.is_some(),
             limits: Limits::new(&properties.limits, tensor_bytes),
@@ -252,6 +277,13 @@ impl Adapter {
         };
         Ok(Self { physical, info, features, listed_extensions, families, compute_family, transfer_family, properties })
     }
+}
+
+fn f16_into_f32(product: &vk::CooperativeMatrixPropertiesKHR<'_>) -> Option<[u32; 3]> {
+    let fits = [product.a_type, product.b_type] == [vk::ComponentTypeKHR::FLOAT16; 2]
+        && [product.c_type, product.result_type] == [vk::ComponentTypeKHR::FLOAT32; 2]
+        && product.scope == vk::ScopeKHR::SUBGROUP;
+    fits.then_some([product.m_size, product.n_size, product.k_size])
 }
 
 fn text<E>(name: Result<&std::ffi::CStr, E>) -> String {

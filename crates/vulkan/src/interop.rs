@@ -55,7 +55,7 @@ impl HostDevice {
         let allowed =
             |name: &str| (named(&self.enabled, name) || needs_no_switch(name)) && !named(&options.disabled, name);
         // SAFETY: promised by the caller of `new`.
-        let mut adapter = unsafe { Adapter::query(&self.instance, self.physical, 0, &allowed) }
+        let mut adapter = unsafe { Adapter::query(&self.entry, &self.instance, self.physical, 0, &allowed) }
             .map_err(|reason| DeviceError::NoDriver { reason })?;
         let info = &mut adapter.info;
         info.features.extend(self.enabled.iter().filter(|name| allowed(name)).cloned());
