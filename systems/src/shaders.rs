@@ -27,6 +27,7 @@ pub(crate) type Job<T> = Arc<OnceLock<Result<T>>>;
 pub(crate) struct Variant {
     pub module: Arc<Module>,
     pub interface: Interface,
+    unchecked: bool,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -34,6 +35,7 @@ struct PipelineKey {
     module: u128,
     constants: Vec<(u32, Vec<u8>)>,
     slots: SmallVec<[Slot; 4]>,
+    unchecked: bool,
 }
 
 type Task = Box<dyn FnOnce(&Workshop) + Send>;
@@ -103,7 +105,7 @@ impl Shaders {
     /// Builds the pipeline that gathers transfers, here and now. It is left out of the statistics.
     pub fn gather_pipeline(&self, device: &Arc<Device>) -> Result<Arc<Pipeline>> {
         let module = self.workshop.compiler.compile(&Shader::glsl(GATHER_SHADER).label("gather.comp"))?;
-        let variant = Variant { interface: module.specialize(&[])?, module: Arc::new(module) };
+        let variant = Variant { interface: module.specialize(&[])?, module: Arc::new(module), unchecked: false };
         Ok(self.workshop.build_pipeline(device, &variant, &[], "gather")?.0)
     }
 
@@ -117,7 +119,13 @@ impl Shaders {
             self.start(move |workshop| {
                 let module = module.get_or_init(|| workshop.compile(&shader)).clone();
                 job.get_or_init(|| {
-                    module.and_then(|module| Ok(Variant { interface: module.specialize(&constants)?, module }))
+                    module.and_then(|module| {
+                        Ok(Variant {
+                            interface: module.specialize(&constants)?,
+                            module,
+                            unchecked: shader.is_unchecked(),
+                        })
+                    })
                 });
             });
         }
@@ -133,8 +141,10 @@ impl Shaders {
         name: &dyn ToString,
     ) -> Job<Arc<Pipeline>> {
         let constants = variant.interface.constants.clone();
-        let (job, is_new) =
-            job_for(&self.pipelines, PipelineKey { module: variant.module.id(), constants, slots: slots.into() });
+        let (job, is_new) = job_for(
+            &self.pipelines,
+            PipelineKey { module: variant.module.id(), constants, slots: slots.into(), unchecked: variant.unchecked },
+        );
         if is_new {
             let (job, source, slots, name) = (job.clone(), source.clone(), slots.to_vec(), name.to_string());
             self.start(move |workshop| {
@@ -241,7 +251,7 @@ impl Workshop {
         slots: &[Slot],
         name: &str,
     ) -> Result<(Arc<Pipeline>, bool)> {
-        let Variant { module, interface } = variant;
+        let Variant { module, interface, unchecked } = variant;
         let push_bytes = interface.push.as_ref().filter(|_| interface.push_used).map_or(0, |push| push.size());
         let source = PipelineSource {
             words: module.words(),
@@ -249,9 +259,11 @@ impl Workshop {
             constants: &interface.constants,
             slots,
             push_bytes: push_bytes.next_multiple_of(4) as u32,
+            unchecked: *unchecked,
             name,
         };
-        let description = format!("{:x} {} {:?} {slots:?}", module.id(), source.entry_point, source.constants);
+        let description =
+            format!("{:x} {} {:?} {slots:?} {unchecked}", module.id(), source.entry_point, source.constants);
         let key = [device.pipeline_cache_id(), description.into_bytes()].concat();
         let cached = self.pipeline_cache.as_ref().and_then(|cache| cache.get(&key));
         let (pipeline, data) = device.create_pipeline(&source, cached.as_deref().unwrap_or_default())?;

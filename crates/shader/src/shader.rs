@@ -45,6 +45,7 @@ pub(crate) struct Recipe {
     pub includes: BTreeMap<String, Arc<str>>,
     pub label: Option<String>,
     pub entry_point: Option<String>,
+    pub unchecked: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -109,6 +110,19 @@ impl Shader {
         self.edit(|recipe| recipe.entry_point = Some(name.into()))
     }
 
+    /// Lets the device skip its bounds checks on storage buffers. For the built-in operators, whose indices follow
+    /// from shapes that they have checked.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn unchecked(self) -> Self {
+        self.edit(|recipe| recipe.unchecked = true)
+    }
+
+    #[doc(hidden)]
+    pub fn is_unchecked(&self) -> bool {
+        self.recipe().unchecked
+    }
+
     fn new(code: Code) -> Self {
         let recipe = Recipe {
             code,
@@ -117,6 +131,7 @@ impl Shader {
             includes: BTreeMap::new(),
             label: None,
             entry_point: None,
+            unchecked: false,
         };
         Self(Arc::new(Shared { recipe, hash: OnceLock::new() }))
     }

@@ -157,6 +157,9 @@ features! {
         robust_buffer_access2: "robustBufferAccess2",
         robust_image_access2: "robustImageAccess2",
     }
+    pipeline_robustness: PhysicalDevicePipelineRobustnessFeaturesEXT in Some(ext::pipeline_robustness::NAME) => {
+        pipeline_robustness: "pipelineRobustness",
+    }
     atomic_float: PhysicalDeviceShaderAtomicFloatFeaturesEXT in Some(ext::shader_atomic_float::NAME) => {
         shader_buffer_float32_atomic_add: "shaderBufferFloat32AtomicAdd",
         shader_buffer_float32_atomics: "shaderBufferFloat32Atomics",

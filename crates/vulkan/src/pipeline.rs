@@ -58,6 +58,8 @@ pub struct PipelineSource<'a> {
     pub slots: &'a [Slot],
     /// The size of its push constants, a multiple of 4.
     pub push_bytes: u32,
+    /// Whether the shader keeps within its buffers by itself, so that the device need not check.
+    pub unchecked: bool,
     /// Its name in debuggers.
     pub name: &'a str,
 }
@@ -106,7 +108,12 @@ impl Device {
                 .module(module)
                 .name(&entry_point)
                 .specialization_info(&constants);
-            let infos = [vk::ComputePipelineCreateInfo::default().stage(stage).layout(pipeline.layout)];
+            let mut infos = [vk::ComputePipelineCreateInfo::default().stage(stage).layout(pipeline.layout)];
+            let mut unchecked = vk::PipelineRobustnessCreateInfoEXT::default()
+                .storage_buffers(vk::PipelineRobustnessBufferBehaviorEXT::DISABLED);
+            if source.unchecked && self.info().supports("pipelineRobustness") {
+                infos[0] = infos[0].push_next(&mut unchecked);
+            }
             let created = self.create("vkCreateComputePipelines", || {
                 self.raw.create_compute_pipelines(cache.unwrap_or_default(), &infos, None).map_err(|(_, result)| result)
             });
