@@ -67,6 +67,8 @@ pub use {bevy_ecs, bytemuck, half};
 pub mod testing {
     pub use tickgraph_systems::Testing;
     pub use tickgraph_vulkan::Faults;
+
+    pub use crate::ops::conv::Tile as ConvTile;
 }
 
 /// Runs the Rust examples of the README and the manual as tests.

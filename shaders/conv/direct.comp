@@ -26,7 +26,8 @@ void main() {
                 }
                 uvec2 at = uvec2(corner) + uvec2(b, a);
                 if (any(greaterThanEqual(at, image_size))) continue;
-                sum += float(w[weight]) * float(x[((first_channel + channel) * image_size.y + at.y) * image_size.x + at.x]);
+                uint pixel = ((first_channel + channel) * image_size.y + at.y) * image_size.x + at.x;
+                sum += float(w[weight]) * float(x[pixel]);
             }
         }
     }

@@ -4,6 +4,8 @@
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_16bit_storage : require
 
+#define CEIL(a, b) (((a) + (b) - 1) / (b))
+
 const uint NOTHING = 0, ROWS = 1, COLUMNS = 2, WEIGHTS = 3;
 
 layout(push_constant) uniform Geometry {

@@ -3,7 +3,7 @@
 mod agents;
 mod blocks;
 mod checks;
-mod conv;
+pub(crate) mod conv;
 pub mod cpu;
 mod kernel;
 mod layers;

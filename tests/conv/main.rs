@@ -6,3 +6,4 @@ mod published;
 mod random;
 #[path = "../support/mod.rs"]
 mod support;
+mod tiles;

@@ -1,16 +1,45 @@
 //! A convolution with its operands, and the ways to compute it.
 
+use std::io::Write;
+
 use rand::Rng;
 use tickgraph::bytemuck::Pod;
 use tickgraph::half::f16;
 use tickgraph::ops::{Conv2d, cpu};
-use tickgraph::{Algorithm, Manager, Op, Options, Result, Tensor};
+use tickgraph::testing::ConvTile;
+use tickgraph::{Algorithm, DeviceKind, Manager, Op, Options, Result, Tensor};
 
 use crate::support::{Checked, manager_with};
 
 /// Scratch memory starts each run as garbage, so that a read of what nothing wrote shows.
 pub fn device() -> Checked<Manager> {
     manager_with(Options::default().poison_scratch(true))
+}
+
+pub fn device_with_matrices() -> Option<Checked<Manager>> {
+    let gpu = device();
+    let lacks_them = gpu.device_info().unwrap().matrix_shapes.is_empty();
+    if lacks_them {
+        skip("the device has no cooperative matrices");
+    }
+    (!lacks_them).then_some(gpu)
+}
+
+/// A software driver takes a second to compile each variant of the tiled kernel, so it is given fewer.
+pub fn is_software(gpu: &Manager) -> bool {
+    gpu.device_info().unwrap().kind == DeviceKind::Cpu
+}
+
+/// Says that a test cannot run here, which in CI is a failure.
+pub fn skip(reason: &str) {
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "{reason}");
+    // Unlike `eprintln!`, this is not captured.
+    std::io::stderr().write_all(format!("SKIPPED: {reason}\n").as_bytes()).unwrap();
+}
+
+/// The smallest tile of its kind.
+pub fn first_tile(matrices: bool) -> ConvTile {
+    ConvTile::all().find(|tile| tile.matrices == matrices).unwrap()
 }
 
 pub fn device_without_matrices() -> Checked<Manager> {

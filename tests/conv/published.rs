@@ -1,13 +1,13 @@
 //! The outputs of HPVM's own code, read from `shared/cases` beside the checkout.
 
-use std::io::Write;
 use std::path::Path;
 
 use serde::Deserialize;
 use tickgraph::half::f16;
 use tickgraph::ops::{Approximation, Conv2d};
+use tickgraph::testing::ConvTile;
 
-use crate::problem::{Array, Problem, device, device_without_matrices};
+use crate::problem::{Array, Problem, device, device_with_matrices, device_without_matrices, first_tile, skip};
 
 #[derive(Deserialize)]
 struct File {
@@ -59,9 +59,7 @@ impl Case {
 fn cases() -> Vec<Case> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/cases");
     if !folder.is_dir() {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing", folder.display());
-        // Unlike `eprintln!`, this is not captured.
-        writeln!(std::io::stderr(), "skipped: {} is missing", folder.display()).unwrap();
+        skip(&format!("{} is missing", folder.display()));
         return Vec::new();
     }
     let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
@@ -87,7 +85,19 @@ fn the_device_gives_the_published_values() {
             let what = format!("{}, {:?}", case.name, problem.conv);
             problem.on::<f32>(&gpu).unwrap().assert_close(&case.expected, case.atol.fp32, &what);
             problem.on::<f16>(&gpu).unwrap().assert_close(&case.expected, case.atol.fp16, &what);
-            problem.on::<f16>(&plain).unwrap().assert_close(&case.expected, case.atol.fp16, &what);
         }
+        // Most cases have so few filters that the rule gives them to the direct kernel.
+        let tiled = case.problem().with(|conv| conv.in_tile(first_tile(false)));
+        tiled.on::<f32>(&gpu).unwrap().assert_close(&case.expected, case.atol.fp32, &case.name);
+        tiled.on::<f16>(&plain).unwrap().assert_close(&case.expected, case.atol.fp16, &case.name);
+    }
+}
+
+#[test]
+fn cooperative_matrices_give_the_published_values() {
+    let Some(gpu) = device_with_matrices() else { return };
+    for case in cases() {
+        let problem = case.problem().with(|conv| conv.in_tile(ConvTile { interpolates: false, ..first_tile(true) }));
+        problem.on::<f16>(&gpu).unwrap().assert_close(&case.expected, case.atol.fp16, &case.name);
     }
 }

@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 use tickgraph::half::f16;
 use tickgraph::ops::{Approximation, Conv2d};
 
-use crate::problem::{Problem, device, device_without_matrices};
+use crate::problem::{Problem, device, device_without_matrices, is_software};
 
 /// Exact, rows, columns and sampling in turn.
 pub fn approximation(turn: u32, rng: &mut impl Rng) -> Approximation {
@@ -34,7 +34,7 @@ pub fn problem(approximation: Approximation, rng: &mut impl Rng) -> Problem {
 fn every_form_agrees_with_the_cpu() {
     let (gpu, plain) = (device(), device_without_matrices());
     let rng = &mut ChaCha8Rng::seed_from_u64(1);
-    for turn in 0..80 {
+    for turn in 0..if is_software(&gpu) { 24 } else { 200 } {
         let fast = problem(approximation(turn, rng), rng);
         let (simulated, want) = (fast.with(|conv| conv.simulate(true)), fast.on_cpu().unwrap());
         fast.check::<f32>(&gpu, &want);

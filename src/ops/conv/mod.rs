@@ -3,9 +3,14 @@
 mod approximation;
 mod geometry;
 mod passes;
+mod tile;
+mod tiled;
+mod tiled_passes;
+mod walk;
 
 pub use approximation::{Approximation, Knob};
 pub(super) use geometry::Geometry;
+pub use tile::Tile;
 
 use super::checks::Checks;
 use crate::{Expansion, Operands, Operator, Result, Tensor};
@@ -38,6 +43,7 @@ pub struct Conv2d {
     approximation: Approximation,
     pub(super) rounds_to_f16: bool,
     simulates: bool,
+    tile: Option<Tile>,
 }
 
 impl Conv2d {
@@ -50,6 +56,7 @@ impl Conv2d {
             approximation: Approximation::Exact,
             rounds_to_f16: false,
             simulates: false,
+            tile: None,
         }
     }
 
@@ -84,6 +91,12 @@ impl Conv2d {
     /// zeroed before it or lines interpolated after it.
     pub fn simulate(self, simulates: bool) -> Self {
         Self { simulates, ..self }
+    }
+
+    /// Uses `tile` whatever the rule says, for tickgraph's own tests and tuning.
+    #[doc(hidden)]
+    pub fn in_tile(self, tile: Tile) -> Self {
+        Self { tile: Some(tile), ..self }
     }
 
     pub(super) fn geometry(&self, operands: &impl Checks) -> Result<Geometry> {

@@ -2,7 +2,8 @@
 
 use half::f16;
 
-use super::{Conv2d, Geometry};
+use super::tiled::Tiled;
+use super::{Conv2d, Geometry, tile};
 use crate::ops::kernel::{embedded, glsl_type, workgroup_grid};
 use crate::{Algorithm, DType, Expansion, Operand, Result, Scalar, Shader};
 
@@ -32,22 +33,33 @@ pub(super) fn list(ops: &mut Expansion, conv: &Conv2d, geometry: Geometry, tenso
         list(ops, conv, geometry, narrow)?;
         return convert(ops, &result, out);
     }
+    let mut scratch_bytes = 2 * (x.len() + w.len() + out.len()) * out.dtype().size();
     if !conv.simulates {
-        return convolve(ops, geometry, &tensors);
+        return convolve(ops, conv, geometry, &tensors, scratch_bytes);
     }
     let mut tensors = tensors;
     if geometry.sampling().is_some() {
         let zeroed = ops.scratch(tensors.w.dtype(), tensors.w.len())?;
         let zero = per_item(embedded!("conv/zero_weights.comp"), &geometry, &zeroed, zeroed.len());
         ops.dispatch(zero.bind_all([&tensors.w, &zeroed]))?;
+        scratch_bytes -= zeroed.len() * zeroed.dtype().size();
         tensors.w = zeroed;
     }
-    convolve(ops, geometry.exact(), &tensors)?;
+    convolve(ops, conv, geometry.exact(), &tensors, scratch_bytes)?;
     interpolate(ops, &geometry, &tensors.out)
 }
 
-fn convolve(ops: &mut Expansion, geometry: Geometry, tensors: &Tensors) -> Result {
+fn convolve(ops: &mut Expansion, conv: &Conv2d, geometry: Geometry, tensors: &Tensors, scratch_bytes: u64) -> Result {
     let Tensors { x, w, out } = tensors;
+    let tiled = ops.device().and_then(|device| match conv.tile {
+        Some(tile) => Tiled::new(geometry, is_f16(x), tile, device),
+        None => tile::choose(geometry, is_f16(x), device, scratch_bytes),
+    });
+    match (tiled, conv.tile) {
+        (Some(tiled), _) => return tiled.list(ops, tensors),
+        (None, Some(tile)) => return Err(ops.operands().invalid(format_args!("cannot use {tile:?} on this device"))),
+        (None, None) => {}
+    }
     let [rows, columns] = geometry.computed();
     let outputs = geometry.images * geometry.groups * geometry.filters * rows * columns;
     ops.dispatch(per_item(embedded!("conv/direct.comp"), &geometry, out, outputs).bind_all([x, w, out]))?;

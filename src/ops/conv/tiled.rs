@@ -1,0 +1,165 @@
+//! What one tile comes to for one convolution on one device: its workgroups, shared memory and scratch memory.
+
+use super::walk::Walk;
+use super::{Geometry, Tile};
+use crate::{DeviceInfo, DeviceKind};
+
+/// Operands move in units of this many bytes.
+pub(super) const UNIT_BYTES: u64 = 16;
+const TERM_BYTES: u64 = 8;
+/// The longest side of a window that a term can describe.
+const LONGEST_SIDE: u64 = 1 << 15;
+/// Each allocation is rounded up to this many bytes.
+const GRANULE: u64 = 256;
+
+pub(super) struct Tiled {
+    pub geometry: Geometry,
+    pub tile: Tile,
+    pub walk: Walk,
+    /// Elements in a unit.
+    pub lanes: u64,
+    /// The shape of the cooperative matrices, if the tile uses them.
+    pub matrix: Option<[u64; 3]>,
+    pub threads: u64,
+    /// Channels in a group, or bundles of them if the input is packed.
+    pub bundles: u64,
+    pub steps: u64,
+    /// Whether the pixels of each term lie side by side in whole units, as they do for a 1×1 filter.
+    pub runs: bool,
+    /// Whether loads past the end of a tensor are checked, and give 0.
+    pub checked: bool,
+    /// A software driver takes seconds to compile what a GPU needs unrolled.
+    pub unrolls: bool,
+    pub shared: SharedMemory,
+    pub scratch: Scratch,
+}
+
+pub(super) struct SharedMemory {
+    /// Units in a step.
+    pub step_units: u64,
+    /// 2 if the next step's operands have a place of their own.
+    pub stages: u64,
+    /// Filters whose sums it holds at a time.
+    pub band: u64,
+    pub units: u64,
+}
+
+/// Sizes in bytes, 0 where there is none.
+pub(super) struct Scratch {
+    pub input: u64,
+    pub filters: u64,
+    pub terms: u64,
+    /// The computed lines, if a last pass interpolates.
+    pub lines: u64,
+}
+
+impl Tiled {
+    /// `None` if the device cannot run the tile.
+    pub fn new(geometry: Geometry, is_f16: bool, tile: Tile, device: &DeviceInfo) -> Option<Self> {
+        let Geometry { images, groups, channels, filters, image, window, stride, pad, .. } = geometry;
+        if !tile.is_sound() || window.iter().any(|&side| side > LONGEST_SIDE) {
+            return None;
+        }
+        let (lanes, limits) = (if is_f16 { 8 } else { 4 }, &device.limits);
+        let matrix = if tile.matrices { Some(matrix_shape(&tile, device).filter(|_| is_f16)?) } else { None };
+        let owners = tile.filters / tile.own[0] * (tile.pixels / tile.own[1]) * tile.slices;
+        let threads = owners * matrix.map_or(1, |_| device.subgroup_size.into());
+        let pointwise = (window, stride, pad) == ([1; 2], [1; 2], [0; 2]) && geometry.perforation().is_none();
+        let runs = pointwise && !tile.packs && (image[0] * image[1]).is_multiple_of(lanes);
+        let shared = SharedMemory::new(&tile, lanes, runs, limits.shared_bytes)?;
+
+        let apart = geometry.sampling().map_or(1, |skip| skip.rate);
+        let bundles = if tile.packs { channels.div_ceil(lanes * apart) * apart } else { channels };
+        let all_terms = product([bundles, window[0], window[1]]);
+        // Rotation moves the dropped places, but keeps their number.
+        let terms = geometry.sampling().map_or(all_terms, |skip| skip.kept_below(all_terms));
+        let step_terms = shared.step_units * if tile.packs { 1 } else { lanes };
+        let steps = terms.div_ceil(step_terms).max(1).checked_next_multiple_of(tile.ahead)?;
+
+        let [rows, columns] = geometry.computed();
+        let expands = geometry.perforation().is_some() && !tile.interpolates;
+        let scratch = Scratch {
+            input: product([tile.packs.into(), images, groups, bundles, image[0], image[1], UNIT_BYTES]),
+            filters: product([groups, filters.next_multiple_of(tile.filters), steps, shared.step_units, UNIT_BYTES]),
+            terms: product([steps, step_terms, TERM_BYTES]),
+            lines: product([expands.into(), images, groups, filters, rows, columns, UNIT_BYTES / lanes]),
+        };
+        let fits = threads <= limits.invocations.min(limits.local_size[0].into())
+            && scratch.parts().iter().all(|&bytes| bytes <= limits.storage_binding_bytes.min(limits.tensor_bytes));
+        fits.then(|| Self {
+            walk: if tile.interpolates { Walk::interpolated } else { Walk::computed }(&geometry, tile.pixels),
+            checked: tile.checked && device.supports("robustBufferAccess2"),
+            unrolls: device.kind != DeviceKind::Cpu,
+            geometry,
+            tile,
+            lanes,
+            matrix,
+            threads,
+            bundles,
+            steps,
+            runs,
+            shared,
+            scratch,
+        })
+    }
+
+    pub fn workgroups(&self) -> u64 {
+        self.geometry.groups * self.geometry.filters.div_ceil(self.tile.filters) * self.walk.tiles
+    }
+
+    /// The elements summed in a step.
+    pub fn depth(&self) -> u64 {
+        self.shared.step_units * self.lanes
+    }
+
+    /// Whether there are skipped lines, and the tile fills them in.
+    pub fn interpolates(&self) -> bool {
+        self.tile.interpolates && self.geometry.perforation().is_some()
+    }
+}
+
+impl SharedMemory {
+    /// The deepest step, then the most stages, then the widest band that fit in `bytes`.
+    fn new(tile: &Tile, lanes: u64, runs: bool, bytes: u64) -> Option<Self> {
+        let Tile { filters, pixels, slices, .. } = *tile;
+        let room = bytes.checked_sub(2 * tile.depth * TERM_BYTES / if tile.packs { lanes } else { 1 })? / UNIT_BYTES;
+        // The layouts of `multiply_matrices.glsl` and `multiply_scalars.glsl`.
+        let operands = |depth: u64| match tile.matrices {
+            true if runs => filters * (depth / lanes + 1) + depth * (pixels / lanes + 1),
+            true => (filters + pixels) * (depth / lanes + 1),
+            false => (filters + pixels) * depth / 4,
+        };
+        let sums = |band: u64| slices * band * (pixels / 4 + 2);
+        let depths = (1..=tile.depth / tile.least_depth()).map(|parts| parts * tile.least_depth());
+        let depth = depths.rev().find(|&depth| operands(depth) <= room)?;
+        let stages = if operands(2 * depth) <= room { 2 } else { 1 };
+        // Much more memory for the sums than for the operands would let fewer workgroups run at once.
+        let mut bands = (1..=filters / 16).rev().map(|parts| 16 * parts).filter(|&band| filters.is_multiple_of(band));
+        let band = bands.find(|&band| sums(band) <= operands(stages * depth).max(room / 2)).unwrap_or(16);
+        let units = operands(stages * depth).max(sums(band));
+        (units <= room).then_some(Self { step_units: depth / lanes, stages, band, units })
+    }
+}
+
+impl Scratch {
+    fn parts(&self) -> [u64; 4] {
+        [self.input, self.filters, self.terms, self.lines]
+    }
+
+    pub fn total(&self) -> u64 {
+        self.parts().iter().map(|bytes| bytes.next_multiple_of(GRANULE)).sum()
+    }
+}
+
+fn product<const N: usize>(factors: [u64; N]) -> u64 {
+    factors.into_iter().fold(1, u64::saturating_mul)
+}
+
+/// The largest shape of cooperative matrix that divides a subgroup's part of the tile.
+fn matrix_shape(tile: &Tile, device: &DeviceInfo) -> Option<[u64; 3]> {
+    let shapes = device.matrix_shapes.iter().map(|shape| shape.map(u64::from));
+    let usable =
+        shapes.filter(|shape| shape.iter().all(|side| [8, 16].contains(side)) && tile.own[1].is_multiple_of(shape[1]));
+    let needs = ["shaderFloat16", "vulkanMemoryModel", "subgroupBasic"];
+    usable.max().filter(|_| needs.iter().all(|feature| device.supports(feature)))
+}
