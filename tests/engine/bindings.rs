@@ -176,3 +176,21 @@ fn an_empty_view_at_the_end_of_a_tensor_binds() {
     gpu.eval(Op::dispatch(&add)).unwrap();
     assert_eq!(x.read_range((1 << 17) - 1..1 << 17).unwrap(), [0.0]);
 }
+
+#[test]
+fn an_array_of_open_length_takes_what_is_bound_where_the_device_allows_it() {
+    let gpu = manager();
+    let number = glsl(
+        "#extension GL_EXT_nonuniform_qualifier : require
+         layout(binding = 0) buffer Cell { uint value; } cells[];
+         void main() { cells[gl_WorkGroupID.x].value = gl_WorkGroupID.x + 1u; }",
+    );
+    let cells = [(); 3].map(|()| gpu.zeros::<u32>(1).unwrap());
+    let number = gpu.algorithm(Algorithm::new(number).bind(Binding::array(&cells)).workgroups(3));
+    if gpu.device_info().unwrap().supports("runtimeDescriptorArray") {
+        gpu.eval(Op::dispatch(&number.unwrap())).unwrap();
+        assert_eq!(cells.map(|cell| cell.read().unwrap()[0]), [1, 2, 3]);
+    } else {
+        assert!(matches!(number.unwrap_err().kind(), ErrorKind::MissingFeature { .. }));
+    }
+}

@@ -196,3 +196,13 @@ fn a_write_stays_behind_a_run_that_is_after_an_every_tick_sequence() {
     world.gpu().write(number, &[9_u32]).unwrap();
     assert_eq!((number_after_tick(&mut world, number), world.gpu().read::<u32>(kept).unwrap()[0]), (9, 12));
 }
+
+#[test]
+fn validation_messages_know_tensors_by_their_names() {
+    let gpu = manager_with(Options::default().barriers(Barriers::None));
+    let large = gpu.add_tensor::<u32>(Tensor::zeros::<u32>(1 << 18).named("heights")).unwrap();
+    gpu.finish().unwrap();
+    gpu.eval(Sequence::new().fill(&large, 1_u32).fill(&large, 2_u32)).unwrap();
+    let messages = gpu.silence.0.take();
+    assert!(messages.iter().any(|message| message.contains("tensor `heights`")), "{messages:?}");
+}
