@@ -62,7 +62,9 @@ impl log::Log for Complaints {
 
     fn log(&self, record: &log::Record) {
         let message = record.args().to_string();
-        if message.contains("VALIDATION") || message.contains("VK_LAYER_KHRONOS_validation") {
+        // An old layer does not know WGSL, which wgpu's own shaders name as their source.
+        let about_wgsl = message.contains("Invalid source language operand: 10");
+        if !about_wgsl && (message.contains("VALIDATION") || message.contains("VK_LAYER_KHRONOS_validation")) {
             self.0.lock().unwrap().push(message);
         }
     }

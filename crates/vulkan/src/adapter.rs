@@ -244,8 +244,10 @@ impl Adapter {
             Features::query(instance, physical, &listed_extensions, allowed)
         };
         features.add_subgroups(&v1_1, allowed);
-        if version >= vk::API_VERSION_1_3 && allowed("spirv1.6") {
-            features.names.insert("spirv1.6".to_owned());
+        if version >= vk::API_VERSION_1_3 {
+            // These are part of that version, whether or not a driver lists them.
+            let implied = ["spirv1.6", "VK_KHR_shader_non_semantic_info"];
+            features.names.extend(implied.into_iter().filter(|name| allowed(name)).map(str::to_owned));
         }
 
         let mut matrix_shapes = Vec::new();

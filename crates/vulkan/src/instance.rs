@@ -196,9 +196,11 @@ unsafe extern "system" fn on_message(
     let (id, text) = (id.unwrap_or_default().to_string_lossy(), text.unwrap_or_default().to_string_lossy());
     // The loader remarks on other programs' drivers and layers, and the layer on its own set-up.
     let about_set_up = kind == vk::DebugUtilsMessageTypeFlagsEXT::GENERAL || id.to_lowercase().contains("setting");
+    // Older layers advise against copying images in the general layout, which is valid and meant.
+    let about_layouts = kind == vk::DebugUtilsMessageTypeFlagsEXT::PERFORMANCE && id.contains("InvalidImageLayout");
     if id.contains("DEBUG-PRINTF") {
         tracing::info!(target: "tickgraph::printf", "{}", text.trim_end());
-    } else if about_set_up || severity == vk::DebugUtilsMessageSeverityFlagsEXT::INFO {
+    } else if about_set_up || about_layouts || severity == vk::DebugUtilsMessageSeverityFlagsEXT::INFO {
         tracing::debug!(target: "tickgraph::validation", "{id}: {text}");
     } else {
         log.push(format!("{id}: {text}"));
