@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tickgraph::{Algorithm, ErrorKind, Manager, Op, Options, Sequence, Shader, TensorHandle};
 
-use crate::support::{add_one, fails_with, glsl, manager, manager_with};
+use crate::support::{add_one, double_by_address, fails_with, glsl, manager, manager_with};
 
 fn run<T: bytemuck::Pod>(gpu: &Manager, algorithm: Algorithm, out: &TensorHandle<T>) -> Vec<T> {
     gpu.eval(Op::dispatch(&gpu.algorithm(algorithm.bind(out)).unwrap())).unwrap();
@@ -125,15 +125,8 @@ fn a_shader_that_needs_a_missing_feature_fails_alone() {
 #[test]
 fn a_shader_that_follows_addresses_is_ordered_against_everything() {
     let gpu = manager();
-    let double = glsl(
-        "#extension GL_EXT_buffer_reference : require
-         layout(buffer_reference) buffer Floats { float at[]; };
-         layout(push_constant) uniform Pointer { Floats floats; };
-         void main() { floats.at[0] *= 2.0; }",
-    );
     let tensor = gpu.tensor(&[1.0_f32]).unwrap();
-    let double =
-        gpu.algorithm(Algorithm::new(double).push("floats", tensor.raw_buffer().unwrap().address().unwrap())).unwrap();
+    let double = gpu.algorithm(double_by_address(&tensor)).unwrap();
     let add = gpu.algorithm(Algorithm::new(add_one()).bind(&tensor)).unwrap();
     let sequence = gpu.sequence(Sequence::new().dispatch(&add).dispatch(&double).dispatch(&add)).unwrap();
     assert_eq!(gpu.plan([&sequence]).unwrap().levels.len(), 3);

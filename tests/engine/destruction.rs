@@ -2,7 +2,7 @@
 
 use tickgraph::{Algorithm, ErrorKind, Manager, Memory, Op, Sequence, SequenceHandle, Tensor, TensorHandle};
 
-use crate::support::{add_one, fails_with, manager};
+use crate::support::{add_one, double_by_address, fails_with, manager};
 
 /// A named tensor of zeros, and a sequence that adds 1 to it and downloads it.
 fn counter(gpu: &Manager, name: &'static str) -> (TensorHandle<f32>, SequenceHandle) {
@@ -198,15 +198,8 @@ fn an_old_recording_does_not_keep_swapped_memory() {
 #[test]
 fn a_tensor_written_through_its_address_counts_as_stale() {
     let gpu = manager();
-    let double = crate::support::glsl(
-        "#extension GL_EXT_buffer_reference : require
-         layout(buffer_reference) buffer Floats { float at[]; };
-         layout(push_constant) uniform Pointer { Floats floats; };
-         void main() { floats.at[0] *= 2.0; }",
-    );
     let x = gpu.tensor(&[1.0_f32]).unwrap();
-    let double =
-        gpu.algorithm(Algorithm::new(double).push("floats", x.raw_buffer().unwrap().address().unwrap())).unwrap();
+    let double = gpu.algorithm(double_by_address(&x)).unwrap();
     gpu.eval(Op::dispatch(&double)).unwrap();
     gpu.destroy(&x).unwrap();
     assert!(x.is_stale());

@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 
 use tickgraph::bevy_ecs::world::World;
 use tickgraph::testing::Testing;
-use tickgraph::{Gpu, GpuWorld, Manager, Options, Shader, ValidationLog};
+use tickgraph::{Algorithm, Gpu, GpuWorld, Manager, Options, Shader, TensorHandle, ValidationLog};
 
 /// Fails the test when dropped, if anything was logged.
 #[derive(Default)]
@@ -82,6 +82,17 @@ pub fn glsl(body: &str) -> Shader {
 
 pub fn add_one() -> Shader {
     Shader::glsl(include_str!("../../shaders/add_one.comp"))
+}
+
+/// Doubles the first value of `tensor` through its address, with no binding.
+pub fn double_by_address(tensor: &TensorHandle<f32>) -> Algorithm {
+    let double = glsl(
+        "#extension GL_EXT_buffer_reference : require
+         layout(buffer_reference) buffer Floats { float at[]; };
+         layout(push_constant) uniform Pointer { Floats floats; };
+         void main() { floats.at[0] *= 2.0; }",
+    );
+    Algorithm::new(double).push("floats", tensor.raw_buffer().unwrap().address().unwrap())
 }
 
 /// Asserts that `result` is an error whose message has each of `parts`, and returns it.

@@ -238,6 +238,11 @@ impl Part {
         Self { bytes: 0..cell.size, cell }
     }
 
+    /// The bytes of `cell` from `first` on, with the padding of its last word. An empty one has one word.
+    pub fn words_from(cell: Arc<Cell>, first: u64) -> Self {
+        Self { bytes: first..cell.size.max(1).next_multiple_of(4), cell }
+    }
+
     /// These elements of `cell`, or all of them.
     pub fn of_elements(cell: Arc<Cell>, elements: Option<Range<u64>>) -> Result<Self> {
         if let Some(Err(error)) = cell.outcome.get() {

@@ -162,7 +162,7 @@ impl Admission<'_> {
         for step in self.started.iter().filter_map(Request::node).flat_map(|node| &node.steps.list) {
             step.for_each_part(|Part { cell, .. }, _| {
                 if cell.memory == Memory::Scratch && cell.image.is_none() && seen.insert(cell.id) {
-                    let words = Part { cell: cell.clone(), bytes: 0..cell.size.max(1).next_multiple_of(4) };
+                    let words = Part::words_from(cell.clone(), 0);
                     fills.push(Request::transfer(Task::Fill(words, u32::MAX), 0));
                 }
             });

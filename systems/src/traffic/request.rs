@@ -219,7 +219,7 @@ impl Requests {
         }
         // A shader that reads words sees the padding of the last one, and recycled memory must not show.
         let first = if bytes.is_some() { cell.size / 4 * 4 } else { 0 };
-        let zeros = Part { cell: cell.clone(), bytes: first..cell.size.max(1).next_multiple_of(4) };
+        let zeros = Part::words_from(cell.clone(), first);
         if cell.image.is_some() {
             self.fresh.push(Request::transfer(Task::InitializeImage(Part::whole(cell.clone())), 0));
         } else if cell.memory != Memory::Scratch && zeros.len() > 0 {
