@@ -9,7 +9,7 @@ use toml::de::{DeTable, DeValue, ValueDeserializer};
 use super::data::read_file;
 use super::format::{Scenario, tag_actions};
 use super::limits;
-use super::params::{Params, Setting};
+use super::params::{Parameter, Params, Setting};
 use super::problem::{Problem, Result, refuse};
 
 /// A scenario file's text.
@@ -54,13 +54,11 @@ impl Document {
 
     /// The scenario with the parameters of one of its [`cases`](Self::cases) filled in.
     pub fn scenario(&self, settings: &[Setting], case: usize) -> Result<Scenario> {
-        let texts = bumpalo::Bump::new();
-        let mut root = self.parse()?;
-        let params = Params::take(root.get_mut(), settings)?;
-        let mut root = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
-        params.fill_in(case, &mut root, &texts)?;
-        tag_actions(&mut root)?;
-        Scenario::deserialize(ValueDeserializer::from(root)).map_err(explain)
+        self.template()?.scenario(settings, case)
+    }
+
+    pub fn template(&self) -> Result<Template<'_>> {
+        Ok(Template { document: self, root: self.parse()? })
     }
 
     pub fn render(&self, problem: &Problem) -> String {
@@ -94,6 +92,29 @@ impl Document {
             line if line.contains('\\') => problem.note("write paths with / or in 'single quotes'"),
             _ => problem,
         }
+    }
+}
+
+/// A document that has been parsed, and makes any number of scenarios.
+pub struct Template<'a> {
+    pub document: &'a Document,
+    root: Spanned<DeTable<'a>>,
+}
+
+impl Template<'_> {
+    pub fn scenario(&self, settings: &[Setting], case: usize) -> Result<Scenario> {
+        let texts = bumpalo::Bump::new();
+        let mut root = self.root.clone();
+        let params = Params::take(root.get_mut(), settings)?;
+        let mut root = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
+        params.fill_in(case, &mut root, &texts)?;
+        tag_actions(&mut root)?;
+        Scenario::deserialize(ValueDeserializer::from(root)).map_err(explain)
+    }
+
+    /// The parameters that are not in the matrix, and then the matrix's in each case.
+    pub fn parameters(&self, settings: &[Setting]) -> Result<(Vec<Parameter>, Vec<Vec<Parameter>>)> {
+        Ok(Params::take(self.root.clone().get_mut(), settings)?.describe())
     }
 }
 

@@ -1,5 +1,7 @@
 //! A world with tickgraph installed, set up as a scenario and the command line ask.
 
+use std::cell::RefCell;
+
 use bevy_ecs::world::World;
 
 use super::problem::{Cause, Problem, Result};
@@ -43,17 +45,23 @@ pub struct Setup {
     pub printf: bool,
     pub timing: bool,
     pub quirk: Option<Quirk>,
+    pub memory_budget: Option<u64>,
 }
 
 pub struct Engine {
-    pub(super) world: World,
+    pub(super) world: RefCell<World>,
     setup: Setup,
     log: Option<ValidationLog>,
 }
 
 impl Engine {
     pub fn open(setup: Setup) -> Result<Self> {
-        let mut options = Options::default().debug(setup.printf).timing(setup.timing);
+        Self::open_with(setup, Options::default())
+    }
+
+    pub fn open_with(setup: Setup, options: Options) -> Result<Self> {
+        let mut options = options.debug(setup.printf).timing(setup.timing);
+        options = setup.memory_budget.into_iter().fold(options, Options::memory_budget);
         if let Some(Ok(choice)) = setup.device.as_deref().map(str::parse::<DeviceChoice>) {
             options = options.device(choice);
         }
@@ -88,7 +96,7 @@ impl Engine {
     fn install(options: Options, setup: Setup, log: Option<ValidationLog>) -> Result<Self, Error> {
         let mut world = World::new();
         install(&mut world, log.iter().fold(options, Options::validation))?;
-        Ok(Self { world, setup, log })
+        Ok(Self { world: world.into(), setup, log })
     }
 
     pub fn setup(&self) -> &Setup {
@@ -100,21 +108,25 @@ impl Engine {
     }
 
     /// The names of the device and of its driver.
-    pub fn device(&mut self) -> (String, String) {
+    pub fn device(&self) -> (String, String) {
         self.info().map(|info| (info.name, info.driver)).unwrap_or_default()
     }
 
-    pub(super) fn info(&mut self) -> Option<DeviceInfo> {
-        self.world.gpu().ok()?.device_info().cloned()
+    pub fn info(&self) -> Option<DeviceInfo> {
+        self.world.borrow_mut().gpu().ok()?.device_info().cloned()
     }
 
-    pub fn stats(&mut self) -> Stats {
-        self.world.gpu().map(|gpu| gpu.stats()).unwrap_or_default()
+    pub fn is_lost(&self) -> bool {
+        self.world.borrow_mut().gpu().and_then(|gpu| gpu.raw_device()).is_err()
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.world.borrow_mut().gpu().map(|gpu| gpu.stats()).unwrap_or_default()
     }
 
     /// Closes the device, which is when the validation layer reports leaks.
-    pub fn close(mut self) -> Result<()> {
-        self.world = World::new();
+    pub fn close(self) -> Result<()> {
+        self.world.replace(World::new());
         self.check_log()
     }
 

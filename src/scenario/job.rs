@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::document::Document;
+use super::document::{Document, Template};
 use super::engine::{Engine, Setup};
 use super::format::{Name, Placed, Print, Scenario, Step};
 use super::params::Setting;
@@ -17,11 +17,22 @@ use crate::GpuWorld;
 pub struct Job<'a> {
     pub(super) document: &'a Document,
     pub(super) scenario: Scenario,
+    /// What a sweep takes from the final values, each with the text that chose it.
+    pub(super) scalars: Vec<(&'a str, Print)>,
 }
 
 impl<'a> Job<'a> {
     pub fn load(document: &'a Document, settings: &[Setting], case: usize) -> Result<Self> {
-        let job = Self { document, scenario: document.scenario(settings, case)? };
+        Self::new(document, document.scenario(settings, case)?)
+    }
+
+    /// As [`load`](Self::load), with no need to parse the file again.
+    pub fn of(template: &Template<'a>, settings: &[Setting], case: usize) -> Result<Self> {
+        Self::new(template.document, template.scenario(settings, case)?)
+    }
+
+    fn new(document: &'a Document, scenario: Scenario) -> Result<Self> {
+        let job = Self { document, scenario, scalars: Vec::new() };
         job.timeout()?;
         let Scenario { tensors, algorithms, sequences, .. } = &job.scenario;
         if tensors.is_empty() && algorithms.is_empty() && sequences.is_empty() {
@@ -33,21 +44,44 @@ impl<'a> Job<'a> {
         Ok(job)
     }
 
-    /// Adds a last step that prints a tensor, given as `name` or `name[slice]`.
+    /// Adds a last step that prints part of a tensor.
     pub fn print_at_end(&mut self, what: &str) -> Result<()> {
-        let sliced = what.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
-        let (name, slice) = match sliced.filter(|_| !self.scenario.tensors.contains_key(what)) {
-            Some((name, slice)) => (name, Some(slice)),
-            None => (what, None),
-        };
-        let Some((print, _)) = self.scenario.tensors.get_key_value(name) else {
-            return Err(Problem::unknown("tensor", name, self.scenario.tensors.keys().map(|name| name.as_str()))
-                .about("--print"));
-        };
-        let slice = slice.map(|slice| Name { span: print.span(), value: slice.to_owned() });
-        let step = Print { print: print.clone(), slice, offset: None, len: None, member: None };
-        self.scenario.steps.push(Placed { span: print.span(), value: Step::Print(Box::new(step)) });
+        let step = self.pick(what).map_err(|problem| problem.about("--print"))?;
+        self.scenario.steps.push(Placed { span: step.print.span(), value: Step::Print(Box::new(step)) });
         Ok(())
+    }
+
+    /// Has the final values of part of a tensor harvested.
+    pub fn add_scalar(&mut self, what: &'a str) -> Result<()> {
+        self.scalars.push((what, self.pick(what).map_err(|problem| problem.about("--scalar"))?));
+        Ok(())
+    }
+
+    /// Reads `name`, `name[slice]`, `name.member` or `name[slice].member`. A name may have dots and brackets too.
+    fn pick(&self, what: &str) -> Result<Print> {
+        let tensors = &self.scenario.tensors;
+        let ends = || what.match_indices(['[', '.']).map(|(end, _)| end).chain([what.len()]);
+        let Some((print, _)) = ends().rev().find_map(|end| tensors.get_key_value(&what[..end])) else {
+            let name = &what[..ends().next().unwrap_or_default()];
+            return Err(Problem::unknown("tensor", name, tensors.keys().map(|name| name.as_str())));
+        };
+        let rest = &what[print.len()..];
+        let (slice, rest) = match rest.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+            Some((slice, rest)) => (Some(slice), rest),
+            None => (None, rest),
+        };
+        let member = rest.strip_prefix('.');
+        if member.is_none() && !rest.is_empty() {
+            refuse!("`{what}` is not written as `name`, `name[slice]` or `name[slice].member`");
+        }
+        let placed = |text: &str| Name { span: print.span(), value: text.to_owned() };
+        Ok(Print {
+            print: print.clone(),
+            slice: slice.map(placed),
+            offset: None,
+            len: None,
+            member: member.map(placed),
+        })
     }
 
     pub(super) fn folder(&self) -> &'a Path {
@@ -120,21 +154,18 @@ impl<'a> Job<'a> {
 
     /// Does all that needs no device, and gives the plan of each `run` step.
     pub fn check(&self, engine: &mut Engine) -> Result<Vec<PlannedStep>> {
-        let mut stage = Stage::new(self, &mut engine.world)?;
+        let mut stage = Stage::new(self, &engine.world)?;
         Walk::new(&mut stage, Mode::Plan, &mut Trace::default()).all()
     }
 
     /// Leaves the engine empty, for the next job.
     pub fn run(&self, engine: &mut Engine, trace: &mut Trace) -> Result<()> {
         let outcome = self.check_requirements(engine).and_then(|()| {
-            let mut stage = Stage::new(self, &mut engine.world)?;
-            // A mistake in the last step should not wait for the others to run.
-            let tensors = stage.tensors.clone();
-            Walk::new(&mut stage, Mode::Rehearse, trace).all()?;
-            stage.tensors = tensors;
+            let mut stage = Stage::new(self, &engine.world)?;
+            Walk::rehearse(&mut stage, trace)?;
             Walk::new(&mut stage, Mode::Run, trace).all().map(drop)
         });
-        let drained = engine.world.gpu().and_then(|mut gpu| gpu.finish()).map_err(Problem::fault);
+        let drained = engine.world.get_mut().gpu().and_then(|mut gpu| gpu.finish()).map_err(Problem::fault);
         match (outcome.and(drained), engine.check_log()) {
             (Err(mut problem), Err(messages)) => {
                 problem.notes.extend(messages.notes);
@@ -144,8 +175,8 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn check_requirements(&self, engine: &mut Engine) -> Result<()> {
-        let Some(device) = engine.info() else { return Ok(()) };
+    pub(super) fn check_requirements(&self, engine: &Engine) -> Result<()> {
+        let Some(device) = self.scenario.requires.first().and_then(|_| engine.info()) else { return Ok(()) };
         match self.scenario.requires.iter().find(|feature| !device.supports(feature)) {
             Some(feature) => {
                 let message = format!("the scenario requires {feature}, which device `{}` lacks", device.name);

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::describe::Entities;
-use super::engine::problem;
 use super::format::{Algorithm, Dtype, Literal, Name, Placed, Tensor, key};
 use super::problem::{At, Cause, Problem, Result};
 use super::stage::Stage;
@@ -63,7 +62,8 @@ pub fn infer(stage: &mut Stage, mut unshaped: Entities) -> Result<()> {
                     queue.extend(&users[tensor.as_str()]);
                 }
                 Err(error) if reasons.get(tensor.as_str()).is_none_or(|(others, _)| open.len() <= *others) => {
-                    let reason = problem(&error, Cause::Invalid).about(format!("algorithm `{name}`")).at(name.span());
+                    let reason =
+                        stage.problem(&error, Cause::Invalid).about(format!("algorithm `{name}`")).at(name.span());
                     reasons
                         .insert(tensor, (open.len(), reason.note(format!("so `{tensor}` needs a `shape` of its own"))));
                 }

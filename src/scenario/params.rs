@@ -20,7 +20,15 @@ type Node<'a> = Spanned<DeValue<'a>>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setting {
     pub name: String,
-    value: String,
+    pub value: String,
+}
+
+/// A parameter and its value.
+#[derive(Clone)]
+pub struct Parameter {
+    pub name: String,
+    pub shown: String,
+    pub is_text: bool,
 }
 
 impl FromStr for Setting {
@@ -99,6 +107,16 @@ impl<'a> Params<'a> {
                 choices.collect()
             })
         })
+    }
+
+    /// The fixed parameters, and the matrix's in each case.
+    pub fn describe(&self) -> (Vec<Parameter>, Vec<Vec<Parameter>>) {
+        let one = |(name, value): (&String, &DeValue)| Parameter {
+            name: name.clone(),
+            shown: text_of(value),
+            is_text: value.is_str(),
+        };
+        (self.fixed.iter().map(one).collect(), self.cases().map(|case| case.into_iter().map(one).collect()).collect())
     }
 
     pub fn labels(&self) -> Vec<String> {

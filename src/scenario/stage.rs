@@ -1,9 +1,9 @@
 //! A scenario's entities in a world: spawning them, finding them by name, and reporting those that failed.
 
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use bevy_ecs::entity::Entity;
-use bevy_ecs::world::World;
+use bevy_ecs::prelude::{Bundle, Entity, World};
 
 use super::describe::{Entities, Scope};
 use super::diagnose::shader_problem;
@@ -19,54 +19,62 @@ use crate::{Error, ErrorKind, Gpu, GpuWorld, Status};
 
 pub struct Stage<'a> {
     pub job: &'a Job<'a>,
-    pub world: &'a mut World,
+    /// Other stages may share it.
+    pub world: &'a RefCell<World>,
     pub tensors: Tensors,
     pub algorithms: Entities,
     pub sequences: Entities,
+    /// Whether an error of the device or of the host's memory has reached it.
+    pub device_failed: Cell<bool>,
     /// Each entity with the name that declares it.
     declarations: HashMap<Entity, &'a Name>,
 }
 
 impl<'a> Stage<'a> {
     /// Spawns everything and waits until it is ready. Dropping the stage despawns it.
-    pub fn new(job: &'a Job<'a>, world: &'a mut World) -> Result<Self> {
-        let scenario = &job.scenario;
-        let mut stage = Self {
-            job,
-            world,
-            tensors: Tensors::new(),
-            algorithms: Entities::new(),
-            sequences: Entities::new(),
-            declarations: HashMap::new(),
-        };
-        let mut layouts = struct_layouts(&mut stage)?;
-        let mut waiting = stage.reserve(&scenario.tensors);
+    pub fn new(job: &'a Job<'a>, world: &'a RefCell<World>) -> Result<Self> {
+        let mut stage = Self::empty(job, world);
+        stage.spawn()?;
+        stage.check_ready()?;
+        Ok(stage)
+    }
+
+    pub fn empty(job: &'a Job<'a>, world: &'a RefCell<World>) -> Self {
+        let (tensors, algorithms, sequences, device_failed, declarations) = Default::default();
+        Self { job, world, tensors, algorithms, sequences, device_failed, declarations }
+    }
+
+    pub fn spawn(&mut self) -> Result<()> {
+        let scenario = &self.job.scenario;
+        let mut layouts = struct_layouts(self)?;
+        let mut waiting = self.reserve(&scenario.tensors);
         for (name, spec) in &scenario.tensors {
             let layout = layouts.remove(name.as_str());
             if (layout.is_some() || !outputs::is_unshaped(spec))
                 && let Some(entity) = waiting.remove(name.as_str())
             {
-                stage.declare(name, spec, entity, layout)?;
+                self.declare(name, spec, entity, layout)?;
             }
         }
-        outputs::infer(&mut stage, waiting)?;
-        stage.algorithms = stage.reserve(&scenario.algorithms);
-        stage.sequences = stage.reserve(&scenario.sequences);
+        outputs::infer(self, waiting)?;
+        self.algorithms = self.reserve(&scenario.algorithms);
+        self.sequences = self.reserve(&scenario.sequences);
         for (name, spec) in &scenario.algorithms {
-            let algorithm = stage.scope().algorithm(name, spec).at(name.span())?;
-            stage.world.entity_mut(stage.algorithms[name.as_str()]).insert(algorithm);
+            self.insert(self.algorithms[name.as_str()], self.scope().algorithm(name, spec).at(name.span())?);
         }
         for (name, spec) in &scenario.sequences {
-            let sequence = stage.scope().sequence(name, spec).at(name.span())?;
-            stage.world.entity_mut(stage.sequences[name.as_str()]).insert(sequence);
+            self.insert(self.sequences[name.as_str()], self.scope().sequence(name, spec).at(name.span())?);
         }
-        stage.check_ready()?;
-        Ok(stage)
+        Ok(())
+    }
+
+    pub fn insert(&self, entity: Entity, description: impl Bundle) {
+        self.world.borrow_mut().entity_mut(entity).insert(description);
     }
 
     fn reserve<T>(&mut self, named: &'a Named<T>) -> Entities {
         let entities = named.keys().map(|name| {
-            let entity = self.world.spawn_empty().id();
+            let entity = self.world.borrow_mut().spawn_empty().id();
             self.declarations.insert(entity, name);
             (name.to_string(), entity)
         });
@@ -75,7 +83,7 @@ impl<'a> Stage<'a> {
 
     pub fn declare(&mut self, name: &Name, spec: &Tensor, entity: Entity, layout: Option<Layout>) -> Result<()> {
         let (declared, tensor) = tensors::declare(name, spec, entity, layout, self.job.folder()).at(name.span())?;
-        self.world.entity_mut(entity).insert(tensor);
+        self.insert(entity, tensor);
         self.tensors.insert(name.to_string(), declared);
         Ok(())
     }
@@ -103,12 +111,20 @@ impl<'a> Stage<'a> {
         }
     }
 
-    pub fn settle(&mut self) -> Result<()> {
-        self.gpu(|gpu| gpu.settle()).map_err(|error| problem(&error, Cause::Fault))
+    pub fn settle(&self) -> Result<()> {
+        self.gpu(|gpu| gpu.settle()).map_err(|error| self.problem(&error, Cause::Fault))
     }
 
-    pub fn gpu<T>(&mut self, action: impl FnOnce(&mut Gpu) -> Result<T, Error>) -> Result<T, Error> {
-        action(&mut self.world.gpu()?)
+    /// An engine's error as a problem. What is not the device's doing has the cause `otherwise`.
+    pub fn problem(&self, error: &Error, otherwise: Cause) -> Problem {
+        let problem = problem(error, otherwise);
+        let is_of_device = matches!(error.root_cause().kind(), ErrorKind::Device(_) | ErrorKind::HostMemory(_));
+        self.device_failed.update(|failed| failed || (is_of_device && problem.cause == Cause::Fault));
+        problem
+    }
+
+    pub fn gpu<T>(&self, action: impl FnOnce(&mut Gpu) -> Result<T, Error>) -> Result<T, Error> {
+        action(&mut self.world.borrow_mut().gpu()?)
     }
 
     /// The name that the scenario gave an entity.
@@ -116,19 +132,19 @@ impl<'a> Stage<'a> {
         self.declarations.get(&entity).map_or("", |name| name.as_str())
     }
 
-    pub fn error_of(&self, entity: Entity) -> Option<&Error> {
-        self.world.get::<Status>(entity)?.error()
+    pub fn error_of(&self, entity: Entity) -> Option<Error> {
+        self.world.borrow().get::<Status>(entity)?.error().cloned()
     }
 
     /// Refuses a scenario in which anything has failed, unless a step expects that very error.
-    fn check_ready(&mut self) -> Result<()> {
+    pub fn check_ready(&self) -> Result<()> {
         self.settle()?;
         let expected = self.job.expected_errors();
         let errors = self.declarations.keys().filter_map(|&entity| self.error_of(entity));
         let (tolerated, errors): (Vec<_>, Vec<_>) =
             errors.partition(|error| expected.iter().any(|text| mentions(error, text)));
         let is_new =
-            |error: &&Error| !tolerated.iter().any(|known| known.root_cause().entity() == error.root_cause().entity());
+            |error: &Error| !tolerated.iter().any(|known| known.root_cause().entity() == error.root_cause().entity());
         let problems = errors.into_iter().filter(is_new).map(|error| self.explain(error.root_cause(), Cause::Invalid));
         // A mistake must not hide behind a skip.
         let first = problems
@@ -139,16 +155,16 @@ impl<'a> Stage<'a> {
     /// The error, at the declaration of its entity.
     fn explain(&self, error: &Error, otherwise: Cause) -> Problem {
         let Some((entity, name)) = error.entity().and_then(|entity| self.declarations.get_key_value(&entity)) else {
-            return problem(error, otherwise);
+            return self.problem(error, otherwise);
         };
         let is_algorithm = self.algorithms.get(name.as_str()) == Some(entity);
         let algorithm = self.job.scenario.algorithms.get(*name).filter(|_| is_algorithm);
         let located = match (error.kind(), algorithm) {
             (ErrorKind::Shader(error), Some(algorithm)) => shader_problem(self.job.document, name, algorithm, error),
             (ErrorKind::Interface { .. } | ErrorKind::Misaligned { .. }, Some(algorithm)) => {
-                Problem { span: algorithm.bind.as_ref().map(Placed::span), ..problem(error, otherwise) }
+                Problem { span: algorithm.bind.as_ref().map(Placed::span), ..self.problem(error, otherwise) }
             }
-            _ => problem(error, otherwise),
+            _ => self.problem(error, otherwise),
         };
         located.at(name.span())
     }
@@ -161,8 +177,9 @@ pub fn mentions(error: &Error, text: &str) -> bool {
 
 impl Drop for Stage<'_> {
     fn drop(&mut self) {
+        let mut world = self.world.borrow_mut();
         for &entity in self.declarations.keys() {
-            let _ = self.world.try_despawn(entity);
+            let _ = world.try_despawn(entity);
         }
     }
 }

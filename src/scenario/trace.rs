@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use indicatif::ProgressBar;
 
 use super::compare::Tolerance;
+use super::harvest::Harvest;
 use super::layout::Selection;
 use super::patch::Patch;
 use super::problem::{Cause, Problem, Result, Span};
@@ -18,6 +19,8 @@ pub struct Trace {
     /// Counts ticks.
     pub progress: Option<ProgressBar>,
     pub profile: Option<Profile>,
+    /// In a sweep, takes what the run saves and prints.
+    pub(super) harvest: Option<Harvest>,
     /// A rerun saves and prints nothing.
     pub(super) is_rerun: bool,
     /// Whether to leave out the steps that check, save, print or destroy.

@@ -176,6 +176,11 @@ impl Shaders {
         self.workshop.watched.lock().set_generation(shader, generation)
     }
 
+    pub fn files(&self) -> Vec<std::path::PathBuf> {
+        let modules = self.modules.lock();
+        modules.values().filter_map(|job| job.get()?.as_ref().ok()).flat_map(|module| module.files()).cloned().collect()
+    }
+
     pub fn progress(&self) -> &Arc<Progress> {
         &self.workshop.progress
     }

@@ -8,9 +8,9 @@ use super::numerals::{self, Decimal};
 use crate::scenario::problem::{Problem, Result, quoted, refuse};
 
 /// How many rows may stand above the header.
-const PREAMBLE_ROWS: usize = 100;
+pub(super) const PREAMBLE_ROWS: usize = 100;
 /// The likeliest come last and win ties: a lone column then keeps its decimal commas.
-const DELIMITERS: [u8; 4] = *b"|,\t;";
+pub(super) const DELIMITERS: [u8; 4] = *b"|,\t;";
 
 /// What the scenario says about a table.
 #[derive(Default)]
@@ -65,7 +65,7 @@ pub fn read(file: &[u8], dialect: &Dialect, scalar: Scalar) -> Result<Array> {
 }
 
 /// The rows that are not blank.
-fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
+pub(super) fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
     let mut reader = ReaderBuilder::new();
     reader.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
     // Reading text from memory, with rows of any length, cannot fail.
@@ -86,17 +86,17 @@ fn is_comment(row: &StringRecord) -> bool {
     row[0].starts_with('#') && !numerals::is_data(&row[0])
 }
 
-fn line(row: &StringRecord) -> u64 {
+pub(super) fn line(row: &StringRecord) -> u64 {
     row.position().map_or(0, csv::Position::line)
 }
 
 /// The cells of a row, up to the last that is not empty.
-fn width(row: &StringRecord) -> usize {
+pub(super) fn width(row: &StringRecord) -> usize {
     row.len() - row.iter().rev().take_while(|cell| cell.is_empty()).count()
 }
 
 /// A header's name without what differs between people who type the same thing.
-fn folded(name: &str) -> String {
+pub(super) fn folded(name: &str) -> String {
     // NumPy comments out its header, and the reader keeps quotes that follow a space.
     let name = name.trim_start_matches(['#', '\'']).trim().trim_matches('"').to_lowercase();
     name.split(|c: char| c.is_whitespace() || c == '_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")

@@ -223,14 +223,15 @@ impl FileKeys<'_> {
         }
     }
 
-    pub fn save(&self, folder: &Path, tensor: &str, array: Array) -> Result<()> {
-        let path = self.path(folder)?;
-        let file = match self.format()? {
+    /// The bytes to save. Those of a .safetensors file keep the other arrays of the `old` one.
+    pub fn encode(&self, old: Option<&Path>, tensor: &str, array: Array) -> Result<Vec<u8>> {
+        Ok(match self.format()? {
             FileFormat::Npy => npy::write(&array)?,
             FileFormat::Png => png::write(array)?,
             FileFormat::Raw => array.bytes,
             FileFormat::Safetensors => {
-                let old = path.is_file().then(|| read_file(&path, limits::DATA_BYTES)).transpose()?;
+                let old =
+                    old.filter(|path| path.is_file()).map(|path| read_file(path, limits::DATA_BYTES)).transpose()?;
                 safetensors::write(&array, self.key.map(|key| key.as_str()), tensor, old.as_deref())?
             }
             FileFormat::Csv => {
@@ -238,22 +239,16 @@ impl FileKeys<'_> {
                     1 => vec![tensor.to_owned()],
                     width => (0..width).map(|column| format!("{tensor}[{column}]")).collect(),
                 };
-                return self.save_table(folder, header, array.values().map(|value| digits(array.scalar, &value)));
+                self.encode_table(header, array.values().map(|value| digits(array.scalar, &value)))?
             }
-        };
-        write_file(&path, &file)
+        })
     }
 
-    /// Saves a CSV file, under `header` unless the scenario names the columns.
-    pub fn save_table(
-        &self,
-        folder: &Path,
-        mut header: Vec<String>,
-        cells: impl Iterator<Item = String>,
-    ) -> Result<()> {
+    /// A CSV file, under `header` unless the scenario names the columns.
+    pub fn encode_table(&self, mut header: Vec<String>, cells: impl Iterator<Item = String>) -> Result<Vec<u8>> {
         if !self.columns.is_empty() {
             header = self.columns.iter().map(ToString::to_string).collect();
         }
-        write_file(&self.path(folder)?, &csv::write(&header, cells, &self.dialect()?)?)
+        csv::write(&header, cells, &self.dialect()?)
     }
 }

@@ -48,7 +48,7 @@ impl Walk<'_, '_> {
             return Ok(());
         }
         self.stage.settle()?;
-        let is_live = self.stage.world.get_entity(entity).is_ok();
+        let is_live = self.stage.world.borrow().get_entity(entity).is_ok();
         if expect.live.is_some_and(|live| live != is_live) {
             let (is, should) = if is_live { ("is live", "destroyed") } else { ("was destroyed", "live") };
             return Err(Problem::new(Cause::Unmet, format!("`{name}` {is}, and was expected to be {should}")));
@@ -56,7 +56,7 @@ impl Walk<'_, '_> {
         expect
             .error
             .iter()
-            .try_for_each(|text| self.check_error(&format!("`{name}`"), text, self.stage.error_of(entity)))
+            .try_for_each(|text| self.check_error(&format!("`{name}`"), text, self.stage.error_of(entity).as_ref()))
     }
 
     fn expect_tensor(
@@ -98,14 +98,14 @@ impl Walk<'_, '_> {
                 _ => self.patches(source, selection, true).map(drop),
             };
         };
-        let check = || tolerance.check(selection, &got, &self.patches(source, selection, true)?);
-        match (check(), blessed) {
+        let check = |walk: &mut Self| tolerance.check(selection, &got, &walk.patches(source, selection, true)?);
+        match (check(self), blessed) {
             (Err(_), Some(file)) => {
                 file.check_can_replace(self.stage.job.folder()).at(source.span())?;
                 self.store(selection, got.clone(), &file)?;
                 self.say(&format!("blessed {}\n", file.path(self.stage.job.folder())?.display()))?;
                 // Such as a NaN that the rule refuses, which would fail the next run.
-                check()
+                check(self)
             }
             (outcome, _) => outcome,
         }

@@ -1,16 +1,21 @@
 //! Takes a scenario's steps, for real or only to find mistakes in them.
 
+mod cursor;
 mod expect;
+mod lockstep;
 mod run;
+mod sources;
 mod transfer;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use bevy_ecs::prelude::{Bundle, Entity};
+use cursor::Cursor;
+pub use lockstep::in_lockstep;
+use run::Ticking;
 
 use super::describe::find;
-use super::engine::problem;
 use super::format::{Change, Name, Part, Placed, Resize, Step};
 use super::layout::Selection;
 use super::plan::PlannedStep;
@@ -29,39 +34,76 @@ pub enum Mode {
 }
 
 pub struct Walk<'w, 'a> {
-    stage: &'w mut Stage<'a>,
+    pub stage: &'w mut Stage<'a>,
     mode: Mode,
-    trace: &'w mut Trace,
+    pub trace: &'w mut Trace,
+    cursor: Cursor<'a>,
     /// The step being taken.
     step: Span,
+    /// The `run` step that is waiting for its ticks.
+    ticking: Option<Ticking<'a>>,
     ticks: u64,
+    all_ticks: u64,
     destroyed: HashSet<Entity>,
     /// The final bytes of each destroyed tensor.
     remains: HashMap<Entity, Result<Vec<u8>>>,
     /// Files that earlier steps save, and so need not exist before the run.
     saved: HashSet<PathBuf>,
+    /// The other files that have been read.
+    inputs: HashSet<PathBuf>,
     plans: Vec<PlannedStep>,
 }
 
 impl<'w, 'a> Walk<'w, 'a> {
     pub fn new(stage: &'w mut Stage<'a>, mode: Mode, trace: &'w mut Trace) -> Self {
-        let (destroyed, remains, saved, plans) = Default::default();
-        Self { stage, mode, trace, step: 0..0, ticks: 0, destroyed, remains, saved, plans }
+        let (destroyed, remains, saved, inputs, plans) = Default::default();
+        let cursor = Cursor::new(&stage.job.scenario.steps, if mode == Mode::Run { u64::MAX } else { 1 });
+        let (step, ticking, ticks, all_ticks) = (0..0, None, 0, stage.job.ticks());
+        Self { stage, mode, trace, cursor, step, ticking, ticks, all_ticks, destroyed, remains, saved, inputs, plans }
+    }
+
+    /// Finds a mistake in the last step without waiting for the others to run. Gives the data files that are read.
+    pub fn rehearse(stage: &mut Stage<'a>, trace: &mut Trace) -> Result<HashSet<PathBuf>> {
+        let (job, tensors) = (stage.job, stage.tensors.clone());
+        let mut walk = Walk::new(stage, Mode::Rehearse, trace);
+        for source in job.scenario.tensors.values().filter_map(|tensor| tensor.source().ok().flatten()) {
+            walk.note_inputs(&sources::files(&source));
+        }
+        walk.advance()?;
+        walk.stage.tensors = tensors;
+        Ok(walk.inputs)
     }
 
     pub fn all(mut self) -> Result<Vec<PlannedStep>> {
-        self.steps(&self.stage.job.scenario.steps)?;
+        let mut outcome = Ok(());
+        in_lockstep(std::slice::from_mut(&mut self), |_| {}, |_, _, ending| outcome = ending);
+        outcome?;
         if self.mode == Mode::Run && self.trace.record.is_some() {
             self.record_finals();
         }
         Ok(self.plans)
     }
 
-    fn steps(&mut self, steps: &[Placed<Step>]) -> Result<()> {
-        steps.iter().try_for_each(|step| self.step(step).at(step.span()))
+    /// The part of its ticks that it has had.
+    pub fn share_done(&self) -> f64 {
+        self.ticks as f64 / self.all_ticks.max(1) as f64
     }
 
-    fn step(&mut self, step: &Placed<Step>) -> Result<()> {
+    /// Takes steps until one waits for ticks, or none is left. No work may be under way.
+    fn advance(&mut self) -> Result<()> {
+        self.take_steps().map_err(|problem| self.cursor.locate(problem))
+    }
+
+    fn take_steps(&mut self) -> Result<()> {
+        self.end_run_if_over().at(self.step.clone())?;
+        while self.ticking.is_none() {
+            let Some(step) = self.cursor.next() else { return self.take_scalars() };
+            self.step(step).at(step.span())?;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, step: &'a Placed<Step>) -> Result<()> {
         self.step = step.span();
         match &step.value {
             Step::Expect(_) | Step::Save(_) | Step::Print(_) | Step::Destroy(_) if self.trace.only_computes => Ok(()),
@@ -74,21 +116,14 @@ impl<'w, 'a> Walk<'w, 'a> {
             Step::Resize(resize) => self.resize(resize),
             Step::Change(change) => self.change(change),
             Step::Destroy(destroy) => destroy.destroy.iter().try_for_each(|name| self.destroy(name)),
-            Step::Repeat(group) if self.mode != Mode::Run && group.repeat > 0 => self.steps(&group.steps),
-            Step::Repeat(group) if group.steps.is_empty() => Ok(()),
-            Step::Repeat(group) => (1..=group.repeat).try_for_each(|turn| {
-                self.steps(&group.steps).map_err(|problem| match group.repeat {
-                    1 => problem,
-                    turns => problem.note(format!("in turn {turn} of {turns}")),
-                })
-            }),
+            Step::Repeat(_) => Ok(()),
         }
     }
 
     /// An engine's error in a step. With no device, only the scenario can have caused it.
     fn fault(&self, error: &Error) -> Problem {
         let is_mistake = self.mode != Mode::Run || matches!(error.root_cause().kind(), ErrorKind::Cycle { .. });
-        problem(error, if is_mistake { Cause::Invalid } else { Cause::Fault })
+        self.stage.problem(error, if is_mistake { Cause::Invalid } else { Cause::Fault })
     }
 
     fn gpu<T>(&mut self, action: impl FnOnce(&mut Gpu) -> Result<T, Error>) -> Result<T> {
@@ -125,17 +160,17 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     fn change(&mut self, change: &Change) -> Result<()> {
         let Change { change: name, bind, push, workgroups, ops } = change;
-        let (scope, world) = (self.stage.scope(), &*self.stage.world);
+        let (scope, world) = (self.stage.scope(), self.stage.world);
         match (ops, bind.is_some() || !push.is_empty() || workgroups.is_some()) {
             (Some(ops), false) => {
                 let entity = *find("sequence", scope.sequences, name)?;
-                let sequence =
-                    scope.with_ops(world.get::<Sequence>(entity).ok_or_else(|| self.gone(name))?.clone(), ops)?;
+                let old = world.borrow().get::<Sequence>(entity).ok_or_else(|| self.gone(name))?.clone();
+                let sequence = scope.with_ops(old, ops)?;
                 self.replace(entity, sequence);
             }
             (None, true) => {
                 let entity = *find("algorithm", scope.algorithms, name)?;
-                let old = world.get::<Algorithm>(entity).ok_or_else(|| self.gone(name))?.clone();
+                let old = world.borrow().get::<Algorithm>(entity).ok_or_else(|| self.gone(name))?.clone();
                 let algorithm = scope.adjusted(old, bind.as_ref(), push, workgroups.as_ref())?;
                 self.replace(entity, algorithm);
             }
@@ -146,7 +181,7 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     fn replace(&mut self, entity: Entity, description: impl Bundle) {
         if self.mode != Mode::Rehearse {
-            self.stage.world.entity_mut(entity).insert(description);
+            self.stage.insert(entity, description);
         }
     }
 
@@ -159,7 +194,7 @@ impl<'w, 'a> Walk<'w, 'a> {
             let bytes = self.gpu(|gpu| gpu.read_bytes(entity));
             self.remains.insert(entity, bytes);
         }
-        self.stage.world.despawn(entity);
+        self.stage.world.borrow_mut().despawn(entity);
         Ok(())
     }
 

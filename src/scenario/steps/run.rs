@@ -10,10 +10,29 @@ use crate::scenario::format::{Placed, Run};
 use crate::scenario::plan::PlannedStep;
 use crate::scenario::problem::{Cause, Problem, Result};
 use crate::scenario::stage::mentions;
-use crate::{Error, GpuWorld, Plan, Ticket, Timings};
+use crate::{Error, Gpu, Plan, Ticket, Timings};
 
-impl Walk<'_, '_> {
-    pub(super) fn run(&mut self, run: &Run) -> Result<()> {
+/// A `run` step that is under way.
+pub(super) struct Ticking<'a> {
+    run: &'a Run,
+    sequences: Vec<Entity>,
+    ticks_left: u64,
+    tickets: VecDeque<Ticket>,
+    /// The first failure, which ends the step.
+    error: Option<Error>,
+}
+
+impl Ticking<'_> {
+    fn take_outcomes(&mut self) {
+        while let Some(outcome) = self.tickets.front().and_then(Ticket::outcome) {
+            self.error = self.error.take().or(outcome.err());
+            self.tickets.pop_front();
+        }
+    }
+}
+
+impl<'a> Walk<'_, 'a> {
+    pub(super) fn run(&mut self, run: &'a Run) -> Result<()> {
         let sequences = run.run.iter().map(|name| find("sequence", &self.stage.sequences, name).copied());
         let sequences = sequences.collect::<Result<Vec<_>>>()?;
         if run.error.is_none() {
@@ -23,14 +42,52 @@ impl Walk<'_, '_> {
             Mode::Rehearse => Ok(()),
             Mode::Plan => self.plan(run, &sequences),
             Mode::Run => {
-                let outcome = self.tick(run, &sequences);
-                // The rest of a failed run must end before the next step.
-                let outcome = outcome.and(self.stage.gpu(|gpu| gpu.finish()));
-                match (&run.error, outcome) {
-                    (None, outcome) => outcome.map_err(|error| self.fault(&error)),
-                    (Some(text), outcome) => self.check_error("the run", text, outcome.err().as_ref()),
-                }
+                let ticks_left = run.ticks.unwrap_or(1);
+                self.ticking = Some(Ticking { run, sequences, ticks_left, tickets: VecDeque::new(), error: None });
+                Ok(())
             }
+        }
+    }
+
+    pub(super) fn wants_tick(&self) -> bool {
+        self.ticking.as_ref().is_some_and(|ticking| ticking.ticks_left > 0 && ticking.error.is_none())
+    }
+
+    pub(super) fn ask_for_runs(&mut self, gpu: &mut Gpu) {
+        let Some(ticking) = &mut self.ticking else { return };
+        match gpu.run_all(ticking.sequences.iter().copied()) {
+            Ok(ticket) => ticking.tickets.push_back(ticket),
+            Err(error) => ticking.error = Some(error),
+        }
+    }
+
+    pub(super) fn count_tick(&mut self) -> Result<(), Error> {
+        if self.trace.profile.is_some() {
+            self.stage.gpu(|gpu| gpu.finish())?;
+            self.add_timings();
+        }
+        if let Some(ticking) = &mut self.ticking {
+            ticking.take_outcomes();
+            ticking.ticks_left -= 1;
+        }
+        self.ticks += 1;
+        self.trace.progress.iter().for_each(|bar| bar.inc(1));
+        Ok(())
+    }
+
+    /// Ends the `run` step with an error of the whole world.
+    pub(super) fn interrupt(&mut self, error: Error) {
+        self.stage.device_failed.set(true);
+        self.ticking.iter_mut().for_each(|ticking| _ = ticking.error.get_or_insert(error.clone()));
+    }
+
+    pub(super) fn end_run_if_over(&mut self) -> Result<()> {
+        self.ticking.iter_mut().for_each(Ticking::take_outcomes);
+        let is_over = !self.wants_tick();
+        let Some(Ticking { run, error, .. }) = self.ticking.take_if(|_| is_over) else { return Ok(()) };
+        match &run.error {
+            None => error.map_or(Ok(()), |error| Err(self.fault(&error))),
+            Some(text) => self.check_error("the run", text, error.as_ref()),
         }
     }
 
@@ -56,35 +113,11 @@ impl Walk<'_, '_> {
         Ok(())
     }
 
-    /// The host stays a few ticks ahead of the device, and stops at the first failure that it sees.
-    fn tick(&mut self, run: &Run, sequences: &[Entity]) -> Result<(), Error> {
-        let mut tickets = VecDeque::<Ticket>::new();
-        for _ in 0..run.ticks.unwrap_or(1) {
-            let mut gpu = self.stage.world.gpu()?;
-            for &sequence in sequences {
-                tickets.push_back(gpu.run(sequence)?);
-            }
-            gpu.tick_waiting()?;
-            if self.trace.profile.is_some() {
-                gpu.finish()?;
-                self.add_timings(run, sequences);
-            }
-            while let Some(outcome) = tickets.front().and_then(Ticket::outcome) {
-                outcome?;
-                tickets.pop_front();
-            }
-            self.ticks += 1;
-            self.trace.progress.iter().for_each(|bar| bar.inc(1));
-        }
-        self.stage.world.gpu()?.finish()?;
-        tickets.iter().filter_map(Ticket::outcome).collect()
-    }
-
-    fn add_timings(&mut self, run: &Run, sequences: &[Entity]) {
-        let mut operations = Vec::new();
+    fn add_timings(&mut self) {
+        let Some(Ticking { run, sequences, .. }) = &self.ticking else { return };
+        let (mut world, mut operations) = (self.stage.world.borrow_mut(), Vec::new());
         for (name, &sequence) in run.run.iter().zip(sequences) {
-            let timings =
-                self.stage.world.get_entity_mut(sequence).ok().and_then(|mut entity| entity.take::<Timings>());
+            let timings = world.get_entity_mut(sequence).ok().and_then(|mut entity| entity.take::<Timings>());
             operations.extend(timings.unwrap_or_default().operations().iter().map(|op| (name.as_str(), op.clone())));
         }
         self.trace.profile.iter_mut().for_each(|profile| profile.add(self.ticks, &operations));

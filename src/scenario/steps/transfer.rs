@@ -1,13 +1,20 @@
 //! The steps that move values between the host and a tensor: `write`, `save` and `print`.
 
+use std::fs::{self, File};
+use std::path::Path;
+
 use super::{Mode, Walk};
+use crate::View;
 use crate::scenario::console::{print, show};
-use crate::scenario::data::{Array, reserve, row_width};
-use crate::scenario::format::{FileFormat, FileKeys, Origin, Print, Save, Source, Write};
+use crate::scenario::data::{reserve, row_width, write_file};
+use crate::scenario::format::{FileFormat, FileKeys, Name, Part, Print, Save, Step, Write};
 use crate::scenario::layout::Selection;
-use crate::scenario::patch::{Patch, Patcher};
-use crate::scenario::problem::{Cause, Problem, Result, refuse};
-use crate::{Scalar, View};
+use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
+
+/// How many steps ahead reads are looked for.
+const STEPS_AHEAD: usize = 64;
+/// The most columns that one `--scalar` may make.
+const MOST_SCALARS: u64 = 1000;
 
 impl Walk<'_, '_> {
     /// The run of elements that holds the selection.
@@ -28,29 +35,70 @@ impl Walk<'_, '_> {
         self.gpu(|gpu| gpu.read_bytes(view))
     }
 
+    /// What the steps up to the next `run` will read, for a sweep to fetch along with other runs' reads.
+    pub(super) fn next_reads(&self) -> Vec<View> {
+        if self.trace.harvest.is_none() {
+            return Vec::new();
+        }
+        let (mut steps, mut reads) = (self.cursor.clone(), Vec::new());
+        for _ in 0..STEPS_AHEAD {
+            let Some(step) = steps.next() else {
+                reads.extend(self.stage.job.scalars.iter().map(|(_, pick)| self.select(&pick.print, &pick.part())));
+                break;
+            };
+            match &step.value {
+                Step::Run(_) | Step::Resize(_) => break,
+                Step::Save(save) => reads.push(self.select(&save.save, &save.part())),
+                Step::Print(print) => reads.push(self.select(&print.print, &print.part())),
+                Step::Expect(expect) => {
+                    reads.push(self.select(&expect.expect, &expect.part()));
+                    let others =
+                        expect.tensor.iter().map(|view| Name { span: view.span(), value: view.0.tensor.clone() });
+                    reads.extend(others.map(|name| self.select(&name, &Part::default())));
+                }
+                Step::Write(write) => {
+                    let selection = self.select(&write.write, &write.part());
+                    reads.extend(selection.ok().filter(|selection| !is_solid(selection)).map(Ok));
+                }
+                Step::Destroy(step) => {
+                    reads.extend(step.destroy.iter().map(|name| self.select(name, &Part::default())))
+                }
+                Step::Change(_) | Step::Repeat(_) => {}
+            }
+        }
+        let is_sound = |selection: &Selection| {
+            let entity = self.stage.tensors[&selection.tensor].entity;
+            !self.destroyed.contains(&entity) && self.stage.error_of(entity).is_none()
+        };
+        reads.into_iter().flatten().filter(is_sound).map(|selection| self.cover(&selection)).collect()
+    }
+
+    pub(super) fn take_scalars(&mut self) -> Result<()> {
+        let job = self.stage.job;
+        let mut take = |(what, pick): &(&str, Print)| {
+            let selection = self.select(&pick.print, &pick.part())?;
+            let count = selection.region.len().saturating_mul(selection.leaves.len() as u64);
+            if !(1..=MOST_SCALARS).contains(&count) {
+                refuse!("it picks {count} numbers, and may pick 1 to {MOST_SCALARS}; give a slice, as in `name[0]`");
+            }
+            if self.mode == Mode::Run {
+                let bytes = self.fetch(&selection)?;
+                let name = |(nth, leaf)| if count == 1 { (*what).to_owned() } else { selection.place(nth, leaf) };
+                let mut columns = selection.numbers().map(name).zip(selection.cells(&bytes));
+                self.trace.harvest.iter_mut().for_each(|harvest| harvest.scalars.extend(&mut columns));
+            }
+            Ok(())
+        };
+        job.scalars.iter().try_for_each(|scalar| {
+            take(scalar).map_err(|problem| problem.about(format!("--scalar {}", scalar.0))).at(scalar.1.print.span())
+        })
+    }
+
     /// Fetches for the current step, and remembers what it saw.
     pub(super) fn observe(&mut self, selection: &Selection) -> Result<Vec<u8>> {
         let bytes = self.fetch(selection)?;
         self.trace.record.iter_mut().for_each(|record| record.saw(&self.step, &bytes));
         Ok(bytes)
-    }
-
-    /// None before the run, for a file that is yet to be saved.
-    pub(super) fn patches(&self, source: &Source, selection: &Selection, is_expected: bool) -> Result<Vec<Patch>> {
-        if self.mode != Mode::Run && self.is_saved(source)? {
-            return Ok(Vec::new());
-        }
-        Patcher { folder: self.stage.job.folder(), selection, is_expected }.patches(source)
-    }
-
-    fn is_saved(&self, source: &Source) -> Result<bool> {
-        match source.value {
-            Origin::File(file) => Ok(self.saved.contains(&file.path(self.stage.job.folder())?)),
-            Origin::Members(members) => members.values().try_fold(false, |found, member| {
-                Ok(found || member.source()?.map(|source| self.is_saved(&source)).transpose()?.unwrap_or(false))
-            }),
-            _ => Ok(false),
-        }
     }
 
     pub(super) fn write(&mut self, write: &Write) -> Result<()> {
@@ -63,7 +111,7 @@ impl Walk<'_, '_> {
         if self.mode != Mode::Run {
             return Ok(());
         }
-        let bytes = if !selection.is_struct() && selection.region.is_contiguous() {
+        let bytes = if is_solid(&selection) {
             patches.swap_remove(0).values.bytes
         } else {
             // What lies between the numbers keeps its value.
@@ -87,7 +135,7 @@ impl Walk<'_, '_> {
 
     /// Refuses what the file's format cannot hold, and notes that the file will exist.
     pub(super) fn plan_to_save(&mut self, selection: &Selection, file: &FileKeys) -> Result<()> {
-        self.saved.insert(file.path(self.stage.job.folder())?);
+        self.saved.insert(self.destination(file)?);
         file.check()?;
         if !matches!(file.format()?, FileFormat::Csv | FileFormat::Raw) {
             selection.scalar()?;
@@ -97,23 +145,18 @@ impl Walk<'_, '_> {
     }
 
     /// Saves the selection, whose cover's bytes are `cover`.
-    pub(super) fn store(&self, selection: &Selection, cover: Vec<u8>, file: &FileKeys) -> Result<()> {
-        let (folder, tensor) = (self.stage.job.folder(), &selection.tensor);
-        let saved = match file.format()? {
-            FileFormat::Csv if selection.is_struct() => {
-                let header = selection.leaves.iter().map(|leaf| leaf.path.clone()).collect();
-                file.save_table(folder, header, selection.cells(&cover))
+    pub(super) fn store(&mut self, selection: &Selection, cover: Vec<u8>, file: &FileKeys) -> Result<()> {
+        let (path, has_others) = (self.destination(file)?, file.format()? == FileFormat::Safetensors);
+        let saved = match &mut self.trace.harvest {
+            Some(harvest) => {
+                let old = (has_others && harvest.sizes.contains_key(&path)).then(|| harvest.folder().join(path));
+                let written = if old.is_some() { harvest.write() } else { Ok(()) };
+                written.and_then(|()| harvest.save(file, encode(selection, cover, file, old.as_deref())?))
             }
-            FileFormat::Raw if selection.is_struct() && selection.member.is_empty() => {
-                let (size, region) = (selection.dtype.size(), &selection.region);
-                let mut bytes = reserve(size, &region.shape)?;
-                for nth in 0..region.len() {
-                    bytes
-                        .extend(&cover[((region.element(nth) - region.element(0)) * size) as usize..][..size as usize]);
-                }
-                file.save(folder, tensor, Array { scalar: Scalar::U8, shape: vec![bytes.len() as u64], bytes })
+            None => {
+                let _turn = has_others.then(|| wait_for_turn(&path));
+                encode(selection, cover, file, Some(&path)).and_then(|bytes| write_file(&path, &bytes))
             }
-            _ => selection.to_array(cover).and_then(|array| file.save(folder, tensor, array)),
         };
         saved.map_err(|problem| Problem { cause: Cause::Fault, ..problem })
     }
@@ -127,11 +170,45 @@ impl Walk<'_, '_> {
         self.say(&show(&selection, &bytes))
     }
 
-    pub(super) fn say(&self, text: &str) -> Result<()> {
-        match &self.trace.progress {
+    pub(super) fn say(&mut self, text: &str) -> Result<()> {
+        match (&mut self.trace.harvest, &self.trace.progress) {
             _ if self.trace.is_rerun => Ok(()),
-            Some(bar) => bar.suspend(|| print(text)),
-            None => print(text),
+            (Some(harvest), _) => harvest.log(text),
+            (None, Some(bar)) => bar.suspend(|| print(text)),
+            (None, None) => print(text),
         }
     }
+}
+
+/// Whether the selection is all of its cover.
+fn is_solid(selection: &Selection) -> bool {
+    !selection.is_struct() && selection.region.is_contiguous()
+}
+
+fn encode(selection: &Selection, cover: Vec<u8>, file: &FileKeys, old: Option<&Path>) -> Result<Vec<u8>> {
+    match file.format()? {
+        FileFormat::Csv if selection.is_struct() => {
+            let header = selection.leaves.iter().map(|leaf| leaf.path.clone()).collect();
+            file.encode_table(header, selection.cells(&cover))
+        }
+        FileFormat::Raw if selection.is_struct() && selection.member.is_empty() => {
+            let (size, region) = (selection.dtype.size(), &selection.region);
+            let mut bytes = reserve(size, &region.shape)?;
+            for nth in 0..region.len() {
+                bytes.extend(&cover[((region.element(nth) - region.element(0)) * size) as usize..][..size as usize]);
+            }
+            Ok(bytes)
+        }
+        _ => file.encode(old, &selection.tensor, selection.to_array(cover)?),
+    }
+}
+
+/// Keeps other processes from changing the file between our reading and replacing it. The lock is on its folder, since
+/// a save replaces the file. Where nothing can be locked, the save goes ahead.
+fn wait_for_turn(path: &Path) -> std::io::Result<File> {
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().unwrap_or(&path);
+    fs::create_dir_all(folder)?;
+    let folder = File::open(folder)?;
+    folder.lock().map(|()| folder)
 }

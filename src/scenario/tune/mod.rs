@@ -72,7 +72,7 @@ struct Tuner<'a> {
 
 /// `engine` must time its sequences. `progress` counts convolutions.
 pub fn tune(job: &Job, engine: &mut Engine, goal: &Goal, progress: &ProgressBar) -> Result<Tuning> {
-    let mut trial = Trial::new(job, &mut engine.world)?;
+    let mut trial = Trial::new(job, &engine.world)?;
     trial.read(&goal.output).map_err(|problem| problem.about("--output"))?;
     let layers = trial.layers(job)?;
     drop(trial);
@@ -120,7 +120,7 @@ impl Tuner<'_> {
 
     /// It sets the scenario up anew, since a run may change its own inputs.
     fn output(&mut self, knobs: &[Knob]) -> Result<(Vec<f64>, usize)> {
-        let mut trial = Trial::new(self.job, &mut self.engine.world)?;
+        let mut trial = Trial::new(self.job, &self.engine.world)?;
         trial.set(&self.layers, knobs)?;
         trial.take_steps()?;
         trial.read(&self.goal.output)
@@ -141,7 +141,7 @@ impl Tuner<'_> {
         // Tensors of f16 have no f32 knobs.
         let applies = |knob: &&Knob| **knob != exact && (knob.is_f16() || !exact.is_f16());
         let knobs: Vec<_> = self.goal.knobs.iter().filter(applies).copied().collect();
-        let mut trial = Trial::new(self.job, &mut self.engine.world)?;
+        let mut trial = Trial::new(self.job, &self.engine.world)?;
         // So that the layer is timed on its real inputs.
         trial.take_steps()?;
         let (exact_ns, times) = trial.time_knobs(layer, &knobs, self.goal.runs)?;
@@ -159,7 +159,7 @@ impl Tuner<'_> {
 
     /// The microseconds of the whole scenario under each setting.
     fn time_in_turn(&mut self, settings: [&[Knob]; 2]) -> Result<[f64; 2]> {
-        let (mut trial, mut times) = (Trial::new(self.job, &mut self.engine.world)?, [Vec::new(), Vec::new()]);
+        let (mut trial, mut times) = (Trial::new(self.job, &self.engine.world)?, [Vec::new(), Vec::new()]);
         for _ in 0..self.goal.runs {
             for (knobs, times) in settings.iter().zip(&mut times) {
                 trial.set(&self.layers, knobs)?;

@@ -1,5 +1,7 @@
 //! Runs a scenario with other knobs than its own, for its output or for its time.
 
+use std::cell::RefCell;
+
 use bevy_ecs::world::World;
 
 use crate::ops::{Conv2d, Knob};
@@ -38,7 +40,7 @@ pub fn median(mut times: Vec<f64>) -> f64 {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(job: &'a Job<'a>, world: &'a mut World) -> Result<Self> {
+    pub fn new(job: &'a Job<'a>, world: &'a RefCell<World>) -> Result<Self> {
         Stage::new(job, world).map(Self)
     }
 
@@ -63,7 +65,7 @@ impl<'a> Trial<'a> {
     pub fn set(&mut self, layers: &[Layer], knobs: &[Knob]) -> Result<()> {
         for (layer, &knob) in layers.iter().zip(knobs) {
             let algorithm = self.algorithm(layer.name, layer.conv.knob(knob))?;
-            self.0.world.entity_mut(self.0.algorithms[layer.name.as_str()]).insert(algorithm);
+            self.0.insert(self.0.algorithms[layer.name.as_str()], algorithm);
         }
         Ok(())
     }
@@ -105,10 +107,12 @@ impl<'a> Trial<'a> {
     fn time_in_turn(&mut self, layer: &Layer, knobs: &[Knob], runs: u32) -> Result<Vec<Option<f64>>> {
         let algorithms: Vec<_> =
             knobs.iter().map(|&knob| self.algorithm(layer.name, layer.conv.knob(knob))).collect::<Result<_>>()?;
-        let world = &mut *self.0.world;
-        let algorithms: Vec<_> = world.spawn_batch(algorithms).collect();
-        let sequences: Vec<_> =
-            algorithms.iter().map(|&algorithm| world.spawn(Sequence::from(Op::dispatch(algorithm))).id()).collect();
+        let world = self.0.world;
+        let algorithms: Vec<_> = world.borrow_mut().spawn_batch(algorithms).collect();
+        let sequences: Vec<_> = algorithms
+            .iter()
+            .map(|&algorithm| world.borrow_mut().spawn(Sequence::from(Op::dispatch(algorithm))).id())
+            .collect();
         self.0.settle()?;
 
         let mut times = vec![Vec::new(); knobs.len()];
@@ -117,12 +121,12 @@ impl<'a> Trial<'a> {
             for (&sequence, times) in sequences.iter().zip(&mut times) {
                 if self.0.error_of(sequence).is_none() {
                     self.0.gpu(|gpu| gpu.run(sequence).and_then(|ticket| gpu.wait(&ticket))).map_err(fault)?;
-                    let timings = self.0.world.get::<Timings>(sequence).filter(|_| round > 0);
+                    let timings = world.borrow().get::<Timings>(sequence).cloned().filter(|_| round > 0);
                     times.extend(timings.map(|timings| timings.nanoseconds().max(1) as f64));
                 }
             }
         }
-        sequences.into_iter().chain(algorithms).for_each(|entity| _ = self.0.world.despawn(entity));
+        sequences.into_iter().chain(algorithms).for_each(|entity| _ = world.borrow_mut().despawn(entity));
         Ok(times.into_iter().map(|times| (!times.is_empty()).then(|| median(times))).collect())
     }
 

@@ -56,6 +56,12 @@ impl Gpu<'_> {
         job.wait().as_ref().map(|variant| variant.interface.clone()).map_err(Clone::clone)
     }
 
+    /// The files that the compiled shaders were read from, with those that they include.
+    #[doc(hidden)]
+    pub fn shader_files(&self) -> Vec<std::path::PathBuf> {
+        self.context().shaders.files()
+    }
+
     /// The entities that the descriptions on `entity` named when they were last linked.
     #[doc(hidden)]
     pub fn used_by(&self, entity: Entity) -> impl Iterator<Item = Entity> {
