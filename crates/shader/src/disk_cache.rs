@@ -3,19 +3,28 @@
 use std::{
     fs::{self, File},
     io::{self, Read, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
+use crate::limits::MAX_CACHE_BYTES;
+
 /// Starts every file, and changes with the format. A checksum and then the contents follow it.
 const MAGIC: &[u8] = b"tickgraph cache 1\n";
 const CHECKSUM_BYTES: usize = 16;
-const MAX_ENTRY_BYTES: u64 = 1 << 30;
+/// Each subdirectory has its share of the room, so that a `put` looks through only one.
+const SHARDS: u128 = 16;
+/// What a file counts as at least, which also bounds how many there are.
+const SMALLEST_FILE_BYTES: u64 = 16 << 10;
+/// Starts the name of every file of ours, whole or left half-written by a kill. No other is ever removed.
+const PREFIX: &str = "tickgraph-";
 
 /// Keeps bytes between runs. Threads and processes can share a directory, and it is safe to delete at any time.
 ///
-/// It never fails: an entry that is damaged, from another version, or could not be written is simply absent.
+/// It never fails: an entry that is damaged, from another version, or could not be written is simply absent. To
+/// stay within its size it drops the entries that were used longest ago.
 ///
 /// ```
 /// # let dir = tempfile::tempdir().unwrap();
@@ -26,19 +35,25 @@ const MAX_ENTRY_BYTES: u64 = 1 << 30;
 #[derive(Clone, Debug)]
 pub struct DiskCache {
     dir: PathBuf,
+    shard_bytes: u64,
 }
 
 impl DiskCache {
     /// A cache in `dir`, which is made at the first [`put`](Self::put).
     pub fn new(dir: impl Into<PathBuf>) -> Self {
-        Self { dir: dir.into() }
+        Self::with_size(dir, MAX_CACHE_BYTES)
+    }
+
+    /// A cache that keeps at most `bytes`, and no entry above a sixteenth of that.
+    pub fn with_size(dir: impl Into<PathBuf>, bytes: u64) -> Self {
+        Self { dir: dir.into(), shard_bytes: bytes / SHARDS as u64 }
     }
 
     /// The bytes last stored under `key`, if they are whole.
     pub fn get(&self, key: &[u8]) -> Option<Vec<u8>> {
         let path = self.path(key);
         // Opening a pipe would block.
-        if !fs::metadata(&path).is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_ENTRY_BYTES) {
+        if !fs::metadata(&path).is_ok_and(|metadata| metadata.is_file() && metadata.len() <= self.shard_bytes) {
             return None;
         }
         let mut file = File::open(path).ok()?;
@@ -47,6 +62,7 @@ impl DiskCache {
         let expected = header.strip_prefix(MAGIC)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).ok()?;
+        _ = file.set_modified(SystemTime::now());
         (checksum(key, &bytes) == expected).then_some(bytes)
     }
 
@@ -57,18 +73,43 @@ impl DiskCache {
 
     /// There is no fsync: the checksum catches a file that a power cut left short.
     fn try_put(&self, key: &[u8], bytes: &[u8]) -> io::Result<()> {
-        fs::create_dir_all(&self.dir)?;
-        let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
+        let path = self.path(key);
+        let shard = path.parent().unwrap_or(&self.dir);
+        let size = (MAGIC.len() + CHECKSUM_BYTES + bytes.len()) as u64;
+        let Some(room) = self.shard_bytes.checked_sub(size.max(SMALLEST_FILE_BYTES)) else { return Ok(()) };
+        fs::create_dir_all(shard)?;
+        evict(shard, room)?;
+        let mut file = tempfile::NamedTempFile::with_prefix_in(PREFIX, shard)?;
         for part in [MAGIC, &checksum(key, bytes), bytes] {
             file.write_all(part)?;
         }
-        file.persist(self.path(key))?;
+        file.persist(&path)?;
         Ok(())
     }
 
     fn path(&self, key: &[u8]) -> PathBuf {
-        self.dir.join(format!("{:032x}", xxh3_128(key)))
+        let hash = xxh3_128(key);
+        self.dir.join(format!("{:x}", hash % SHARDS)).join(format!("{PREFIX}{hash:032x}"))
     }
+}
+
+/// Keeps the most recently used files that fit in `room` bytes. Another process may be doing the same.
+fn evict(shard: &Path, room: u64) -> io::Result<()> {
+    let ours = fs::read_dir(shard)?.flatten().filter(|file| file.file_name().to_string_lossy().starts_with(PREFIX));
+    let described = ours.filter_map(|file| {
+        let metadata = file.metadata().ok()?;
+        Some((metadata.modified().ok()?, metadata.len().max(SMALLEST_FILE_BYTES), file))
+    });
+    let mut files: Vec<_> = described.collect();
+    files.sort_unstable_by_key(|(used, ..)| *used);
+    let mut total = 0_u64;
+    for (_, size, file) in files.iter().rev() {
+        total = total.saturating_add(*size);
+        if total > room {
+            _ = fs::remove_file(file.path());
+        }
+    }
+    Ok(())
 }
 
 /// Covers the key too, so that an entry under another's file name is a miss.

@@ -201,9 +201,12 @@ pub enum ValueError {
 
 /// The candidate that `key` is most likely a misspelling of.
 pub(crate) fn nearest<'a>(key: &Key, candidates: impl Iterator<Item = &'a str>) -> Option<String> {
+    // Comparing costs the product of the lengths, in time and in memory.
+    let is_short = |name: &&str| name.len() <= 100;
     let Key::Name(name) = key else { return None };
-    let name = name.to_lowercase();
+    let name = Some(&**name).filter(is_short)?.to_lowercase();
     candidates
+        .filter(is_short)
         .map(|candidate| (strsim::normalized_damerau_levenshtein(&name, &candidate.to_lowercase()), candidate))
         .filter(|(similarity, _)| *similarity >= 0.5)
         .max_by(|a, b| a.0.total_cmp(&b.0))

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, cell::RefCell};
 
-use shaderc::{CompileOptions, EnvVersion, IncludeType, ShaderKind, TargetEnv};
+use shaderc::{CompileOptions, EnvVersion, GlslProfile, IncludeType, Limit, ShaderKind, TargetEnv};
 
 use crate::{Diagnostic, ShaderError, includes::Includes, shader::Recipe};
 
@@ -16,10 +16,13 @@ pub(crate) fn compile(
     includes: &mut Includes<'_>,
 ) -> Result<Vec<u32>, ShaderError> {
     let name = recipe.name();
-    check_version(&name, text)?;
+    let (version, profile) = version(&name, text)?;
     let includes = RefCell::new(includes);
     let mut options = CompileOptions::new().map_err(|error| convert_error(error, &name))?;
     options.set_target_env(TargetEnv::Vulkan, EnvVersion::Vulkan1_2 as u32);
+    options.set_forced_version_profile(version, profile);
+    // glslang's own 64 is below what many devices allow, and the device's limit is checked later.
+    options.set_limit(Limit::MaxComputeWorkGroupSizeZ, 1024);
     options.set_include_callback(|requested, kind, _, depth| {
         includes.borrow_mut().resolve(requested, kind == IncludeType::Relative, depth)
     });
@@ -42,18 +45,19 @@ pub(crate) fn compile(
     Ok(artifact.map_err(|error| convert_error(error, &name))?.as_binary().to_vec())
 }
 
-/// Given a version that has no compute stage, glslang can print all its built-in functions to standard output.
-fn check_version(name: &str, text: &str) -> Result<(), ShaderError> {
+/// Given a version that has no compute stage, glslang can print all its built-in functions to standard output. It
+/// falls back on such a one where it cannot read the line, so it is told what we find.
+fn version(name: &str, text: &str) -> Result<(u32, GlslProfile), ShaderError> {
     let mut rest = text.trim_start();
     while let Some((start, end)) = [("//", "\n"), ("/*", "*/")].into_iter().find(|(start, _)| rest.starts_with(start)) {
         rest = rest[start.len()..].split_once(end).map_or("", |(_, after)| after).trim_start();
     }
     let directive = rest.strip_prefix('#').and_then(|rest| rest.lines().next()).unwrap_or_default();
     let mut words = directive.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    if let [Some("version"), Some("420" | "430" | "440" | "450" | "460"), _]
-    | [Some("version"), Some("310" | "320"), Some("es")] = [(); 3].map(|()| words.next())
-    {
-        return Ok(());
+    match (words.next(), words.next().and_then(|number| number.parse().ok()), words.next()) {
+        (Some("version"), Some(number @ (420 | 430 | 440 | 450 | 460)), _) => return Ok((number, GlslProfile::Core)),
+        (Some("version"), Some(number @ (310 | 320)), Some("es")) => return Ok((number, GlslProfile::Es)),
+        _ => {}
     }
     let line = 1 + text[..text.len() - rest.len()].matches('\n').count() as u32;
     let message =
@@ -97,6 +101,11 @@ fn parse_error_line(text: &str) -> Option<Diagnostic> {
     if message == "compilation terminated" {
         return None;
     }
+    // glslang quotes one byte of the character, and shaderc's wrapper ends the log there with these words.
+    let message = match message.ends_with("(followed by invalid UTF-8 characters)") {
+        true => "a character outside ASCII, such as a no-break space or a curly quote, may stand only in a comment",
+        false => message,
+    };
     let with_line = place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse::<u32>().ok()?)));
     let (file, line) = with_line.unwrap_or((place, 0));
     Some(Diagnostic { file: file.to_owned(), line: (line > 0).then_some(line), message: message.to_owned() })

@@ -1,5 +1,7 @@
 //! Bounds on input, far above real use, that keep a mistake from exhausting memory or the stack.
 
+use crate::ShaderError;
+
 /// The most bytes of one shader's source or SPIR-V, and the most of all that it includes.
 pub const MAX_SOURCE_BYTES: u64 = 64 << 20;
 
@@ -9,10 +11,16 @@ pub const MAX_INCLUDE_DEPTH: usize = 64;
 /// How many `#include` lines one compilation may follow.
 pub const MAX_INCLUDES: usize = 10_000;
 
-/// How deep the structs and arrays of a block may nest.
+/// The most operators and open brackets that one GLSL expression may chain.
+pub const MAX_EXPRESSION_DEPTH: usize = 100_000;
+
+/// The highest binding number. Drivers may set memory aside for every number below it.
+pub const MAX_BINDING: u32 = 65_535;
+
+/// How deep structs and arrays may nest.
 pub const MAX_TYPE_DEPTH: usize = 64;
 
-/// The most types in all the blocks of a shader, counting a struct's members again at each use.
+/// The most parts of one type, and of all the blocks of a shader. A struct's members count again at each use.
 pub const MAX_TYPE_PARTS: usize = 1 << 20;
 
 /// The most bytes that [`Type::pack`](crate::Type::pack) produces.
@@ -20,3 +28,13 @@ pub const MAX_PACKED_BYTES: u64 = 16 << 20;
 
 /// The most entries that [`Type::leaves`](crate::Type::leaves) lists.
 pub const MAX_LEAVES: usize = 1 << 20;
+
+/// The most bytes that one [`DiskCache`](crate::DiskCache) keeps.
+pub const MAX_CACHE_BYTES: u64 = 512 << 20;
+
+pub(crate) fn check(what: &str, value: usize, limit: usize) -> Result<(), ShaderError> {
+    if value > limit {
+        return Err(ShaderError::Limit { what: what.to_owned(), value: value as u64, limit: limit as u64 });
+    }
+    Ok(())
+}

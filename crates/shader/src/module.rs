@@ -23,11 +23,13 @@ pub struct Module {
 impl Module {
     pub(crate) fn new(bytes: &[u8], entry_point: Option<&str>, files: Vec<PathBuf>) -> Result<Self, ShaderError> {
         let words = spirv::words(bytes)?;
-        let mut features = spirv::validate(&words)?;
         let declarations = Declarations::new(&words);
+        spirv::screen::before_validation(&declarations)?;
+        let mut features = spirv::validate(&words)?;
+        spirv::screen::after_validation(&declarations)?;
         let entry_point = declarations.compute_entry_point(entry_point)?.clone();
 
-        features.extend(spirv::features(&words, &declarations));
+        features.extend(spirv::features(&words, &declarations)?);
         features.sort_unstable();
         features.dedup();
         let usage = Usage::new(&words, &declarations, entry_point.function);

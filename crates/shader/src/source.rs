@@ -2,7 +2,10 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use crate::{Diagnostic, ShaderError, limits::MAX_SOURCE_BYTES};
+use crate::{
+    Diagnostic, ShaderError,
+    limits::{self, MAX_EXPRESSION_DEPTH, MAX_SOURCE_BYTES},
+};
 
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>, ShaderError> {
     let mut bytes = Vec::new();
@@ -31,5 +34,29 @@ pub(crate) fn glsl_text(name: &str, bytes: &[u8]) -> Result<String, ShaderError>
             diagnostics: vec![Diagnostic { file: name.to_owned(), line: Some(line), message }],
         });
     }
+    check_depth(name, bytes)?;
     Ok(String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).into_owned())
+}
+
+/// glslang recurses for each operator of an expression, and would overflow any stack. Macros can still get past this.
+fn check_depth(name: &str, text: &[u8]) -> Result<(), ShaderError> {
+    // The depth at each open parenthesis.
+    let (mut open, mut depth, mut deepest) = (Vec::new(), 0, 0);
+    for byte in text {
+        match byte {
+            b'(' => {
+                depth += 1;
+                open.push(depth);
+            }
+            b')' => depth = open.pop().map_or(0, |inside| inside - 1),
+            b',' | b';' | b'{' | b'}' | b'#' => depth = open.last().copied().unwrap_or(0),
+            b'+' | b'-' | b'*' | b'/' | b'%' | b'&' | b'|' | b'^' | b'<' | b'>' | b'=' | b'!' | b'~' => depth += 1,
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+        if deepest > MAX_EXPRESSION_DEPTH {
+            break;
+        }
+    }
+    limits::check(&format!("the number of operators in one expression of {name}"), deepest, MAX_EXPRESSION_DEPTH)
 }

@@ -1,7 +1,7 @@
 //! Finds what an entry point does with each global variable.
 //!
 //! One pass over the reachable functions notes what is done to each value, and which values each pointer or image
-//! handle was made from. The uses then flow back along those edges to the variables. A value gains each of three bits
+//! handle was made from. The uses then flow back along those edges to the variables. A value gains each of four bits
 //! at most once, so the time is linear, loops and all. An instruction with no rule here reads and writes its operands.
 
 use rspirv::spirv::{Op, StorageClass};
@@ -16,6 +16,8 @@ const USED: u8 = 1;
 const READ: u8 = 2 | USED;
 const WRITE: u8 = 4 | USED;
 const UNKNOWN: u8 = READ | WRITE;
+/// What it points to was copied out. If that holds image handles, they are lost to us.
+const COPIED: u8 = 8 | READ;
 
 /// What one entry point does with the global variables.
 pub(crate) struct Usage {
@@ -47,8 +49,12 @@ impl Usage {
         }
 
         flow.propagate();
-        let uses = declarations.variables.iter().filter_map(|variable| flow.uses.remove_entry(&variable.id)).collect();
-        Self { uses, addresses }
+        let uses = declarations.variables.iter().filter_map(|variable| {
+            let bits = *flow.uses.get(&variable.id)?;
+            let escapes = variable.class == StorageClass::UniformConstant && bits & COPIED == COPIED;
+            Some((variable.id, if escapes { UNKNOWN } else { bits }))
+        });
+        Self { uses: uses.collect(), addresses }
     }
 
     pub(super) fn used(&self, variable: Id) -> bool {
@@ -126,8 +132,8 @@ impl Flow<'_> {
 
             // Loading an image gives a handle, and touches no texel.
             Op::Load if self.is_image(instruction.ty) => self.derive(result, first),
-            Op::Load
-            | Op::AtomicLoad
+            Op::Load => self.mark(first, COPIED),
+            Op::AtomicLoad
             | Op::ImageRead
             | Op::ImageSparseRead
             | Op::CooperativeMatrixLoadKHR
@@ -146,7 +152,7 @@ impl Flow<'_> {
             | Op::CooperativeVectorStoreNV => self.mark(first, WRITE),
             Op::CopyMemory | Op::CopyMemorySized => {
                 self.mark(first, WRITE);
-                self.mark(second, READ);
+                self.mark(second, COPIED);
             }
 
             Op::ArrayLength

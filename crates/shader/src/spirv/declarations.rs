@@ -36,7 +36,7 @@ pub(crate) struct EntryPoint {
     model: Option<ExecutionModel>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum LocalSize {
     Literals([u32; 3]),
     Constants([Id; 3]),
@@ -55,6 +55,8 @@ pub(crate) struct Declarations {
     pub(super) variables: Vec<Variable>,
     /// Imported instruction sets that cannot affect what the shader does.
     pub(super) non_semantic_sets: FxHashSet<Id>,
+    /// The first thing that is declared in two ways, of which a driver might take either.
+    pub(super) contradiction: Option<String>,
     positions: FxHashMap<Id, usize>,
     names: FxHashMap<Target, String>,
     /// Each decoration's first operand, or 0.
@@ -85,7 +87,9 @@ impl Declarations {
                     Some(ExecutionMode::LocalSizeId) => LocalSize::Constants([third, fourth, fifth]),
                     _ => return,
                 };
-                self.local_sizes.insert(first, size);
+                if self.local_sizes.insert(first, size).is_some_and(|other| other != size) {
+                    self.contradiction.get_or_insert_with(|| format!("function {first} has two local sizes"));
+                }
             }
             Op::ExtInstImport if instruction.string(0).starts_with("NonSemantic.") => {
                 self.non_semantic_sets.insert(instruction.result);
@@ -121,10 +125,18 @@ impl Declarations {
     }
 
     fn decorate(&mut self, target: Target, decoration: u32, operand: u32) {
+        use Decoration::{ArrayStride, Binding, BuiltIn, DescriptorSet, MatrixStride, Offset, SpecId};
         let Some(decoration) = Decoration::from_u32(decoration) else { return };
+        let is_single =
+            matches!(decoration, ArrayStride | Binding | BuiltIn | DescriptorSet | MatrixStride | Offset | SpecId);
         let known = self.decorations.entry(target).or_default();
-        if known.iter().all(|(other, _)| *other != decoration) {
-            known.push((decoration, operand));
+        match known.iter().find(|(other, _)| *other == decoration) {
+            None => known.push((decoration, operand)),
+            Some(&(_, first)) if is_single && first != operand => {
+                let id = target.0;
+                self.contradiction.get_or_insert_with(|| format!("id {id} has {decoration:?} {first} and {operand}"));
+            }
+            Some(_) => {}
         }
     }
 

@@ -9,14 +9,42 @@ use super::{
     Declarations,
     instruction::{Id, Instruction, instructions},
 };
-use crate::Scalar;
+use crate::{Scalar, ShaderError};
 
-pub(crate) fn features(words: &[u32], declarations: &Declarations) -> FxHashSet<&'static str> {
+/// SPIR-V extensions that are part of Vulkan 1.2, or for whose capabilities a feature stands.
+const COVERED_EXTENSIONS: &[&str] = &[
+    "SPV_EXT_descriptor_indexing",
+    "SPV_EXT_physical_storage_buffer",
+    "SPV_EXT_shader_atomic_float16_add",
+    "SPV_EXT_shader_atomic_float_add",
+    "SPV_EXT_shader_atomic_float_min_max",
+    "SPV_EXT_shader_image_int64",
+    "SPV_KHR_16bit_storage",
+    "SPV_KHR_8bit_storage",
+    "SPV_KHR_cooperative_matrix",
+    "SPV_KHR_device_group",
+    "SPV_KHR_float_controls",
+    "SPV_KHR_integer_dot_product",
+    "SPV_KHR_multiview",
+    "SPV_KHR_no_integer_wrap_decoration",
+    "SPV_KHR_physical_storage_buffer",
+    "SPV_KHR_shader_clock",
+    "SPV_KHR_shader_draw_parameters",
+    "SPV_KHR_storage_buffer_storage_class",
+    "SPV_KHR_variable_pointers",
+    "SPV_KHR_vulkan_memory_model",
+    "SPV_KHR_workgroup_memory_explicit_layout",
+];
+
+pub(crate) fn features(words: &[u32], declarations: &Declarations) -> Result<FxHashSet<&'static str>, ShaderError> {
     let mut features = FxHashSet::default();
     let mut types: FxHashMap<Id, Id> = FxHashMap::default();
     for instruction in instructions(words) {
         if instruction.ty != 0 {
             types.insert(instruction.result, instruction.ty);
+        }
+        if instruction.op == Some(Op::Extension) {
+            features.extend(extension_feature(&instruction.string(0))?);
         }
         features.extend(instruction_feature(&instruction, declarations, &types));
     }
@@ -24,7 +52,17 @@ pub(crate) fn features(words: &[u32], declarations: &Declarations) -> FxHashSet<
     if variables.any(|variable| variable.class == StorageClass::Workgroup && variable.initializer.is_some()) {
         features.insert("shaderZeroInitializeWorkgroupMemory");
     }
-    features
+    Ok(features)
+}
+
+/// Nothing shows that a device has an extension that is unknown here, so it must not reach the driver.
+fn extension_feature(name: &str) -> Result<Option<&'static str>, ShaderError> {
+    match vulkan_extension(name) {
+        None if !COVERED_EXTENSIONS.contains(&name) => {
+            Err(ShaderError::Unsupported { what: format!("the SPIR-V extension {name:?}") })
+        }
+        feature => Ok(feature),
+    }
 }
 
 fn instruction_feature(
@@ -36,7 +74,6 @@ fn instruction_feature(
     let scalar = |ty| declarations.scalar(declarations.component(ty));
     match instruction.op? {
         Op::Capability => capability_feature(Capability::from_u32(instruction.operand(0))?),
-        Op::Extension => vulkan_extension(&instruction.string(0)),
         Op::ExecutionModeId if instruction.operand(1) == ExecutionMode::LocalSizeId as u32 => Some("maintenance4"),
         Op::ReadClockKHR => {
             let scope = declarations.get(instruction.operand(0))?.operand(0);
@@ -147,6 +184,22 @@ fn capability_feature(capability: Capability) -> Option<&'static str> {
         GroupNonUniformShuffleRelative => "subgroupShuffleRelative",
         GroupNonUniformClustered => "subgroupClustered",
         GroupNonUniformQuad => "subgroupQuad",
+        // A module may hold other stages beside ours.
+        Geometry | GeometryPointSize => "geometryShader",
+        Tessellation | TessellationPointSize => "tessellationShader",
+        ClipDistance => "shaderClipDistance",
+        CullDistance => "shaderCullDistance",
+        SampleRateShading | InterpolationFunction => "sampleRateShading",
+        MultiViewport => "multiViewport",
+        MultiView => "multiview",
+        DrawParameters => "shaderDrawParameters",
+        StorageInputOutput16 => "storageInputOutput16",
+        ShaderLayer => "shaderOutputLayer",
+        ShaderViewportIndex => "shaderOutputViewportIndex",
+        TransformFeedback | GeometryStreams => "transformFeedback",
+        DemoteToHelperInvocation => "shaderDemoteToHelperInvocation",
+        InputAttachmentArrayDynamicIndexing => "shaderInputAttachmentArrayDynamicIndexing",
+        InputAttachmentArrayNonUniformIndexing => "shaderInputAttachmentArrayNonUniformIndexing",
         _ => return None,
     })
 }

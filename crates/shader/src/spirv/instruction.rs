@@ -94,9 +94,12 @@ impl Instruction<'_> {
     /// The operands that name values, as opposed to literals. Of an unknown instruction, any might.
     pub fn value_operands(&self) -> impl Iterator<Item = Id> {
         let repeated = self.grammar.last().filter(|last| last.quantifier == OperandQuantifier::ZeroOrMore);
+        // These operands hold a function to call back, at a place that depends on the flags before it.
+        let is_opaque = self.op.is_none()
+            || self.grammar.iter().any(|operand| operand.kind == OperandKind::TensorAddressingOperands);
         let is_value = move |index: usize| {
             let kind = self.grammar.get(index).or(repeated).map(|operand| operand.kind);
-            self.op.is_none() || matches!(kind, Some(OperandKind::IdRef | OperandKind::PairIdRefIdRef))
+            is_opaque || matches!(kind, Some(OperandKind::IdRef | OperandKind::PairIdRefIdRef))
         };
         self.operands.iter().enumerate().filter(move |(index, _)| is_value(*index)).map(|(_, id)| *id)
     }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Member, ShaderError, Type,
-    limits::{MAX_TYPE_DEPTH, MAX_TYPE_PARTS},
+    limits::{self, MAX_TYPE_DEPTH, MAX_TYPE_PARTS},
 };
 
 pub(super) struct Layouts<'a> {
@@ -40,9 +40,10 @@ impl<'a> Layouts<'a> {
 
     fn build(&mut self, id: Id, context: Context<'_>) -> Result<Type, ShaderError> {
         let context = Context { depth: context.depth + 1, ..context };
-        self.parts += 1;
-        check_limit("the nesting of a block's type", context.depth, MAX_TYPE_DEPTH)?;
-        check_limit("the number of types in the shader's blocks", self.parts, MAX_TYPE_PARTS)?;
+        // Each use has its own copy of the names, so long ones count as several parts.
+        self.parts += 1 + (context.name.len() + self.declarations.name(id).len()) / size_of::<Member>();
+        limits::check("the nesting of a block's type", context.depth, MAX_TYPE_DEPTH)?;
+        limits::check("the number of types in the shader's blocks", self.parts, MAX_TYPE_PARTS)?;
 
         let declarations = self.declarations;
         let unsupported = || ShaderError::Unsupported { what: format!("the type of block member `{}`", context.name) };
@@ -93,7 +94,7 @@ impl<'a> Layouts<'a> {
         }
 
         let mut by_offset: Vec<&Member> = members.iter().collect();
-        by_offset.sort_by_key(|member| (member.offset, member.ty.size()));
+        by_offset.sort_by_cached_key(|member| (member.offset, member.ty.size()));
         for [member, next] in by_offset.array_windows() {
             check_room(&member.ty, next.offset - member.offset, || quoted(&member.name))?;
         }
@@ -103,13 +104,6 @@ impl<'a> Layouts<'a> {
 
 fn quoted(member: &str) -> String {
     if member.is_empty() { "a block member".to_owned() } else { format!("`{member}`") }
-}
-
-fn check_limit(what: &str, value: usize, limit: usize) -> Result<(), ShaderError> {
-    if value > limit {
-        return Err(ShaderError::Limit { what: what.to_owned(), value: value as u64, limit: limit as u64 });
-    }
-    Ok(())
 }
 
 /// The validator only saw the default lengths of arrays.

@@ -1,6 +1,6 @@
 //! Validation and analysis of SPIR-V.
 //!
-//! Everything after [`validate`] may take the module to be valid for its results to be right, but never to avoid a
+//! Everything after [`validate()`] may take the module to be valid for its results to be right, but never to avoid a
 //! panic: the validator is a separate library, of whichever version was linked.
 
 mod access;
@@ -11,6 +11,7 @@ mod images;
 mod instruction;
 mod layout;
 mod reflect;
+pub(crate) mod screen;
 mod shared_memory;
 mod specialize;
 mod validate;

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, mem::discriminant};
 
 use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass};
+use rustc_hash::FxHashSet;
 
 use super::{
     Declarations, EntryPoint, Usage,
@@ -40,6 +41,10 @@ pub(crate) fn reflect(
             Some(first) => merge(first, binding),
             None => _ = bindings.insert((binding.set, binding.binding), binding),
         }
+    }
+    for Binding { names, .. } in bindings.values_mut() {
+        let mut seen = FxHashSet::default();
+        names.retain(|name| !name.is_empty() && seen.insert(name.clone()));
     }
     let push = variables.iter().find(|variable| variable.class == StorageClass::PushConstant);
 
@@ -104,8 +109,7 @@ fn binding(
 
     let has_one_member = declarations.get(ty).is_some_and(|ty| ty.op == Op::TypeStruct && ty.operands.len() == 1);
     let only_member = if has_one_member { declarations.member_name(ty, 0) } else { "" };
-    let mut names = Vec::new();
-    add_names(&mut names, [declarations.name(variable.id), only_member, declarations.name(ty)].map(str::to_owned));
+    let names = [declarations.name(variable.id), only_member, declarations.name(ty)].map(str::to_owned).into();
 
     let (mut reads, mut writes) = (usage.reads(variable.id), usage.writes(variable.id));
     // An unknown use counts as a write, but nothing can write a uniform block.
@@ -139,21 +143,18 @@ fn kind(
 
 /// Adds a variable to the first one on its binding. Those that are used come first.
 fn merge(first: &mut Binding, alias: Binding) {
-    add_names(&mut first.names, alias.names);
+    first.names.extend(alias.names);
     first.reads |= alias.reads;
     first.writes |= alias.writes;
     if alias.used {
+        // The tensors that are bound decide an open length, and could then be too few for the fixed one.
+        if matches!((first.count, alias.count), (Count::Array(_), Count::Runtime) | (Count::Runtime, Count::Array(_))) {
+            first.kind = BindingKind::Unsupported("arrays of fixed and of open length on one binding");
+            return;
+        }
         first.count = first.count.max(alias.count);
         if discriminant(&first.kind) != discriminant(&alias.kind) {
             first.kind = BindingKind::Unsupported("resources of different kinds on one binding");
-        }
-    }
-}
-
-fn add_names(names: &mut Vec<String>, more: impl IntoIterator<Item = String>) {
-    for name in more {
-        if !name.is_empty() && !names.contains(&name) {
-            names.push(name);
         }
     }
 }

@@ -27,14 +27,33 @@ pub(super) fn encode(
             Key::Position(position) => constant.constant_id == *position,
         });
         let constant = constant.ok_or_else(|| unknown(key, &constants))?;
+        check_one_size(declarations, constant.constant_id)?;
         chosen.insert(constant.constant_id, (constant, value));
     }
     chosen.into_iter().map(|(id, (constant, value))| Ok((id, constant.encode(value)?))).collect()
 }
 
+/// Vulkan takes one value for each id, of exactly the size of the constant.
+fn check_one_size(declarations: &Declarations, constant_id: u32) -> Result<(), ShaderError> {
+    let sharing = declared(declarations).filter(|constant| constant.constant_id == constant_id);
+    let mut sizes = sharing.map(|constant| constant.scalar.map_or(4, Scalar::size));
+    let first = sizes.next();
+    if sizes.any(|size| Some(size) != first) {
+        return Err(ShaderError::Unsupported { what: format!("constant_id {constant_id} for types of two sizes") });
+    }
+    Ok(())
+}
+
 /// By id. A local size can share its id with a named constant, which then comes first.
 fn spec_constants(declarations: &Declarations) -> Vec<SpecConstant<'_>> {
-    let mut constants: Vec<_> = declarations
+    let mut constants: Vec<_> = declared(declarations).collect();
+    constants.sort_by_key(|constant| (constant.constant_id, constant.name.is_empty()));
+    constants.dedup_by(|later, earlier| later.constant_id == earlier.constant_id && later.name.is_empty());
+    constants
+}
+
+fn declared(declarations: &Declarations) -> impl Iterator<Item = SpecConstant<'_>> {
+    declarations
         .definitions
         .iter()
         .filter(|constant| matches!(constant.op, Op::SpecConstant | Op::SpecConstantTrue | Op::SpecConstantFalse))
@@ -43,10 +62,6 @@ fn spec_constants(declarations: &Declarations) -> Vec<SpecConstant<'_>> {
             let (name, scalar) = (declarations.name(constant.id), declarations.scalar(constant.ty));
             Some(SpecConstant { constant_id, name, scalar })
         })
-        .collect();
-    constants.sort_by_key(|constant| (constant.constant_id, constant.name.is_empty()));
-    constants.dedup_by(|later, earlier| later.constant_id == earlier.constant_id && later.name.is_empty());
-    constants
 }
 
 impl SpecConstant<'_> {

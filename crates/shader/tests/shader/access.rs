@@ -224,3 +224,63 @@ fn a_long_chain_of_pointers_is_followed_to_its_end() {
     let words = assemble(&with_pointers("", &(body + "OpStore %p20000 %one")));
     assert_eq!(accesses(&compile(&Shader::spirv(&words)).unwrap().specialize(&[]).unwrap()), "used used w used");
 }
+
+#[test]
+fn an_image_taken_from_a_loaded_array_is_read_and_written() {
+    let module = assembled(
+        r#"OpCapability Shader
+        OpMemoryModel Logical GLSL450
+        OpEntryPoint GLCompute %main "main" %images
+        OpExecutionMode %main LocalSize 1 1 1
+        OpDecorate %images DescriptorSet 0
+        OpDecorate %images Binding 0
+        %void = OpTypeVoid
+        %uint = OpTypeInt 32 0
+        %uvec2 = OpTypeVector %uint 2
+        %uvec4 = OpTypeVector %uint 4
+        %two = OpConstant %uint 2
+        %origin = OpConstantNull %uvec2
+        %texel = OpConstantNull %uvec4
+        %image = OpTypeImage %uint 2D 0 0 0 2 R32ui
+        %array = OpTypeArray %image %two
+        %pointer = OpTypePointer UniformConstant %array
+        %images = OpVariable %pointer UniformConstant
+        %type = OpTypeFunction %void
+        %main = OpFunction %void None %type
+        %start = OpLabel
+        %both = OpLoad %array %images
+        %second = OpCompositeExtract %image %both 1
+        OpImageWrite %second %origin %texel
+        OpReturn
+        OpFunctionEnd"#,
+    );
+    assert_eq!(accesses(&module.specialize(&[]).unwrap()), "rw");
+}
+
+#[test]
+fn a_function_that_decodes_matrix_elements_is_reached() {
+    let source = "#version 460
+        #extension GL_KHR_memory_scope_semantics : require
+        #extension GL_KHR_cooperative_matrix : require
+        #extension GL_NV_cooperative_matrix2 : require
+        #extension GL_EXT_buffer_reference : require
+        layout(binding = 0) buffer Codes { float codes[]; };
+        layout(binding = 1) buffer Book { float book[]; };
+        layout(buffer_reference) buffer Block { uint code; };
+        float decode(const in Block block, const in uint at[2], const in uint within[2]) { return book[block.code]; }
+        void main() {
+            coopmat<float, gl_ScopeSubgroup, 16, 16, gl_MatrixUseA> m;
+            coopMatLoadTensorNV(m, codes, 0, createTensorLayoutNV(2), decode);
+        }";
+    let mut options = shaderc::CompileOptions::new().unwrap();
+    options.set_target_env(shaderc::TargetEnv::Vulkan, shaderc::EnvVersion::Vulkan1_3 as u32);
+    let compiler = shaderc::Compiler::new().unwrap();
+    match compiler.compile_into_spirv(source, shaderc::ShaderKind::Compute, "x", "main", Some(&options)) {
+        Ok(spirv) => {
+            let module = compile(&Shader::spirv(spirv.as_binary())).unwrap();
+            assert_eq!(accesses(&module.specialize(&[]).unwrap()), "r r");
+        }
+        // A shaderc from before 2025.
+        Err(error) => assert!(error.to_string().contains("extension not supported"), "{error}"),
+    }
+}

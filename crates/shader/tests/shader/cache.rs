@@ -4,15 +4,21 @@ use std::{
     fs,
     path::{Path, PathBuf},
     thread,
+    time::{Duration, SystemTime},
 };
 
 use tickgraph_shader::{Compiler, DiskCache, Shader};
 
 const SOURCE: &str = "#version 450\n#include \"size.h\"\nlayout(local_size_x = SIZE) in;\nvoid main() {}";
 
+fn files(dir: &Path) -> Vec<PathBuf> {
+    let inside = |dir: &Path| fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    inside(dir).flat_map(|shard| inside(&shard)).collect()
+}
+
 fn only_file(dir: &Path) -> PathBuf {
-    let [entry] = fs::read_dir(dir).unwrap().collect::<Vec<_>>().try_into().unwrap();
-    entry.unwrap().path()
+    let [file] = files(dir).try_into().unwrap();
+    file
 }
 
 /// Compiles as a new process would, and gives the local size and whether the cache was hit.
@@ -111,4 +117,25 @@ fn a_file_that_changes_or_is_shadowed_is_a_miss() {
     let cached = Compiler::new(Some(at("cache"))).compile(&shader).unwrap();
     let fresh = Compiler::new(None).compile(&shader).unwrap();
     assert_eq!((cached.id(), cached.words(), cached.files()), (fresh.id(), fresh.words(), fresh.files()));
+}
+
+#[test]
+fn the_size_is_bounded_and_what_is_in_use_stays() {
+    const SIZE: u64 = 2 << 20;
+    let dir = tempfile::tempdir().unwrap();
+    let cache = DiskCache::with_size(dir.path(), SIZE);
+    cache.put(b"favourite", b"1");
+    let [litter, foreign] = ["tickgraph-Ab3dEf", "notes.txt"].map(|name| only_file(dir.path()).with_file_name(name));
+    for path in [&litter, &foreign] {
+        fs::File::create(path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(60)).unwrap();
+    }
+
+    for key in 0..400_u32 {
+        cache.put(&key.to_le_bytes(), &[0; 20_000]);
+        assert!(cache.get(&key.to_le_bytes()).is_some() && cache.get(b"favourite").is_some());
+    }
+    cache.put(b"too large", &vec![0; SIZE as usize]);
+    let total: u64 = files(dir.path()).iter().map(|file| file.metadata().unwrap().len()).sum();
+    assert!((SIZE / 2..=SIZE).contains(&total), "{total}");
+    assert_eq!((cache.get(&0_u32.to_le_bytes()), litter.exists(), foreign.exists()), (None, false, true));
 }

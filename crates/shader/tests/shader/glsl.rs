@@ -161,10 +161,31 @@ fn a_file_above_the_size_limit_is_refused() {
 
 #[test]
 fn a_long_expression_does_not_overflow_the_stack() {
-    let sum = "x + ".repeat(20_000);
-    let interface =
-        crate::interface(&format!("layout(binding = 0) buffer B {{ uint x; }}; void main() {{ x = {sum} 1; }}"));
+    let sum = |terms: String| format!("layout(binding = 0) buffer B {{ uint x; }}; void main() {{ x = {terms} 1; }}");
+    let interface = crate::interface(&sum("x + ".repeat(20_000)));
     assert!(interface.bindings[0].reads && interface.bindings[0].writes);
+
+    let condition = |depth| format!("#if {}\n#endif", "(".repeat(depth));
+    assert!(first_diagnostic(&Shader::glsl(sized(&condition(99_000)))).line.is_some());
+    for code in [sum("x+".repeat(1_500_000)), sum("max(x, 1) +\n".repeat(200_000)), condition(3_000_000)] {
+        let result = compile(&Shader::glsl(format!("#version 450\n{code}")));
+        assert!(matches!(result, Err(ShaderError::Limit { limit: 100_000, .. })), "{result:?}");
+    }
+    let table = format!("#define SIZE 2\n#if 0\nfloat table[] = {{ {} }};\n#endif", "-1e-3, ".repeat(200_000));
+    assert_eq!(size(&Shader::glsl(sized(&table))), 2);
+}
+
+#[test]
+fn characters_pasted_from_a_document_are_named() {
+    for (text, line) in [("#version 450\nvoid main() {\n\u{a0}int x; }", 3), ("#version 450\nint x = \u{2212}1;", 2)] {
+        let diagnostic = first_diagnostic(&Shader::glsl(text));
+        assert!(diagnostic.message.contains("outside ASCII") && diagnostic.line == Some(line), "{diagnostic}");
+    }
+}
+
+#[test]
+fn the_device_decides_how_deep_a_workgroup_may_be() {
+    assert_eq!(crate::interface("layout(local_size_z = 128) in; void main() {}").local_size, [1, 1, 128]);
 }
 
 #[test]

@@ -163,6 +163,17 @@ fn types_that_nest_too_deep_are_refused() {
     let structs: String = (0..70).map(|level| format!("struct S{} {{ S{level} inner; }};\n", level + 1)).collect();
     let code =
         format!("struct S0 {{ float x; }};\n{structs}layout(binding = 0) buffer B {{ S70 s; }}; void main() {{}}");
-    let error = module(&code).specialize(&[]).unwrap_err();
+    let error = crate::compile(&tickgraph_shader::Shader::glsl(format!("#version 450\n{code}"))).unwrap_err();
     assert!(matches!(error, ShaderError::Limit { value: 65, limit: 64, .. }), "{error}");
+}
+
+#[test]
+fn long_names_count_towards_the_size_of_a_type() {
+    let name = "n".repeat(1000);
+    let twice = |level| format!("struct S{} {{ S{level} a{name}; S{level} b{name}; }};\n", level + 1);
+    let structs: String = (0..16).map(twice).collect();
+    let code =
+        format!("struct S0 {{ float x; }};\n{structs}layout(binding = 0) buffer B {{ S16 s; }}; void main() {{}}");
+    let error = module(&code).specialize(&[]).unwrap_err();
+    assert!(matches!(error, ShaderError::Limit { limit: 0x10_0000, .. }), "{error}");
 }

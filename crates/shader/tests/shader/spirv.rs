@@ -4,7 +4,7 @@ use std::fs;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tickgraph_shader::{BindingKind, Compiler, Shader, ShaderError, Value};
+use tickgraph_shader::{BindingKind, Compiler, Module, Shader, ShaderError, Value};
 
 use crate::{assemble, assemble_as, compile, entry, module};
 
@@ -207,4 +207,79 @@ fn mutated_spirv_never_panics() {
         }
     }
     assert!(accepted > 100 && refused > 100, "{accepted} accepted, {refused} refused");
+}
+
+const MAIN: &str = "OpEntryPoint GLCompute %b \"main\"\nOpExecutionMode %b LocalSize 1 1 1";
+
+#[test]
+fn what_a_driver_could_read_in_another_way_is_invalid() {
+    for second in
+        ["OpDecorate %buffer Binding 3", "OpDecorate %buffer DescriptorSet 0", "OpExecutionMode %b LocalSize 2 1 1"]
+    {
+        let result = compile(&with_entry_points(&format!("{MAIN}\n{second}")));
+        assert!(matches!(result, Err(ShaderError::InvalidSpirv { .. })), "{second}: {result:?}");
+    }
+    let mut words = compile(&with_entry_points(MAIN)).unwrap().words().to_vec();
+    *words.iter_mut().find(|word| word.to_le_bytes() == *b"main").unwrap() = u32::from_le_bytes(*b"m\xe9in");
+    assert!(compile(&Shader::spirv(&words)).unwrap_err().to_string().contains("not UTF-8"));
+}
+
+#[test]
+fn a_vast_binding_number_is_refused() {
+    let mut words = module("layout(binding = 12345) buffer B { uint x; }; void main() { x = 1; }").words().to_vec();
+    *words.iter_mut().find(|word| **word == 12345).unwrap() = u32::MAX;
+    assert!(matches!(compile(&Shader::spirv(&words)), Err(ShaderError::Limit { limit: 65_535, .. })));
+}
+
+/// A module with an empty `main`, `extensions`, and `declarations` that may use `%uint`.
+fn declaring(extensions: &str, declarations: &str) -> Result<Module, ShaderError> {
+    compile(&Shader::spirv(&assemble(&format!(
+        "OpCapability Shader
+        {extensions}
+        OpMemoryModel Logical GLSL450
+        {MAIN}
+        %void = OpTypeVoid
+        %uint = OpTypeInt 32 0
+        {declarations}
+        %type = OpTypeFunction %void
+        %b = OpFunction %void None %type
+        %start = OpLabel
+        OpReturn
+        OpFunctionEnd"
+    ))))
+}
+
+#[test]
+fn types_that_double_at_each_level_never_reach_the_validator() {
+    let structs: String = (0..60).map(|n| format!("%s{} = OpTypeStruct %s{n} %s{n}\n", n + 1)).collect();
+    let variable = "%pointer = OpTypePointer Private %s60\n%variable = OpVariable %pointer Private";
+    let result = declaring("", &format!("%s0 = OpTypeStruct %uint\n{structs}{variable}"));
+    assert!(matches!(result, Err(ShaderError::Limit { limit: 0x10_0000, .. })), "{result:?}");
+}
+
+#[test]
+fn what_no_device_was_asked_for_never_reaches_the_driver() {
+    let error = declaring("OpExtension \"SPV_KHR_ray_tracing\"", "").unwrap_err();
+    assert!(matches!(&error, ShaderError::Unsupported { what } if what.contains("SPV_KHR_ray_tracing")), "{error}");
+    assert_eq!(declaring("OpCapability Geometry", "").unwrap().specialize(&[]).unwrap().features, ["geometryShader"]);
+}
+
+#[test]
+fn one_id_cannot_set_constants_of_two_sizes() {
+    let module = module(
+        "layout(local_size_x_id = 0) in; layout(constant_id = 0) const double D = 1; void main() { double d = D; }",
+    );
+    assert!(module.specialize(&[]).is_ok());
+    assert!(matches!(module.specialize(&[entry("D", 2)]), Err(ShaderError::Unsupported { .. })));
+}
+
+#[test]
+fn aliases_cannot_disagree_on_whether_their_length_is_open() {
+    let interface = crate::interface(
+        "layout(binding = 0) buffer A { uint x; } fixed_length[4];
+        #extension GL_EXT_nonuniform_qualifier : require
+        layout(binding = 0) buffer B { uint x; } open[];
+        void main() { open[gl_WorkGroupID.x].x = fixed_length[3].x; }",
+    );
+    assert!(matches!(interface.bindings[0].kind, BindingKind::Unsupported(_)));
 }
