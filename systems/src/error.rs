@@ -103,7 +103,7 @@ pub enum ErrorKind {
     /// Sequences in one tick each run after the next.
     #[error("`after` makes a cycle of {}", .members.join(", "))]
     Cycle {
-        /// The sequences in the cycle.
+        /// The sequences in the cycle. After 32 of them, a last entry counts the rest.
         members: Vec<String>,
     },
     /// A request that has no meaning, such as reading scratch memory.
@@ -168,6 +168,19 @@ impl Error {
         match self.kind() {
             ErrorKind::Dependency(cause) => cause.root_cause(),
             _ => self,
+        }
+    }
+
+    /// Without the middle of a long chain, such as `after` edges make, which showing or dropping would recurse along.
+    fn shortened(self) -> Self {
+        const LONGEST_CHAIN: usize = 8;
+        let mut chain = std::iter::successors(Some(&self), |error| match error.kind() {
+            ErrorKind::Dependency(cause) => Some(cause),
+            _ => None,
+        });
+        match chain.nth(LONGEST_CHAIN) {
+            Some(_) => Self(Arc::new((self.0.0.clone(), ErrorKind::Dependency(self.root_cause().clone())))),
+            None => self,
         }
     }
 }
@@ -240,7 +253,7 @@ impl Label {
         let kind = match &error.0.0 {
             None => error.kind().clone(),
             Some(other) if (other.role, other.entity) == (self.role, self.entity) => return error,
-            Some(_) => ErrorKind::Dependency(error),
+            Some(_) => ErrorKind::Dependency(error.shortened()),
         };
         Error(Arc::new((Some(self.clone()), kind)))
     }

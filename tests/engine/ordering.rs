@@ -149,6 +149,37 @@ fn a_cycle_fails_its_members_and_their_followers_alone() {
     assert!(world.get::<Status>(s1).unwrap().is_ready());
 }
 
+#[test]
+fn a_long_cycle_and_the_long_chain_behind_it_get_short_errors() {
+    let mut world = world();
+    let sequences: Vec<_> = (0..20_000).map(|_| world.spawn_empty().id()).collect();
+    for (index, &sequence) in sequences.iter().enumerate() {
+        let earlier = sequences[index.checked_sub(1).unwrap_or(999)];
+        world.entity_mut(sequence).insert(Sequence::new().named(format!("s{index}")).after(earlier));
+    }
+    let tickets: Vec<_> = sequences.iter().map(|&sequence| world.gpu().run(sequence).unwrap()).collect();
+    world.gpu().tick_waiting().unwrap();
+    let last = tickets[19_999].outcome().unwrap();
+    let error = fails_with(last, &["sequence `s19999`: sequence `s19998`", "cycle", "968 more"]);
+    assert!(error.to_string().len() < 2000);
+}
+
+#[test]
+fn every_run_of_a_sequence_follows_every_run_of_the_one_that_it_is_after() {
+    let mut world = world();
+    let (number, [s1, s2, s3]) = spawn_appenders(&mut world);
+    put_after(&mut world, s1, s2);
+    for sequence in [s1, s2, s3, s1, s2, s3] {
+        world.gpu().run(sequence).unwrap();
+    }
+    assert_eq!(number_after_tick(&mut world, number), 232_113);
+
+    put_after(&mut world, s2, s1);
+    let tickets = [s1, s2, s1, s2, s3].map(|sequence| world.gpu().run(sequence).unwrap());
+    assert_eq!(number_after_tick(&mut world, number), 2_321_133);
+    tickets[..4].iter().for_each(|ticket| _ = fails_with(ticket.outcome().unwrap(), &["cycle", "`s1`", "`s2`"]));
+}
+
 /// The messages from running a write and then a `readonly` read of one tensor.
 fn messages_of_a_write_and_a_read(barriers: Barriers) -> Vec<String> {
     let gpu = manager_with(Options::default().barriers(barriers));

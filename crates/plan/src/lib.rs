@@ -11,6 +11,7 @@
 mod access;
 mod barriers;
 mod check;
+mod history;
 mod levels;
 mod order;
 

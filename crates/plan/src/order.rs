@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use rustc_hash::FxHashMap;
+
 /// How firmly an edge holds. In a cycle the weakest gives way, unless all are [`Bond::After`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Bond {
@@ -12,6 +14,8 @@ pub enum Bond {
     After,
     /// Data would be lost without it.
     Data,
+    /// From an entry that only stands for a group of requests to each of them. It has no say in a cycle.
+    Member,
 }
 
 /// One request to be ordered.
@@ -44,6 +48,7 @@ pub fn serial_order(mut requests: Vec<Runnable>) -> Ordered {
         (0..requests.len()).filter(|&i| unmet[i] == 0).map(|i| entry(&requests, i)).collect();
     let mut done = vec![false; requests.len()];
     let mut first_open = 0;
+    let mut search = Search::default();
     let mut outcome = Ordered::default();
 
     while first_open < requests.len() {
@@ -56,10 +61,10 @@ pub fn serial_order(mut requests: Vec<Runnable>) -> Ordered {
             outcome.order.push(index);
             std::mem::take(&mut followers[index])
         } else {
-            let cycle = cycle_behind(first_open, &requests, &done);
+            let cycle = search.cycle_behind(first_open, &requests, &done);
             let bond = |&(member, edge): &(usize, usize)| requests[member].after[edge].1;
-            match cycle.iter().copied().min_by_key(bond).filter(|_| cycle.iter().any(|link| bond(link) != Bond::After))
-            {
+            let is_mixed = cycle.iter().any(|link| matches!(bond(link), Bond::Preference | Bond::Data));
+            match cycle.iter().copied().min_by_key(bond).filter(|_| is_mixed) {
                 Some((member, edge)) => {
                     let (earlier, _) = requests[member].after.remove(edge);
                     let place = followers[earlier].iter().position(|&follower| follower == member);
@@ -82,19 +87,40 @@ pub fn serial_order(mut requests: Vec<Runnable>) -> Ordered {
     outcome
 }
 
-/// Follows unmet edges from `start` until they loop, which they must when nothing is ready. Gives
-/// each member with the position of its edge to the next.
-fn cycle_behind(start: usize, requests: &[Runnable], done: &[bool]) -> Vec<(usize, usize)> {
-    let mut position = rustc_hash::FxHashMap::default();
-    let mut path = Vec::new();
-    let mut current = start;
-    loop {
-        if let Some(first) = position.insert(current, path.len()) {
-            return path.split_off(first);
+/// A walk along unmet edges. It carries on from where it found the last cycle, so that many cost no more than one.
+#[derive(Default)]
+struct Search {
+    /// Each request is after the next.
+    path: Vec<usize>,
+    /// Where each request of the path is in it.
+    positions: FxHashMap<usize, usize>,
+    /// For each request that was visited, how many of its first edges are met.
+    met: FxHashMap<usize, usize>,
+}
+
+impl Search {
+    /// Follows unmet edges from `start` until they loop, which they must when nothing is ready. Gives
+    /// each member with the position of its edge to the next.
+    fn cycle_behind(&mut self, start: usize, requests: &[Runnable], done: &[bool]) -> Vec<(usize, usize)> {
+        // Only the end of the path can have finished, since each request waits for the next.
+        let mut current = start;
+        while let Some(last) = self.path.pop() {
+            self.positions.remove(&last);
+            if !done[last] {
+                current = last;
+                break;
+            }
         }
-        let edges = &requests[current].after;
-        let edge = edges.iter().position(|&(earlier, _)| !done[earlier]).unwrap_or(0);
-        path.push((current, edge));
-        current = edges[edge].0;
+        loop {
+            if let Some(first) = self.positions.insert(current, self.path.len()) {
+                let cycle = self.path.split_off(first);
+                cycle.iter().for_each(|member| _ = self.positions.remove(member));
+                return cycle.into_iter().map(|member| (member, self.met[&member])).collect();
+            }
+            self.path.push(current);
+            let (edges, met) = (&requests[current].after, self.met.entry(current).or_default());
+            *met += edges[*met..].iter().take_while(|&&(earlier, _)| done[earlier]).count();
+            current = edges[*met].0;
+        }
     }
 }

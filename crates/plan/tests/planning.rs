@@ -153,3 +153,56 @@ fn the_weakest_edge_of_a_mixed_cycle_gives_way() {
         assert_eq!(serial_order(requests), Ordered { order: order.to_vec(), cycles: vec![] });
     }
 }
+
+#[test]
+fn views_at_any_offset_get_the_level_of_their_longest_chain() {
+    let mut rng = ChaCha8Rng::seed_from_u64(3);
+    for round in 0..200 {
+        let offsets: Vec<u64> = (0..12).map(|_| rng.random::<u64>() >> (round % 64)).chain([0, u64::MAX]).collect();
+        let (mut leveler, mut placed) = (Leveler::default(), Vec::<(usize, Access)>::new());
+        for _ in 0..60 {
+            let [a, b] = [(); 2].map(|()| offsets[rng.random_range(0..offsets.len())]);
+            let access = Access::new(0, a.min(b)..a.max(b), rng.random_ratio(1, 3));
+            let conflicting = placed.iter().filter(|(_, earlier)| earlier.conflicts_with(&access));
+            let expected = conflicting.map(|(level, _)| level + 1).max().unwrap_or(0);
+            assert_eq!(leveler.place(&[access], false).level, expected);
+            placed.push((expected, access));
+        }
+    }
+}
+
+#[test]
+fn tangled_edges_give_true_cycles_and_keep_every_edge_outside_them() {
+    let mut rng = ChaCha8Rng::seed_from_u64(4);
+    for round in 0..2000 {
+        let bonds = &[Bond::After, Bond::Preference, Bond::Data][..1 + round % 3];
+        let mut request = |rank| {
+            let edges = 0..rng.random_range(0..3);
+            let after = edges.map(|_| (rng.random_range(0..12), bonds[rng.random_range(0..bonds.len())])).collect();
+            Runnable { rank, after }
+        };
+        let requests: Vec<_> = (0..12).map(&mut request).collect();
+        let Ordered { order, cycles } = serial_order(requests.clone());
+
+        let mut all = [order.clone(), cycles.concat()].concat();
+        all.sort_unstable();
+        assert_eq!(all, Vec::from_iter(0..12));
+        for cycle in &cycles {
+            let next = cycle.iter().cycle().skip(1);
+            assert!(
+                cycle.iter().zip(next).all(|(&member, &next)| requests[member].after.contains(&(next, Bond::After)))
+            );
+        }
+        let reaches = |from: usize, to| {
+            let step = |seen: u32, _| {
+                let reached = (0..12).filter(|index| seen >> index & 1 == 1).flat_map(|index| &requests[index].after);
+                reached.fold(seen, |seen, (earlier, _)| seen | 1 << earlier)
+            };
+            (0..12).fold(1 << from, step) >> to & 1 == 1
+        };
+        for (position, &later) in order.iter().enumerate() {
+            let broken = requests[later].after.iter().filter(|(earlier, _)| order[position..].contains(earlier));
+            assert!(broken.into_iter().all(|&(earlier, _)| bonds.len() > 1 && reaches(earlier, later)));
+        }
+    }
+}

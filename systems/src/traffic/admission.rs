@@ -114,17 +114,16 @@ impl Admission<'_> {
     }
 
     fn move_uploads_to_their_queues(&mut self) {
-        for index in 0..self.started.len() {
-            let (earlier, [run, ..]) = self.started.split_at_mut(index) else { continue };
-            let Some(node) =
-                run.node().filter(|node| node.lane != tickgraph_vulkan::Lane::MAIN && !node.steps.uploads.is_empty())
-            else {
-                continue;
-            };
-            let is_named = |part: &Part| node.steps.uploads.iter().any(|named| named.cell.id == part.cell.id);
-            let named =
-                earlier.iter_mut().filter(|request| matches!(&request.task, Task::Upload(part, _) if is_named(part)));
-            named.for_each(|upload| upload.move_to(node.lane));
+        // The queue of the last run that names each tensor.
+        let mut lanes = FxHashMap::default();
+        for request in self.started.iter_mut().rev() {
+            if let Some(node) = request.node().filter(|node| node.lane != tickgraph_vulkan::Lane::MAIN) {
+                node.steps.uploads.iter().for_each(|part| _ = lanes.entry(part.cell.id).or_insert(node.lane));
+            } else if let Task::Upload(part, _) = &request.task
+                && let Some(&lane) = lanes.get(&part.cell.id)
+            {
+                request.move_to(lane);
+            }
         }
     }
 

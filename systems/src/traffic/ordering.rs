@@ -12,6 +12,9 @@ use super::claims::Claims;
 use super::{Origin, Request};
 use crate::{Error, ErrorKind};
 
+/// Each member of a cycle gets its own list of them all.
+const MOST_NAMED: usize = 32;
+
 /// Moves `fresh`, which has the every-tick runs last, to the end of `ordered`. The members of a
 /// cycle go to `refused` instead.
 pub(crate) fn arrange(
@@ -64,23 +67,31 @@ fn follow_edges(
             runs_of.entry(entity).or_default().push(index);
         }
     }
-    let mut runnables: Vec<_> = (fresh.iter())
-        .map(|request| {
-            let after =
-                request.node().into_iter().flat_map(|node| &node.after).filter_map(|entity| runs_of.get(entity));
-            Runnable { rank: rank(request), after: after.flatten().map(|&earlier| (earlier, Bond::After)).collect() }
-        })
-        .collect();
+    // One entry stands for all the runs of a sequence, or the edges would number the product of two counts.
+    let mut groups = Vec::new();
+    let entries = runs_of.into_iter().map(|(entity, runs)| match runs[..] {
+        [only] => (entity, only),
+        _ => {
+            groups.push(Runnable { rank: 0, after: runs.into_iter().map(|run| (run, Bond::Member)).collect() });
+            (entity, fresh.len() + groups.len() - 1)
+        }
+    });
+    let entries: FxHashMap<Entity, usize> = entries.collect();
+    let runnables = fresh.iter().map(|request| {
+        let after = request.node().into_iter().flat_map(|node| &node.after).filter_map(|entity| entries.get(entity));
+        Runnable { rank: rank(request), after: after.map(|&earlier| (earlier, Bond::After)).collect() }
+    });
+    let mut runnables: Vec<_> = runnables.chain(groups).collect();
     order_around_edits(fresh, exposed, &mut runnables);
 
     let outcome = serial_order(runnables);
     let mut slots: Vec<_> = fresh.drain(..).map(Some).collect();
-    ordered.extend(outcome.order.into_iter().filter_map(|index| slots[index].take()));
+    ordered.extend(outcome.order.into_iter().filter_map(|index| slots.get_mut(index)?.take()));
     for cycle in outcome.cycles {
-        let requests: Vec<_> = cycle.into_iter().filter_map(|index| slots[index].take()).collect();
-        let error = Error::from(ErrorKind::Cycle {
-            members: requests.iter().map(|request| request.label().to_string()).collect(),
-        });
+        let requests: Vec<_> = cycle.into_iter().filter_map(|index| slots.get_mut(index)?.take()).collect();
+        let named = requests.iter().take(MOST_NAMED).map(|request| request.label().to_string());
+        let rest = (requests.len() > MOST_NAMED).then(|| format!("{} more", requests.len() - MOST_NAMED));
+        let error = Error::from(ErrorKind::Cycle { members: named.chain(rest).collect() });
         refused.extend(requests.into_iter().map(|request| {
             let error = request.label().blame(error.clone());
             (request, error)
