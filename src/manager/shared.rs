@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use bevy_ecs::entity::EntityHashSet;
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::{Allow, Component, Entity, Name, With, World};
+use bevy_ecs::resource::IsResource;
 use bevy_ecs::world::WorldId;
 use crossbeam::channel::Sender;
 use crossbeam::queue::SegQueue;
@@ -131,10 +132,15 @@ impl State {
         let mut gpu = self.world.gpu()?;
         let ticket = gpu.run_all(runs)?;
         match gpu.tick_waiting() {
-            Ok(()) => gpu.wait(&ticket),
+            Ok(()) => {}
             // A run's own failure says more than the tick's.
-            Err(error) => ticket.outcome().unwrap_or(Ok(())).and(Err(error)),
+            Err(error) if matches!(error.kind(), ErrorKind::Timeout(_)) => {
+                return ticket.outcome().unwrap_or(Err(error));
+            }
+            // Any other error must mean that the run has failed, so that it is safe to ask again.
+            Err(error) => gpu.withdraw(&ticket, &error),
         }
+        gpu.wait(&ticket)
     }
 
     pub fn destroy(&mut self, entities: impl IntoIterator<Item = Entity>) {
@@ -165,6 +171,10 @@ impl State {
     }
 
     fn despawn(&mut self, entity: Entity, used: &mut Vec<Entity>) {
+        // Resources are entities too, and a stray id may be one's.
+        if self.world.get::<IsResource>(entity).is_some() {
+            return;
+        }
         if let (false, Ok(gpu)) = (self.orphans.is_empty(), self.world.gpu()) {
             used.extend(gpu.used_by(entity));
         }

@@ -40,8 +40,9 @@ impl TicketHandle {
         let (ticket, timeout, is_queued) = shared.with(|state| {
             let mut gpu = state.world.gpu()?;
             let ticket = gpu.run(run)?;
-            gpu.settle()?;
-            Ok((ticket, gpu.timeout(), gpu.tick()?.queued_runs > 0))
+            // The run's own outcome is the call's, whatever else fails in its tick.
+            let report = gpu.settle().and_then(|()| gpu.tick()).inspect_err(|error| gpu.withdraw(&ticket, error));
+            Ok((ticket, gpu.timeout(), report.is_ok_and(|report| report.queued_runs > 0)))
         })?;
         let mut handle =
             Self { shared: shared.clone(), ticket, timeout: timeout.unwrap_or(Duration::MAX), is_attended: false };

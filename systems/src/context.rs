@@ -35,17 +35,22 @@ impl Context {
         }
     }
 
+    pub fn is_lost(&self) -> bool {
+        self.device.as_ref().is_some_and(|device| device.is_lost())
+    }
+
     pub fn limits(&self) -> &Limits {
         self.device.as_ref().map_or(&Limits::NONE, |device| &device.info().limits)
     }
 
     /// Fails if there is a device and it lacks `feature`.
     pub fn require(&self, feature: &str) -> Result {
-        match self.device.as_ref().map(|device| device.info()).filter(|info| !info.supports(feature)) {
-            Some(info) => {
-                Err(ErrorKind::MissingFeature { feature: feature.to_owned(), device: info.name.clone() }.into())
-            }
-            None => Ok(()),
-        }
+        let Some(device) = &self.device else { return Ok(()) };
+        let feature = match (device.info().supports(feature), device.lacks_features_of(feature)) {
+            (true, false) => return Ok(()),
+            (true, true) => format!("the features of {feature} (only an adopted device can have them on)"),
+            (false, _) => feature.to_owned(),
+        };
+        Err(ErrorKind::MissingFeature { feature, device: device.info().name.clone() }.into())
     }
 }

@@ -100,7 +100,7 @@ pub enum ErrorKind {
         /// The device's name.
         device: String,
     },
-    /// Sequences in one tick each run after the next.
+    /// Sequences are each to run after the next, and the last after the first.
     #[error("`after` makes a cycle of {}", .members.join(", "))]
     Cycle {
         /// The sequences in the cycle. After 32 of them, a last entry counts the rest.
@@ -151,6 +151,14 @@ impl Error {
     /// An [`ErrorKind::Invalid`], as an operator gives for operands that its definition excludes.
     pub fn invalid(reason: impl Into<String>) -> Self {
         ErrorKind::Invalid(reason.into()).into()
+    }
+
+    pub(crate) fn cycle(members: impl ExactSizeIterator<Item = impl ToString>) -> Self {
+        // Each member gets its own list of them all.
+        const MOST_NAMED: usize = 32;
+        let rest = (members.len() > MOST_NAMED).then(|| format!("{} more", members.len() - MOST_NAMED));
+        let named = members.take(MOST_NAMED).map(|member| member.to_string());
+        ErrorKind::Cycle { members: named.chain(rest).collect() }.into()
     }
 
     /// What went wrong.

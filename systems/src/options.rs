@@ -24,6 +24,8 @@ pub struct Options {
     pub(crate) poison_scratch: bool,
     pub(crate) timing: bool,
     pub(crate) reload_shaders: bool,
+    /// Staging memory that has gone unused for this long is given back.
+    pub(crate) pool_period: Duration,
 }
 
 /// Where barriers go.
@@ -49,6 +51,8 @@ pub struct Testing {
     pub faults: Faults,
     /// Whether to check the order of each submission by brute force, reporting to the validation log.
     pub check_order: bool,
+    /// How long staging memory goes unused before it is given back.
+    pub pool_period: Option<Duration>,
 }
 
 impl Default for Options {
@@ -66,6 +70,7 @@ impl Default for Options {
             poison_scratch: false,
             timing: false,
             reload_shaders: false,
+            pool_period: Duration::from_secs(5),
         }
     }
 }
@@ -186,6 +191,7 @@ impl Options {
         self.device.limits = testing.limits;
         self.device.faults = testing.faults;
         self.device.check_order = testing.check_order;
+        self.pool_period = testing.pool_period.unwrap_or(self.pool_period);
         self
     }
 }

@@ -114,6 +114,7 @@ impl Shaders {
         let key = ((shader.clone(), generation), constants.to_vec());
         let (job, is_new) = job_for(&self.variants, key);
         if is_new {
+            self.workshop.watched.lock().keep_for(shader, &job);
             let (module, _) = job_for(&self.modules, (shader.clone(), generation));
             let (job, shader, constants) = (job.clone(), shader.clone(), constants.to_vec());
             self.start(move |workshop| {
@@ -139,6 +140,7 @@ impl Shaders {
         variant: &Variant,
         slots: &[Slot],
         name: &dyn ToString,
+        is_counted: bool,
     ) -> Job<Arc<Pipeline>> {
         let constants = variant.interface.constants.clone();
         let (job, is_new) = job_for(
@@ -152,8 +154,8 @@ impl Shaders {
                     let device = workshop.device.as_ref().ok_or(crate::ErrorKind::NoDevice)?;
                     let variant = source.wait().as_ref().map_err(Error::clone)?;
                     let (pipeline, was_cached) = workshop.build_pipeline(device, variant, &slots, &name)?;
-                    workshop.pipelines.fetch_add(1, Relaxed);
-                    workshop.cached_pipelines.fetch_add(was_cached.into(), Relaxed);
+                    workshop.pipelines.fetch_add(is_counted.into(), Relaxed);
+                    workshop.cached_pipelines.fetch_add((is_counted && was_cached).into(), Relaxed);
                     Ok(pipeline)
                 });
             });
@@ -205,6 +207,13 @@ impl Shaders {
         };
         self.modules.lock().retain(|_, job| in_use(job));
         forget_unused(&mut self.pipelines.lock(), |_| false);
+        self.workshop.watched.lock().forget_unused();
+    }
+
+    /// How many modules, variants, pipelines and watched shaders it holds.
+    pub fn len(&self) -> usize {
+        let jobs = self.variants.lock().len() + self.modules.lock().len() + self.pipelines.lock().len();
+        jobs + self.workshop.watched.lock().len()
     }
 
     fn start(&self, task: impl FnOnce(&Workshop) + Send + 'static) {

@@ -20,7 +20,7 @@ pub struct Stats {
     pub barriers: u64,
     /// Copy and fill commands issued to the device. A gathered group counts once.
     pub transfers: u64,
-    /// Pipelines created for algorithms.
+    /// Pipelines created for algorithms. The scheduler's own are not counted.
     pub pipelines: u64,
     /// Those of them for which the disk cache had the driver's data.
     pub cached_pipelines: u64,

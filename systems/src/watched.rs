@@ -1,10 +1,14 @@
 //! The files that shaders were read from, and whether they have been saved since.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 use tickgraph_shader::Shader;
+
+use crate::Result;
+use crate::shaders::{Job, Variant};
 
 /// `None` while the file cannot be seen, as in the middle of a save.
 type Stamp = Option<(SystemTime, u64)>;
@@ -13,6 +17,8 @@ type Stamp = Option<(SystemTime, u64)>;
 struct Entry {
     generation: u64,
     files: FxHashMap<PathBuf, Stamp>,
+    /// The variants of the shader, failed ones too. It is watched for as long as one is left.
+    variants: Vec<Weak<OnceLock<Result<Variant>>>>,
 }
 
 impl Entry {
@@ -29,6 +35,21 @@ impl Entry {
 pub(crate) struct Watched(FxHashMap<Shader, Entry>);
 
 impl Watched {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn keep_for(&mut self, shader: &Shader, variant: &Job<Variant>) {
+        self.0.entry(shader.clone()).or_default().variants.push(Arc::downgrade(variant));
+    }
+
+    pub fn forget_unused(&mut self) {
+        self.0.retain(|_, entry| {
+            entry.variants.retain(|variant| variant.strong_count() > 0);
+            !entry.variants.is_empty()
+        });
+    }
+
     pub fn add<'a>(&mut self, shader: &Shader, files: impl IntoIterator<Item = &'a Path>) {
         for file in files {
             self.0.entry(shader.clone()).or_default().files.entry(file.to_owned()).or_insert_with(|| stamp(file));

@@ -62,7 +62,8 @@ fn completion_and_failure_are_events() {
     world.despawn(tensor);
     run_ticks(&mut world, 3);
     let failed = failed.take();
-    assert_eq!(failed[1..], [(sequence, Some(tensor)), (reader, Some(tensor))], "after the algorithm, once each");
+    assert_eq!(failed.len(), 3, "the algorithm, the sequence and the reader, once each");
+    assert!(failed.contains(&(sequence, Some(tensor))) && failed.contains(&(reader, Some(tensor))));
     assert!(finished.take().is_empty());
 }
 

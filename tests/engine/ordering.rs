@@ -144,6 +144,7 @@ fn a_cycle_fails_its_members_and_their_followers_alone() {
     fails_with(tickets[2].outcome().unwrap(), &["sequence `s3`: sequence `s2`", "cycle"]);
     assert!(world.get::<Status>(s1).unwrap().error().is_some());
 
+    world.despawn(s2);
     world.gpu().run(s1).unwrap();
     assert_eq!(number_after_tick(&mut world, number), 41);
     assert!(world.get::<Status>(s1).unwrap().is_ready());

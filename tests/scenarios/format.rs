@@ -71,7 +71,7 @@ fn mistakes_name_the_value_and_the_place() {
     }
     refused("# Nothing yet.", &["declares no tensor"]);
     let cycle = "sequences = { a.after = 'b', b.after = 'a' }\nsteps = [{ run = ['a', 'b'] }]";
-    refused(cycle, &["cycle", "`a`", "`b`", "s.toml:2:"]);
+    refused(cycle, &["cycle", "`a`", "`b`", "s.toml:1:"]);
     run(cycle).exits(2);
 }
 

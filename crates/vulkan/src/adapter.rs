@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use ash::vk;
 
+use crate::allocator::UNIT;
 use crate::features::Features;
 use crate::instance::{Instance, LayerUse};
 use crate::{DeviceError, Limits, ValidationLog};
@@ -225,7 +226,7 @@ impl Adapter {
         let listed_extensions: BTreeSet<_> = extensions.iter().map(|e| text(e.extension_name_as_c_str())).collect();
         let mut v1_1 = vk::PhysicalDeviceVulkan11Properties::default();
         let mut v1_2 = vk::PhysicalDeviceVulkan12Properties::default();
-        let mut maintenance = vk::PhysicalDeviceMaintenance4Properties::default().max_buffer_size(u64::MAX);
+        let mut maintenance = vk::PhysicalDeviceMaintenance4Properties::default();
         let mut nvidia = vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV::default();
         let mut amd = vk::PhysicalDeviceShaderCoreProperties2AMD::default();
         let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut v1_1).push_next(&mut v1_2);
@@ -261,7 +262,7 @@ impl Adapter {
         let heaps = memory.memory_heaps_as_slice().iter();
         let local_heaps = heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
         let memory_bytes = local_heaps.map(|heap| heap.size).max().unwrap_or(0);
-        let tensor_bytes = memory_bytes.min(v1_1.max_memory_allocation_size).min(maintenance.max_buffer_size);
+        let tensor_bytes = largest_tensor(memory_bytes, v1_1.max_memory_allocation_size, maintenance.max_buffer_size);
         let info = DeviceInfo {
             index,
             name,
@@ -279,6 +280,12 @@ impl Adapter {
         };
         Ok(Self { physical, info, features, listed_extensions, families, compute_family, transfer_family, properties })
     }
+}
+
+/// `buffer` is 0 where the driver does not tell. It is the firm limit: NVIDIA's drivers give just under
+/// 4 GiB for `allocation` and then allocate far more, and a driver that cannot must report a lack of memory.
+fn largest_tensor(heap: u64, allocation: u64, buffer: u64) -> u64 {
+    heap.min(if buffer > 0 { buffer } else { allocation }) / UNIT * UNIT
 }
 
 fn f16_into_f32(product: &vk::CooperativeMatrixPropertiesKHR<'_>) -> Option<[u32; 3]> {
@@ -299,5 +306,17 @@ fn kind(raw: vk::PhysicalDeviceType) -> DeviceKind {
         vk::PhysicalDeviceType::VIRTUAL_GPU => DeviceKind::Virtual,
         vk::PhysicalDeviceType::CPU => DeviceKind::Cpu,
         _ => DeviceKind::Other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::largest_tensor;
+
+    #[test]
+    fn a_tensor_with_its_padding_may_be_as_large_as_a_buffer_and_the_heap() {
+        assert_eq!(largest_tensor(80 << 30, 0xffe0_0000, 1 << 40), 80 << 30);
+        assert_eq!(largest_tensor(80 << 30, 0xffe0_0000, 0), 0xffe0_0000);
+        assert_eq!(largest_tensor(80 << 30, 1 << 31, 0xffff_ffff), 0xffff_ff00);
     }
 }

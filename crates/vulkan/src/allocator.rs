@@ -13,9 +13,14 @@ use gpu_allocator::{AllocationError, AllocationSizes, MemoryLocation};
 use crate::{Device, DeviceError};
 
 /// No device needs a binding, or a robust range, aligned to more than this.
-const UNIT: u64 = 256;
+pub(crate) const UNIT: u64 = 256;
 const SLAB_BYTES: u64 = 8 << 20;
 const LARGEST_SHARED: u64 = 256 << 10;
+/// The most that is asked of the driver at once, to be shared out among buffers and images.
+const DEVICE_BLOCK_BYTES: u64 = 256 << 20;
+const HOST_BLOCK_BYTES: u64 = 64 << 20;
+/// The usage flags of Vulkan 1.2, which need no extension.
+const CORE_USAGE: vk::BufferUsageFlags = vk::BufferUsageFlags::from_raw(0x2_01ff);
 
 /// Where memory lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,8 +108,8 @@ impl Allocator {
             debug_settings: Default::default(),
             buffer_device_address: device.info().supports("bufferDeviceAddress"),
             allocation_sizes: AllocationSizes::new(32 << 20, 16 << 20)
-                .with_max_device_memblock_size(256 << 20)
-                .with_max_host_memblock_size(64 << 20),
+                .with_max_device_memblock_size(DEVICE_BLOCK_BYTES)
+                .with_max_host_memblock_size(HOST_BLOCK_BYTES),
         });
         let heaps =
             heaps.map_err(|error| DeviceError::Call { call: "creating the allocator", reason: error.to_string() })?;
@@ -114,6 +119,11 @@ impl Allocator {
 
     pub fn usage(&self) -> MemoryUsage {
         self.usage
+    }
+
+    /// The live results of `vkAllocateMemory`.
+    pub fn blocks(&self) -> usize {
+        self.heaps.generate_report().blocks.len()
     }
 
     /// Room for a buffer. One with `extra` usage is never shared.
@@ -148,7 +158,13 @@ impl Allocator {
             let requirements = unsafe { device.raw.get_image_memory_requirements(image) };
             // SAFETY: the memory meets the image's requirements.
             let bind = |memory, offset| unsafe { device.raw.bind_image_memory(image, memory, offset) };
-            allocator.allocate_and_bind(device, requirements, Location::Device, false, bind)
+            allocator.allocate_and_bind(
+                device,
+                requirements,
+                Location::Device,
+                AllocationScheme::DedicatedImage(image),
+                bind,
+            )
         })
     }
 
@@ -261,6 +277,9 @@ impl Allocator {
         } else if extra.contains(Usage::SHADER_DEVICE_ADDRESS) {
             return Err(device.info().lacks("bufferDeviceAddress"));
         }
+        if !CORE_USAGE.contains(extra) && device.options.host.is_none() && device.options.extensions.is_empty() {
+            return Err(device.info().lacks(format!("an extension for the buffer usage {:?}", extra & !CORE_USAGE)));
+        }
         let info = vk::BufferCreateInfo::default()
             .size(size)
             .usage(usage)
@@ -272,8 +291,14 @@ impl Allocator {
             let mut requirements = device.raw.get_buffer_memory_requirements(buffer);
             requirements.alignment = requirements.alignment.max(UNIT);
             let bind = |memory, offset| device.raw.bind_buffer_memory(buffer, memory, offset);
-            let memory = (self.allocate_and_bind(device, requirements, location, true, bind))
-                .inspect_err(|_| device.raw.destroy_buffer(buffer, None))?;
+            let memory = (self.allocate_and_bind(
+                device,
+                requirements,
+                location,
+                AllocationScheme::DedicatedBuffer(buffer),
+                bind,
+            ))
+            .inspect_err(|_| device.raw.destroy_buffer(buffer, None))?;
             let query = vk::BufferDeviceAddressInfo::default().buffer(buffer);
             let address = addressed.then(|| device.raw.get_buffer_device_address(&query));
             let mapped = memory.mapped_ptr().filter(|_| location != Location::Device).map(NonNull::cast);
@@ -286,18 +311,29 @@ impl Allocator {
         device: &Device,
         requirements: vk::MemoryRequirements,
         location: Location,
-        linear: bool,
+        alone: AllocationScheme,
         bind: impl FnOnce(vk::DeviceMemory, u64) -> ash::prelude::VkResult<()>,
     ) -> Result<Allocation, DeviceError> {
+        // Above a quarter of a block, the room that is left over in each could be half of all memory.
+        let block = if location == Location::Device { DEVICE_BLOCK_BYTES } else { HOST_BLOCK_BYTES };
+        let (shares_block, linear) =
+            (requirements.size <= block / 4, matches!(alone, AllocationScheme::DedicatedBuffer(_)));
         let location = match location {
             Location::Device => MemoryLocation::GpuOnly,
             Location::Host => MemoryLocation::GpuToCpu,
             Location::Both => MemoryLocation::CpuToGpu,
         };
-        let allocation_scheme = AllocationScheme::GpuAllocatorManaged;
-        let wanted = AllocationCreateDesc { name: "", requirements, location, linear, allocation_scheme };
+        let mut allocate = |allocation_scheme| {
+            self.heaps.allocate(&AllocationCreateDesc { name: "", requirements, location, linear, allocation_scheme })
+        };
         let injected = device.options.faults.before_creation().map_err(|_| AllocationError::OutOfMemory);
-        let memory = injected.and_then(|()| self.heaps.allocate(&wanted)).map_err(|error| match error {
+        let memory =
+            injected.and_then(|()| match shares_block.then(|| allocate(AllocationScheme::GpuAllocatorManaged)) {
+                // There may be room for this much, though not for another block.
+                None | Some(Err(AllocationError::OutOfMemory)) => allocate(alone),
+                Some(shared) => shared,
+            });
+        let memory = memory.map_err(|error| match error {
             AllocationError::OutOfMemory => {
                 DeviceError::OutOfMemory { requested: requirements.size, in_use: self.usage.bytes }
             }

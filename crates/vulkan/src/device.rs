@@ -14,6 +14,27 @@ use crate::instance::{Instance, LIFECYCLE, LayerUse};
 use crate::queues::{Queue, Queues};
 use crate::{DeviceChoice, DeviceError, DeviceInfo, Faults, HostDevice, Limits, MemoryUsage, ValidationLog};
 
+/// Vulkan forbids these unless a feature of version 1.1 or 1.2 is set otherwise than we set it.
+const CLASHING_EXTENSIONS: [&str; 7] = [
+    "VK_EXT_buffer_device_address",
+    "VK_EXT_descriptor_indexing",
+    "VK_EXT_sampler_filter_minmax",
+    "VK_EXT_shader_viewport_index_layer",
+    "VK_KHR_draw_indirect_count",
+    "VK_KHR_sampler_mirror_clamp_to_edge",
+    "VK_KHR_shader_draw_parameters",
+];
+
+/// The starts of the names of those extensions for shaders that have no feature to switch on.
+const FEATURELESS_EXTENSIONS: [&str; 6] = [
+    "VK_AMD_",
+    "VK_GOOGLE_",
+    "VK_EXT_shader_subgroup_ballot",
+    "VK_EXT_shader_subgroup_vote",
+    "VK_KHR_shader_non_semantic_info",
+    "VK_NV_shader_subgroup_partitioned",
+];
+
 /// How to open a device.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceOptions {
@@ -95,6 +116,13 @@ impl Device {
         &self.info
     }
 
+    /// Whether `name` is an extension that was asked for, and whose own features are therefore off.
+    pub fn lacks_features_of(&self, name: &str) -> bool {
+        self.options.host.is_none()
+            && self.options.extensions.iter().any(|extension| extension == name)
+            && !FEATURELESS_EXTENSIONS.iter().any(|start| name.starts_with(start))
+    }
+
     /// Bytes that differ between drivers whose pipeline caches do not mix.
     pub fn pipeline_cache_id(&self) -> Vec<u8> {
         [&self.pipeline_cache_id, self.info.name.as_bytes(), self.info.driver.as_bytes()].concat()
@@ -103,6 +131,11 @@ impl Device {
     /// The memory in use now, and its peak.
     pub fn memory_usage(&self) -> MemoryUsage {
         self.allocator.lock().as_ref().map(Allocator::usage).unwrap_or_default()
+    }
+
+    /// How many allocations the driver holds, of which some devices allow only 4,096.
+    pub fn memory_blocks(&self) -> usize {
+        self.allocator.lock().as_ref().map_or(0, Allocator::blocks)
     }
 
     /// Whether the device has been lost.
@@ -166,6 +199,9 @@ fn create_device(options: &DeviceOptions) -> Result<Opened, DeviceError> {
     for name in &options.extensions {
         let listed = CString::new(name.as_str()).ok().filter(|_| adapter.listed_extensions.contains(name));
         let listed = listed.ok_or_else(|| adapter.info.lacks(name))?;
+        if CLASHING_EXTENSIONS.contains(&name.as_str()) {
+            return Err(adapter.info.lacks(format!("{name} beside the features that tickgraph enables")));
+        }
         if adapter.info.features.insert(name.clone()) {
             extensions.push(listed);
         }
@@ -185,14 +221,15 @@ fn create_device(options: &DeviceOptions) -> Result<Opened, DeviceError> {
     let raw = {
         let _lifecycle = LIFECYCLE.lock();
         // SAFETY: the queues, extensions and features were all read from this physical device.
-        unsafe { instance.raw.create_device(adapter.physical, &info, None) }
-            .map_err(DeviceError::of("vkCreateDevice"))?
+        let create = |()| unsafe { instance.raw.create_device(adapter.physical, &info, None) };
+        options.faults.before_creation().and_then(create).map_err(DeviceError::of("vkCreateDevice"))?
     };
 
     let places = families.iter().flat_map(|&(family, count)| (0..count as u32).map(move |index| (family, index)));
     let queues = places
         // SAFETY: the device was created with this queue.
-        .map(|(family, index)| Queue::new(unsafe { raw.get_device_queue(family, index) }, family, &adapter))
+        .map(|(family, index)| (unsafe { raw.get_device_queue(family, index) }, family))
+        .map(|(queue, family)| Queue::new(Arc::new(Mutex::new(queue)), family, &adapter))
         .collect();
     Ok((instance, adapter, raw, queues))
 }

@@ -16,7 +16,10 @@ pub enum DeviceError {
         reason: String,
     },
     /// No device matches the choice.
-    #[error("no device matches {wanted}; the devices are: {}", .available.join(", "))]
+    #[error(
+        "no device matches {wanted}; the devices are: {}. If a GPU is missing, install its Vulkan 1.2 driver",
+        .available.join(", ")
+    )]
     NoSuchDevice {
         /// The index or name asked for.
         wanted: String,

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use ash::vk;
+use parking_lot::Mutex;
 
 use crate::adapter::Adapter;
 use crate::device::Opened;
@@ -18,7 +19,7 @@ pub struct HostDevice {
     instance: ash::Instance,
     physical: vk::PhysicalDevice,
     device: ash::Device,
-    queue: vk::Queue,
+    queue: Arc<Mutex<vk::Queue>>,
     family: u32,
     enabled: Vec<String>,
 }
@@ -34,7 +35,8 @@ impl HostDevice {
     /// # Safety
     /// - The handles are valid, belong together, and were created for Vulkan 1.2 or later.
     /// - All that `enabled` names is enabled.
-    /// - They outlive every world, manager, ticket and [`RawBuffer`] made from this value.
+    /// - They outlive every world, manager, ticket, [`RawDevice`] and [`RawBuffer`] made from this value.
+    /// - No other `HostDevice` that is in use names `queue`, clones of this one aside.
     /// - The host does not use `queue` while another thread is inside a call to tickgraph.
     pub unsafe fn new(
         entry: ash::Entry,
@@ -45,7 +47,7 @@ impl HostDevice {
         queue_family: u32,
         enabled: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
-        let enabled = enabled.into_iter().map(Into::into).collect();
+        let (enabled, queue) = (enabled.into_iter().map(Into::into).collect(), Arc::new(Mutex::new(queue)));
         Self { entry, instance, physical: physical_device, device, queue, family: queue_family, enabled }
     }
 
@@ -70,7 +72,7 @@ impl HostDevice {
             let instead = adapter.compute_family;
             return Err(info.lacks(format!("compute in queue family {} (family {instead} has it)", self.family)));
         }
-        let queues = vec![Queue::new(self.queue, self.family, &adapter)];
+        let queues = vec![Queue::new(self.queue.clone(), self.family, &adapter)];
         Ok((Instance::borrowed(self.entry.clone(), self.instance.clone()), adapter, self.device.clone(), queues))
     }
 }

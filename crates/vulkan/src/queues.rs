@@ -3,6 +3,7 @@
 //! Every device has the same lanes, so a program takes the same path through its semaphores on a
 //! device with one queue as on a device with many.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ash::vk;
@@ -55,7 +56,8 @@ pub struct Point {
 }
 
 pub(crate) struct Queue {
-    pub raw: Mutex<vk::Queue>,
+    /// Shared by all devices that adopt clones of one [`HostDevice`](crate::HostDevice).
+    pub raw: Arc<Mutex<vk::Queue>>,
     pub family: u32,
     pub stages: Stages,
     pub timestamp_bits: u32,
@@ -66,11 +68,11 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub fn new(raw: vk::Queue, family: u32, adapter: &Adapter) -> Self {
+    pub fn new(raw: Arc<Mutex<vk::Queue>>, family: u32, adapter: &Adapter) -> Self {
         let properties = &adapter.families[family as usize];
         let computes = properties.queue_flags.contains(vk::QueueFlags::COMPUTE);
         Self {
-            raw: Mutex::new(raw),
+            raw,
             family,
             stages: if computes { Stages::ALL } else { Stages::TRANSFER },
             timestamp_bits: properties.timestamp_valid_bits,
@@ -152,8 +154,14 @@ impl Device {
     /// The number of the last finished submission on `lane`.
     pub(crate) fn progress(&self, lane: Lane) -> Result<u64, DeviceError> {
         let timeline = self.queues.timelines[lane.index()];
-        // SAFETY: the semaphore is a live timeline.
-        self.watch("vkGetSemaphoreCounterValue", || unsafe { self.raw.get_semaphore_counter_value(timeline) })
+        self.watch("vkGetSemaphoreCounterValue", || {
+            // SAFETY: the semaphore is a live timeline.
+            match self.options.faults.counter(unsafe { self.raw.get_semaphore_counter_value(timeline) }?) {
+                // We never signal this. A driver may, to release the waiters of a lost device.
+                u64::MAX => Err(vk::Result::ERROR_DEVICE_LOST),
+                value => Ok(value),
+            }
+        })
     }
 
     /// Waits for `point`, and says whether it came within `timeout`. Any thread may call this.
@@ -170,7 +178,9 @@ impl Device {
             }
         }
         let left = u64::try_from(timeout.saturating_sub(start.elapsed()).as_nanos()).unwrap_or(u64::MAX);
-        self.watch("vkWaitSemaphores", || self.sleep_until(point, left))
+        // A wait may succeed on a lost device, so the counter has the last word.
+        Ok(self.watch("vkWaitSemaphores", || self.sleep_until(point, left))?
+            && self.progress(point.lane)? >= point.value)
     }
 
     pub(crate) fn sleep_until(&self, point: Point, nanoseconds: u64) -> ash::prelude::VkResult<bool> {

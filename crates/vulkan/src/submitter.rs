@@ -97,6 +97,7 @@ impl Submitter {
         ];
         let batches = &batches[..if host_signals.is_empty() { 1 } else { 2 }];
         device.watch("vkQueueSubmit", || {
+            device.options.faults.before_creation()?;
             device.options.faults.before_submit_or_wait()?;
             // SAFETY: the queue is locked, the buffers allow simultaneous use and are kept below
             // until they finish, and `HostSemaphore::new` vouches for the host's semaphores.
@@ -140,6 +141,16 @@ impl Submitter {
         self.finished[point.lane.index()] >= point.value
     }
 
+    /// How many submissions the device may still be working on.
+    pub fn unfinished(&self) -> usize {
+        self.in_flight.len()
+    }
+
+    /// Whether the device has been lost.
+    pub fn is_lost(&self) -> bool {
+        self.device.is_lost()
+    }
+
     /// Waits for all work, for as long as is left of the teardown timeout.
     pub fn drain(&mut self) {
         let start = Instant::now();
@@ -147,8 +158,9 @@ impl Submitter {
             let left = self.teardown_timeout.saturating_sub(start.elapsed()).as_nanos();
             // This asks the driver itself, because work goes on after an injected loss.
             match self.device.sleep_until(Point { lane, value }, u64::try_from(left).unwrap_or(u64::MAX)) {
-                Ok(true) => self.finished[lane.index()] = value,
+                Ok(true) if self.device.progress(lane).is_ok() => self.finished[lane.index()] = value,
                 // A lost device has stopped using its memory, though its work has not finished.
+                Ok(true) => self.in_flight.retain(|submission| submission.point.lane != lane),
                 Err(vk::Result::ERROR_DEVICE_LOST) => self.in_flight.clear(),
                 _ => {}
             }

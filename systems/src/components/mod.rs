@@ -14,6 +14,7 @@ pub use algorithm::{Algorithm, Binding, Uniform, Workgroups};
 pub(crate) use algorithm::{Bound, Groups, Kernel, set};
 pub(crate) use op::Action;
 pub use op::{Dispatch, Op};
+pub(crate) use sequence::EnabledAt;
 pub use sequence::{EveryTick, Queue, RunOnce, Sequence};
 pub use status::{OpTiming, OwnedBy, Owns, Status, Timings};
 pub(crate) use tensor::{ImageKind, Seed};

@@ -47,8 +47,12 @@ pub enum Queue {
 /// Runs the entity's [`Sequence`] in every tick, unless the entity is disabled.
 #[derive(Component, Clone, Copy, Debug, Default)]
 #[component(on_insert = hooks::enabled)]
-#[require(Linked)]
+#[require(EnabledAt)]
 pub struct EveryTick;
+
+/// When a sequence was set to run every tick, on the clock of requests.
+#[derive(Component, Default)]
+pub(crate) struct EnabledAt(pub u64);
 
 /// Runs the entity's [`Sequence`] once, in the next tick. It removes itself, so it can be inserted again.
 #[derive(Component, Clone, Copy, Debug, Default)]
@@ -104,7 +108,7 @@ impl Sequence {
     }
 
     /// In a tick that runs both, gives the results of running this behind `other`. Work that shares
-    /// no data may still overlap.
+    /// no data may still overlap. The members of a cycle of such edges fail.
     pub fn after(mut self, other: impl Into<Id>) -> Self {
         self.after.push(other.into());
         self

@@ -13,7 +13,8 @@ pub enum Status {
     Pending,
     /// It can be used.
     Ready,
-    /// It, or something that it needs, has failed. It recovers when the cause is inserted anew.
+    /// It, or something that it needs, has failed. It recovers when the cause is inserted anew, or
+    /// through [`Gpu::retry`](crate::Gpu::retry).
     Failed(Error),
 }
 

@@ -20,8 +20,8 @@ use crate::{DType, Status};
 /// let counts = Tensor::zeros::<u32>(1024).with_memory(Memory::Host).named("counts");
 /// ```
 ///
-/// The engine takes the initial data when the component is inserted, so that it is not held twice.
-/// Inserting a new `Tensor` on the entity replaces its contents, and its algorithms follow.
+/// The engine takes the initial data when the component is inserted, so that it is not held twice,
+/// and gives it back if the tensor fails. Inserting a new `Tensor` on the entity replaces its contents, and its algorithms follow.
 #[derive(Component, Clone, Debug)]
 #[component(immutable, on_insert = hooks::tensor_inserted, on_discard = hooks::tensor_discarded)]
 #[require(Status, Linked)]
@@ -177,6 +177,10 @@ impl Tensor {
     pub(crate) fn seeded(mut self, seed: Seed) -> Self {
         *self.seed.0.get_mut() = Some(seed);
         self
+    }
+
+    pub(crate) fn give_back(&self, bytes: Arc<Vec<u8>>) {
+        *self.seed.0.lock() = Some(Seed::Bytes(bytes));
     }
 
     pub(crate) fn take_seed(&self) -> Option<Seed> {

@@ -82,7 +82,7 @@ impl Gpu<'_> {
     ///
     /// Rows that the host changed go up before each tick, and all rows come back after it, some ticks
     /// later. If both sides wrote a row, the host's whole row wins. Results do not count as changes
-    /// for Bevy's `Changed`.
+    /// for Bevy's `Changed`. Entities may be `Disabled`, but not hidden by a disabling component of your own.
     pub fn mirror<C: Component<Mutability = Mutable> + Pod>(&mut self) -> crate::Result<Entity> {
         if let Some(mirror) = self.world.get_resource::<Mirror<C>>() {
             return Ok(mirror.tensor);

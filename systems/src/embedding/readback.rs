@@ -27,8 +27,8 @@ const MOST_SPARE: usize = 64;
 /// });
 /// ```
 ///
-/// One that is due in a tick that is skipped, or while a write to the tensor is queued, is made in
-/// the next tick that allows it. One that fails triggers [`Failed`](crate::Failed) and is removed.
+/// One that is due in a tick that is skipped, or while a write to the tensor or its own last fetch is
+/// queued, is made in the next tick that allows it. One that fails triggers [`Failed`](crate::Failed) and is removed.
 #[derive(Component, Clone, Debug)]
 pub struct Readback {
     pub(crate) view: View,
@@ -118,17 +118,22 @@ impl Assembly {
 
 /// The memory of events that have been delivered.
 #[derive(Resource, Default)]
-pub(crate) struct SpareMemory(Vec<Vec<u128>>);
+pub(crate) struct SpareMemory {
+    /// The longest unused first.
+    buffers: Vec<Vec<u128>>,
+    /// How many of them have not been used since the last review.
+    idle: usize,
+}
 
 impl SpareMemory {
     pub fn begin(&mut self, entity: Entity, tick: u64, part: &Part) -> Result<Arc<Assembly>> {
         let (size, words) = (part.len() as usize, (part.len() as usize).div_ceil(16));
-        let fitting = (0..self.0.len()).filter(|&index| self.0[index].len() >= words);
-        let memory = match fitting.min_by_key(|&index| self.0[index].len()) {
-            Some(index) => self.0.swap_remove(index),
+        let fitting = (0..self.len()).rev().filter(|&index| self.buffers[index].len() >= words);
+        let memory = match fitting.min_by_key(|&index| self.buffers[index].len()) {
+            Some(index) => self.take(index),
             None => {
                 // One that is too small goes, or a growing tensor would leave a trail of them.
-                self.0.pop();
+                self.len().checked_sub(1).map(|last| self.take(last));
                 bytemuck::try_zeroed_vec(words + words / 8).map_err(|()| ErrorKind::HostMemory(part.len()))?
             }
         };
@@ -138,8 +143,23 @@ impl SpareMemory {
     }
 
     pub fn recycle(&mut self, event: ReadbackArrived) {
-        if self.0.len() < MOST_SPARE {
-            self.0.push(event.memory);
+        if self.len() < MOST_SPARE {
+            self.buffers.push(event.memory);
         }
+    }
+
+    /// Frees the buffers that have not been used since the last call.
+    pub fn forget_idle(&mut self) {
+        self.buffers.drain(..self.idle);
+        self.idle = self.len();
+    }
+
+    pub fn len(&self) -> usize {
+        self.buffers.len()
+    }
+
+    fn take(&mut self, index: usize) -> Vec<u128> {
+        self.idle -= usize::from(index < self.idle);
+        self.buffers.remove(index)
     }
 }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use tickgraph_vulkan::DeviceError;
 
 use super::Gpu;
 use crate::components::{Seed, Target};
@@ -12,7 +13,7 @@ use crate::graph::{Cell, Graph, Linked, Part, SequenceNode, Step, Steps, live};
 use crate::tick::Mode;
 use crate::tick::invalidate::invalidate;
 use crate::tick::reclaim::reclaim;
-use crate::tick::retire::retire;
+use crate::tick::retire::{retire, retire_quietly};
 use crate::traffic::{
     CHUNK_BYTES, Inbox, Origin, Payload, Request, Requests, Sink, Staging, Task, copy_bytes, copy_to_both,
 };
@@ -113,14 +114,24 @@ impl Gpu<'_> {
         let id = tensor.into();
         let old = self.cell(id)?;
         let description = self.world.get::<Tensor>(id.entity).ok_or(ErrorKind::NotLive)?.clone().with_shape(shape);
-        let new = Cell::new(self.context(), old.label.clone(), &description, None);
         if old.image.is_some() {
             return Err(old.label.blame(Error::invalid("an image cannot be resized; insert a new one instead")));
         }
-        self.allocate(&new)?;
+        if self.context().is_lost() {
+            return Err(old.label.blame(DeviceError::Lost));
+        }
+        let attempt = |gpu: &mut Self| {
+            let new = Cell::new(gpu.context(), old.label.clone(), &description, None);
+            gpu.allocate(&new).map(|()| new)
+        };
+        let new = attempt(self).or_else(|error| self.make_room(error).and_then(|()| attempt(self)))?;
         new.host.lock().inherit(&old.host.lock());
 
         let kept = if old.memory == Memory::Scratch { 0 } else { old.size.min(new.size) };
+        if new.has_host_copy() {
+            // Until the copy has run, only the old tensor's host copy knows which bytes are current.
+            new.host.lock().mark_stale(0..kept);
+        }
         let [from, to] = [&old, &new].map(|cell| Part { cell: cell.clone(), bytes: 0..kept });
         self.world.resource_mut::<Requests>().initialize(&new, None);
         self.copy_in_order("resize", (kept > 0).then_some(Step::Copy { from, to }));
@@ -175,6 +186,14 @@ impl Gpu<'_> {
             reclaim(self.world);
         }
         cell.allocate(self.context())
+    }
+
+    /// Takes in finished work, which may hold destroyed tensors. Gives `error` back unless that freed memory.
+    /// Observers could change anything, so their news waits.
+    fn make_room(&mut self, error: Error) -> Result {
+        let before = self.memory_usage().bytes;
+        retire_quietly(self.world);
+        if self.memory_usage().bytes < before { Ok(()) } else { Err(error) }
     }
 
     fn part(&mut self, view: &View) -> Result<Part> {

@@ -1,14 +1,18 @@
 //! Questions about the device, the scheduler and shaders, and raw Vulkan objects.
 
+use std::collections::BTreeMap;
+
 use bevy_ecs::prelude::Entity;
 use tickgraph_shader::{Interface, Key, Shader, Value};
 use tickgraph_vulkan::{DeviceInfo, MemoryUsage, RawBuffer, RawDevice};
 
 use super::Gpu;
+use crate::embedding::readback::SpareMemory;
 use crate::graph::Graph;
 use crate::stats::Counters;
 use crate::tick::invalidate::invalidate;
 use crate::tick::reclaim::reclaim;
+use crate::traffic::{InFlight, Replays, Requests};
 use crate::{Error, Id, Result, Stats};
 
 impl Gpu<'_> {
@@ -29,6 +33,31 @@ impl Gpu<'_> {
         self.context().device.as_ref().map(|device| device.memory_usage()).unwrap_or_default()
     }
 
+    /// The size of all that could grow in a long run, for tickgraph's own tests.
+    #[doc(hidden)]
+    pub fn census(&self) -> BTreeMap<&'static str, usize> {
+        let (context, graph, in_flight) =
+            (self.context(), self.world.resource::<Graph>(), self.world.resource::<InFlight>());
+        let dirty = [
+            graph.changed.len(),
+            graph.postponed.len(),
+            graph.unallocated.len(),
+            graph.unpolled.len(),
+            graph.waiting.len(),
+        ];
+        BTreeMap::from([
+            ("device allocations", context.device.as_ref().map_or(0, |device| device.memory_blocks())),
+            ("submissions", in_flight.batches().count()),
+            ("queued requests", self.world.resource::<Requests>().iter().count()),
+            ("recordings", self.world.resource::<Replays>().len()),
+            ("exposed tensors", in_flight.exposed.len()),
+            ("spare read-back buffers", self.world.resource::<SpareMemory>().len()),
+            ("dirty entities", dirty.iter().sum()),
+            ("edges", graph.edges.len() + graph.cycles.len()),
+            ("shaders", context.shaders.len()),
+        ])
+    }
+
     /// The Vulkan objects that the world runs on.
     pub fn raw_device(&self) -> Result<RawDevice> {
         Ok(self.context().working_device()?.raw_device())
@@ -44,7 +73,7 @@ impl Gpu<'_> {
         let raw =
             cell.storage()?.raw_buffer().ok_or_else(|| cell.label.blame(Error::invalid("an image has no buffer")))?;
         if !std::mem::replace(&mut cell.host.lock().is_exposed, true) {
-            self.world.resource_mut::<Graph>().exposed.push(cell);
+            self.world.resource_mut::<InFlight>().exposed.push(cell);
         }
         Ok(raw)
     }

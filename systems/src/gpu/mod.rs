@@ -4,6 +4,7 @@ mod data;
 mod inspect;
 mod outputs;
 mod plan;
+mod retry;
 mod waiting;
 
 use std::sync::Arc;
@@ -30,6 +31,8 @@ pub trait GpuWorld {
 
 impl GpuWorld for World {
     fn gpu(&mut self) -> Result<Gpu<'_>> {
+        // `insert_batch` leaves the commands of hooks queued, and a `RunOnce` must keep its place.
+        self.flush();
         if !self.contains_resource::<Context>() {
             return Err(ErrorKind::NotInstalled.into());
         }

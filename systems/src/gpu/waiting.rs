@@ -124,6 +124,15 @@ impl Gpu<'_> {
         Ok(self.obstacle(&belongs_to(ticket))?.map(Blocker))
     }
 
+    /// Fails what is still queued of `ticket` with `error`, so that it cannot run after its caller has given up.
+    #[doc(hidden)]
+    pub fn withdraw(&mut self, ticket: &Ticket, error: &crate::Error) {
+        for request in self.world.resource_mut::<Requests>().withdraw(belongs_to(ticket)) {
+            self.world.resource_mut::<InFlight>().refuse(request, error.clone());
+        }
+        publish_reports(self.world);
+    }
+
     /// The error for a wait on `ticket` that ran out after `timeout`.
     #[doc(hidden)]
     pub fn timed_out(&self, ticket: &Ticket, timeout: Duration) -> crate::Error {
@@ -180,19 +189,17 @@ impl Gpu<'_> {
             if graph.is_linked() && graph.unpolled.is_empty() && graph.waiting.is_empty() {
                 return Ok(());
             }
+            if !graph.unallocated.is_empty() {
+                // Finished work may hold the memory of destroyed tensors.
+                retire(self.world);
+            }
             invalidate(self.world);
             allocate(self.world);
             compile(self.world);
             publish_reports(self.world);
             let graph = self.world.resource::<Graph>();
             if let Some(linked) = graph.waiting.first().map(|&entity| self.world.get::<Linked>(entity)) {
-                let label = linked.and_then(|linked| {
-                    linked
-                        .algorithm
-                        .as_ref()
-                        .map(|node| &node.label)
-                        .or(linked.sequence.as_ref().map(|node| &node.label))
-                });
+                let label = linked.and_then(Linked::label);
                 let left = deadline.left().map_err(|error| label.map_or(error.clone(), |label| label.blame(error)))?;
                 self.context().shaders.progress().wait_past(graph.compiled, left);
             }
@@ -249,12 +256,15 @@ impl Gpu<'_> {
         waited.and(left.map(drop)).map_err(|error| self.blame_awaited(awaited, error))
     }
 
-    /// Gives `error` to the oldest awaited run, or else to an awaited transfer's tensor.
+    /// Gives `error` to a run of the oldest submission that has one, since that is what holds up the rest.
+    /// With none in flight, it goes to an awaited run, or else to an awaited transfer's tensor.
     fn blame_awaited(&self, awaited: &dyn Fn(&Request) -> bool, error: crate::Error) -> crate::Error {
-        let in_flight = self.world.resource::<InFlight>().batches().flat_map(|batch| &batch.requests);
-        let pending = in_flight.chain(self.world.resource::<Requests>().iter()).filter(|request| awaited(request));
-        pending
-            .min_by_key(|request| request.node().is_none())
+        let is_sequence = |request: &Request| request.node().is_some_and(|node| node.label.entity.is_some());
+        let batches = || self.world.resource::<InFlight>().batches().map(|batch| batch.requests.iter());
+        let oldest = batches().find_map(|all| all.filter(|run| is_sequence(run)).min_by_key(|run| !awaited(run)));
+        let pending = batches().flatten().chain(self.world.resource::<Requests>().iter());
+        oldest
+            .or_else(|| pending.filter(|request| awaited(request)).min_by_key(|request| !is_sequence(request)))
             .map_or(error.clone(), |request| request.label().blame(error))
     }
 }

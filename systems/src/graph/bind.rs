@@ -136,8 +136,9 @@ fn bind(context: &Context, binding: &Binding, given: &Given, mut add: impl FnMut
             part.bytes.start,
             alignment,
         )?;
+        let part = widened(binding, part);
         within(format_args!("the size in bytes of {} at {binding}", part.cell.label), part.len(), most)?;
-        add(widened(binding, part));
+        add(part);
     }
     Ok(kind)
 }

@@ -89,7 +89,8 @@ impl DispatchNode {
                 wanted.cell.storage().ok().and_then(|storage| storage.with_bytes(write));
                 lowered.counts = Counts::Indirect(given.clone());
             }
-            let pipeline = || context.shaders.pipeline(&self.variant, variant, &slots, &self.label);
+            let pipeline =
+                || context.shaders.pipeline(&self.variant, variant, &slots, &self.label, self.purpose.is_none());
             lowered.pipeline = context.device.is_some().then(pipeline);
             Ok(lowered)
         });

@@ -25,6 +25,10 @@ pub(crate) struct Edges {
 }
 
 impl Edges {
+    pub fn len(&self) -> usize {
+        self.users.len() + self.uses.len() + self.late_names.len()
+    }
+
     pub fn users_of(&self, used: Entity) -> impl Iterator<Item = User> {
         let (one, many) = match self.users.get(&used) {
             Some(Users::One(user)) => (Some(user), None),

@@ -8,8 +8,8 @@ use bevy_ecs::lifecycle::HookContext;
 use bevy_ecs::prelude::*;
 use bevy_ecs::world::DeferredWorld;
 
-use super::{Cell, Graph, Linked};
-use crate::components::Seed;
+use super::{Cell, Graph, Linked, Newcomer};
+use crate::components::{EnabledAt, Seed};
 use crate::context::Context;
 use crate::error::{Label, Role};
 use crate::traffic::Requests;
@@ -91,8 +91,8 @@ fn add_tensor(world: &mut DeferredWorld<'_>, entity: Entity) {
     let (Some(context), Some(tensor)) = (world.get_resource::<Context>(), world.get::<Tensor>(entity)) else { return };
     let name = tensor.name.clone().or_else(|| world.get::<Name>(entity).cloned());
     let label = Label { role: Role::Tensor, entity: Some(entity), name };
-    let cell = match tensor.take_seed() {
-        Some(Seed::Cell(prepared)) => prepared,
+    let (cell, bytes) = match tensor.take_seed() {
+        Some(Seed::Cell(prepared)) => (prepared, None),
         Some(Seed::Bytes(bytes)) => {
             new_cell(world, Cell::new(context, label, tensor, Some(bytes.clone())), Some(bytes))
         }
@@ -102,13 +102,13 @@ fn add_tensor(world: &mut DeferredWorld<'_>, entity: Entity) {
         linked.keepsake.iter().for_each(|keepsake| keepsake.follow(&cell));
         linked.tensor = Some(cell.clone());
     }
-    world.resource_mut::<Graph>().unallocated.push(cell);
+    world.resource_mut::<Graph>().unallocated.push((cell, bytes));
     note_change(world, entity, Role::Tensor);
 }
 
-fn new_cell(world: &mut DeferredWorld<'_>, cell: Arc<Cell>, bytes: Option<Arc<Vec<u8>>>) -> Arc<Cell> {
-    world.resource_mut::<Requests>().initialize(&cell, bytes);
-    cell
+fn new_cell(world: &mut DeferredWorld<'_>, cell: Arc<Cell>, bytes: Option<Arc<Vec<u8>>>) -> Newcomer {
+    world.resource_mut::<Requests>().initialize(&cell, bytes.clone());
+    (cell, bytes)
 }
 
 fn give_name(world: &mut DeferredWorld<'_>, entity: Entity, name: Option<Name>) {
@@ -141,8 +141,8 @@ fn discard(mut world: DeferredWorld<'_>, entity: Entity, role: Role, unlink: imp
 
 fn note_enabled(world: &mut DeferredWorld<'_>, entity: Entity) {
     let now = world.get_resource_mut::<Requests>().map(|mut requests| requests.next_rank());
-    if let (Some(now), Some(mut linked)) = (now, world.get_mut::<Linked>(entity)) {
-        linked.enabled_at = now;
+    if let (Some(now), Some(mut enabled_at)) = (now, world.get_mut::<EnabledAt>(entity)) {
+        enabled_at.0 = now;
     }
 }
 

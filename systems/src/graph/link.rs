@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bevy_ecs::prelude::{Entity, Name, World};
+use bevy_ecs::world::WorldId;
 use smallvec::SmallVec;
 use tickgraph_vulkan::{COMPUTE_LANES, Lane};
 
-use super::{AlgorithmNode, Cell, Linked, Part, SequenceNode, Step, Steps, transfers};
+use super::{AlgorithmNode, Cell, Graph, Linked, Part, SequenceNode, Step, Steps, transfers};
 use crate::components::{Action, Kernel, Target};
 use crate::context::Context;
 use crate::error::{Label, Role, within};
@@ -34,18 +35,24 @@ pub(crate) fn live<T>(
     role: Role,
     select: impl FnOnce(&Linked) -> &Option<Arc<T>>,
 ) -> Result<&Arc<T>> {
-    let label = || Label { role, entity: Some(id.entity), name: None };
-    if id.world.is_some_and(|owner| owner != world.id()) {
-        return Err(label().blame(Error::invalid("it belongs to another manager")));
-    }
     let found = world.get::<Linked>(id.entity).and_then(|linked| select(linked).as_ref());
-    found.ok_or_else(|| {
-        let name = world
-            .get::<Name>(id.entity)
-            .cloned()
-            .or_else(|| world.get_resource::<super::Graph>()?.edges.late_name(id.entity));
-        Label { name, ..label() }.blame(ErrorKind::NotLive)
-    })
+    let late_name = || world.get_resource::<Graph>()?.edges.late_name(id.entity);
+    live_among(world.id(), id, role, found, || world.get::<Name>(id.entity).cloned().or_else(late_name))
+}
+
+/// As [`live`], for a system that has looked the entity up in `world` by itself.
+pub(crate) fn live_among<T>(
+    world: WorldId,
+    id: Id,
+    role: Role,
+    found: Option<T>,
+    name: impl FnOnce() -> Option<Name>,
+) -> Result<T> {
+    let label = |name| Label { role, entity: Some(id.entity), name };
+    if id.world.is_some_and(|owner| owner != world) {
+        return Err(label(None).blame(Error::invalid("it belongs to another manager")));
+    }
+    found.ok_or_else(|| label(name()).blame(ErrorKind::NotLive))
 }
 
 impl<'w> Linker<'w> {
@@ -167,7 +174,8 @@ impl<'w> Linker<'w> {
         if sequence.after.iter().any(|id| id.world.is_some_and(|owner| owner != self.world.id())) {
             return Err(Error::invalid("it is to run after a sequence of another manager"));
         }
-        Ok(())
+        let entity = self.label.entity.filter(|_| !sequence.after.is_empty());
+        entity.and_then(|entity| self.world.resource::<Graph>().cycles.error_of(entity)).map_or(Ok(()), Err)
     }
 
     fn note_use(&mut self, id: Id) {

@@ -3,6 +3,7 @@
 use bevy_ecs::prelude::World;
 
 use super::reclaim::reclaim;
+use crate::Tensor;
 use crate::context::Context;
 use crate::graph::Graph;
 
@@ -14,9 +15,11 @@ pub(crate) fn allocate(world: &mut World) {
     // What was just destroyed makes room for what replaces it.
     reclaim(world);
     let context = world.resource::<Context>();
-    for cell in cells {
+    for (cell, bytes) in cells {
         if let Err(error) = cell.allocate(context) {
             tracing::debug!(target: "tickgraph", "{error}");
+            let tensor = cell.label.entity.filter(|_| !cell.is_superseded()).and_then(|own| world.get::<Tensor>(own));
+            tensor.zip(bytes).into_iter().for_each(|(tensor, bytes)| tensor.give_back(bytes));
         }
     }
 }

@@ -32,7 +32,7 @@ fn poll(world: &mut World, entity: Entity) -> bool {
     let (context, Some(linked)) = (world.resource::<Context>(), world.get::<Linked>(entity)) else { return false };
     linked.algorithm.iter().for_each(|node| node.poll(context));
     linked.sequence.iter().for_each(|node| node.poll(context));
-    let status = linked.status();
+    let status = linked.status(context);
     let (pending, error) = (matches!(status, Status::Pending), status.error().cloned());
     if let Some(mut shown) = world.get_mut::<Status>(entity) {
         *shown = status;

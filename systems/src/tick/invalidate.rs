@@ -47,10 +47,19 @@ pub(crate) fn invalidate(world: &mut World) {
                 Role::Tensor if exists && world.get::<Tensor>(entity).is_none() => forget_status(world, entity),
                 Role::Tensor => {}
                 _ if exists => relink(world, entity, role),
-                _ => world.resource_mut::<Graph>().edges.set_uses((entity, role), Default::default()),
+                _ => world.resource_mut::<Graph>().set_links((entity, role), Default::default(), &[]),
             }
             live.extend(exists.then_some(entity));
         }
+    }
+    if let Some(members) = world.resource::<Graph>().cycles.search(world) {
+        let mut affected = world.resource_mut::<Graph>().cycles.adopt(members);
+        affected.retain(|&sequence| world.get::<Sequence>(sequence).is_some());
+        affected.iter().for_each(|&sequence| relink(world, sequence, Role::Sequence));
+        live.append(&mut affected);
+        // Each entity is polled once, so that its failure is one event.
+        live.sort_unstable();
+        live.dedup();
     }
     world.resource_mut::<Graph>().unpolled.append(&mut live);
 }
@@ -65,7 +74,7 @@ fn relink(world: &mut World, entity: Entity, role: Role) {
         (role == Role::Algorithm).then(|| world.get(entity)).flatten().map(|own| Arc::new(linker.link_algorithm(own)));
     let sequence =
         (role == Role::Sequence).then(|| world.get(entity)).flatten().map(|own| Arc::new(linker.link_sequence(own)));
-    let uses = linker.uses;
+    let (uses, after) = (linker.uses, sequence.as_ref().map(|node| node.after.clone()).unwrap_or_default());
 
     let mut has_garbage = false;
     match (world.get_mut::<Linked>(entity), algorithm, sequence) {
@@ -78,7 +87,7 @@ fn relink(world: &mut World, entity: Entity, role: Role) {
     }
     let mut graph = world.resource_mut::<Graph>();
     graph.has_garbage |= has_garbage;
-    graph.edges.set_uses((entity, role), uses);
+    graph.set_links((entity, role), uses, &after);
 }
 
 /// Removes the status of an entity that has lost its last description.

@@ -1,5 +1,6 @@
 //! The tick: one schedule, with one system for each phase.
 
+mod abandon;
 pub(crate) mod allocate;
 pub(crate) mod compile;
 pub(crate) mod invalidate;
@@ -13,6 +14,7 @@ mod sync;
 mod upload;
 
 use bevy_ecs::prelude::*;
+use bevy_ecs::resource::IsResource;
 use bevy_ecs::schedule::{ScheduleLabel, SingleThreadedExecutor};
 use tickgraph_vulkan::RecordOptions;
 
@@ -106,6 +108,11 @@ impl Pass {
 pub fn install(world: &mut World, options: Options) -> crate::Result {
     if world.contains_resource::<Context>() {
         return Err(Error::invalid("tickgraph is installed in this world already"));
+    }
+    // Bevy goes on looking for resources on the entities that `clear_entities` took, and panics.
+    let is_cleared = |(id, entity)| world.get::<IsResource>(entity).is_none_or(|own| own.resource_component_id() != id);
+    if world.resource_entities().iter().any(is_cleared) {
+        return Err(Error::invalid("this world's resources went with `clear_entities`; install in a new world"));
     }
     let context = Context::new(options)?;
     let gathering = context

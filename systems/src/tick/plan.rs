@@ -4,26 +4,28 @@ use bevy_ecs::prelude::*;
 
 use super::{Mode, Pass};
 use crate::EveryTick;
+use crate::components::EnabledAt;
 use crate::context::Context;
-use crate::graph::{Graph, Linked};
+use crate::graph::Linked;
 use crate::traffic::{Admission, InFlight, Origin, Request, Requests, Staging, arrange, split_into_batches};
 
 pub(super) fn plan(
     context: Res<Context>,
-    graph: Res<Graph>,
-    every_tick: Query<&Linked, With<EveryTick>>,
+    every_tick: Query<(&Linked, &EnabledAt), With<EveryTick>>,
     mut requests: ResMut<Requests>,
     mut staging: ResMut<Staging>,
     mut in_flight: ResMut<InFlight>,
     mut pass: ResMut<Pass>,
 ) {
     let Requests { held, fresh, .. } = &mut *requests;
-    if pass.mode != Mode::Catchup {
-        let run = |linked: &Linked| Some(Request::run(linked.sequence.clone()?, Origin::EveryTick(linked.enabled_at)));
+    if pass.mode != Mode::Catchup && !context.is_lost() {
+        let run = |(linked, since): (&Linked, &EnabledAt)| {
+            Some(Request::run(linked.sequence.clone()?, Origin::EveryTick(since.0)))
+        };
         fresh.extend(every_tick.iter().filter_map(run));
     }
 
-    let (exposed, mut refused) = (!graph.exposed.is_empty(), Vec::new());
+    let (exposed, mut refused) = (!in_flight.exposed.is_empty(), Vec::new());
     arrange(fresh, exposed, held, &mut refused);
     let has_room = in_flight.passes() < context.options.ticks_in_flight;
     let (mut started, mut shortage) = (Vec::new(), None);

@@ -2,20 +2,24 @@
 
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
+use bevy_ecs::world::WorldId;
 
 use super::{Mode, Pass};
 use crate::components::Target;
 use crate::context::Context;
 use crate::embedding::readback::SpareMemory;
-use crate::error::{Label, Role};
-use crate::graph::{Linked, Part};
+use crate::error::Role;
+use crate::graph::{Linked, Part, live_among};
 use crate::traffic::{CHUNK_BYTES, InFlight, Report, Request, Requests, Sink, Staging, Task};
-use crate::{Error, ErrorKind, Memory, Readback, Result, View};
+use crate::{Error, Memory, Readback, Result, View};
+
+type Tensors<'w, 's> = Query<'w, 's, (&'static Linked, Option<&'static Name>), Allow<Disabled>>;
 
 #[expect(clippy::too_many_arguments, reason = "a system names all that it uses")]
 pub(super) fn read_back(
     readbacks: Populated<(Entity, &mut Readback)>,
-    tensors: Query<&Linked, Allow<Disabled>>,
+    world: WorldId,
+    tensors: Tensors,
     context: Res<Context>,
     mut requests: ResMut<Requests>,
     mut staging: ResMut<Staging>,
@@ -33,8 +37,11 @@ pub(super) fn read_back(
         }
         let tick = pass.tick;
         let mut request = || {
-            let (device, part) = (context.working_device()?, resolve(&readback.view, &tensors)?);
-            if requests.held.iter().any(|held| held.conflicts_with_access(&part.access(false))) {
+            let (device, part) = (context.working_device()?, resolve(&readback.view, world, &tensors)?);
+            // Were it made while the last is still queued, one that outgrows staging memory would pile up.
+            let is_last =
+                |held: &Request| matches!(&held.task, Task::Download(_, Sink::Event(last)) if last.entity == entity);
+            if requests.held.iter().any(|held| is_last(held) || held.conflicts_with_access(&part.access(false))) {
                 return Ok(false);
             }
             let assembly = spare.begin(entity, tick, &part)?;
@@ -63,12 +70,13 @@ pub(super) fn read_back(
     }
 }
 
-fn resolve(view: &View, tensors: &Query<&Linked, Allow<Disabled>>) -> Result<Part> {
+fn resolve(view: &View, world: WorldId, tensors: &Tensors) -> Result<Part> {
     let cell = match &view.target {
         Target::Cell(cell) => cell.clone(),
         Target::Entity(id) => {
-            let gone = || Label { role: Role::Tensor, entity: Some(id.entity), name: None }.blame(ErrorKind::NotLive);
-            tensors.get(id.entity).ok().and_then(|linked| linked.tensor.clone()).ok_or_else(gone)?
+            let (linked, name) = tensors.get(id.entity).ok().unzip();
+            let found = linked.and_then(|linked| linked.tensor.clone());
+            live_among(world, *id, Role::Tensor, found, || name.flatten().cloned())?
         }
     };
     if cell.memory == Memory::Scratch {

@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use bevy_ecs::prelude::World;
 
 use crate::context::Context;
+use crate::embedding::readback::SpareMemory;
 use crate::graph::Graph;
-use crate::traffic::{InFlight, Replays, Request, Requests};
+use crate::traffic::{InFlight, Replays, Request, Requests, Staging};
 
 pub(crate) fn reclaim(world: &mut World) {
     if !world.resource::<Graph>().has_garbage {
@@ -20,8 +21,20 @@ pub(crate) fn reclaim(world: &mut World) {
     // No request holds a tensor that it reaches by address, so such a one outlasts all earlier runs.
     let may_follow_addresses = |request: &Request| request.is_unbounded() || request.readiness().is_none();
     let must_wait = world.resource::<Requests>().iter().any(may_follow_addresses);
-    let mut graph = world.resource_mut::<Graph>();
-    graph.has_garbage = must_wait && graph.exposed.iter().any(|cell| cell.is_superseded());
-    let gone: Vec<_> = graph.exposed.extract_if(.., |cell| !must_wait && cell.is_superseded()).collect();
-    gone.iter().for_each(|cell| world.resource_mut::<InFlight>().keep_alive(cell));
+    let mut in_flight = world.resource_mut::<InFlight>();
+    if !must_wait {
+        in_flight.release_destroyed();
+    }
+    let is_left = must_wait && in_flight.exposed.iter().any(|cell| cell.is_superseded());
+    world.resource_mut::<Graph>().has_garbage = is_left;
+}
+
+/// Gives back the staging and read-back memory that a whole period has done without.
+pub(super) fn shrink_pools(world: &mut World) {
+    let period = world.resource::<Context>().options.pool_period;
+    let Some(has_shrunk) = world.resource_mut::<Staging>().review(period) else { return };
+    world.resource_mut::<SpareMemory>().forget_idle();
+    // Recordings hold the chunks that they use.
+    world.resource_mut::<Graph>().has_garbage |= has_shrunk;
+    reclaim(world);
 }

@@ -2,16 +2,25 @@
 
 use bevy_ecs::prelude::{Entity, World};
 
+use super::abandon::abandon;
+use crate::context::Context;
 use crate::embedding::readback::SpareMemory;
 use crate::graph::{Linked, SequenceNode};
 use crate::traffic::{InFlight, Report};
 use crate::{Failed, Finished, Readback, Status};
 
 pub(crate) fn retire(world: &mut World) {
+    if retire_quietly(world) {
+        abandon(world);
+    }
+    publish_reports(world);
+}
+
+/// Triggers no observer, and leaves the news for later. Says whether the device's loss is among it.
+pub(crate) fn retire_quietly(world: &mut World) -> bool {
     // Registered by the first observer. Until then, finished runs cost no report.
     let is_observed = world.event_key::<Finished>().is_some();
-    world.resource_mut::<InFlight>().retire(is_observed);
-    publish_reports(world);
+    world.resource_mut::<InFlight>().retire(is_observed)
 }
 
 pub(crate) fn publish_reports(world: &mut World) {
@@ -27,7 +36,7 @@ fn publish(world: &mut World, report: Report) {
         Report::Finished(entity, tick) => world.trigger(Finished { entity, tick }),
         Report::Trouble(entity, error) => world.trigger(Failed { entity, error }),
         Report::Failed(node, error) => {
-            show(world, &node, |_| Status::Failed(error.clone()));
+            show(world, &node, |_, _| Status::Failed(error.clone()));
             node.label.entity.into_iter().for_each(|entity| world.trigger(Failed { entity, error: error.clone() }));
         }
         Report::Recovered(node) => show(world, &node, Linked::status),
@@ -53,10 +62,10 @@ fn current(node: &SequenceNode) -> Option<Entity> {
     node.label.entity.filter(|_| !node.is_superseded())
 }
 
-fn show(world: &mut World, node: &SequenceNode, status: impl FnOnce(&Linked) -> Status) {
+fn show(world: &mut World, node: &SequenceNode, status: impl FnOnce(&Linked, &Context) -> Status) {
     let Some(entity) = current(node) else { return };
-    if let (Some(status), Some(mut shown)) = (world.get::<Linked>(entity).map(status), world.get_mut::<Status>(entity))
-    {
+    let status = world.get::<Linked>(entity).map(|linked| status(linked, world.resource()));
+    if let (Some(status), Some(mut shown)) = (status, world.get_mut::<Status>(entity)) {
         *shown = status;
     }
 }

@@ -2,15 +2,27 @@
 
 use bevy_ecs::prelude::World;
 
-use super::retire::publish_reports;
+use super::reclaim::shrink_pools;
+use super::retire::{publish_reports, retire};
 use super::{Mode, Pass};
 use crate::embedding::clock::ClockState;
 use crate::stats::Counters;
 
-pub(super) fn sync(world: &mut World) {
-    publish_reports(world);
+/// The time is not worth asking for in every pass.
+const PASSES_BETWEEN_LOOKS: u64 = 64;
 
-    let &Pass { mode, skipped, .. } = world.resource();
+pub(super) fn sync(world: &mut World) {
+    let &Pass { mode, skipped, number, ref error, .. } = world.resource();
+    // If the device was lost in this tick, all pending work ends with it.
+    if error.is_some() {
+        retire(world)
+    } else {
+        publish_reports(world)
+    }
+    if number.is_multiple_of(PASSES_BETWEEN_LOOKS) {
+        shrink_pools(world);
+    }
+
     if mode == Mode::Tick || (mode == Mode::Waiting && !skipped) {
         let stats = &mut world.resource_mut::<Counters>().0;
         stats.ticks += 1;

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bevy_ecs::prelude::{Entity, Resource};
-use tickgraph_vulkan::{LANES, Point, Submission, Submitter};
+use tickgraph_vulkan::{DeviceError, LANES, Point, Submission, Submitter};
 
 use super::{Batch, Replay, Request, Sink, Task};
 use crate::context::Context;
@@ -20,7 +20,7 @@ struct Flight {
     tick: u64,
     batch: Batch,
     /// Destroyed tensors that a shader in it may reach through an address.
-    _reachable: Vec<Arc<Cell>>,
+    reachable: Vec<Arc<Cell>>,
 }
 
 /// News for an entity.
@@ -44,6 +44,10 @@ pub(crate) struct InFlight {
     flights: VecDeque<Flight>,
     /// How many transfers have made part of a host copy current.
     landings: u64,
+    /// Whether the loss of the device has been dealt with.
+    pub is_abandoned: bool,
+    /// Tensors whose buffers have been handed out. A shader may reach them unseen, so they outlast the work.
+    pub exposed: Vec<Arc<Cell>>,
     pub reports: Vec<Report>,
 }
 
@@ -51,7 +55,14 @@ impl InFlight {
     pub fn new(context: &Context) -> Self {
         let timeout = context.options.teardown_timeout();
         let submitter = context.device.clone().map(|device| Submitter::new(device, timeout));
-        Self { submitter, flights: VecDeque::new(), landings: 0, reports: Vec::new() }
+        Self {
+            submitter,
+            flights: VecDeque::new(),
+            landings: 0,
+            is_abandoned: false,
+            exposed: Vec::new(),
+            reports: Vec::new(),
+        }
     }
 
     pub fn batches(&self) -> impl Iterator<Item = &Batch> {
@@ -93,15 +104,17 @@ impl InFlight {
         };
         let submitter = self.submitter.as_mut().ok_or(ErrorKind::NoDevice);
         match submitter.and_then(|submitter| Ok(submitter.submit(submission)?)) {
-            Ok(point) => self.flights.push_back(Flight { point, pass, tick, batch, _reachable: Vec::new() }),
+            Ok(point) => self.flights.push_back(Flight { point, pass, tick, batch, reachable: Vec::new() }),
             Err(error) => return Err((Box::new(batch), error.into())),
         }
         Ok(())
     }
 
-    /// Keeps `cell` until all that is in flight now has finished.
-    pub fn keep_alive(&mut self, cell: &Arc<Cell>) {
-        self.flights.iter_mut().for_each(|flight| flight._reachable.push(cell.clone()));
+    /// Lets go of the exposed tensors that were destroyed, once all that is in flight now has finished.
+    pub fn release_destroyed(&mut self) {
+        for cell in self.exposed.extract_if(.., |cell| !self.is_abandoned && cell.is_superseded()) {
+            self.flights.iter_mut().for_each(|flight| flight.reachable.push(cell.clone()));
+        }
     }
 
     /// Waits for `point` for up to `timeout`. A failure shows in the next [`Self::retire`].
@@ -110,14 +123,17 @@ impl InFlight {
         Ok(())
     }
 
-    /// Lands all that has finished. If the device is lost, fails the rest.
-    pub fn retire(&mut self, report_finished: bool) {
-        let Some(submitter) = self.submitter.as_mut().filter(|_| !self.flights.is_empty()) else { return };
-        let polled = submitter.poll();
+    /// Lands all that has finished. If the device is lost, fails the rest, and says whether that is news.
+    pub fn retire(&mut self, report_finished: bool) -> bool {
+        let Some(submitter) = &mut self.submitter else { return false };
+        // Any other failure to ask only puts the answer off.
+        let _ = (!self.flights.is_empty()).then(|| submitter.poll());
+        let is_lost = submitter.is_lost();
         self.land_finished(report_finished);
-        if let Err(lost @ tickgraph_vulkan::DeviceError::Lost) = polled {
-            self.fail_all(&lost.into());
+        if is_lost {
+            self.fail_all(&DeviceError::Lost.into());
         }
+        is_lost && !self.is_abandoned
     }
 
     /// Ends a request that never reached the device.
@@ -127,6 +143,10 @@ impl InFlight {
         {
             part.cell.host.lock().mark_stale(part.bytes.clone());
         }
+        // Left unretired, the write would vouch for its bytes even if a later run was cut short on them.
+        if let Some((part, _)) = request.part().filter(|_| request.is_noted) {
+            part.cell.host.lock().retire_write(&part.bytes);
+        }
         if request.is_write() {
             mark_written_stale(&request);
         }
@@ -135,7 +155,10 @@ impl InFlight {
         {
             self.reports.push(Report::Trouble(assembly.entity, request.label().blame(error.clone())));
         }
-        self.settle(request, Err(error));
+        // A prefetch that finds no memory takes nothing from its run, which must not seem to have failed.
+        let is_harmless = matches!(request.task, Task::Download(_, Sink::HostCopy))
+            && matches!(error.root_cause().kind(), ErrorKind::Device(cause) if *cause != DeviceError::Lost);
+        self.settle(request, if is_harmless { Ok(()) } else { Err(error) });
     }
 
     fn land_finished(&mut self, report_finished: bool) {
@@ -213,10 +236,16 @@ impl InFlight {
     }
 
     fn fail_all(&mut self, error: &Error) {
-        for request in std::mem::take(&mut self.flights).into_iter().flat_map(|flight| flight.batch.requests) {
-            // It may have run in part.
-            mark_written_stale(&request);
-            self.refuse(request, error.clone());
+        while let Some(Flight { batch, mut reachable, .. }) = self.flights.pop_front() {
+            self.exposed.append(&mut reachable);
+            for request in batch.requests {
+                // It may have run in part.
+                mark_written_stale(&request);
+                if request.is_unbounded() {
+                    self.exposed.iter().for_each(|cell| cell.host.lock().mark_stale(0..cell.size));
+                }
+                self.refuse(request, error.clone());
+            }
         }
     }
 
@@ -254,5 +283,8 @@ impl Drop for InFlight {
         self.submitter.iter_mut().for_each(Submitter::drain);
         self.land_finished(false);
         self.fail_all(&ErrorKind::NotInstalled.into());
+        if self.submitter.as_ref().is_some_and(|submitter| submitter.unfinished() > 0) {
+            std::mem::forget(std::mem::take(&mut self.exposed));
+        }
     }
 }

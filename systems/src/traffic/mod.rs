@@ -19,4 +19,4 @@ pub(crate) use layout::Layout;
 pub(crate) use ordering::arrange;
 pub(crate) use replay::{Replay, Replays};
 pub(crate) use request::{HostSync, Inbox, Origin, Payload, Request, Requests, Sink, Task};
-pub(crate) use staging::{CHUNK_BYTES, Staged, Staging};
+pub(crate) use staging::{CHUNK_BYTES, ChunkWatch, Staged, Staging};

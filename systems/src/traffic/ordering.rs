@@ -10,10 +10,7 @@ use tickgraph_plan::{Bond, Runnable, serial_order};
 
 use super::claims::Claims;
 use super::{Origin, Request};
-use crate::{Error, ErrorKind};
-
-/// Each member of a cycle gets its own list of them all.
-const MOST_NAMED: usize = 32;
+use crate::Error;
 
 /// Moves `fresh`, which has the every-tick runs last, to the end of `ordered`. The members of a
 /// cycle go to `refused` instead.
@@ -89,9 +86,7 @@ fn follow_edges(
     ordered.extend(outcome.order.into_iter().filter_map(|index| slots.get_mut(index)?.take()));
     for cycle in outcome.cycles {
         let requests: Vec<_> = cycle.into_iter().filter_map(|index| slots.get_mut(index)?.take()).collect();
-        let named = requests.iter().take(MOST_NAMED).map(|request| request.label().to_string());
-        let rest = (requests.len() > MOST_NAMED).then(|| format!("{} more", requests.len() - MOST_NAMED));
-        let error = Error::from(ErrorKind::Cycle { members: named.chain(rest).collect() });
+        let error = Error::cycle(requests.iter().map(Request::label));
         refused.extend(requests.into_iter().map(|request| {
             let error = request.label().blame(error.clone());
             (request, error)

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tickgraph_vulkan::{Descriptor, Dispatch, Groups, Lane, Level, RecordOptions, Recording, Span, Storage, Work};
 
-use super::{Layout, Request, Task};
+use super::{ChunkWatch, Layout, Request, Staged, Task};
 use crate::context::Context;
 use crate::graph::{Cell, Counts, DispatchNode, Part, SequenceNode, Step};
 use crate::{Error, Result};
@@ -28,6 +28,7 @@ pub(crate) struct Replay {
     after: Vec<(Arc<Cell>, Arc<Storage>)>,
     nodes: Vec<Arc<SequenceNode>>,
     transferred: Vec<Arc<Cell>>,
+    chunks: Vec<ChunkWatch>,
     commands: usize,
 }
 
@@ -47,7 +48,9 @@ impl Replay {
     }
 
     fn is_obsolete(&self) -> bool {
-        self.nodes.iter().any(|node| node.is_superseded()) || self.transferred.iter().any(|cell| cell.is_superseded())
+        self.nodes.iter().any(|node| node.is_superseded())
+            || self.transferred.iter().any(|cell| cell.is_superseded())
+            || self.chunks.iter().any(ChunkWatch::is_gone)
     }
 }
 
@@ -70,6 +73,10 @@ pub(crate) struct Replays {
 impl Replays {
     pub fn new(options: RecordOptions) -> Self {
         Self { options, entries: FxHashMap::default(), key: Vec::new(), clock: 0, recordings: 0, commands: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.recordings
     }
 
     /// The replay of `requests`, and whether it had to be recorded.
@@ -206,6 +213,7 @@ impl<'a> Draft<'a> {
             after,
             nodes: requests.iter().filter_map(Request::node).cloned().collect(),
             transferred: requests.iter().filter_map(|request| Some(request.part()?.0.cell.clone())).collect(),
+            chunks: Staged::watch(requests.iter().filter_map(|request| request.staged.as_ref())),
             commands,
         })
     }

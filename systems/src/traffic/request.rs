@@ -201,6 +201,12 @@ impl Requests {
         self.held.iter().chain(&self.fresh)
     }
 
+    /// Takes out the requests that are `unwanted`, in order.
+    pub fn withdraw(&mut self, unwanted: impl Fn(&Request) -> bool) -> Vec<Request> {
+        let held = self.held.extract_if(.., |request| unwanted(request));
+        held.chain(self.fresh.extract_if(.., |request| unwanted(request))).collect()
+    }
+
     /// Drops the transfers to tensors that are gone, which would keep their memory until the next
     /// submit. While a run or a read is queued, that submit is near and may need them.
     pub fn forget_unwanted(&mut self) {

@@ -3,7 +3,8 @@
 //! It always hands out the first chunk that is free, so a tick like an earlier one gets the same
 //! bytes and can replay its recording.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use bevy_ecs::prelude::Resource;
 use tickgraph_vulkan::{Device, Location, Span, Storage};
@@ -33,7 +34,23 @@ pub(crate) struct Staged {
     len: u64,
 }
 
+/// Tells whether the pool still has a chunk, without claiming it.
+pub(crate) struct ChunkWatch(Weak<Chunk>);
+
+impl ChunkWatch {
+    pub fn is_gone(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+}
+
 impl Staged {
+    /// The chunks that `all` lie in.
+    pub fn watch<'a>(all: impl Iterator<Item = &'a Self>) -> Vec<ChunkWatch> {
+        let mut chunks: Vec<_> = all.map(|staged| &staged.chunk).collect();
+        chunks.dedup_by_key(|chunk| Arc::as_ptr(chunk));
+        chunks.into_iter().map(|chunk| ChunkWatch(Arc::downgrade(chunk))).collect()
+    }
+
     /// `len` of its bytes from `offset`.
     pub fn span(&self, offset: u64, len: u64) -> Span {
         self.chunk.0.span(self.offset + offset..self.offset + self.len.min(offset + len))
@@ -69,12 +86,17 @@ impl Staged {
 pub(crate) struct Staging {
     small: Pool,
     large: Pool,
+    reviewed_at: Instant,
 }
 
 impl Default for Staging {
     fn default() -> Self {
-        let pool = |chunk_bytes, most| Pool { chunk_bytes, most, chunks: Vec::new(), open: None };
-        Self { small: pool(SMALL_CHUNK_BYTES, MOST_SMALL_CHUNKS), large: pool(CHUNK_BYTES, MOST_CHUNKS) }
+        let pool = |chunk_bytes, most| Pool { chunk_bytes, most, chunks: Vec::new(), open: None, needed: 0 };
+        Self {
+            small: pool(SMALL_CHUNK_BYTES, MOST_SMALL_CHUNKS),
+            large: pool(CHUNK_BYTES, MOST_CHUNKS),
+            reviewed_at: Instant::now(),
+        }
     }
 }
 
@@ -93,6 +115,14 @@ impl Staging {
     pub fn end_tick(&mut self) {
         (self.small.open, self.large.open) = (None, None);
     }
+
+    /// Once in each `period`, lets go of the chunks that it did without, and says whether there were any.
+    pub fn review(&mut self, period: Duration) -> Option<bool> {
+        (self.reviewed_at.elapsed() >= period).then(|| {
+            self.reviewed_at = Instant::now();
+            self.small.shrink() | self.large.shrink()
+        })
+    }
 }
 
 struct Pool {
@@ -101,6 +131,8 @@ struct Pool {
     chunks: Vec<Arc<Chunk>>,
     /// The chunk being filled in this tick, and how much of it is taken.
     open: Option<(Arc<Chunk>, u64)>,
+    /// How many chunks, from the first, have been used since the last review.
+    needed: usize,
 }
 
 impl Pool {
@@ -110,18 +142,24 @@ impl Pool {
         }
         let (chunk, offset) = match self.open.take().filter(|(_, taken)| taken + len <= self.chunk_bytes) {
             Some(open) => open,
-            None => match self.chunks.iter().find(|chunk| is_free(chunk)) {
-                Some(free) => (free.clone(), 0),
-                None if self.chunks.len() == self.most => return Ok(None),
-                None => {
-                    let chunk = Arc::new(Chunk(device.create_staging(self.chunk_bytes, Location::Host)?));
-                    self.chunks.push(chunk.clone());
-                    (chunk, 0)
+            None => {
+                let index = self.chunks.iter().position(is_free).unwrap_or(self.chunks.len());
+                if index == self.most {
+                    return Ok(None);
+                } else if index == self.chunks.len() {
+                    self.chunks.push(Arc::new(Chunk(device.create_staging(self.chunk_bytes, Location::Host)?)));
                 }
-            },
+                self.needed = self.needed.max(index + 1);
+                (self.chunks[index].clone(), 0)
+            }
         };
         let (chunk, _) = self.open.insert((chunk, (offset + len).next_multiple_of(ALIGNMENT)));
         Ok(Some(Staged { chunk: chunk.clone(), offset, len }))
+    }
+
+    fn shrink(&mut self) -> bool {
+        let needed = std::mem::take(&mut self.needed).min(self.chunks.len());
+        self.chunks.extract_if(needed.., |chunk| is_free(chunk)).count() > 0
     }
 }
 
