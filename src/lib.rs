@@ -37,6 +37,8 @@ pub mod ops;
 mod plugin;
 #[cfg(feature = "scenarios")]
 mod scenario;
+#[cfg(feature = "scenarios")]
+mod sweep;
 #[cfg(feature = "checkpoints")]
 mod whole_file;
 

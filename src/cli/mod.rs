@@ -3,17 +3,21 @@
 mod devices;
 mod inspect;
 mod run;
+mod sweep;
 mod test;
 mod tune;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use clap::{ArgAction, Args, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::harness::serve_if_worker;
-use crate::scenario::{Cause, Document, Problem, Result, Setting, exit_between_saves, log_to_stderr, print, schema};
+use crate::scenario::{
+    Cause, Document, Problem, Result, Setting, Setup, exit_between_saves, log_to_stderr, print, schema,
+};
 
 /// Runs, tests and inspects GPU compute jobs that are described in scenario files.
 #[derive(Parser)]
@@ -30,6 +34,8 @@ struct Cli {
 enum Command {
     /// Run a scenario
     Run(run::Run),
+    /// Run a scenario under many parameters and seeds, and gather the results in one table
+    Sweep(sweep::Sweep),
     /// Run every scenario under some paths as test cases
     Test(test::Test),
     /// Parse, compile and match interfaces, with no device
@@ -56,9 +62,28 @@ struct DeviceArgs {
     /// A device's index, or part of its name [default: TICKGRAPH_DEVICE, or else the best]
     #[arg(long, short)]
     device: Option<String>,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+#[derive(Args)]
+struct EngineArgs {
     /// Treat a feature or an extension as missing
     #[arg(long, value_name = "FEATURE")]
     without: Vec<String>,
+}
+
+impl EngineArgs {
+    fn setup(&self) -> Setup {
+        Setup { without: self.without.clone(), ..Setup::default() }
+    }
+}
+
+static BEFORE_INTERRUPT: OnceLock<Box<dyn Fn() + Send + Sync>> = OnceLock::new();
+
+/// Has `action` done, on another thread, before a signal ends the process.
+fn before_interrupt(action: impl Fn() + Send + Sync + 'static) {
+    BEFORE_INTERRUPT.get_or_init(|| Box::new(action));
 }
 
 /// The whole of the `tickgraph` binary.
@@ -69,9 +94,13 @@ pub fn command_line() -> ExitCode {
     let cli = Cli::parse();
     log_to_stderr(cli.verbose);
     // Without the handler, the signal's default still ends the process.
-    let _ = ctrlc::set_handler(|| exit_between_saves(INTERRUPTED));
+    let _ = ctrlc::set_handler(|| {
+        BEFORE_INTERRUPT.get().inspect(|action| action());
+        exit_between_saves(INTERRUPTED)
+    });
     let outcome = match cli.command {
         Command::Run(run) => run.execute(),
+        Command::Sweep(sweep) => sweep.execute(),
         Command::Test(test) => test.execute(),
         Command::Check(check) => check.execute(),
         Command::Plan(plan) => plan.execute(),

@@ -36,7 +36,7 @@ pub struct Run {
     device: DeviceArgs,
 }
 
-type Counts = BTreeMap<&'static str, u64>;
+pub(super) type Counts = BTreeMap<&'static str, u64>;
 
 impl Run {
     pub fn execute(self) -> Result<ExitCode> {
@@ -62,7 +62,7 @@ impl Run {
         self.print.iter().try_for_each(|what| job.print_at_end(what))?;
         let setup = Setup {
             device: self.device.device.clone(),
-            without: self.device.without.clone(),
+            without: self.device.engine.without.clone(),
             validation: if self.validate { Validation::On } else { Validation::Off },
             timing: trace.profile.is_some(),
             ..job.setup()
@@ -91,7 +91,7 @@ impl Run {
     }
 }
 
-fn add(counts: &mut Counts, stats: Stats) {
+pub(super) fn add(counts: &mut Counts, stats: Stats) {
     macro_rules! add {
         ($($field:ident)*) => { $(*counts.entry(stringify!($field)).or_default() += stats.$field;)* };
     }

@@ -106,7 +106,7 @@ impl Test {
     fn run(&self, cases: &[Case]) -> Result<Vec<Verdict>> {
         let pool = &Pool::new(Conditions {
             device: self.device.device.clone(),
-            without: self.device.without.clone(),
+            without: self.device.engine.without.clone(),
             validation: !self.no_validation,
             paranoid: self.paranoid,
             bless: self.bless,

@@ -35,7 +35,7 @@ mod trace;
 pub mod tune;
 
 pub use console::{log_to_stderr, print, printable};
-pub use data::{exit_between_saves, write_file};
+pub use data::{exit_between_saves, read_parameter_list, write_file};
 pub use document::{Document, Template};
 pub use engine::{Engine, Quirk, Setup, Validation};
 pub use format::schema;

@@ -132,6 +132,47 @@ fn paranoid_mode_finds_a_read_of_unwritten_scratch_memory() {
 }
 
 #[test]
+fn an_expectation_that_fails_only_in_a_rerun_fails_the_case() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "s.toml",
+        "tensors = { s = { shape = [4], dtype = 'u32', memory = 'scratch' }, out = { shape = [4], dtype = 'u32' } }
+        sequences.main.ops = [{ copy = 's', to = 'out' }]
+        steps = [{ run = 'main' }, { expect = 'out', less_than = 0xffffffff }]",
+    );
+    sandbox.tickgraph(&["test", "."]).passes();
+    let parts = ["FAIL ", "with poisoned scratch memory: `out`: 4 of 4 elements are not less", "the usual run passed"];
+    sandbox.tickgraph(&["test", ".", "--paranoid"]).exits(1).prints(&parts);
+}
+
+#[test]
+fn a_validation_message_fails_its_case_and_no_other() {
+    let sandbox = Sandbox::new();
+    // It depends on an instance extension that is not enabled, which only the layer minds.
+    sandbox.write("a.toml", case("extensions = 'VK_KHR_swapchain'", 2)).write("b.toml", case("", 2));
+    let args = ["test", ".", "--device", "lavapipe", "--jobs", "1", "--json", "report.json"];
+    sandbox.tickgraph(&args).exits(1).prints(&["the validation layer gave", "VK_KHR_surface"]);
+    assert_eq!(outcomes(&sandbox), ["fail", "pass"]);
+    sandbox.tickgraph(&[&args[..], &["--no-validation"]].concat()).passes().prints(&["2 pass"]);
+    sandbox.tickgraph(&["sweep", "a.toml", "--device", "lavapipe", "--validate"]).exits(1).says(&["validation layer"]);
+}
+
+#[test]
+fn parallel_cases_keep_each_others_arrays_in_one_file() {
+    let sandbox = Sandbox::new();
+    let start = "matrix.n = [1, 2, 3, 4]\ntensors.a.data = ['$n']";
+    let group = |step: &str| {
+        format!(
+            "{{ repeat = 50, index = 'i', steps = [{{ {step}, file = 'all.safetensors', key = '${{n}}-${{i}}' }}] }}"
+        )
+    };
+    sandbox.write("save.toml", format!("{start}\nsteps = [{}]", group("save = 'a'")));
+    sandbox.write("check.toml", format!("{start}\nsteps = [{}]", group("expect = 'a'")));
+    sandbox.tickgraph(&["test", "save.toml", "--jobs", "4"]).passes();
+    sandbox.tickgraph(&["test", "check.toml", "--jobs", "1"]).passes().prints(&["4 pass"]);
+}
+
+#[test]
 fn bless_rewrites_only_golden_files_that_differ() {
     let sandbox = Sandbox::new();
     let expect = |keys: &str| format!("steps = [{{ run = 'main' }}, {{ expect = 'a', {keys} }}]\n{ADD_ONE}");

@@ -11,4 +11,5 @@ mod manual;
 mod processes;
 mod sandbox;
 mod structs;
+mod sweeps;
 mod tables;

@@ -58,6 +58,12 @@ fn the_command_line_page_works() {
 }
 
 #[test]
+fn the_sweeps_page_works_and_has_every_option() {
+    follow("sweeps");
+    has_every_option("sweeps", "sweep");
+}
+
+#[test]
 fn the_operators_page_works() {
     follow("operators");
 }
@@ -73,10 +79,13 @@ fn the_reference_has_every_key() {
 
 #[test]
 fn the_command_line_page_has_every_option() {
-    let page = page("command-line");
     for command in ["run", "test", "check", "plan", "devices"] {
-        let help = Sandbox::new().tickgraph(&[command, "--help"]).passes().stdout;
-        let options: Vec<_> = help.split_whitespace().filter(|word| word.starts_with("--")).collect();
-        contains_all(&page, &options.iter().map(|option| option.trim_end_matches('.')).collect::<Vec<_>>());
+        has_every_option("command-line", command);
     }
+}
+
+fn has_every_option(name: &str, command: &str) {
+    let help = Sandbox::new().tickgraph(&[command, "--help"]).passes().stdout;
+    let options = help.split_whitespace().filter(|word| word.starts_with("--")).map(|word| word.trim_end_matches('.'));
+    contains_all(&(page(name) + &page("command-line")), &options.collect::<Vec<_>>());
 }

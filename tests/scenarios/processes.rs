@@ -14,7 +14,7 @@ fn endless(keys: &str) -> String {
     format!("{keys}\nsteps = {steps}\n{ADD_ONE}")
 }
 
-fn wait_until(what: &str, holds: impl Fn() -> bool) {
+pub fn wait_until(what: &str, holds: impl Fn() -> bool) {
     let mut tries = (0..12_000).inspect(|_| std::thread::sleep(Duration::from_millis(10)));
     assert!(tries.any(|_| holds()), "gave up waiting until {what}");
 }
@@ -40,7 +40,7 @@ fn only_worker(harness: &Child) -> u32 {
     workers[0]
 }
 
-fn signal(name: &str, pid: u32) {
+pub fn signal(name: &str, pid: u32) {
     assert!(Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).status().unwrap().success());
 }
 

@@ -6,6 +6,7 @@ mod files;
 mod generate;
 mod npy;
 mod numerals;
+mod parameter_list;
 mod png;
 mod safetensors;
 
@@ -15,6 +16,7 @@ pub use array::{Array, as_f64, check_fits, coordinates, count, digits, encode, r
 pub use files::{exit_between_saves, read_file, write_file};
 pub use generate::rounded;
 pub use numerals::Decimal;
+pub use parameter_list::read_parameter_list;
 use tickgraph_shader::Scalar;
 
 use super::format::{FileFormat, FileKeys, Literal, Origin, Placed, Source};

@@ -1,0 +1,149 @@
+//! `tickgraph sweep`.
+
+use std::cell::Cell;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use clap::Args;
+use serde_json::json;
+
+use super::run::{Counts, add};
+use super::{EngineArgs, ParamArgs, before_interrupt, complain, remark};
+use crate::Options;
+use crate::scenario::{Document, Problem, Result, Setup, Validation, print, write_file};
+use crate::sweep::{self, Design, Device, Environment, Folder, Share, Terms, Vary, devices};
+
+#[derive(Args)]
+pub struct Sweep {
+    /// A scenario file
+    file: PathBuf,
+    /// Try each of these values, as in gain=1,2,5 or gain=0:1:0.25; several make a grid
+    #[arg(long, value_name = "NAME=VALUES")]
+    vary: Vec<Vary>,
+    /// Try each row of a CSV file whose columns are parameters
+    #[arg(long, value_name = "FILE.csv")]
+    params: Option<PathBuf>,
+    /// Try everything with the parameter `seed` at 0, 1, and so on
+    #[arg(long, value_name = "N")]
+    seeds: Option<NonZeroU32>,
+    #[command(flatten)]
+    fixed: ParamArgs,
+    /// Put final values in the table, as in "energy", "a[0, 2]" or "bodies[3].mass"
+    #[arg(long, value_name = "TENSOR")]
+    scalar: Vec<String>,
+    /// Where everything goes [default: the scenario's name with .sweep, in this folder]
+    #[arg(long, short, value_name = "FOLDER")]
+    out: Option<PathBuf>,
+    /// Run the runs that failed before again
+    #[arg(long)]
+    retry_failed: bool,
+    /// Run nothing, and write the table from what has finished
+    #[arg(long, conflicts_with = "retry_failed")]
+    table_only: bool,
+    /// The most runs that share a device at a time
+    #[arg(long, value_name = "N", default_value = "256")]
+    together: NonZeroUsize,
+    /// The most memory that tensors take on each device, as in 4GiB
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<ByteSize>,
+    /// Devices by index or part of the name [default: TICKGRAPH_DEVICE, or else all GPUs of the best kind]
+    #[arg(long, short, value_name = "D,D", value_delimiter = ',')]
+    device: Vec<String>,
+    #[command(flatten)]
+    engine: EngineArgs,
+    /// Take share R of N, counted from 0 [default: as MPI or Slurm says, or else all]
+    #[arg(long, value_name = "R/N")]
+    rank: Option<Share>,
+    /// Write this process's times, and counts of what the scheduler did
+    #[arg(long, value_name = "OUT.json")]
+    stats: Option<PathBuf>,
+    /// Run under the Vulkan validation layer, and fail the runs that it speaks of
+    #[arg(long)]
+    validate: bool,
+}
+
+impl Sweep {
+    pub fn execute(self) -> Result<ExitCode> {
+        let began = Instant::now();
+        let document = Document::read(&self.file)?;
+        Ok(self.sweep(&document, began).unwrap_or_else(|problem| complain(Some(&document), &problem).into()))
+    }
+
+    fn sweep(&self, document: &Document, began: Instant) -> Result<ExitCode> {
+        let sweep = sweep::Sweep::new(document.template()?, self.design(), &self.scalar, self.folder())?;
+        let (has_begun, table) = (sweep.has_begun()?, &sweep.table);
+        if self.table_only {
+            if !has_begun {
+                return Err(Problem::invalid(format!("no sweep has begun in `{}`", table.folder.0.display())));
+            }
+            return report(table, false).map(|_| ExitCode::SUCCESS);
+        }
+        let environment = Environment(|name: &str| std::env::var(name).ok());
+        let share = self.rank.map_or_else(|| environment.share(), Ok)?;
+        let opening = Cell::new(Duration::ZERO);
+        let open = || {
+            let began = Instant::now();
+            let devices = devices::choose(&self.device, environment.local()?)?;
+            let devices = devices.into_iter().map(|device| Device::open(self.setup(device), Options::default()));
+            devices.collect::<Result<Vec<_>>>().inspect(|_| opening.set(began.elapsed()))
+        };
+        let mut devices = Vec::new();
+        if !has_begun {
+            devices = open()?;
+            devices.iter_mut().take(1).try_for_each(|device| sweep.begin(device))?;
+        }
+
+        let interrupted = table.clone();
+        before_interrupt(move || match interrupted.merge(share.count == 1) {
+            Ok(tally) => remark(&format!("\ninterrupted at {}; the same command resumes", tally.summary())),
+            Err(problem) => _ = complain(None, &problem),
+        });
+        let terms = Terms { share, together: self.together.get(), retries_failed: self.retry_failed };
+        let outcome = sweep.resume(&terms, &mut devices, open);
+        if devices.is_empty() {
+            outcome.clone()?;
+        }
+        let has_failures = report(table, share.count == 1);
+        let has_failures = outcome.and(has_failures)?;
+        if let Some(path) = &self.stats {
+            write_file(path, stats(&devices, began.elapsed() - opening.get(), opening.get()).as_bytes())?;
+        }
+        devices.iter_mut().try_for_each(Device::close)?;
+        // A launcher kills the other ranks when one fails.
+        Ok(if has_failures && share.count == 1 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+
+    fn design(&self) -> Design {
+        let vary = self.vary.iter().cloned().chain(self.seeds.map(|count| Vary::seeds(count.get()))).collect();
+        Design { set: self.fixed.set.clone(), list: self.params.clone(), vary }
+    }
+
+    fn folder(&self) -> Folder {
+        let default = || PathBuf::from(self.file.file_name().unwrap_or_default()).with_extension("sweep");
+        Folder(self.out.clone().unwrap_or_else(default))
+    }
+
+    fn setup(&self, device: Option<String>) -> Setup {
+        let validation = if self.validate { Validation::On } else { Validation::Off };
+        Setup { device, validation, memory_budget: self.memory.map(|size| size.0), ..self.engine.setup() }
+    }
+}
+
+/// Writes the table and prints its summary. It says whether any run has failed.
+fn report(table: &sweep::Table, is_alone: bool) -> Result<bool> {
+    let tally = table.merge(is_alone)?;
+    print(format!("{}; see {}\n", tally.summary(), table.folder.table().display()))?;
+    Ok(tally.has_failures())
+}
+
+fn stats(devices: &[Device], working: Duration, opening: Duration) -> String {
+    let mut counts = Counts::from([("groups", devices.iter().map(|device| device.groups).sum())]);
+    devices.iter().flat_map(Device::stats).for_each(|stats| add(&mut counts, stats));
+    let mut stats = json!(counts);
+    (stats["seconds"], stats["opening_seconds"]) = (working.as_secs_f64().into(), opening.as_secs_f64().into());
+    stats["devices"] = devices.iter().map(|device| json!({ "name": device.name, "groups": device.groups })).collect();
+    format!("{stats:#}\n")
+}

@@ -1,0 +1,98 @@
+//! A CSV file with a column for each of some parameters, and a row for each run of a sweep.
+
+use std::cmp::Reverse;
+use std::path::Path;
+
+use csv::StringRecord;
+use tickgraph_shader::Value;
+use toml::de::DeValue;
+
+use super::csv::{DELIMITERS, PREAMBLE_ROWS, folded, line, rows, width};
+use super::numerals::{self, Decimal, Evidence};
+use super::read_file;
+use crate::scenario::limits;
+use crate::scenario::params::Parameter;
+use crate::scenario::problem::{Problem, Result, refuse};
+
+/// At least one row, of at least one of the `known` parameters.
+pub fn read_parameter_list(path: &Path, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
+    let file = read_file(path, limits::DATA_BYTES)?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&file);
+    let list =
+        if malformed { Err(Problem::invalid("it is not UTF-8; save it as \"CSV UTF-8\"")) } else { read(&text, known) };
+    list.map_err(|problem| problem.about(format!("`{}`", path.display())))
+}
+
+fn read(text: &str, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
+    let named = |cell: &str| {
+        let exact = known.iter().find(|parameter| parameter.name == cell);
+        exact.or_else(|| known.iter().find(|parameter| folded(&parameter.name) == folded(cell)))
+    };
+    let early_rows = DELIMITERS.into_iter().flat_map(|delimiter| {
+        rows(text, delimiter).take(PREAMBLE_ROWS).enumerate().map(move |(index, row)| (delimiter, index, row))
+    });
+    let best =
+        early_rows.max_by_key(|(_, index, row)| (row.iter().filter_map(named).count(), Reverse(*index), width(row)));
+    let Some((delimiter, index, header)) = best else { refuse!("it is empty") };
+
+    let mut columns = Vec::<(usize, &Parameter)>::new();
+    for (column, name) in header.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+        let Some(parameter) = named(name) else {
+            let problem = Problem::unknown("parameter", name, known.iter().map(|parameter| &parameter.name));
+            let hint = "to carry a label into the results, declare it under [params] as \"\"";
+            return Err(problem.about(format!("line {}", line(&header))).note(hint));
+        };
+        if columns.iter().any(|(_, other)| other.name == parameter.name) {
+            refuse!("line {}: two columns are called `{}`", line(&header), parameter.name);
+        }
+        columns.push((column, parameter));
+    }
+    let body: Vec<_> = rows(text, delimiter).skip(index + 1).filter(|row| *row != header).collect();
+    if body.is_empty() {
+        refuse!("it has no row under the header on line {}", line(&header));
+    }
+
+    let mut evidence = Evidence::default();
+    for row in &body {
+        check_named(row, &header)?;
+        let numbers = columns.iter().filter(|(_, parameter)| !parameter.is_text);
+        numbers.for_each(|&(column, _)| evidence.see(row.get(column).unwrap_or(""), line(row)));
+    }
+    let decimal = evidence.decide(delimiter, header.len()).map_err(|problem| Problem {
+        notes: vec!["write it with no thousands separator, or with another number of decimals".to_owned()],
+        ..problem
+    })?;
+    let read_cell = |row: &StringRecord, &(column, parameter): &(usize, &Parameter)| {
+        let cell = row.get(column).unwrap_or("");
+        let shown = if parameter.is_text { Ok(cell.to_owned()) } else { as_toml(cell, decimal) };
+        let shown =
+            shown.map_err(|problem| problem.about(format!("line {}, column `{}`", line(row), &header[column])))?;
+        Ok(Parameter { shown, ..parameter.clone() })
+    };
+    body.iter().map(|row| columns.iter().map(|column| read_cell(row, column)).collect()).collect()
+}
+
+fn check_named(row: &StringRecord, header: &StringRecord) -> Result<()> {
+    match row
+        .iter()
+        .enumerate()
+        .find(|&(column, cell)| !cell.is_empty() && header.get(column).is_none_or(str::is_empty))
+    {
+        Some((column, cell)) => {
+            let problem = format!("line {} has {cell:?} in column {}, which has no name", line(row), column + 1);
+            Err(Problem::invalid(problem).note("a cell that holds the delimiter needs quotes"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// A number or a boolean as spreadsheets write it, or a list or a table in TOML.
+fn as_toml(cell: &str, decimal: Decimal) -> Result<String> {
+    if cell.starts_with(['[', '{']) && DeValue::parse(cell).is_ok() {
+        return Ok(cell.to_owned());
+    }
+    Ok(match numerals::parse(cell, decimal)? {
+        Value::Float(number) => format!("{number:?}").to_lowercase(),
+        other => other.to_string(),
+    })
+}

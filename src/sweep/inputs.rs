@@ -1,0 +1,84 @@
+//! The data and shader files that a sweep's runs have read, which must stay as they were until it is done.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::journal::{Input, Journal};
+use crate::scenario::{Problem, Result};
+
+/// When a file was changed, and its size.
+type Stamp = (Option<SystemTime>, u64);
+
+pub struct Inputs<'a> {
+    /// The scenario's.
+    folder: &'a Path,
+    /// By path from the folder: the hash, and the stamp that the file had then.
+    known: Mutex<HashMap<String, (String, Stamp)>>,
+}
+
+impl<'a> Inputs<'a> {
+    /// Fails with what has become of one of the `recorded` files.
+    pub fn check(folder: &'a Path, recorded: &[Input]) -> Result<Self, String> {
+        let inputs = Self { folder, known: Mutex::default() };
+        for Input { input, hash } in recorded {
+            let path = folder.join(input);
+            match inputs.hash(input) {
+                Ok((now, _)) if now == *hash => {}
+                Ok(_) => return Err(format!("`{}` has changed since its runs read it", path.display())),
+                Err(error) => return Err(format!("its runs read `{}`: {error}", path.display())),
+            }
+        }
+        Ok(inputs)
+    }
+
+    /// Enters the files that are new, and fails if another has changed.
+    pub fn enter(&self, paths: impl IntoIterator<Item = PathBuf>, journal: &Journal) -> Result<()> {
+        // A pipe cannot be read twice.
+        for path in paths.into_iter().filter(|path| path.is_file()) {
+            let input = self.name_of(&path);
+            match self.hash(&input).map_err(|error| Problem::fault(error).about(format!("`{}`", path.display())))? {
+                (hash, None) => journal.append(&Input { input, hash })?,
+                (hash, Some(first)) if hash == first => {}
+                _ => {
+                    let problem = Problem::fault(format!("`{}` has changed during the sweep", path.display()));
+                    return Err(problem.note("put it back as it was, and the same command resumes"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Relative where it can be, so that the scenario may move with its files.
+    fn name_of(&self, path: &Path) -> String {
+        let real_folder = fs::canonicalize(self.folder.join(".")).unwrap_or_default();
+        let within = path.strip_prefix(&real_folder).or_else(|_| path.strip_prefix(self.folder));
+        within.unwrap_or(path).to_string_lossy().into_owned()
+    }
+
+    /// The file's hash now, and the first that it had. It is read only if its stamp has changed.
+    fn hash(&self, input: &str) -> io::Result<(String, Option<String>)> {
+        let (path, mut known) = (self.folder.join(input), self.known.lock());
+        let stamp = fs::metadata(&path).map(|file| (file.modified().ok(), file.len()))?;
+        Ok(match known.get(input) {
+            Some((first, seen)) if *seen == stamp => (first.clone(), Some(first.clone())),
+            Some((first, _)) => (hash_of(&path)?, Some(first.clone())),
+            None => (known.entry(input.to_owned()).or_insert((hash_of(&path)?, stamp)).0.clone(), None),
+        })
+    }
+}
+
+fn hash_of(path: &Path) -> io::Result<String> {
+    let (mut file, mut hasher) = (BufReader::with_capacity(1 << 16, File::open(path)?), Xxh3::new());
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        hasher.update(bytes);
+        let read = bytes.len();
+        file.consume(read);
+    }
+    Ok(format!("{:032x}", hasher.digest128()))
+}

@@ -1,0 +1,155 @@
+//! The record of what has finished: for each rank, a file that only grows, with a line of JSON for each entry.
+//!
+//! A run is entered after its files are written, and a line that a kill has torn does not parse. So whatever the
+//! journals list is whole. No two processes write one file, which network file systems need.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::folder::{Folder, names_in, unreadable};
+use super::rank::Share;
+use crate::scenario::{Cause, Problem, Result, unwritable};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    Failed,
+    Error,
+    Invalid,
+    Unsupported,
+    #[default]
+    Pending,
+}
+
+impl Status {
+    pub fn of(cause: Cause) -> Self {
+        match cause {
+            Cause::Unmet => Self::Failed,
+            Cause::Fault => Self::Error,
+            Cause::Invalid => Self::Invalid,
+            Cause::Unsupported => Self::Unsupported,
+        }
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn is_bad(self) -> bool {
+        !matches!(self, Self::Ok | Self::Pending)
+    }
+}
+
+/// How a run ended, or that it is to run again.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub run: usize,
+    /// Of a run's records, in any journals, the highest counts.
+    pub revision: u64,
+    pub status: Status,
+    pub scalars: Vec<(String, String)>,
+    /// The size of each file in the run's folder.
+    pub files: BTreeMap<PathBuf, u64>,
+    pub error: String,
+    pub device: String,
+}
+
+impl Record {
+    /// A power cut can empty files that the journal lists.
+    pub fn has_its_files(&self, folder: &Path) -> bool {
+        self.files.iter().all(|(path, &size)| fs::metadata(folder.join(path)).is_ok_and(|file| file.len() == size))
+    }
+}
+
+/// A file that runs have read.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    /// From the scenario's folder.
+    pub input: String,
+    pub hash: String,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Entry {
+    Record(Record),
+    Input(Input),
+}
+
+/// All the journals, merged.
+#[derive(PartialEq)]
+pub struct History {
+    /// One for each run.
+    pub records: Vec<Record>,
+    pub inputs: Vec<Input>,
+}
+
+impl History {
+    pub fn read(folder: &Folder, runs: usize) -> Result<Self> {
+        let mut history = Self { records: vec![Record::default(); runs], inputs: Vec::new() };
+        for name in names_in(&folder.journals())?.iter().filter(|name| name.ends_with(".jsonl")) {
+            let path = folder.journals().join(name);
+            for line in BufReader::new(File::open(&path).map_err(|error| unreadable(&path, error))?).split(b'\n') {
+                match serde_json::from_slice(&line.map_err(|error| unreadable(&path, error))?) {
+                    Ok(Entry::Record(new)) => {
+                        let older = history.records.get_mut(new.run).filter(|old| old.revision < new.revision);
+                        older.into_iter().for_each(|old| old.clone_from(&new));
+                    }
+                    Ok(Entry::Input(input)) => history.inputs.push(input),
+                    Err(_) => {}
+                }
+            }
+        }
+        Ok(history)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.records.iter().all(|record| record.status != Status::Pending)
+    }
+}
+
+/// This process's journal, which it holds a lock on.
+pub struct Journal {
+    path: PathBuf,
+    file: Mutex<File>,
+}
+
+impl Journal {
+    /// Refuses to work beside a process that may have the same runs. Where files cannot be locked, it goes ahead.
+    pub fn open(folder: &Folder, share: Share) -> Result<Self> {
+        let (journals, ending) = (folder.journals(), format!("-of-{}.jsonl", share.count));
+        let path = journals.join(format!("{}{ending}", share.index));
+        fs::create_dir_all(&journals).map_err(unwritable(&journals))?;
+        let mut file = File::options().append(true).create(true).open(&path).map_err(unwritable(&path))?;
+        let is_taken = |locking| matches!(locking, Err(TryLockError::WouldBlock));
+        let is_held =
+            |name: &String| File::open(journals.join(name)).is_ok_and(|other| is_taken(other.try_lock_shared()));
+        if is_taken(file.try_lock()) || names_in(&journals)?.iter().filter(|name| !name.ends_with(&ending)).any(is_held)
+        {
+            let problem =
+                Problem::invalid(format!("another process is running this sweep in `{}`", folder.0.display()));
+            return Err(problem.note("--table-only shows how far it is"));
+        }
+        // Ends a line that a kill may have torn.
+        if file.metadata().is_ok_and(|file| file.len() > 0) {
+            file.write_all(b"\n").map_err(unwritable(&path))?;
+        }
+        Ok(Self { path, file: file.into() })
+    }
+
+    pub fn append(&self, entry: &impl Serialize) -> Result<()> {
+        let line = serde_json::to_string(entry).map_err(Problem::fault)? + "\n";
+        self.file.lock().write_all(line.as_bytes()).map_err(unwritable(&self.path))
+    }
+
+    /// Lets other machines see all of it. Of two ranks that end together, at least one then reads the other's.
+    pub fn publish(&self) -> Result<()> {
+        self.file.lock().sync_data().map_err(unwritable(&self.path))
+    }
+}

@@ -1,0 +1,160 @@
+//! Sweeps: one scenario under many parameters, over all devices and any number of processes.
+//!
+//! `runs` numbers the runs, and `rank` says which are this process's. A `shift` does those that the `journal`s do not
+//! list yet, with a `worker` for each device. The `table` is made from all the journals.
+
+mod device;
+pub mod devices;
+mod folder;
+mod inputs;
+mod journal;
+mod progress;
+mod queue;
+mod rank;
+mod runs;
+mod shift;
+mod table;
+#[cfg(test)]
+mod tests;
+mod vary;
+mod worker;
+
+use std::sync::Arc;
+
+pub use device::Device;
+pub use folder::Folder;
+use folder::Manifest;
+use inputs::Inputs;
+use journal::{History, Journal, Record, Status};
+use progress::Progress;
+use queue::Queue;
+pub use rank::{Environment, Share};
+pub use runs::Design;
+use runs::Runs;
+use shift::Shift;
+pub use table::Table;
+pub use vary::Vary;
+
+use crate::scenario::{Cause, Group, Job, Problem, Result, Setting, Template};
+
+/// How many runs, spread over a new sweep, are tried to find one that is valid.
+const SAMPLES: usize = 8;
+
+pub struct Sweep<'a> {
+    template: Template<'a>,
+    scalars: &'a [String],
+    manifest: Manifest,
+    pub table: Arc<Table>,
+}
+
+/// How this process is to work. None of it changes what the sweep is.
+pub struct Terms {
+    pub share: Share,
+    pub together: usize,
+    pub retries_failed: bool,
+}
+
+impl<'a> Sweep<'a> {
+    pub fn new(template: Template<'a>, design: Design, scalars: &'a [String], folder: Folder) -> Result<Self> {
+        let runs = Runs::new(&template, design)?;
+        let manifest = Manifest::new(template.document, &runs, scalars);
+        Ok(Self { template, scalars, manifest, table: Arc::new(Table::new(runs, folder)) })
+    }
+
+    /// Fails if the folder holds anything but this sweep.
+    pub fn has_begun(&self) -> Result<bool> {
+        self.table.folder.holds(&self.manifest)
+    }
+
+    /// Makes the folder, unless the scenario has a mistake that no parameter mends. Mending it would make this
+    /// another sweep, which the folder would then refuse.
+    pub fn begin(&self, device: &mut Device) -> Result<()> {
+        let runs = &self.table.runs;
+        let mut mistake = |(settings, case): (Vec<Setting>, usize)| {
+            let check = self.load(&settings, case).and_then(|job| {
+                let setbacks = Group::new(device.engine_for(&job)?).admit([(0, &job)]);
+                setbacks.into_iter().try_for_each(|(_, setback)| Err(setback.problem))
+            });
+            check.err().filter(|problem| problem.cause == Cause::Invalid)
+        };
+        if let Some(problem) = mistake(runs.settings(0)) {
+            let samples =
+                (1..=SAMPLES.min(runs.len() - 1)).map(|nth| nth * (runs.len() - 1) / SAMPLES.min(runs.len() - 1));
+            if samples.map(|run| runs.settings(run)).chain([(runs.set.clone(), 0)]).all(|one| mistake(one).is_some()) {
+                return Err(problem);
+            }
+        }
+        self.table.folder.begin(&self.manifest)
+    }
+
+    /// Does what is left of the process's share. `open` is called only if there is work and no device yet.
+    pub fn resume(
+        &self,
+        terms: &Terms,
+        devices: &mut Vec<Device>,
+        open: impl FnOnce() -> Result<Vec<Device>>,
+    ) -> Result<()> {
+        let Table { runs, folder, .. } = &*self.table;
+        let journal = &Journal::open(folder, terms.share)?;
+        let mut history = History::read(folder, runs.len())?;
+        let inputs = Inputs::check(self.template.document.folder(), &history.inputs);
+        let inputs = inputs.map_err(|why| folder.is_of_another_sweep(&why))?;
+        let (left, damaged) = self.runs_left(terms, &mut history, journal)?;
+        if left.is_empty() {
+            return Ok(());
+        }
+        folder.clear(&left)?;
+        if devices.is_empty() {
+            *devices = open()?;
+        }
+
+        let progress = Progress::new(terms.share, left.len(), devices.len());
+        if damaged > 0 {
+            progress.say(&format!("{damaged} finished runs have lost files, and run again"));
+        }
+        let names: Vec<_> = devices.iter().map(|device| device.name.as_str()).collect();
+        progress.say(&format!("running {} of {} runs on {}", left.len(), runs.len(), names.join(" and ")));
+        // Groups of one size, and as many for each device.
+        let each = left.len().div_ceil(devices.len());
+        let together = each.div_ceil(each.div_ceil(terms.together));
+        let (queue, history, obstacle) = (Queue::new(&left), &history, Default::default());
+        Shift { queue, together, journal, history, inputs, progress, obstacle }.work(self, devices)?;
+        if terms.share.count > 1 { journal.publish() } else { Ok(()) }
+    }
+
+    /// The runs to do, and how many of them had finished and have lost files. Old results are struck out first, so
+    /// that none vouches for a folder that is being written again.
+    fn runs_left(&self, terms: &Terms, history: &mut History, journal: &Journal) -> Result<(Vec<usize>, usize)> {
+        let (mut left, mut damaged) = (Vec::new(), 0);
+        for run in terms.share.runs(history.records.len()) {
+            let record = &mut history.records[run];
+            let is_damaged = record.status == Status::Ok && !record.has_its_files(&self.table.folder.run(run));
+            if is_damaged || (record.status.is_bad() && terms.retries_failed) {
+                *record = Record { run, revision: record.revision + 1, ..Record::default() };
+                journal.append(record)?;
+            }
+            damaged += usize::from(is_damaged);
+            left.extend((record.status == Status::Pending).then_some(run));
+        }
+        Ok((left, damaged))
+    }
+
+    fn job(&self, run: usize) -> Result<Job<'a>> {
+        let (settings, case) = self.table.runs.settings(run);
+        self.load(&settings, case)
+    }
+
+    fn load(&self, settings: &[Setting], case: usize) -> Result<Job<'a>, Problem> {
+        let mut job = Job::of(&self.template, settings, case)?;
+        self.scalars.iter().try_for_each(|what| job.add_scalar(what))?;
+        Ok(job)
+    }
+
+    /// Such as ` [gain=2,seed=7]`.
+    fn label(&self, run: usize) -> String {
+        let runs = &self.table.runs;
+        let pairs: Vec<_> =
+            runs.names.iter().zip(runs.values(run)).map(|(name, value)| format!("{name}={value:.40}")).collect();
+        if pairs.is_empty() { String::new() } else { format!(" [{}]", pairs.join(",")) }
+    }
+}

@@ -1,0 +1,88 @@
+//! Progress on standard error: a bar on a terminal, and otherwise a line now and then, which suits a job's log.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
+use parking_lot::Mutex;
+
+use super::rank::Share;
+use crate::scenario::printable;
+
+/// Runs that share a world end together, so their ticks count too, in this many parts of a run.
+const PARTS: f64 = 1e6;
+/// The pause before the next line, as a share of the time so far, and its limits.
+const PAUSE: (u32, Duration, Duration) = (10, Duration::from_secs(5), Duration::from_secs(600));
+const MOST_FAILURES_SHOWN: usize = 20;
+
+pub struct Progress {
+    prefix: String,
+    runs: usize,
+    ended: AtomicUsize,
+    failed: AtomicUsize,
+    /// For each device, the parts that its unfinished runs have done.
+    under_way: Vec<AtomicU64>,
+    bar: ProgressBar,
+    began: Instant,
+    last_line: Mutex<Instant>,
+}
+
+impl Progress {
+    pub fn new(share: Share, runs: usize, devices: usize) -> Self {
+        let style =
+            ProgressStyle::with_template("{wide_bar} {msg}, {eta} left").unwrap_or(ProgressStyle::default_bar());
+        // Several ranks would draw over one another.
+        let bar = if share.count > 1 { ProgressBar::hidden() } else { ProgressBar::new(runs as u64 * PARTS as u64) };
+        Self {
+            prefix: if share.count > 1 { format!("{share}: ") } else { String::new() },
+            runs,
+            ended: 0.into(),
+            failed: 0.into(),
+            under_way: (0..devices).map(|_| 0.into()).collect(),
+            bar: bar.with_style(style).with_finish(ProgressFinish::AndClear),
+            began: Instant::now(),
+            last_line: Instant::now().into(),
+        }
+    }
+
+    /// One write, so that the lines of several ranks do not mix.
+    pub fn say(&self, text: &str) {
+        let line = format!("{}{}\n", self.prefix, printable(text));
+        let _ = self.bar.suspend(|| io::stderr().write_all(line.as_bytes()));
+    }
+
+    pub fn set_under_way(&self, device: usize, runs: f64) {
+        self.under_way[device].store((runs * PARTS) as u64, Relaxed);
+    }
+
+    pub fn count(&self, failure: Option<String>) {
+        self.ended.fetch_add(1, Relaxed);
+        let Some(failure) = failure else { return };
+        match self.failed.fetch_add(1, Relaxed) {
+            ..MOST_FAILURES_SHOWN => self.say(&failure),
+            MOST_FAILURES_SHOWN => self.say("more runs have failed, and the table will list them"),
+            _ => {}
+        }
+    }
+
+    pub fn show(&self) {
+        let (ended, failed, runs) = (self.ended.load(Relaxed), self.failed.load(Relaxed), self.runs);
+        let parts = ended as u64 * PARTS as u64 + self.under_way.iter().map(|parts| parts.load(Relaxed)).sum::<u64>();
+        let counts = format!(
+            "{ended}/{runs} runs ended{}",
+            if failed > 0 { format!(", {failed} failed") } else { String::new() }
+        );
+        let (mut last_line, spent) = (self.last_line.lock(), self.began.elapsed());
+        if !self.bar.is_hidden() {
+            self.bar.set_message(counts);
+            self.bar.set_position(parts);
+        } else if last_line.elapsed() >= (spent / PAUSE.0).clamp(PAUSE.1, PAUSE.2) {
+            *last_line = Instant::now();
+            let done = (parts as f64 / PARTS / runs as f64).min(1.0);
+            let left = Duration::try_from_secs_f64(spent.as_secs_f64() * (1.0 - done) / done);
+            let left = left.map(|left| format!(", {} left", HumanDuration(left))).unwrap_or_default();
+            self.say(&format!("{:.0}%, {counts}{left}", 100.0 * done));
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! What the binary cannot be made to meet: a lost device, and the variables of launchers that are not installed.
+
+use std::fs;
+
+use super::devices::own;
+use super::rank::Local;
+use super::*;
+use crate::Options;
+use crate::scenario::{Document, Setup};
+use crate::testing::{Faults, Testing};
+
+fn environment(variables: &str) -> Environment<impl Fn(&str) -> Option<String>> {
+    Environment(move |wanted: &str| {
+        let mut pairs = variables.split_whitespace().filter_map(|pair| pair.split_once('='));
+        pairs.find(|(name, _)| *name == wanted).map(|(_, value)| value.to_owned())
+    })
+}
+
+fn array(id: u32, first: u32, last: u32, step: u32, count: u32) -> String {
+    let values = [("ID", id), ("MIN", first), ("MAX", last), ("STEP", step), ("COUNT", count)];
+    values.map(|(name, value)| format!("SLURM_ARRAY_TASK_{name}={value} ")).concat()
+}
+
+const BATCH: &str = "SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NODEID=0 SLURM_NTASKS=8";
+const SRUN: &str = "SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=8 SLURM_NTASKS=8 SLURM_PROCID=6 SLURM_LOCALID=1 SLURM_NODEID=2
+    SLURM_STEP_TASKS_PER_NODE=3,2(x2),1";
+const OPEN_MPI: &str =
+    "OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_RANK=0 OMPI_COMM_WORLD_LOCAL_SIZE=1";
+
+#[test]
+fn each_launcher_gives_its_rank() {
+    let local = |index, count| Some(Local { index, count });
+    for (variables, share, on_machine) in [
+        (String::new(), "0/1", None),
+        (BATCH.to_owned(), "0/1", None),
+        (format!("{BATCH} SLURM_STEP_ID=4294967290 SLURM_STEP_NUM_TASKS=8"), "0/1", None),
+        (SRUN.to_owned(), "6/8", local(1, Some(2))),
+        (format!("{SRUN} PMI_RANK=6 PMI_SIZE=8"), "6/8", local(1, Some(2))),
+        (format!("{SRUN} {OPEN_MPI}"), "3/4", local(0, Some(1))),
+        (format!("{BATCH} PMI_RANK=1 PMI_SIZE=2 MPI_LOCALRANKID=1"), "1/2", local(1, None)),
+        (array(1, 1, 4, 1, 4) + BATCH, "0/4", None),
+        (array(16, 10, 19, 3, 4) + BATCH, "2/4", None),
+        (array(7, 2, 7, 1, 2), "1/2", None),
+        (array(5, 5, 5, 1, 1), "0/1", None),
+        (array(16, 10, 19, 3, 4) + SRUN, "22/32", local(1, Some(2))),
+        (array(2, 1, 2, 1, 2) + OPEN_MPI, "7/8", local(0, Some(1))),
+    ] {
+        let environment = environment(&variables);
+        assert_eq!(environment.share().unwrap(), share.parse().unwrap(), "{variables}");
+        assert_eq!(environment.local().unwrap(), on_machine, "{variables}");
+    }
+}
+
+#[test]
+fn a_share_is_never_guessed() {
+    for (variables, why) in [
+        (array(1, 1, 7, 1, 3), "not evenly spaced"),
+        (array(9, 1, 3, 1, 3), "not evenly spaced"),
+        (array(0, 0, 0, 0, 0).replace("COUNT", "OTHER"), "without"),
+        ("PMI_RANK=2 PMI_SIZE=2".to_owned(), "PMI_RANK is 2"),
+        ("PMI_RANK=one PMI_SIZE=2".to_owned(), "\"one\", not a number"),
+    ] {
+        let message = environment(&variables).share().unwrap_err().message;
+        assert!(message.contains(why), "{message}");
+    }
+}
+
+#[test]
+fn a_machines_devices_are_dealt_out_among_its_ranks() {
+    let dealt = |index, count| own(vec!['a', 'b', 'c'], Some(Local { index, count })).into_iter().collect::<String>();
+    assert_eq!([dealt(0, Some(1)), dealt(0, Some(2)), dealt(1, Some(2))], ["abc", "ac", "b"]);
+    assert_eq!([dealt(2, Some(3)), dealt(4, Some(5)), dealt(1, None)], ["c", "b", "b"]);
+}
+
+/// The table of a sweep whose device is lost at a submit or a wait, the number of groups, and whether it was lost.
+fn sweep_that_loses_the_device(seeds: u32, skip: u64) -> (String, u64, bool) {
+    let folder = tempfile::tempdir().unwrap();
+    let scenario = "params.seed = 0
+        tensors = { x = { shape = [1], fill = 1 }, by.data = ['$seed'] }
+        algorithms.k = { op = 'multiply', bind = { a = 'x', b = 'by', out = 'x' } }
+        sequences.main.ops = [{ dispatch = 'k' }]
+        steps = [{ run = 'main', ticks = 3 }]";
+    fs::write(folder.path().join("s.toml"), scenario).unwrap();
+    let (document, scalars) = (Document::read(&folder.path().join("s.toml")).unwrap(), ["x".to_owned()]);
+    let design = Design { vary: vec![Vary::seeds(seeds)], ..Design::default() };
+    let sweep = Sweep::new(document.template().unwrap(), design, &scalars, Folder(folder.path().join("out"))).unwrap();
+
+    let faults = Faults::default();
+    let options = Options::default().testing(Testing { faults: faults.clone(), ..Testing::default() });
+    let mut devices = vec![Device::open(Setup::default(), options).unwrap()];
+    sweep.begin(&mut devices[0]).unwrap();
+    faults.lose_device(skip);
+    let terms = Terms { share: Share::WHOLE, together: 256, retries_failed: false };
+    sweep.resume(&terms, &mut devices, || unreachable!()).unwrap();
+    sweep.table.merge(true).unwrap();
+    (fs::read_to_string(sweep.table.folder.table()).unwrap(), devices[0].groups, !faults.disarm())
+}
+
+#[test]
+fn a_lost_device_costs_no_run_that_shared_it() {
+    let cubes = "run,status,seed,x,error\n0,ok,0,0.0,\n1,ok,1,1.0,\n2,ok,2,8.0,\n3,ok,3,27.0,\n";
+    for skip in 0..4 {
+        assert_eq!(sweep_that_loses_the_device(4, skip), (cubes.to_owned(), 3, true));
+    }
+    let (table, ..) = sweep_that_loses_the_device(1, 0);
+    assert!(table.contains("0,error,0,") && table.contains("the device was lost"), "{table}");
+}
