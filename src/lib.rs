@@ -71,6 +71,8 @@ pub mod testing {
     pub use tickgraph_vulkan::Faults;
 
     pub use crate::ops::conv::Tile as ConvTile;
+    #[cfg(feature = "scenarios")]
+    pub use crate::scenario::fuzzing::Planner;
 }
 
 /// Runs the Rust examples of the README and the manual as tests.

@@ -4,28 +4,27 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
+use atomic_write_file::AtomicWriteFile;
 use parking_lot::RwLock;
 
 /// Held for reading while a temporary file exists.
 pub(crate) static SAVING: RwLock<()> = RwLock::new(());
 
+/// Names of what the process has open already. Even where that is a file, it must not be replaced.
+const STREAMS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
+
 /// Makes the folders on the way. If anything fails, an older file stays as it was.
+///
+/// On Linux the new file has no name until it is whole, so even a kill leaves nothing behind.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let old = fs::metadata(path).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        // Such as /dev/stdout, which a rename would destroy.
-        return fs::write(path, bytes);
+    if old.as_ref().is_some_and(|old| !old.is_file()) || STREAMS.iter().any(|stream| path.starts_with(stream)) {
+        return File::options().append(true).open(path)?.write_all(bytes);
     }
     let path = if old.is_some() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
-    let folder = path.parent().unwrap_or(&path);
-    fs::create_dir_all(folder)?;
+    fs::create_dir_all(path.parent().unwrap_or(&path))?;
     let _saving = SAVING.read();
-    // Opened by hand, because a temporary file's own permissions are private.
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    let mut file = AtomicWriteFile::open(&path)?;
     file.write_all(bytes)?;
-    if let Some(old) = old {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.as_file().sync_all()?;
-    file.persist(&path).map(drop).map_err(|failure| failure.error)
+    file.commit()
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::{ParamArgs, complain, for_each_case, remark};
-use crate::scenario::{Document, Engine, Job, Result, plan, print, printable};
+use crate::scenario::{Document, Engine, Job, Result, Template, plan, print, printable};
 
 #[derive(Args)]
 pub struct Check {
@@ -21,8 +21,8 @@ impl Check {
     pub fn execute(self) -> Result<ExitCode> {
         let mut engine = Engine::without_device()?;
         let statuses = self.files.iter().map(|file| match Document::read(file) {
-            Ok(document) => for_each_case(&document, &self.params, |case, label| {
-                Job::load(&document, &self.params.set, case)?.check(&mut engine)?;
+            Ok(document) => for_each_case(&document, &self.params, |template, case, label| {
+                Job::of(template, &self.params.set, case)?.check(&mut engine)?;
                 print(format_args!("ok {}\n", printable(&format!("{}{label}", file.display()))))
             }),
             Err(problem) => complain(None, &problem),
@@ -51,17 +51,17 @@ pub struct Plan {
 impl Plan {
     pub fn execute(self) -> Result<ExitCode> {
         let document = Document::read(&self.file)?;
-        let status = for_each_case(&document, &self.params, |case, label| {
+        let status = for_each_case(&document, &self.params, |template, case, label| {
             if case == 1 {
                 remark(&format!("that was the first case of the matrix; pick another, such as {label}, with --set"));
             }
-            if case == 0 { self.show(&document) } else { Ok(()) }
+            if case == 0 { self.show(template) } else { Ok(()) }
         });
         Ok(status.into())
     }
 
-    fn show(&self, document: &Document) -> Result<()> {
-        let steps = Job::load(document, &self.params.set, 0)?.check(&mut Engine::without_device()?)?;
+    fn show(&self, template: &Template) -> Result<()> {
+        let steps = Job::of(template, &self.params.set, 0)?.plan(&mut Engine::without_device()?)?;
         print(match (self.json, self.dot, self.mermaid) {
             (true, ..) => plan::json(&steps),
             (_, true, _) => plan::graphviz(&steps),

@@ -16,7 +16,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::harness::serve_if_worker;
 use crate::scenario::{
-    Cause, Document, Problem, Result, Setting, Setup, exit_between_saves, log_to_stderr, print, schema,
+    Cause, Document, Problem, Result, Setting, Setup, Template, exit_between_saves, log_to_stderr, print, schema,
 };
 
 /// Runs, tests and inspects GPU compute jobs that are described in scenario files.
@@ -124,13 +124,18 @@ fn remark(text: &str) {
 }
 
 /// Calls `each` with the index and label of every case, shows the problems, and gives the worst exit status.
-fn for_each_case(document: &Document, params: &ParamArgs, mut each: impl FnMut(usize, &str) -> Result<()>) -> u8 {
-    let labels = match document.cases(&params.set) {
-        Ok(labels) => labels,
+fn for_each_case(
+    document: &Document,
+    params: &ParamArgs,
+    mut each: impl FnMut(&Template, usize, &str) -> Result<()>,
+) -> u8 {
+    let (labels, template) = match document.template().and_then(|template| Ok((template.cases(&params.set)?, template)))
+    {
+        Ok(parsed) => parsed,
         Err(problem) => return complain(Some(document), &problem),
     };
     let statuses = labels.iter().enumerate().filter_map(|(case, label)| {
-        let problem = each(case, label).err()?;
+        let problem = each(&template, case, label).err()?;
         Some(complain(
             Some(document),
             &if label.is_empty() { problem } else { problem.note(format!("in case {label}")) },

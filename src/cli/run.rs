@@ -44,8 +44,8 @@ impl Run {
         let mut trace = Trace::default();
         trace.profile = (self.profile || self.trace.is_some()).then(Profile::default);
         let mut counts = Counts::new();
-        let status = for_each_case(&document, &self.params, |case, label| {
-            let job = Job::load(&document, &self.params.set, case)?;
+        let status = for_each_case(&document, &self.params, |template, case, label| {
+            let job = Job::of(template, &self.params.set, case)?;
             if !label.is_empty() {
                 print(format_args!("case {}\n", printable(label)))?;
             }

@@ -7,7 +7,7 @@ use bevy_ecs::entity::Entity;
 
 use super::data::resolve;
 use super::format::{self, Literal, Name, OrName, Placed, Values, key};
-use super::problem::{At, Problem, Result, refuse};
+use super::problem::{At, Problem, Result, distance, refuse};
 use super::tensors::Tensors;
 use super::{operators, region};
 use crate::{Algorithm, Binding, Dispatch, Op, Queue, Sequence, Shader, Uniform, View, Workgroups};
@@ -66,7 +66,7 @@ pub fn bound(bind: &Placed<Literal>) -> Result<Vec<(crate::Key, &Placed<Literal>
 pub fn is_view(literal: &Literal) -> bool {
     match literal {
         Literal::Table(entries) => entries.iter().any(|(name, item)| match &item.value {
-            Literal::Text(_) => strsim::osa_distance(name, "tensor") <= 2,
+            Literal::Text(_) => distance(name, "tensor") <= 2,
             _ => false,
         }),
         other => matches!(other, Literal::Text(_)),
@@ -202,6 +202,13 @@ impl Scope<'_> {
             }
             format::Op::Upload(op) => Op::upload(self.views(&op.upload)?),
             format::Op::Download(op) => Op::download(self.views(&op.download)?),
+            format::Op::Loop(op) => {
+                let body = op.ops.iter().map(|inner| self.op(inner).at(inner.span())).collect::<Result<Vec<_>>>()?;
+                match &op.until {
+                    Some(flag) => Op::repeat_until(self.view(flag)?, op.repeat, body),
+                    None => Op::repeat(op.repeat, body),
+                }
+            }
             format::Op::Swap(op) => match &op.swap[..] {
                 [a, b] => Op::swap(find("tensor", self.tensors, a)?.entity, find("tensor", self.tensors, b)?.entity),
                 other => refuse!("a swap takes 2 tensors, not {}", other.len()),

@@ -1,23 +1,25 @@
 //! From a scenario file to its cases, and from a case to a typed [`Scenario`].
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use super::data::read_file;
+use super::fill::fill_in;
 use super::format::{Scenario, tag_actions};
-use super::limits;
 use super::params::{Parameter, Params, Setting};
 use super::problem::{Problem, Result, refuse};
+use super::{limits, screen};
 
 /// A scenario file's text.
 pub struct Document {
     pub path: PathBuf,
     pub text: String,
     /// Where each line break is.
-    breaks: Vec<usize>,
+    breaks: OnceLock<Vec<usize>>,
 }
 
 impl Document {
@@ -28,13 +30,13 @@ impl Document {
             let line = 1 + text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count();
             refuse!("line {line} of `{}` is not {} text; save the file as UTF-8", path.display(), encoding.name());
         }
-        let breaks = text.match_indices('\n').map(|(offset, _)| offset).collect();
-        Ok(Self { path: path.to_owned(), text: text.into_owned(), breaks })
+        Ok(Self { path: path.to_owned(), text: text.into_owned(), breaks: OnceLock::new() })
     }
 
     /// The line, counted from 1, that holds the byte at `offset`.
     pub fn line_of(&self, offset: usize) -> usize {
-        1 + self.breaks.partition_point(|&at| at < offset)
+        let breaks = self.breaks.get_or_init(|| self.text.match_indices('\n').map(|(offset, _)| offset).collect());
+        1 + breaks.partition_point(|&at| at < offset)
     }
 
     /// The folder that the scenario's paths start from.
@@ -44,12 +46,12 @@ impl Document {
 
     /// A label such as `[n=4,dtype=f16]` for each case. Without a matrix there is one, which is empty.
     pub fn cases(&self, settings: &[Setting]) -> Result<Vec<String>> {
-        Ok(Params::take(self.parse()?.get_mut(), settings)?.labels())
+        self.template()?.cases(settings)
     }
 
     /// The names that `--set` may give a value.
     pub fn parameters(&self) -> Result<Vec<String>> {
-        Ok(Params::take(self.parse()?.get_mut(), &[])?.names())
+        Ok(self.template()?.params.names())
     }
 
     /// The scenario with the parameters of one of its [`cases`](Self::cases) filled in.
@@ -58,7 +60,8 @@ impl Document {
     }
 
     pub fn template(&self) -> Result<Template<'_>> {
-        Ok(Template { document: self, root: self.parse()? })
+        let mut root = self.parse()?;
+        Ok(Template { document: self, params: Params::take(root.get_mut())?, root })
     }
 
     pub fn render(&self, problem: &Problem) -> String {
@@ -66,6 +69,7 @@ impl Document {
     }
 
     fn parse(&self) -> Result<Spanned<DeTable<'_>>> {
+        screen::text(&self.text)?;
         let root = DeTable::parse(&self.text).map_err(|error| self.explain_syntax(error))?;
         // Before anything else, since a later version may have keys that this one lacks.
         if let Some(version) = root.get_ref().get("version")
@@ -74,15 +78,12 @@ impl Document {
             let written = &self.text[version.span()];
             refuse!(at version.span(), "the scenario has version {written}, and this tickgraph reads version 1");
         }
-        root.get_ref().values().try_for_each(|value| check_nesting(value, 1))?;
+        root.get_ref().values().try_for_each(|value| screen::nesting(value, 1))?;
         Ok(root)
     }
 
     fn explain_syntax(&self, error: toml::de::Error) -> Problem {
         let problem = explain(error);
-        if problem.message.contains("recursion") {
-            return problem.note(format!("for lists and tables inside one another, the limit is {}", limits::NESTING));
-        }
         let line = problem.span.as_ref().and_then(|span| self.text.lines().nth(self.line_of(span.start) - 1));
         match line.unwrap_or_default() {
             line if line.contains(['“', '”', '‘', '’']) => {
@@ -98,34 +99,30 @@ impl Document {
 /// A document that has been parsed, and makes any number of scenarios.
 pub struct Template<'a> {
     pub document: &'a Document,
+    /// All but `params` and `matrix`.
     root: Spanned<DeTable<'a>>,
+    params: Params<'a>,
 }
 
 impl Template<'_> {
     pub fn scenario(&self, settings: &[Setting], case: usize) -> Result<Scenario> {
         let texts = bumpalo::Bump::new();
-        let mut root = self.root.clone();
-        let params = Params::take(root.get_mut(), settings)?;
-        let mut root = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
-        params.fill_in(case, &mut root, &texts)?;
+        let mut root = Spanned::new(self.root.span(), DeValue::Table(self.root.get_ref().clone()));
+        fill_in(&mut root, self.params.with(settings)?.values(case)?, &texts)?;
         tag_actions(&mut root)?;
-        Scenario::deserialize(ValueDeserializer::from(root)).map_err(explain)
+        let scenario = Scenario::deserialize(ValueDeserializer::from(root)).map_err(explain)?;
+        screen::operations(&scenario)?;
+        Ok(scenario)
+    }
+
+    /// As [`Document::cases`].
+    pub fn cases(&self, settings: &[Setting]) -> Result<Vec<String>> {
+        Ok(self.params.with(settings)?.labels())
     }
 
     /// The parameters that are not in the matrix, and then the matrix's in each case.
     pub fn parameters(&self, settings: &[Setting]) -> Result<(Vec<Parameter>, Vec<Vec<Parameter>>)> {
-        Ok(Params::take(self.root.clone().get_mut(), settings)?.describe())
-    }
-}
-
-fn check_nesting(value: &Spanned<DeValue>, depth: usize) -> Result<()> {
-    match value.get_ref() {
-        DeValue::Array(_) | DeValue::Table(_) if depth > limits::NESTING => {
-            refuse!(at value.span(), "lists and tables are nested {depth} deep; the limit is {}", limits::NESTING)
-        }
-        DeValue::Array(items) => items.iter().try_for_each(|item| check_nesting(item, depth + 1)),
-        DeValue::Table(table) => table.values().try_for_each(|item| check_nesting(item, depth + 1)),
-        _ => Ok(()),
+        Ok(self.params.with(settings)?.describe())
     }
 }
 

@@ -93,6 +93,12 @@ impl Engine {
         Self::install(Options::default().without_device(), Setup::default(), None).map_err(Problem::fault)
     }
 
+    /// With no device, and touching no cache.
+    pub(super) fn in_memory() -> Result<Self> {
+        Self::install(Options::default().without_device().cache_dir(None), Setup::default(), None)
+            .map_err(Problem::fault)
+    }
+
     fn install(options: Options, setup: Setup, log: Option<ValidationLog>) -> Result<Self, Error> {
         let mut world = World::new();
         install(&mut world, log.iter().fold(options, Options::validation))?;

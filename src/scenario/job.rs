@@ -152,10 +152,14 @@ impl<'a> Job<'a> {
         errors.collect()
     }
 
-    /// Does all that needs no device, and gives the plan of each `run` step.
-    pub fn check(&self, engine: &mut Engine) -> Result<Vec<PlannedStep>> {
-        let mut stage = Stage::new(self, &engine.world)?;
-        Walk::new(&mut stage, Mode::Plan, &mut Trace::default()).all()
+    /// Does all that needs no device.
+    pub fn check(&self, engine: &mut Engine) -> Result<()> {
+        Walk::new(&mut Stage::new(self, &engine.world)?, Mode::Check, &mut Trace::default()).all().map(drop)
+    }
+
+    /// Checks, and gives the plan of each `run` step.
+    pub fn plan(&self, engine: &mut Engine) -> Result<Vec<PlannedStep>> {
+        Walk::new(&mut Stage::new(self, &engine.world)?, Mode::Plan, &mut Trace::default()).all()
     }
 
     /// Leaves the engine empty, for the next job.

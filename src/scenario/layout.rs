@@ -1,6 +1,7 @@
 //! Where the numbers of a tensor's elements lie, and which of them a step picks.
 
-use tickgraph_shader::{Scalar, Type, Value};
+use tickgraph_shader::limits::MAX_LEAVES;
+use tickgraph_shader::{Member, Scalar, Type, Value};
 use tickgraph_systems::DType;
 
 use super::data::{Array, check_fits, digits, reserve};
@@ -37,7 +38,16 @@ impl Layout {
         {
             refuse!("block `{block}` has other members before `{}[]`; give the array a block of its own", tail.name);
         }
-        let leaves = element.leaves().into_iter().map(|(path, offset, scalar)| Leaf { path, offset, scalar });
+        if let (Some(_), Type::Struct { members, .. }) = (block.element(), block)
+            && let [Member { name, offset: offset @ 1.., .. }] = &members[..]
+        {
+            refuse!("`{name}` starts {offset} bytes into block `{block}`; an array of structs must start at 0");
+        }
+        let leaves = element.leaves();
+        if leaves.len() >= MAX_LEAVES {
+            refuse!("a struct of block `{block}` has more numbers than the limit of {}", MAX_LEAVES - 1);
+        }
+        let leaves = leaves.into_iter().map(|(path, offset, scalar)| Leaf { path, offset, scalar });
         Ok(Self { dtype: DType::Struct(size), leaves: leaves.collect() })
     }
 

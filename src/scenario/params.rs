@@ -1,20 +1,17 @@
-//! `params`, `matrix` and `--set`: the cases that they make, and putting their values in place of `"$name"`.
-//!
-//! This works on the TOML tree before it is typed, so a parameter can stand wherever a value can.
+//! `params`, `matrix` and `--set`: the cases that they make.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
-use bumpalo::Bump;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
-use toml::de::{DeArray, DeTable, DeValue, ValueDeserializer};
+use toml::de::{DeTable, DeValue};
 
-use super::document::explain;
 use super::limits;
-use super::problem::{At, Problem, Result, Span, refuse};
+use super::problem::{Problem, Result, Span, refuse};
 
-type Node<'a> = Spanned<DeValue<'a>>;
+pub type Node<'a> = Spanned<DeValue<'a>>;
 
 /// One `--set NAME=VALUE`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,65 +47,115 @@ impl Setting {
     }
 }
 
-/// Names, each with the values to try. Every combination is a case.
-type Grid<'a> = Vec<(String, Vec<DeValue<'a>>)>;
+/// A name in the matrix, and the values to try.
+#[derive(Clone)]
+struct Axis<'a> {
+    name: String,
+    values: Vec<DeValue<'a>>,
+    /// Such as `n=4`, for each value.
+    labels: Vec<String>,
+}
 
+impl<'a> Axis<'a> {
+    fn new(name: String, values: Vec<DeValue<'a>>) -> Self {
+        const LONGEST: usize = 40;
+        let labels = values.iter().map(|value| format!("{name:.LONGEST$}={:.LONGEST$}", text_of(value))).collect();
+        Self { name, values, labels }
+    }
+}
+
+/// Every combination of a grid's axes is a case.
+#[derive(Clone)]
+struct Matrix<'a> {
+    grids: Vec<Vec<Axis<'a>>>,
+    /// The number of cases up to the end of each grid.
+    ends: Vec<usize>,
+}
+
+impl<'a> Matrix<'a> {
+    fn new(grids: Vec<Vec<Axis<'a>>>) -> Self {
+        let sizes = grids.iter().map(|grid| grid.iter().map(|axis| axis.values.len()).fold(1, usize::saturating_mul));
+        let ends = sizes.scan(0_usize, |end, size| {
+            *end = end.saturating_add(size);
+            Some(*end)
+        });
+        Self { ends: ends.collect(), grids }
+    }
+
+    fn len(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    /// Each axis of one case, with the position of its value. The last name varies fastest.
+    fn case(&self, case: usize) -> impl Iterator<Item = (&Axis<'a>, usize)> {
+        let grid = self.ends.partition_point(|&end| end <= case);
+        let start = grid.checked_sub(1).map_or(0, |before| self.ends[before]);
+        let mut period = self.ends[grid] - start;
+        self.grids[grid].iter().map(move |axis| {
+            period /= axis.values.len();
+            (axis, (case - start) / period % axis.values.len())
+        })
+    }
+}
+
+/// The parameters as the file has them.
 pub struct Params<'a> {
     fixed: BTreeMap<String, DeValue<'a>>,
-    grids: Vec<Grid<'a>>,
+    matrix: Matrix<'a>,
+    varied: BTreeSet<String>,
+    span: Span,
 }
 
 impl<'a> Params<'a> {
     /// Removes `params` and `matrix` from the scenario.
-    pub fn take(root: &mut DeTable<'a>, settings: &'a [Setting]) -> Result<Self> {
+    pub fn take(root: &mut DeTable<'a>) -> Result<Self> {
         let fixed = root.remove("params").map(|params| entries(params, "`params`")).transpose()?.unwrap_or_default();
         let fixed = fixed.into_iter().map(|(name, value)| (name, value.into_inner())).collect();
         let matrix = root.remove("matrix");
         let span = matrix.as_ref().map(Spanned::span).unwrap_or_default();
-        let grids = match matrix {
+        let grids: Vec<_> = match matrix {
             Some(matrix) => one_or_many(matrix)?.into_iter().map(grid).collect::<Result<_>>()?,
-            None => vec![Grid::new()],
+            None => vec![Vec::new()],
         };
-        let mut params = Self { fixed, grids };
-        settings.iter().try_for_each(|setting| params.set(setting))?;
-        let cases = params.grids.iter().map(size).fold(0, usize::saturating_add);
-        if cases > limits::CASES {
-            refuse!(at span, "the matrix makes {cases} cases; the limit is {}", limits::CASES);
-        }
-        Ok(params)
+        let varied = grids.iter().flatten().map(|axis| axis.name.clone()).collect();
+        Ok(Self { fixed, matrix: Matrix::new(grids), varied, span })
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.fixed.keys().chain(self.grids.iter().flatten().map(|(name, _)| name)).cloned().collect()
+        self.fixed.keys().chain(&self.varied).cloned().collect()
     }
 
-    fn set(&mut self, setting: &'a Setting) -> Result<()> {
-        if !self.names().contains(&setting.name) {
-            return Err(Problem::unknown("parameter", &setting.name, self.names()).about("--set"));
+    /// The cases that are left when `settings` replace values.
+    pub fn with<'s>(&'s self, settings: &'s [Setting]) -> Result<Cases<'s>> {
+        let (mut fixed, mut matrix) = (self.fixed.clone(), Cow::Borrowed(&self.matrix));
+        for setting in settings {
+            let is_varied = self.varied.contains(&setting.name);
+            match fixed.get_mut(&setting.name) {
+                Some(value) => *value = setting.replacing(Some(value)),
+                None if is_varied => {}
+                None => return Err(Problem::unknown("parameter", &setting.name, self.names()).about("--set")),
+            }
+            if is_varied {
+                let mut grids = matrix.into_owned().grids;
+                for axis in grids.iter_mut().flatten().filter(|axis| axis.name == setting.name) {
+                    *axis = Axis::new(setting.name.clone(), vec![setting.replacing(axis.values.first())]);
+                }
+                matrix = Cow::Owned(Matrix::new(grids));
+            }
         }
-        if let Some(value) = self.fixed.get_mut(&setting.name) {
-            *value = setting.replacing(Some(value));
+        if matrix.len() > limits::CASES {
+            refuse!(at self.span.clone(), "the matrix makes {} cases; the limit is {}", matrix.len(), limits::CASES);
         }
-        for (_, values) in self.grids.iter_mut().flatten().filter(|(name, _)| *name == setting.name) {
-            *values = vec![setting.replacing(values.first())];
-        }
-        Ok(())
+        Ok(Cases { fixed, matrix })
     }
+}
 
-    /// The matrix's values in each case. The last name varies fastest.
-    fn cases(&self) -> impl Iterator<Item = Vec<(&String, &DeValue<'a>)>> {
-        self.grids.iter().flat_map(|grid| {
-            (0..size(grid)).map(move |case| {
-                let mut period = size(grid);
-                let choices = grid.iter().map(|(name, values)| {
-                    period /= values.len();
-                    (name, &values[case / period % values.len()])
-                });
-                choices.collect()
-            })
-        })
-    }
+pub struct Cases<'a> {
+    fixed: BTreeMap<String, DeValue<'a>>,
+    matrix: Cow<'a, Matrix<'a>>,
+}
 
+impl<'a> Cases<'a> {
     /// The fixed parameters, and the matrix's in each case.
     pub fn describe(&self) -> (Vec<Parameter>, Vec<Vec<Parameter>>) {
         let one = |(name, value): (&String, &DeValue)| Parameter {
@@ -116,15 +163,14 @@ impl<'a> Params<'a> {
             shown: text_of(value),
             is_text: value.is_str(),
         };
-        (self.fixed.iter().map(one).collect(), self.cases().map(|case| case.into_iter().map(one).collect()).collect())
+        let of_case = |case| self.matrix.case(case).map(|(axis, at)| one((&axis.name, &axis.values[at]))).collect();
+        (self.fixed.iter().map(one).collect(), (0..self.matrix.len()).map(of_case).collect())
     }
 
     pub fn labels(&self) -> Vec<String> {
-        const LONGEST_VALUE: usize = 40;
         let mut uses = BTreeMap::<String, usize>::new();
-        let labels = self.cases().map(|case| {
-            let pairs = case.iter().map(|(name, value)| format!("{name}={:.LONGEST_VALUE$}", text_of(value)));
-            let label = pairs.collect::<Vec<_>>().join(",");
+        let labels = (0..self.matrix.len()).map(|case| {
+            let label = self.matrix.case(case).map(|(axis, at)| axis.labels[at].as_str()).collect::<Vec<_>>().join(",");
             match *uses.entry(label.clone()).and_modify(|uses| *uses += 1).or_insert(1) {
                 1 if label.is_empty() => label,
                 1 => format!("[{label}]"),
@@ -134,20 +180,24 @@ impl<'a> Params<'a> {
         labels.collect()
     }
 
-    pub fn fill_in(&self, case: usize, root: &mut Node<'a>, texts: &'a Bump) -> Result<()> {
-        let Some(chosen) = self.cases().nth(case) else { refuse!("the scenario has no case {case} any more") };
-        let values = self.fixed.iter().chain(chosen).map(|(name, value)| (name.clone(), value.clone())).collect();
-        Filler { values, added: 0, texts }.fill(root)
+    /// Every parameter's value in one case.
+    pub fn values(mut self, case: usize) -> Result<BTreeMap<String, DeValue<'a>>> {
+        if case >= self.matrix.len() {
+            refuse!("the scenario has no case {case} any more");
+        }
+        self.fixed.extend(self.matrix.case(case).map(|(axis, at)| (axis.name.clone(), axis.values[at].clone())));
+        Ok(self.fixed)
     }
 }
 
-fn size(grid: &Grid) -> usize {
-    grid.iter().map(|(_, values)| values.len()).fold(1, usize::saturating_mul)
-}
-
-fn grid(table: Node<'_>) -> Result<Grid<'_>> {
-    let axes = entries(table, "`matrix`")?.into_iter();
-    axes.map(|(name, values)| Ok((name, one_or_many(values)?.into_iter().map(Spanned::into_inner).collect()))).collect()
+fn grid(table: Node<'_>) -> Result<Vec<Axis<'_>>> {
+    let (span, axes) = (table.span(), entries(table, "`matrix`")?);
+    if axes.len() > limits::MATRIX_NAMES {
+        refuse!(at span, "the matrix has {} names; the limit is {}", axes.len(), limits::MATRIX_NAMES);
+    }
+    let axis =
+        |(name, values)| Ok(Axis::new(name, one_or_many(values)?.into_iter().map(Spanned::into_inner).collect()));
+    axes.into_iter().map(axis).collect()
 }
 
 fn entries<'a>(table: Node<'a>, what: &str) -> Result<Vec<(String, Node<'a>)>> {
@@ -164,7 +214,7 @@ fn one_or_many(node: Node<'_>) -> Result<Vec<Node<'_>>> {
     }
 }
 
-fn text_of(value: &DeValue) -> String {
+pub fn text_of(value: &DeValue) -> String {
     let joined = |items: &mut dyn Iterator<Item = &Node>| items.map(|item| text_of(item.get_ref())).collect::<Vec<_>>();
     match value {
         DeValue::String(text) => text.to_string(),
@@ -175,136 +225,4 @@ fn text_of(value: &DeValue) -> String {
         DeValue::Array(items) => format!("[{}]", joined(&mut items.iter()).join(",")),
         DeValue::Table(table) => format!("{{{}}}", joined(&mut table.values()).join(",")),
     }
-}
-
-/// Roughly the memory that a value takes, in values.
-fn weight(value: &DeValue) -> usize {
-    let of_text = |text: &str| text.len() / size_of::<Node>();
-    1 + match value {
-        DeValue::String(text) => of_text(text),
-        DeValue::Array(items) => items.iter().map(|item| weight(item.get_ref())).sum(),
-        DeValue::Table(table) => table.iter().map(|(key, item)| of_text(key.get_ref()) + weight(item.get_ref())).sum(),
-        _ => 0,
-    }
-}
-
-/// A copy whose errors point at `span`, where it is used: a `--set` value has no place in the file.
-fn placed<'a>(value: &DeValue<'a>, span: &Span) -> Node<'a> {
-    let copy = match value {
-        DeValue::Array(items) => DeValue::Array(items.iter().map(|item| placed(item.get_ref(), span)).collect()),
-        DeValue::Table(table) => DeValue::Table(
-            (table.iter())
-                .map(|(key, item)| (Spanned::new(span.clone(), key.get_ref().clone()), placed(item.get_ref(), span)))
-                .collect(),
-        ),
-        other => other.clone(),
-    };
-    Spanned::new(span.clone(), copy)
-}
-
-struct Filler<'a> {
-    values: BTreeMap<String, DeValue<'a>>,
-    added: usize,
-    texts: &'a Bump,
-}
-
-impl<'a> Filler<'a> {
-    fn fill(&mut self, node: &mut Node<'a>) -> Result<()> {
-        let span = node.span();
-        match node.get_mut() {
-            DeValue::String(text) if text.contains('$') => *node = self.substitute(text, &span).at(span.clone())?,
-            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.fill(item))?,
-            DeValue::Table(group) if ["repeat", "index", "steps"].iter().all(|&key| group.contains_key(key)) => {
-                self.unroll(group).at(span)?;
-            }
-            DeValue::Table(table) => {
-                let is_verbatim = |key: &str, value: &Node| key == "glsl" && is_source(value.get_ref());
-                let mut items = table.iter_mut().filter(|(key, value)| !is_verbatim(key.get_ref(), value));
-                items.try_for_each(|(_, item)| self.fill(item))?;
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn value(&mut self, name: &str) -> Result<&DeValue<'a>> {
-        let unknown = || Problem::unknown("parameter", name, self.values.keys()).note("write $$ for a dollar sign");
-        self.add(weight(self.values.get(name).ok_or_else(unknown)?))?;
-        Ok(&self.values[name])
-    }
-
-    /// The toml crate's integers can only be parsed, and borrow their text.
-    fn integer(&self, value: u64) -> Result<DeValue<'a>> {
-        DeValue::parse(self.texts.alloc_str(&value.to_string())).map(Spanned::into_inner).map_err(explain)
-    }
-
-    fn add(&mut self, values: usize) -> Result<()> {
-        self.added = self.added.saturating_add(values);
-        if self.added > limits::EXPANDED_VALUES {
-            refuse!(
-                "parameters and indexed groups add {} values; the limit is {}",
-                self.added,
-                limits::EXPANDED_VALUES
-            );
-        }
-        Ok(())
-    }
-
-    fn substitute(&mut self, text: &str, span: &Span) -> Result<Node<'a>> {
-        if let Some(name) = reference(text) {
-            return Ok(placed(self.value(name)?, span));
-        }
-        let (mut filled, mut rest) = (String::new(), text);
-        while let Some((before, after)) = rest.split_once('$') {
-            filled += before;
-            rest = if let Some((inside, after)) = after.strip_prefix('{').and_then(|after| after.split_once('}')) {
-                let (name, width) = inside.split_once(':').unwrap_or((inside, "0"));
-                let Ok(width) = width.parse::<u8>() else { refuse!("`{width}` is not a width; write ${{{name}:04}}") };
-                filled += &format!("{:0>1$}", text_of(self.value(name)?), usize::from(width));
-                after
-            } else {
-                filled.push('$');
-                after.strip_prefix('$').unwrap_or(after)
-            };
-        }
-        Ok(Spanned::new(span.clone(), DeValue::String((filled + rest).into())))
-    }
-
-    /// Writes out a group with an `index` once for each of its values, and leaves it to run once.
-    fn unroll(&mut self, group: &mut DeTable<'a>) -> Result<()> {
-        let (Some(index), Some(mut count), Some(steps)) =
-            (group.remove("index"), group.remove_entry("repeat"), group.get_mut("steps"))
-        else {
-            return Ok(());
-        };
-        self.fill(&mut count.1)?;
-        let name = String::deserialize(ValueDeserializer::from(index.clone())).map_err(explain)?;
-        if self.values.contains_key(&name) {
-            refuse!(at index.span(), "`{name}` is a parameter already; give the index another name");
-        }
-        let turns = u64::deserialize(ValueDeserializer::from(count.1.clone())).map_err(explain)?;
-        self.add(weight(steps.get_ref()).saturating_mul(turns as usize)).at(count.1.span())?;
-        let mut unrolled = DeArray::new();
-        for turn in 0..turns {
-            self.values.insert(name.clone(), self.integer(turn)?);
-            let mut copy = steps.clone();
-            self.fill(&mut copy)?;
-            let DeValue::Array(copy) = copy.into_inner() else { refuse!(at steps.span(), "`steps` must be a list") };
-            copy.into_iter().for_each(|step| unrolled.push(step));
-        }
-        self.values.remove(&name);
-        *steps.get_mut() = DeValue::Array(unrolled);
-        group.insert(count.0, Spanned::new(count.1.span(), self.integer(1)?));
-        Ok(())
-    }
-}
-
-/// The name in `$name`.
-fn reference(text: &str) -> Option<&str> {
-    let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
-    text.strip_prefix('$').filter(is_name)
-}
-
-fn is_source(value: &DeValue) -> bool {
-    value.as_str().is_some_and(|text| reference(text).is_none())
 }

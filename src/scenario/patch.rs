@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tickgraph_shader::Value;
+use tickgraph_shader::{Scalar, Value};
 
 use super::data::{self, Array, Purpose, read_file};
 use super::format::{FileFormat, FileKeys, Literal, Name, Origin, Placed, Source};
@@ -80,13 +80,13 @@ impl Patcher<'_> {
                     self.add(&inner, &join(path, name), patches).at(name.span())?;
                 }
             }
-            Origin::Fill(value) => self.add_literal(value, path, Elements::All, patches)?,
+            Origin::Fill(value) => self.add_literal(value, path, &leaves, Elements::All, patches)?,
             Origin::List(list) if let Some(items) = structs(list) => {
                 if items.len() as u64 != selection.region.len() {
                     refuse!("found {} structs, where {} are needed", items.len(), selection.region.len());
                 }
                 for (nth, item) in (0..).zip(items) {
-                    self.add_literal(item, path, Elements::One(nth), patches)?;
+                    self.add_literal(item, path, &leaves, Elements::One(nth), patches)?;
                 }
             }
             Origin::File(file) if file.format()? == FileFormat::Csv => {
@@ -111,16 +111,29 @@ impl Patcher<'_> {
         Ok(())
     }
 
-    /// A table sets the members that it names, at any depth.
-    fn add_literal(&self, value: &Placed<Literal>, path: &str, to: Elements, patches: &mut Vec<Patch>) -> Result<()> {
+    /// A table sets the members that it names, at any depth. The leaves at `path` are among `within`.
+    fn add_literal(
+        &self,
+        value: &Placed<Literal>,
+        path: &str,
+        within: &[Leaf],
+        to: Elements,
+        patches: &mut Vec<Patch>,
+    ) -> Result<()> {
         match &value.value {
-            Literal::Table(entries) => entries
-                .iter()
-                .try_for_each(|(name, item)| self.add_literal(item, &join(path, name), to, patches).at(name.span())),
-            Literal::List(items) if structs(value).is_some() => (items.iter().enumerate())
-                .try_for_each(|(index, item)| self.add_literal(item, &format!("{path}[{index}]"), to, patches)),
+            Literal::Table(entries) => entries.iter().try_for_each(|(name, item)| {
+                self.add_literal(item, &join(path, name), within, to, patches).at(name.span())
+            }),
+            Literal::List(items) if structs(value).is_some() => {
+                // Each item looks among its own leaves, or a long array would cost the square of its length.
+                let (all, first) = (member(within, path)?, member(within, &format!("{path}[0]"))?);
+                let mut own = all.chunks(first.len());
+                items.iter().enumerate().try_for_each(|(index, item)| {
+                    self.add_literal(item, &format!("{path}[{index}]"), own.next().unwrap_or(&all), to, patches)
+                })
+            }
             _ => {
-                let leaves = member(&self.selection.leaves, path)?;
+                let leaves = member(within, path)?;
                 let flat = Placed { span: value.span(), value: Literal::List(numbers(value)) };
                 // One number is for every leaf, whatever their types.
                 let (groups, origin) = match value.value {
@@ -143,13 +156,28 @@ impl Patcher<'_> {
         if !file.columns.is_empty() && file.columns.len() != leaves.len() {
             refuse!("`columns` has {} names, where {} are needed", file.columns.len(), leaves.len());
         }
-        for (index, leaf) in leaves.into_iter().enumerate() {
-            let own = Name { span: source.span(), value: leaf.path.clone() };
-            let columns = std::slice::from_ref(file.columns.get(index).unwrap_or(&own));
-            let column = Placed { span: source.span(), value: Origin::File(FileKeys { columns, ..file }) };
-            patches.push(self.load(&column, vec![leaf], Elements::All)?);
-        }
+        let own: Vec<_> = leaves.iter().map(|leaf| Name { span: source.span(), value: leaf.path.clone() }).collect();
+        let file = FileKeys { columns: if file.columns.is_empty() { &own } else { file.columns }, ..file };
+        let purposes: Vec<_> =
+            leaves.iter().map(|leaf| self.purpose(leaf.scalar, &self.selection.region.shape)).collect();
+        let columns = file.read_columns(self.folder, &purposes)?;
+        patches.extend(leaves.into_iter().zip(columns).map(|(leaf, values)| Patch {
+            first: 0,
+            leaves: vec![leaf],
+            values,
+        }));
         Ok(())
+    }
+
+    fn purpose<'p>(&'p self, scalar: Scalar, shape: &'p [u64]) -> Purpose<'p> {
+        Purpose {
+            folder: self.folder,
+            tensor: &self.selection.tensor,
+            scalar: Some(scalar),
+            shape: Some(shape),
+            is_image: false,
+            is_expected: self.is_expected,
+        }
     }
 
     fn load(&self, source: &Source, leaves: Vec<Leaf>, to: Elements) -> Result<Patch> {
@@ -161,15 +189,7 @@ impl Patcher<'_> {
             Elements::All => (0, self.selection.shape_with(&leaves)),
             Elements::One(nth) => (nth, vec![leaves.len() as u64]),
         };
-        let purpose = Purpose {
-            folder: self.folder,
-            tensor: &self.selection.tensor,
-            scalar: Some(scalar),
-            shape: Some(&shape),
-            is_image: false,
-            is_expected: self.is_expected,
-        };
-        Ok(Patch { first, leaves, values: data::load(source, &purpose)? })
+        Ok(Patch { first, leaves, values: data::load(source, &self.purpose(scalar, &shape))? })
     }
 }
 

@@ -59,7 +59,7 @@ impl Problem {
         let known: Vec<_> = known.into_iter().collect();
         let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
         let lowercase = name.to_lowercase();
-        let distances = known.iter().map(|other| (strsim::osa_distance(&lowercase, &other.to_lowercase()), other));
+        let distances = known.iter().map(|other| (distance(&lowercase, &other.to_lowercase()), other));
         let nearest = distances.min_by_key(|&(distance, _)| distance);
         let suggestion = match nearest {
             Some((distance, other)) if distance <= name.len().div_ceil(2) => format!("; did you mean `{other}`?"),
@@ -93,8 +93,9 @@ impl Problem {
     pub fn render(&self, path: &str, text: &str) -> String {
         let level = if self.cause == Cause::Unmet { Level::ERROR.with_name("failed") } else { Level::ERROR };
         let mut group = Group::with_title(level.primary_title(&self.message));
-        if let Some(span) = self.span.as_ref().and_then(|span| first_line(text, span)) {
-            group = group.element(Snippet::source(text).path(path).annotation(AnnotationKind::Primary.span(span)));
+        if let Some((number, line, span)) = self.span.as_ref().and_then(|span| first_line(text, span)) {
+            let mark = AnnotationKind::Primary.span(span);
+            group = group.element(Snippet::source(line).path(path).line_start(number).annotation(mark));
         }
         for Excerpt { path, line, text, label } in &self.excerpts {
             let code = text.len() - text.trim_start().len()..text.len();
@@ -106,10 +107,19 @@ impl Problem {
     }
 }
 
-/// The part of `span` on its first line, so that a long list or a whole table is not printed.
-fn first_line(text: &str, span: &Span) -> Option<Span> {
-    let spanned = text.get(span.clone())?;
-    Some(span.start..span.start + spanned.find(['\r', '\n']).unwrap_or(spanned.len()))
+/// The number and text of the line where `span` starts, and the part of it there, so that a long list is not printed.
+fn first_line<'a>(text: &'a str, span: &Span) -> Option<(usize, &'a str, Span)> {
+    const MOST_AFTER: usize = 1000;
+    let (before, rest) = text.split_at_checked(span.start)?;
+    let rest = rest[..rest.floor_char_boundary(MOST_AFTER)].split(['\r', '\n']).next()?;
+    let start = before.rfind('\n').map_or(0, |at| at + 1);
+    let (column, len) = (span.start - start, rest.floor_char_boundary(span.len()));
+    Some((1 + before.matches('\n').count(), &text[start..span.start + rest.len()], column..column + len))
+}
+
+/// How many edits lie between two names. Counting them costs the product of their lengths, so long ones are far apart.
+pub fn distance(a: &str, b: &str) -> usize {
+    if a.len().max(b.len()) > 100 { usize::MAX } else { strsim::osa_distance(a, b) }
 }
 
 /// A list of names in backticks, cut short when it is long.

@@ -57,7 +57,7 @@ impl Region {
                     if only == side {
                         refuse!("`{pick}` is not an index of axis {axis}, whose length is {side}");
                     }
-                    region.first += only * stride;
+                    region.first = region.first.saturating_add(only * stride);
                     continue;
                 }
             };

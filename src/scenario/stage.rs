@@ -1,7 +1,7 @@
 //! A scenario's entities in a world: spawning them, finding them by name, and reporting those that failed.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use bevy_ecs::prelude::{Bundle, Entity, World};
 
@@ -143,13 +143,14 @@ impl<'a> Stage<'a> {
         let errors = self.declarations.keys().filter_map(|&entity| self.error_of(entity));
         let (tolerated, errors): (Vec<_>, Vec<_>) =
             errors.partition(|error| expected.iter().any(|text| mentions(error, text)));
-        let is_new =
-            |error: &Error| !tolerated.iter().any(|known| known.root_cause().entity() == error.root_cause().entity());
-        let problems = errors.into_iter().filter(is_new).map(|error| self.explain(error.root_cause(), Cause::Invalid));
+        let tolerated: HashSet<_> = tolerated.iter().map(|error| error.root_cause().entity()).collect();
+        let causes = errors.iter().map(Error::root_cause).filter(|cause| !tolerated.contains(&cause.entity()));
         // A mistake must not hide behind a skip.
-        let first = problems
-            .min_by_key(|problem| (problem.cause == Cause::Unsupported, problem.span.as_ref().map(|span| span.start)));
-        first.map_or(Ok(()), Err)
+        let first = causes.min_by_key(|cause| {
+            let declaration = cause.entity().and_then(|entity| self.declarations.get(&entity));
+            (self.problem(cause, Cause::Invalid).cause == Cause::Unsupported, declaration.map(|name| name.span.start))
+        });
+        first.map_or(Ok(()), |cause| Err(self.explain(cause, Cause::Invalid)))
     }
 
     /// The error, at the declaration of its entity.

@@ -2,12 +2,12 @@
 
 use crate::sandbox::*;
 
-fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+pub fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': {descr}, 'fortran_order': {fortran}, 'shape': {shape}, }}");
     [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), data].concat()
 }
 
-fn safetensors(header: &str, data: &[u8]) -> Vec<u8> {
+pub fn safetensors(header: &str, data: &[u8]) -> Vec<u8> {
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
 }
 
@@ -81,12 +81,9 @@ fn npy_files_of_any_layout_give_the_same_tensor() {
 }
 
 #[test]
-fn npy_files_that_lie_or_do_not_fit_are_refused() {
+fn npy_files_that_do_not_fit_are_refused() {
     for (file, keys, message) in [
-        (npy("'<f4'", "False", "(1000000000000,)", &[0; 8]), "", "promises 4000000000000 bytes"),
-        (npy("'<f4'", "True", "(4294967296, 4294967296, 2)", &[]), "", "more elements than the limit"),
         (npy("'<f4'", "False", "(3,)", &[0; 8]), "", "and 8 follow"),
-        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".to_vec(), "", "claims 4294967295 bytes"),
         (b"PK\x03\x04".to_vec(), "", "does not start as a .npy file"),
         (npy("'<c8'", "False", "(1,)", &[0; 8]), "", "'<c8' is not"),
         (npy("[('x', '<f4')]", "False", "(1,)", &[0; 4]), "", "holds records"),
@@ -139,8 +136,6 @@ fn safetensors_are_read_by_key_and_saved_beside_the_others() {
     load("m.safetensors", &file, "key = 'w'").passes().prints(&["[2.5]"]);
     load("m.safetensors", &file, "key = 'b'").passes().prints(&["t: f32 [1]\n[1.5]"]);
     load("m.safetensors", &file, "").exits(2).says(&["`key`", "the choices are `b`, `w`"]);
-    let lie = safetensors(r#"{"w":{"dtype":"U8","shape":[1000000000000],"data_offsets":[0,1000000000000]}}"#, &[0]);
-    load("m.safetensors", lie, "").exits(2).says(&["`m.safetensors`"]);
 
     let sandbox = Sandbox::new();
     let save = "tensors.c.data = [7]\nsteps = [{ save = 'c', file = 'm.safetensors' }]";
@@ -171,10 +166,6 @@ fn pictures_load_as_integers_or_as_fractions() {
     load("p.png", png(1, Grayscale, Sixteen, &[1, 2]), "").passes().prints(&["t: u16 [1, 1]\n[258]"]);
     load("p.png", png(3, Grayscale, One, &[0b1010_0000]), "").passes().prints(&["[255, 0, 255]"]);
     load("p.png", &rgb[..rgb.len() - 20], "").exits(2).says(&["`p.png`"]);
-
-    let mut lie = Vec::new();
-    png::Encoder::new(&mut lie, 1 << 20, 1 << 20).write_header().unwrap();
-    load("p.png", lie, "").exits(2).says(&["promises 1048576 × 1048576 pixels"]);
 }
 
 #[test]

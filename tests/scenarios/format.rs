@@ -142,23 +142,51 @@ fn groups_repeat_with_writes_and_checks_between_runs() {
 }
 
 #[test]
-fn input_beyond_the_limits_is_refused() {
-    let sandbox = Sandbox::new();
-    std::fs::File::create(sandbox.path("big.toml")).unwrap().set_len(1 << 40).unwrap();
-    sandbox.tickgraph(&["check", "big.toml"]).exits(2).says(&["1099511627776 bytes; the limit is 16777216"]);
-    let nested = |depth| format!("tensors.a.data = {}1{}", "[".repeat(depth), "]".repeat(depth));
-    refused(&nested(40), &["nested 33 deep; the limit is 32"]);
-    refused(&nested(100_000), &["limit is 32"]);
-    let axes = |count| (0..count).map(|axis| format!("matrix.p{axis} = [0, 1]\n")).collect::<String>();
-    refused(&axes(14), &["16384 cases; the limit is 10000"]);
-    refused(&axes(100), &["the limit is 10000"]);
-    refused("steps = [{ repeat = 1_000_000_000_000, index = 'i', steps = [] }]", &["the limit is 2000000"]);
-    let thousands = |item: &str| format!("[{}]", vec![item; 2000].join(","));
-    refused(
-        &format!("params.p = {}\ntensors.a.data = {}", thousands("0"), thousands("'$p'")),
-        &["the limit is 2000000"],
-    );
-    refused("tensors.a.shape = [4294967296, 4294967296]", &["more elements than the limit"]);
-    refused("tensors.a = { shape = [1_000_000_000_000], fill = 1 }", &["4000000000000 bytes; the limit is"]);
-    run("tensors.a.shape = [1_000_000_000_000]").exits(2).says(&["4000000000000", "limit"]);
+fn each_table_of_a_matrix_gives_its_own_cases_in_order() {
+    let scenario = "matrix = [{ a = [1, 2], b = 0 }, { a = 3, b = [10, 20] }, { a = [4, 5], b = [30, 40] }]
+        tensors.t = { dtype = 'u8', data = ['$a', '$b'] }";
+    let values = |args: &[&str]| {
+        let printed = Sandbox::new().run_with(scenario, &[&["--print", "t"], args].concat()).passes().stdout;
+        printed.lines().filter(|line| line.starts_with('[')).collect::<String>().replace(' ', "")
+    };
+    assert_eq!(values(&[]), "[1,0][2,0][3,10][3,20][4,30][4,40][5,30][5,40]");
+    assert_eq!(values(&["--set", "a=9"]), "[9,0][9,10][9,20][9,30][9,40]");
+}
+
+#[test]
+fn operations_repeat_on_the_device() {
+    let looping = |keys: &str, values: &str| {
+        format!(
+            "steps = [{{ run = 'loop' }}, {{ expect = 'a', values = {values} }}]
+            tensors.done = {{ dtype = 'u32', shape = [2] }}
+            sequences.loop.ops = [{{ {keys} }}]
+            [algorithms.look]
+            bind = ['a', 'done']
+            glsl = '''#version 450
+            layout(binding = 0) buffer A {{ float a; }};
+            layout(binding = 1) buffer Done {{ uint done[]; }};
+            void main() {{ done[1] = uint(a >= 5); }}'''
+            {ADD_ONE}"
+        )
+    };
+    run(&looping("repeat = 2, ops = [{ repeat = 3, ops = [{ dispatch = 'add' }] }]", "[7, 8, 9]")).passes();
+    let until = "until = { tensor = 'done', offset = 1 }, ops = [{ dispatch = 'add' }, { dispatch = 'look' }]";
+    run(&looping(&format!("repeat = 50, {until}"), "[5, 6, 7]")).passes();
+    run(&looping(&format!("repeat = 2, {until}"), "[3, 4, 5]")).passes();
+    refused(&looping("repeat = 2, until = 'a', ops = [{ dispatch = 'add' }]", "[]"), &["a loop's flag is 1 u32"]);
+    refused(&looping("repeat = 2, ops = [{ dispatch = 'ad' }]", "[]"), &["did you mean `add`", "s.toml:3:"]);
+}
+
+#[test]
+fn a_version_line_that_glslang_cannot_read_prints_nothing() {
+    for start in ["\u{a0}#version 450", "#version-450", "// a \\\n#version 450\nerror"] {
+        let output = Sandbox::new().check(&format!("algorithms.a.glsl = '''{start}\nvoid main() {{}}'''"));
+        assert_eq!(output.exits(2).says(&["does not compile"]).stdout, "");
+    }
+}
+
+#[test]
+fn check_looks_at_a_run_again_once_something_has_changed() {
+    let steps = "steps = [{ run = 'main' }, { destroy = 'a' }, { run = 'main' }]";
+    refused(&format!("{steps}\n{ADD_ONE}"), &["tensor `a`", "destroyed"]);
 }

@@ -1,11 +1,15 @@
 //! Scenario files and the command line, through the binary.
 
+mod cache;
 mod commands;
 mod data;
 mod engine;
 mod expectations;
 mod format;
+mod fuzz_targets;
 mod harness;
+#[cfg(target_os = "linux")]
+mod limits;
 mod manual;
 #[cfg(target_os = "linux")]
 mod processes;

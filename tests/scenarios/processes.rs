@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -40,7 +42,7 @@ fn only_worker(harness: &Child) -> u32 {
     workers[0]
 }
 
-pub fn signal(name: &str, pid: u32) {
+pub fn signal(name: &str, pid: impl std::fmt::Display) {
     assert!(Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).status().unwrap().success());
 }
 
@@ -88,43 +90,127 @@ fn one_worker_serves_many_cases() {
 
 #[test]
 fn no_worker_outlives_the_harness() {
-    for (name, status) in [("INT", Some(130)), ("KILL", None)] {
+    // A terminal sends Ctrl-C to the whole group, which a minus before the number stands for.
+    for (name, group, status) in [("INT", "-", Some(130)), ("TERM", "", Some(130)), ("KILL", "", None)] {
         let sandbox = Sandbox::new();
         sandbox.write("a.toml", case("", 2)).write("b.toml", endless(""));
-        let mut harness = start(&sandbox, &mut sandbox.command(&["test", ".", "--jobs", "1"]));
+        let mut harness = start(&sandbox, sandbox.command(&["test", ".", "--jobs", "1"]).process_group(0));
         let worker = only_worker(&harness);
         // Results are shown as they come.
         assert!(BufReader::new(harness.stdout.take().unwrap()).lines().next().unwrap().unwrap().starts_with("PASS"));
-        signal(name, harness.id());
+        signal(name, format!("{group}{}", harness.id()));
         assert_eq!(harness.wait().unwrap().code(), status);
         wait_until("the worker ends", || status_of(worker).is_none_or(|(state, _)| state == 'Z'));
     }
 }
 
-/// Saves a megabyte again and again until `stop` ends it, which must leave that file whole and no other.
-fn stop_saving(stop: impl Fn(u32)) -> Option<i32> {
+#[test]
+fn an_interrupt_during_saves_leaves_whole_files() {
     let sandbox = Sandbox::new();
     let steps = "[{ repeat = 1_000_000_000, steps = [{ save = 'a', file = 'started.bin' }] }]";
     sandbox.write("s.toml", format!("tensors.a.shape = [250_000]\nsteps = {steps}"));
-    let mut shell = Command::new("sh");
-    // With this signal ignored, a write past the size limit fails as it would on a full disk.
-    shell.args(["-c", "trap '' XFSZ; exec \"$0\" run s.toml --validate", env!("CARGO_BIN_EXE_tickgraph")]);
-    let mut run =
-        start(&sandbox, shell.current_dir(sandbox.path("")).env("TICKGRAPH_CACHE", "").stderr(Stdio::piped()));
-    stop(run.id());
-    let status = run.wait().unwrap().code();
-    assert_eq!(sandbox.read("started.bin").len(), 1_000_000);
-    assert_eq!(fs::read_dir(sandbox.path("")).unwrap().count(), 2);
-    status
+    let mut run = start(&sandbox, &mut sandbox.command(&["run", "s.toml", "--validate"]));
+    signal("INT", run.id());
+    assert_eq!(run.wait().unwrap().code(), Some(130));
+    assert_eq!((sandbox.read("started.bin").len(), file_count(&sandbox)), (1_000_000, 2));
 }
 
 #[test]
-fn an_interrupt_leaves_whole_files() {
-    assert_eq!(stop_saving(|pid| signal("INT", pid)), Some(130));
+fn an_interrupt_ends_tuning() {
+    let sandbox = Sandbox::new();
+    let scenario = "tensors = { x = { shape = [1, 1, 4, 4], fill = 1 }, out = {} }
+        algorithms.conv = { op = 'conv2d', bind = ['x', 'x', 'out'] }
+        sequences.main.ops = [{ dispatch = 'conv' }]
+        steps = [{ run = 'main', ticks = 1_000_000_000_000_000 }]";
+    let mut command =
+        sandbox.write("s.toml", scenario).command(&["tune", "s.toml", "--output", "out", "--budget", "1"]);
+    let mut tune = command.env("TICKGRAPH_CACHE", "cache").spawn().unwrap();
+    wait_until("it has a pipeline", || sandbox.path("cache/pipelines").exists());
+    signal("INT", tune.id());
+    assert_eq!((tune.wait().unwrap().code(), file_count(&sandbox)), (Some(130), 2));
+}
+
+fn file_count(sandbox: &Sandbox) -> usize {
+    fs::read_dir(sandbox.path("")).unwrap().count()
+}
+
+/// More than a pipe holds, so that saving it to `gate` waits for the test.
+const LARGE: &str = "tensors.t = { shape = [150, 150], random = { seed = 1, uniform = [0, 1] } }";
+const GATE: &str = "{ save = 't', file = 'gate', format = 'raw' }";
+
+fn gated_sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    assert!(Command::new("mkfifo").arg(sandbox.path("gate")).status().unwrap().success());
+    sandbox
+}
+
+/// Lets `command` write only 100 bytes of `name`. At the next it fails as on a full disk, and in a second run is killed.
+fn cut_short(sandbox: &Sandbox, name: &str, old: &[u8], command: impl Fn(&str) -> Command) {
+    let run = |setup| {
+        let child = command(setup).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        // The limit comes once the device is open, as lavapipe's memory is a file too.
+        let mut gate = fs::File::open(sandbox.path("gate")).unwrap();
+        let limit = Command::new("prlimit").args([&format!("--pid={}", child.id()), "--fsize=100"]).status();
+        assert!(limit.unwrap().success());
+        std::io::copy(&mut gate, &mut std::io::sink()).unwrap();
+        child.wait_with_output().unwrap()
+    };
+    let files = file_count(sandbox.write(name, old));
+    let full = run("trap '' XFSZ");
+    assert!(!full.status.success());
+    contains_all(&String::from_utf8_lossy(&[full.stdout, full.stderr].concat()), &[name, "File too large"]);
+    assert_eq!((sandbox.read(name), file_count(sandbox)), (old.to_vec(), files), "{name}");
+
+    assert_eq!(run("true").status.signal(), Some(libc::SIGXFSZ), "{name}");
+    assert_eq!(sandbox.read(name), old, "{name}");
+    // Where a file cannot be made without a name, a kill leaves that name.
+    let unnamed = fs::File::options().write(true).custom_flags(libc::O_TMPFILE).open(sandbox.path(""));
+    assert!(unnamed.is_err() || file_count(sandbox) == files, "{name}");
 }
 
 #[test]
-fn a_save_that_runs_out_of_room_leaves_the_old_file() {
-    let limit = |pid| Command::new("prlimit").args([&format!("--pid={pid}"), "--fsize=1000"]).status().unwrap();
-    assert_eq!(stop_saving(|pid| assert!(limit(pid).success())), Some(1));
+fn a_kill_or_a_full_disk_during_a_save_leaves_the_old_file_and_no_other() {
+    let (sandbox, old) = (gated_sandbox(), crate::data::safetensors("{}", &[]));
+    for name in ["t.npy", "t.csv", "t.png", "t.safetensors", "t.bin"] {
+        sandbox.write("s.toml", format!("{LARGE}\nsteps = [{GATE}, {{ save = 't', file = '{name}' }}]"));
+        cut_short(&sandbox, name, &old, |setup| sandbox.limited(setup, &["run", "s.toml"]));
+    }
+}
+
+#[test]
+fn a_kill_or_a_full_disk_during_a_report_leaves_the_old_one() {
+    let sandbox = gated_sandbox();
+    sandbox.write("s.toml", format!("{LARGE}\nsteps = [{{ run = 'main', ticks = 3 }}, {GATE}]\n{ADD_ONE}"));
+    for (command, option) in [("run", "--stats"), ("run", "--trace"), ("test", "--junit"), ("test", "--json")] {
+        cut_short(&sandbox, "report", b"old", |setup| sandbox.limited(setup, &[command, "s.toml", option, "report"]));
+    }
+}
+
+#[test]
+fn a_kill_or_a_full_disk_during_a_checkpoint_leaves_the_old_one() {
+    const NAME: &str = "processes::a_kill_or_a_full_disk_during_a_checkpoint_leaves_the_old_one";
+    if let Some(path) = std::env::var_os("CHECKPOINT_TO_SAVE") {
+        let gpu = tickgraph::Manager::new().unwrap();
+        let _state = gpu.add_tensor::<u32>(tickgraph::Tensor::zeros::<u32>(100_000).named("state")).unwrap();
+        return gpu.save_checkpoint("gate").and_then(|()| gpu.save_checkpoint(path)).unwrap();
+    }
+    let sandbox = gated_sandbox();
+    cut_short(&sandbox, "state", b"old", |setup| {
+        let mut this_test = sandbox.limited_program(setup, &std::env::current_exe().unwrap(), &["--exact", NAME]);
+        this_test.env("CHECKPOINT_TO_SAVE", "state");
+        this_test
+    });
+}
+
+#[test]
+fn a_save_keeps_links_and_permissions_and_adds_to_a_stream() {
+    let sandbox = Sandbox::new();
+    let saves = "[{ save = 't', file = 'link.csv' }, { save = 't', file = '/dev/stdout', format = 'csv' }]";
+    sandbox.write("s.toml", format!("tensors.t.data = [1]\nsteps = {saves}")).write("log", "old\n").write("t.csv", "");
+    std::os::unix::fs::symlink("t.csv", sandbox.path("link.csv")).unwrap();
+    fs::set_permissions(sandbox.path("t.csv"), fs::Permissions::from_mode(0o640)).unwrap();
+    let log = fs::File::options().append(true).open(sandbox.path("log")).unwrap();
+    Output::of(sandbox.command(&["run", "s.toml"]).stdout(log)).passes();
+    assert_eq!([sandbox.text("t.csv"), sandbox.text("log")], ["t\n1.0\n", "old\nt\n1.0\n"]);
+    assert_eq!(sandbox.path("t.csv").metadata().unwrap().permissions().mode() & 0o777, 0o640);
 }

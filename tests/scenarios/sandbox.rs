@@ -53,8 +53,20 @@ impl Sandbox {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tickgraph"));
         command.args(args).current_dir(self.0.path());
-        command.env("TICKGRAPH_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("scenario-cache"));
+        command.env("TICKGRAPH_CACHE", cache());
         command
+    }
+
+    /// The binary, after a shell has run `limits`.
+    pub fn limited(&self, limits: &str, args: &[&str]) -> Command {
+        self.limited_program(limits, Path::new(env!("CARGO_BIN_EXE_tickgraph")), args)
+    }
+
+    pub fn limited_program(&self, limits: &str, program: &Path, args: &[&str]) -> Command {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("ulimit -c 0; {limits}; exec \"$0\" \"$@\"")]).arg(program).args(args);
+        shell.env("TICKGRAPH_CACHE", cache()).current_dir(self.0.path());
+        shell
     }
 
     pub fn tickgraph(&self, args: &[&str]) -> Output {
@@ -73,6 +85,10 @@ impl Sandbox {
     pub fn check(&self, scenario: &str) -> Output {
         self.write("s.toml", scenario).tickgraph(&["check", "s.toml"])
     }
+}
+
+fn cache() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("scenario-cache")
 }
 
 pub fn run(scenario: &str) -> Output {

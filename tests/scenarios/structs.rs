@@ -93,3 +93,31 @@ fn mistakes_name_the_member() {
     let other = SHADER.replace("step", "other").replace("main]", "again]").replace("vec3", "dvec3");
     refused(&(scenario(TWO, "") + &other), &["lay out the structs of `t` differently"]);
 }
+
+/// Tensor `t` with `keys`, bound to a block of `members`.
+fn bound_to(members: &str, keys: &str) -> String {
+    let glsl = format!("#version 450\nstruct S {{ float x; uint n; }};\nlayout(binding = 0) buffer B {{ {members} }};");
+    format!(
+        "tensors.t = {{ dtype = 'struct', {keys} }}\n[algorithms.a]\nbind = ['t']\nglsl = '''{glsl} void main() {{}}'''\n"
+    )
+}
+
+#[test]
+fn the_columns_of_a_table_share_its_decimal_mark() {
+    let expect = "[[steps]]\nexpect = 't'\nvalues = [{ x = 1.5, n = 1200 }]";
+    Sandbox::new().write("t.csv", "x\tn\n1,5\t1.200\n").run(&(bound_to("S s[];", "file = 't.csv'") + expect)).passes();
+}
+
+#[test]
+fn an_array_of_structs_inside_one_takes_a_list_of_tables() {
+    let scenario = |items| bound_to("uint count; S s[2];", &format!("data = [{{ s = [{items}] }}]"));
+    let expect = "[[steps]]\nexpect = 't'\nmember = 's[1].n'\nvalues = [7]";
+    run(&(scenario("{ x = 1 }, { n = 7 }") + expect)).passes();
+    refused(&scenario("{}, {}, { n = 7 }"), &["unknown member `s[2].n`"]);
+}
+
+#[test]
+fn a_layout_that_would_lose_or_shift_numbers_is_refused() {
+    refused(&bound_to("layout(offset = 16) S s[];", "shape = [1]"), &["`s` starts 16 bytes into block `B`"]);
+    refused(&bound_to("float many[1100000]; uint last;", "shape = [1]"), &["more numbers than the limit of 1048575"]);
+}

@@ -10,7 +10,8 @@ const CLEAN: &str = "t: f32 [2, 2]\n[1234.5,   -2.0]\n[  0.25,    3.0]\n";
 fn named_columns_are_found_in_any_dress() {
     let sandbox = Sandbox::new();
     let utf16 = "\u{feff}mass\tunit price\r\n1234,5\t-2\r\n0,25\t3\r\n".encode_utf16().flat_map(u16::to_le_bytes);
-    let files: [&[u8]; 11] = [
+    let files: [&[u8]; 12] = [
+        b"mass,unit price,note\n1234.5,-2,5\" bolt\n0.25,3,\"two\nlines\"\n",
         b"mass,unit price\n1234.5,-2\n0.25,3",
         b"\xef\xbb\xbfmass,unit price\r\n1234.5,-2\r\n0.25,3\r\n",
         b"name,Unit_Price,MASS\n\"a, b\",-2,1234.5\ncaf\xe9,3,0.25\n",
@@ -58,6 +59,7 @@ fn a_doubtful_table_is_refused_with_its_line() {
         ("mass\n1,5\n2,5\n", "", "for decimal commas, name the `columns`"),
         ("a,b\n#N/A,1\n2,3\n", "", "line 2, column `a`"),
         ("a\nNA\n2\n", "", "line 2, column `a`"),
+        ("mass,unit price,note\n1,2,\"first\n3,4,second\n", COLUMNS, "line 2 opens a quote that is never closed"),
         ("", COLUMNS, "it is empty"),
     ] {
         let scenario = format!("[tensors.t]\nfile = 't.csv'\n{keys}");

@@ -85,6 +85,19 @@ pub fn reserve(size: u64, shape: &[u64]) -> Result<Vec<u8>> {
     }
 }
 
+/// Adds a number to values whose count is not known beforehand.
+pub fn append(bytes: &mut Vec<u8>, scalar: Scalar, value: &Value) -> Result<()> {
+    let needed = bytes.len() as u64 + scalar.size();
+    if needed > limits::DATA_BYTES {
+        refuse!("the values take more bytes than the limit of {}", limits::DATA_BYTES);
+    }
+    if bytes.try_reserve(scalar.size() as usize).is_err() {
+        return Err(Problem::fault(format!("the host has no memory for {needed} bytes of values")));
+    }
+    bytes.extend(encode(scalar, value)?);
+    Ok(())
+}
+
 /// Where the element at a row-major `index` is.
 pub fn coordinates(mut index: u64, shape: &[u64]) -> Vec<u64> {
     let mut coordinates = vec![0; shape.len()];

@@ -1,9 +1,11 @@
 //! Tables of numbers as spreadsheets and people save them: finding the header, the delimiter and the columns.
 
-use csv::{ReaderBuilder, StringRecord, Trim, WriterBuilder};
-use tickgraph_shader::Scalar;
+use std::collections::{HashMap, HashSet};
 
-use super::array::{Array, encode};
+use csv::{ReaderBuilder, StringRecord, Trim, WriterBuilder};
+use tickgraph_shader::{Scalar, Value};
+
+use super::array::{Array, append};
 use super::numerals::{self, Decimal};
 use crate::scenario::problem::{Problem, Result, quoted, refuse};
 
@@ -33,6 +35,20 @@ struct Table {
 
 /// Shape `[rows]` for one column, and otherwise `[rows, columns]`.
 pub fn read(file: &[u8], dialect: &Dialect, scalar: Scalar) -> Result<Array> {
+    let mut bytes = Vec::new();
+    let [height, width] = numbers(file, dialect, |_, number| append(&mut bytes, scalar, number))?;
+    Ok(Array { scalar, shape: if width == 1 { vec![height] } else { vec![height, width] }, bytes })
+}
+
+/// Each of the named columns, as the one of `scalars` in its position.
+pub fn read_apart(file: &[u8], dialect: &Dialect, scalars: &[Scalar]) -> Result<Vec<Array>> {
+    let mut columns = vec![Vec::new(); scalars.len()];
+    let [height, _] = numbers(file, dialect, |at, number| append(&mut columns[at], scalars[at], number))?;
+    Ok(scalars.iter().zip(columns).map(|(&scalar, bytes)| Array { scalar, shape: vec![height], bytes }).collect())
+}
+
+/// Gives `take` each number with its position in the row, and counts the rows and the columns.
+fn numbers(file: &[u8], dialect: &Dialect, mut take: impl FnMut(usize, &Value) -> Result<()>) -> Result<[u64; 2]> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(file);
     let table = if dialect.columns.is_empty() { Table::whole(&text, dialect) } else { Table::named(&text, dialect) };
     let table = table.map_err(|problem| match malformed {
@@ -45,23 +61,34 @@ pub fn read(file: &[u8], dialect: &Dialect, scalar: Scalar) -> Result<Array> {
         None => {
             let mut evidence = numerals::Evidence::default();
             for row in body() {
-                table.columns.iter().for_each(|&column| evidence.see(row.get(column).unwrap_or(""), line(&row)));
+                let cells = table.columns.iter().map_while(|&column| row.get(column));
+                cells.for_each(|cell| evidence.see(cell, line(&row)));
             }
             evidence.decide(table.delimiter, table.width)?
         }
     };
-    let (mut bytes, mut height) = (Vec::new(), 0);
+    let (mut height, mut last) = (0, None);
     for row in body() {
         table.check(&row)?;
-        for &column in &table.columns {
-            let number = numerals::parse(row.get(column).unwrap_or(""), decimal);
-            let number = number.and_then(|number| encode(scalar, &number));
-            bytes.extend(number.map_err(|problem| problem.about(table.place(&row, column)))?);
+        for (position, &column) in table.columns.iter().enumerate() {
+            let taken =
+                numerals::parse(row.get(column).unwrap_or(""), decimal).and_then(|number| take(position, &number));
+            taken.map_err(|problem| problem.about(table.place(&row, column)))?;
         }
-        height += 1;
+        (height, last) = (height + 1, Some(row));
     }
-    let shape = if table.columns.len() == 1 { vec![height] } else { vec![height, table.columns.len() as u64] };
-    Ok(Array { scalar, shape, bytes })
+    last.or(table.header).iter().try_for_each(|row| check_closed(&text, row))?;
+    Ok([height, table.columns.len() as u64])
+}
+
+/// A quote that is never closed makes one cell of all the rows after it, and none might be missed.
+fn check_closed(text: &str, last: &StringRecord) -> Result<()> {
+    let rest = last.position().and_then(|position| text.as_bytes().get(position.byte() as usize..)).unwrap_or_default();
+    let quotes = rest.iter().filter(|&&byte| byte == b'"').count();
+    if quotes % 2 == 1 && last.iter().next_back().is_some_and(|cell| cell.contains(['\r', '\n'])) {
+        refuse!("line {} opens a quote that is never closed", line(last));
+    }
+    Ok(())
 }
 
 /// The rows that are not blank.
@@ -111,12 +138,12 @@ impl Table {
             rows(text, delimiter).take(PREAMBLE_ROWS).enumerate().map(move |(index, row)| (delimiter, index, row))
         });
         let best = candidates.max_by_key(|(_, index, row)| {
-            let names: Vec<_> = row.iter().map(folded).collect();
+            let names: HashSet<_> = row.iter().map(folded).collect();
             let words = row.iter().filter(|cell| cell.contains(char::is_alphabetic)).count();
-            (wanted.iter().filter(|name| names.contains(name)).count(), words, std::cmp::Reverse(*index))
+            (wanted.iter().filter(|name| names.contains(*name)).count(), words, std::cmp::Reverse(*index))
         });
         let Some((delimiter, index, header)) = best else { refuse!("it is empty, so it has no header") };
-        let columns = dialect.columns.iter().map(|name| find_column(&header, name)).collect::<Result<_>>()?;
+        let columns = find_columns(&header, &dialect.columns)?;
         Ok(Self { delimiter, skipped: index + 1, width: header.len(), columns, header: Some(header) })
     }
 
@@ -164,17 +191,18 @@ impl Table {
 }
 
 /// The name as it is spelled wins over another spelling of it.
-fn find_column(header: &StringRecord, name: &str) -> Result<usize> {
-    let matching = |same: &dyn Fn(&str) -> bool| (0..header.len()).filter(|&column| same(&header[column])).collect();
-    let mut columns: Vec<_> = matching(&|cell| cell == name);
-    if columns.is_empty() {
-        columns = matching(&|cell| folded(cell) == folded(name));
+fn find_columns(header: &StringRecord, names: &[&str]) -> Result<Vec<usize>> {
+    let (mut exact, mut loose) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+    for (column, cell) in header.iter().enumerate() {
+        exact.entry(cell).or_default().push(column);
+        loose.entry(folded(cell)).or_default().push(column);
     }
-    match columns[..] {
-        [] => Err(Problem::unknown("column", name, header).about(format!("line {}", line(header)))),
-        [column] => Ok(column),
-        [a, b, ..] => refuse!("line {}: columns {} and {} are both called `{name}`", line(header), a + 1, b + 1),
-    }
+    let find = |name: &&str| match exact.get(name).or_else(|| loose.get(&folded(name))).map(Vec::as_slice) {
+        Some(&[column]) => Ok(column),
+        Some([a, b, ..]) => refuse!("line {}: columns {} and {} are both called `{name}`", line(header), a + 1, b + 1),
+        _ => Err(Problem::unknown("column", name, header).about(format!("line {}", line(header)))),
+    };
+    names.iter().map(find).collect()
 }
 
 /// `cells` are numbers, row by row.

@@ -13,6 +13,9 @@ pub fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut size = file.metadata().map_err(unreadable)?.len();
     let mut bytes = Vec::new();
     if size <= limit {
+        if bytes.try_reserve_exact(size as usize).is_err() {
+            return Err(Problem::fault(format!("the host has no memory for the {size} bytes of `{}`", path.display())));
+        }
         // A pipe claims to be empty.
         size = file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64;
     }

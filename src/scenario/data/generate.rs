@@ -9,7 +9,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use tickgraph_shader::{Scalar, Value};
 
-use super::array::{Array, as_f64, encode};
+use super::array::{Array, as_f64, check_fits, encode};
 use crate::scenario::format::{Distribution, Number, Random, Range};
 use crate::scenario::problem::{Problem, Result, refuse};
 
@@ -31,7 +31,9 @@ pub fn range(range: &Range, scalar: Scalar, shape: Option<&[u64]>) -> Result<Arr
                 refuse!("steps of {step} from {start} never reach {stop}");
             }
             // Rounding must not let `stop` in, as it would from 1 to 1.3 by 0.1.
-            vec![(steps * (1.0 - 1e-12)).ceil() as u64]
+            let own = vec![(steps * (1.0 - 1e-12)).ceil() as u64];
+            shape.iter().try_for_each(|needed| check_fits(&own, needed))?;
+            own
         }
         (None, Some(shape)) => shape.to_vec(),
         (None, None) => refuse!("a range needs a `stop`, or a tensor with a `shape`"),

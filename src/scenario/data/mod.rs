@@ -185,7 +185,7 @@ impl FileKeys<'_> {
         let path = self.path(purpose.folder)?;
         let file = read_file(&path, limits::DATA_BYTES)?;
         let array = match self.format()? {
-            FileFormat::Npy => npy::read(&file),
+            FileFormat::Npy => npy::read(file),
             FileFormat::Safetensors => safetensors::read(&file, self.key.map(|key| key.as_str()), purpose.tensor),
             FileFormat::Csv => csv::read(&file, &self.dialect()?, purpose.written_scalar()),
             FileFormat::Png => {
@@ -199,6 +199,15 @@ impl FileKeys<'_> {
             },
         };
         array.and_then(|array| fit(array, purpose)).map_err(|problem| problem.about(format!("`{}`", path.display())))
+    }
+
+    /// Each of a table's `columns` for a purpose of its own. They share one reading, and so one decimal mark.
+    pub fn read_columns(&self, folder: &Path, purposes: &[Purpose]) -> Result<Vec<Array>> {
+        let path = self.path(folder)?;
+        let scalars: Vec<_> = purposes.iter().map(Purpose::written_scalar).collect();
+        let columns = csv::read_apart(&read_file(&path, limits::DATA_BYTES)?, &self.dialect()?, &scalars);
+        let fitted = |columns: Vec<_>| columns.into_iter().zip(purposes).map(|(column, to)| fit(column, to)).collect();
+        columns.and_then(fitted).map_err(|problem| problem.about(format!("`{}`", path.display())))
     }
 
     /// Refuses what the format cannot hold, before anything has run. A table's rows would have `width` values.

@@ -3,12 +3,15 @@
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 use tickgraph_shader::Scalar;
 
-use super::array::{Array, count};
+use super::array::{Array, count, reserve};
 use crate::scenario::problem::{Problem, Result, refuse};
 
-pub fn read(file: &[u8]) -> Result<Array> {
-    check_header(file)?;
-    let mut data = file;
+/// As in NumPy, whose headers take about a hundred.
+const HEADER_BYTES: u32 = 10_000;
+
+pub fn read(mut file: Vec<u8>) -> Result<Array> {
+    check_header(&file)?;
+    let mut data = &file[..];
     let header = NpyHeader::from_reader(&mut data).map_err(|error| Problem::invalid(error).about("bad header"))?;
     let dtype = header.dtype();
     let DType::Plain(kind) = &dtype else { refuse!("its dtype {} is not one number", dtype.descr()) };
@@ -23,8 +26,11 @@ pub fn read(file: &[u8]) -> Result<Array> {
         refuse!("its header promises {promised} bytes, for shape {shape:?} of {scalar}, and {} follow", data.len());
     }
     let mut bytes = match header.order() {
-        Order::C => data.to_vec(),
-        Order::Fortran => row_major(data, size, &shape, header.strides()),
+        Order::C => {
+            file.drain(..file.len() - data.len());
+            file
+        }
+        Order::Fortran => row_major(data, size, &shape, header.strides())?,
     };
     if kind.endianness() == Endianness::Big {
         bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
@@ -46,12 +52,21 @@ fn check_header(file: &[u8]) -> Result<()> {
     if header.matches(['{', '(', '[']).count() > 2 {
         refuse!("it holds records; save each field as an array of its own, and load them with `members`");
     }
-    let sides = header.split(['(', ')']).nth(1).unwrap_or_default().split(',').map(str::trim);
+    if length > HEADER_BYTES {
+        refuse!("its header has {length} bytes; the limit is {HEADER_BYTES}");
+    }
+    // With one pair of parentheses and no other bracket, these are the only sides that npyz can find.
+    let ([_, sides, _], 1, 1) =
+        (&header.split(['(', ')']).collect::<Vec<_>>()[..], header.matches('(').count(), header.matches('{').count())
+    else {
+        refuse!("its header has no shape in parentheses")
+    };
+    let sides = sides.split(',').map(str::trim);
     let sides: Result<Vec<u64>, _> = sides.filter(|side| !side.is_empty()).map(str::parse).collect();
     count(&sides.map_err(|error| Problem::invalid(error).about("bad shape in its header"))?).map(drop)
 }
 
-fn row_major(data: &[u8], size: usize, shape: &[u64], strides: &[u64]) -> Vec<u8> {
+fn row_major(data: &[u8], size: usize, shape: &[u64], strides: &[u64]) -> Result<Vec<u8>> {
     let element = |mut index: u64| {
         let mut stored = 0;
         for (side, stride) in shape.iter().zip(strides).rev() {
@@ -60,7 +75,9 @@ fn row_major(data: &[u8], size: usize, shape: &[u64], strides: &[u64]) -> Vec<u8
         }
         &data[stored as usize * size..][..size]
     };
-    (0..(data.len() / size) as u64).flat_map(element).copied().collect()
+    let mut bytes = reserve(size as u64, shape)?;
+    bytes.extend((0..(data.len() / size) as u64).flat_map(element));
+    Ok(bytes)
 }
 
 pub fn write(array: &Array) -> Result<Vec<u8>> {

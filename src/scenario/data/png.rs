@@ -2,25 +2,19 @@
 
 use std::io::Cursor;
 
-use png::{BitDepth, ColorType, Decoder, Encoder, Transformations};
+use png::{BitDepth, ColorType, Decoder, DecodingError, Encoder, Transformations};
 use tickgraph_shader::Scalar;
 
 use super::array::{Array, as_f64, coordinates, reserve};
 use crate::scenario::problem::{Problem, Result, refuse};
-
-/// No deflate stream inflates to more than this many times its size.
-const BEST_COMPRESSION: u128 = 1032;
 
 /// As `scalar` if that is a float type. With `alpha`, an RGB picture gets an opaque fourth channel.
 pub fn read(file: &[u8], scalar: Option<Scalar>, alpha: bool) -> Result<Array> {
     let mut decoder = Decoder::new(Cursor::new(file));
     let header = decoder.read_header_info().map_err(Problem::invalid)?;
     let (width, height) = header.size();
-    if u128::from(width) * u128::from(height) * header.bits_per_pixel() as u128 / 8
-        > file.len() as u128 * BEST_COMPRESSION
-    {
-        refuse!("its header promises {width} × {height} pixels, which {} bytes cannot hold", file.len());
-    }
+    check_rows(file)
+        .map_err(|error| Problem::invalid(error).about(format!("its header promises {width} × {height} pixels")))?;
     let is_colour = matches!(header.color_type, ColorType::Rgb | ColorType::Indexed);
     decoder.set_transformations(if alpha && is_colour { Transformations::ALPHA } else { Transformations::EXPAND });
     let mut reader = decoder.read_info().map_err(Problem::invalid)?;
@@ -37,6 +31,13 @@ pub fn read(file: &[u8], scalar: Option<Scalar>, alpha: bool) -> Result<Array> {
         Some(float) => Array::collect(float, array.shape.clone(), array.values().map(|v| (as_f64(&v) / white).into())),
         None => Ok(array),
     }
+}
+
+/// Decodes a row at a time and keeps none. Nothing else shows that the data are all there, as they inflate so much.
+fn check_rows(file: &[u8]) -> Result<(), DecodingError> {
+    let mut reader = Decoder::new(Cursor::new(file)).read_info()?;
+    while reader.next_row()?.is_some() {}
+    Ok(())
 }
 
 /// The size and colours of a picture of this shape.

@@ -4,7 +4,7 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use tickgraph_shader::Scalar;
 
-use super::array::{Array, count};
+use super::array::{Array, reserve};
 use crate::checkpoint::TYPES;
 use crate::scenario::problem::{Problem, Result, refuse};
 
@@ -21,12 +21,16 @@ pub fn read(file: &[u8], key: Option<&str>, tensor: &str) -> Result<Array> {
     let key = key.unwrap_or(if let [only] = names[..] { only } else { tensor });
     let view = arrays.tensor(key).map_err(|_| Problem::unknown("`key`", key, &names))?;
     let shape: Vec<_> = view.shape().iter().map(|&side| side as u64).collect();
-    count(&shape)?;
     match types().iter().find(|(dtype, _)| *dtype == view.dtype()) {
-        Some(&(_, scalar)) => Ok(Array { scalar, shape, bytes: view.data().to_vec() }),
+        Some(&(_, scalar)) => {
+            let mut bytes = reserve(scalar.size(), &shape)?;
+            bytes.extend(view.data());
+            Ok(Array { scalar, shape, bytes })
+        }
         // A bfloat16 is the upper half of an f32.
         None if view.dtype() == Dtype::BF16 => {
-            let bytes = view.data().chunks_exact(2).flat_map(|half| [0, 0, half[0], half[1]]).collect();
+            let mut bytes = reserve(Scalar::F32.size(), &shape)?;
+            bytes.extend(view.data().chunks_exact(2).flat_map(|half| [0, 0, half[0], half[1]]));
             Ok(Array { scalar: Scalar::F32, shape, bytes })
         }
         None => refuse!("`{key}` has type {}, which no tensor can hold", view.dtype()),

@@ -4,7 +4,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::*;
-use crate::scenario::problem::{Problem, Result, refuse};
+use crate::scenario::problem::{Problem, Result, distance, refuse};
 
 /// Declares an enum with a variant for each of the keys that say what a table is.
 macro_rules! actions {
@@ -46,6 +46,7 @@ actions! {
         "upload" => Upload(Upload),
         "download" => Download(Download),
         "swap" => Swap(Swap),
+        "repeat" => Loop(Loop),
     }
 }
 
@@ -71,8 +72,8 @@ fn tag_lists(parent: &mut DeTable) -> Result<()> {
                 refuse!(at span, "each {what} is a table, such as {{ {} = \"name\" }}", keys[0])
             };
             let Some(tag) = table.keys().find(|key| keys.contains(&key.get_ref().as_ref())).cloned() else {
-                let distance = |key: &str| keys.iter().map(|known| strsim::osa_distance(key, known)).min();
-                let Some(key) = table.keys().min_by_key(|key| distance(key.get_ref())) else {
+                let nearest = |key: &str| keys.iter().map(|known| distance(key, known)).min();
+                let Some(key) = table.keys().min_by_key(|key| nearest(key.get_ref())) else {
                     refuse!(at span, "this {what} is empty")
                 };
                 return Err(Problem::unknown(what, key.get_ref(), keys).at(key.span()));
@@ -259,5 +260,17 @@ table! {
         /// The two tensors.
         #[schemars(with = "[String; 2]")]
         pub swap: Many<String>,
+    }
+}
+
+table! {
+    /// Does a group of operations several times, with no trip to the host.
+    Loop {
+        /// How many times; with `until`, at most how many.
+        pub repeat: u32,
+        /// A tensor or view of one u32. The loop ends at the first round that starts with it not 0.
+        pub until: Option<Placed<OrName<View>>>,
+        /// The operations.
+        pub ops: Vec<Placed<Op>>,
     }
 }

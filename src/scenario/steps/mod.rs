@@ -28,7 +28,9 @@ use crate::{Algorithm, Error, ErrorKind, Gpu, Sequence};
 pub enum Mode {
     /// Checks names, shapes and data, and leaves the world as it is.
     Rehearse,
-    /// Also changes the world and plans each run, with no device.
+    /// Also changes the world and sees whether each run could start, with no device.
+    Check,
+    /// Also keeps the plan of each run.
     Plan,
     Run,
 }
@@ -52,14 +54,31 @@ pub struct Walk<'w, 'a> {
     /// The other files that have been read.
     inputs: HashSet<PathBuf>,
     plans: Vec<PlannedStep>,
+    /// The lists of sequences that were found able to run since the world last changed.
+    checked: HashSet<Vec<Entity>>,
 }
 
 impl<'w, 'a> Walk<'w, 'a> {
     pub fn new(stage: &'w mut Stage<'a>, mode: Mode, trace: &'w mut Trace) -> Self {
-        let (destroyed, remains, saved, inputs, plans) = Default::default();
+        let (destroyed, remains, saved, inputs, plans, checked) = Default::default();
         let cursor = Cursor::new(&stage.job.scenario.steps, if mode == Mode::Run { u64::MAX } else { 1 });
         let (step, ticking, ticks, all_ticks) = (0..0, None, 0, stage.job.ticks());
-        Self { stage, mode, trace, cursor, step, ticking, ticks, all_ticks, destroyed, remains, saved, inputs, plans }
+        Self {
+            stage,
+            mode,
+            trace,
+            cursor,
+            step,
+            ticking,
+            ticks,
+            all_ticks,
+            destroyed,
+            remains,
+            saved,
+            inputs,
+            plans,
+            checked,
+        }
     }
 
     /// Finds a mistake in the last step without waiting for the others to run. Gives the data files that are read.
@@ -105,6 +124,9 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     fn step(&mut self, step: &'a Placed<Step>) -> Result<()> {
         self.step = step.span();
+        if matches!(step.value, Step::Resize(_) | Step::Change(_) | Step::Destroy(_)) {
+            self.checked = HashSet::new();
+        }
         match &step.value {
             Step::Expect(_) | Step::Save(_) | Step::Print(_) | Step::Destroy(_) if self.trace.only_computes => Ok(()),
             Step::Run(run) if self.trace.only_computes && run.error.is_some() => Ok(()),
@@ -139,7 +161,7 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     fn gone(&self, name: &Name) -> Problem {
-        let cause = if self.mode == Mode::Plan { Cause::Invalid } else { Cause::Fault };
+        let cause = if matches!(self.mode, Mode::Check | Mode::Plan) { Cause::Invalid } else { Cause::Fault };
         Problem::new(cause, format!("`{name}` was destroyed by an earlier step")).at(name.span())
     }
 

@@ -40,6 +40,8 @@ impl<'a> Walk<'_, 'a> {
         }
         match self.mode {
             Mode::Rehearse => Ok(()),
+            Mode::Check if run.error.is_some() || !self.checked.insert(sequences.clone()) => Ok(()),
+            Mode::Check => self.gpu(|gpu| gpu.plan(&sequences)).map(drop),
             Mode::Plan => self.plan(run, &sequences),
             Mode::Run => {
                 let ticks_left = run.ticks.unwrap_or(1);
