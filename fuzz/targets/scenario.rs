@@ -1,0 +1,5 @@
+#![no_main]
+
+use tickgraph_fuzz::{plant, scenario};
+
+libfuzzer_sys::fuzz_target!(init: plant("scenario", scenario::seeds), |input: &[u8]| _ = scenario::run(input));
