@@ -28,7 +28,7 @@ fn three_ranks_of_open_mpi_give_the_table_of_one_also_after_a_kill() {
     let sandbox = gated();
     let mut job = mpirun(&sandbox, 3, GATED).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     reach_gate(&sandbox, 5);
-    signal("KILL", sandbox.text("pid.1").trim().parse().unwrap());
+    signal("KILL", sandbox.text("pid.1").trim().parse::<u32>().unwrap());
     assert!(!job.wait().unwrap().success());
     open_gate(&sandbox);
     Output::of(&mut mpirun(&sandbox, 3, GATED)).passes().says(&["rank 1 of 3: running 1 of 6 runs"]);
