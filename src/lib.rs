@@ -53,10 +53,11 @@ pub use tickgraph_systems::shader::{
     Diagnostic, Key, ParseScalarError, Scalar, Shader, ShaderError, Value, ValueError,
 };
 pub use tickgraph_systems::{
-    Algorithm, Barriers, Binding, Clock, DType, Dispatch, Error, ErrorKind, EveryTick, Expansion, Failed, Finished,
-    Gpu, GpuCommands, GpuWorld, Id, Memory, Op, OpTiming, Operand, Operands, Operator, Options, OwnedBy, Owns, Plan,
-    PlannedBarrier, PlannedLevel, PlannedOp, Queue, Readback, ReadbackArrived, Result, Run, RunOnce, Sequence, Shape,
-    Stats, Status, Tensor, Tick, TickReport, TickSystems, Ticket, Timings, Uniform, View, Workgroups, install,
+    Algorithm, Barriers, Batching, Binding, Clock, DType, Dispatch, Error, ErrorKind, EveryTick, Expansion, Failed,
+    Finished, Gpu, GpuCommands, GpuWorld, Id, Memory, Op, OpTiming, Operand, Operands, Operator, Options, OwnedBy,
+    Owns, Plan, PlannedBarrier, PlannedGroup, PlannedLevel, PlannedOp, Queue, Readback, ReadbackArrived, Result, Run,
+    RunOnce, Sequence, Shape, Stats, Status, Tensor, Tick, TickReport, TickSystems, Ticket, Timings, Uniform, View,
+    Workgroups, install,
 };
 pub use tickgraph_vulkan::{
     DeviceChoice, DeviceError, DeviceInfo, DeviceKind, HostDevice, HostSemaphore, Limits, MemoryUsage, RawBuffer,
@@ -78,6 +79,7 @@ pub mod testing {
 /// Runs the Rust examples of the README and the manual as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/batching.md")]
 #[doc = include_str!("../docs/interop.md")]
 #[doc = include_str!("../docs/running.md")]
 #[doc = include_str!("../docs/shaders.md")]

@@ -1,6 +1,7 @@
 //! The scheduling and transfer benchmarks, beside hand-written Vulkan, wgpu and CUDA graphs.
 //!
-//! `tickgraph-bench [--processes N] [CASE...]` runs the cases whose names contain one of the words.
+//! `tickgraph-bench [--processes N] [CASE...]` runs the cases whose names contain one of the words. The
+//! `break-even` cases run only when named.
 
 mod scheduling;
 

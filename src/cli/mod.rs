@@ -71,11 +71,14 @@ struct EngineArgs {
     /// Treat a feature or an extension as missing
     #[arg(long, value_name = "FEATURE")]
     without: Vec<String>,
+    /// Issue each dispatch by itself
+    #[arg(long)]
+    no_batching: bool,
 }
 
 impl EngineArgs {
     fn setup(&self) -> Setup {
-        Setup { without: self.without.clone(), ..Setup::default() }
+        Setup { without: self.without.clone(), no_batching: self.no_batching, ..Setup::default() }
     }
 }
 

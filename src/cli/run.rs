@@ -63,6 +63,7 @@ impl Run {
         let setup = Setup {
             device: self.device.device.clone(),
             without: self.device.engine.without.clone(),
+            no_batching: self.device.engine.no_batching,
             validation: if self.validate { Validation::On } else { Validation::Off },
             timing: trace.profile.is_some(),
             ..job.setup()

@@ -41,7 +41,7 @@ pub struct Test {
     /// Count a skipped case as a failure
     #[arg(long)]
     fail_on_skip: bool,
-    /// Rerun with poisoned scratch memory, then with a barrier after everything, and report any difference
+    /// Rerun with poisoned scratch memory, a barrier after everything, and everything batched, and report any difference
     #[arg(long)]
     paranoid: bool,
     /// Rewrite the files of expectations that fail or are missing
@@ -107,6 +107,7 @@ impl Test {
         let pool = &Pool::new(Conditions {
             device: self.device.device.clone(),
             without: self.device.engine.without.clone(),
+            no_batching: self.device.engine.no_batching,
             validation: !self.no_validation,
             paranoid: self.paranoid,
             bless: self.bless,

@@ -58,8 +58,13 @@ impl Tune {
             remark(&format!("tuning the first case, {}; --set picks another", printable(first)));
         }
         let job = Job::load(document, &self.params.set, 0)?;
-        let setup =
-            Setup { device: self.device.device, without: self.device.engine.without, timing: true, ..job.setup() };
+        let setup = Setup {
+            device: self.device.device,
+            without: self.device.engine.without,
+            no_batching: self.device.engine.no_batching,
+            timing: true,
+            ..job.setup()
+        };
         let mut engine = Engine::open(setup).map_err(|problem| job.locate(problem))?;
         let knobs = Knob::all().filter(|knob| self.knobs.is_empty() || self.knobs.contains(knob)).collect();
         let goal = Goal { output: self.output, metric: self.metric, budget: self.budget, knobs, runs: self.runs };

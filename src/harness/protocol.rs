@@ -27,6 +27,7 @@ pub struct Case {
 pub struct Conditions {
     pub device: Option<String>,
     pub without: Vec<String>,
+    pub no_batching: bool,
     pub validation: bool,
     pub paranoid: bool,
     pub bless: bool,
@@ -41,7 +42,15 @@ impl Conditions {
 impl Default for Conditions {
     fn default() -> Self {
         let timeout = Duration::from_secs(Self::DEFAULT_SECONDS);
-        Self { device: None, without: Vec::new(), validation: true, paranoid: false, bless: false, timeout }
+        Self {
+            device: None,
+            without: Vec::new(),
+            no_batching: false,
+            validation: true,
+            paranoid: false,
+            bless: false,
+            timeout,
+        }
     }
 }
 

@@ -75,15 +75,20 @@ impl Worker {
     fn test(&mut self, job: &Job, conditions: &Conditions) -> Result<()> {
         let timeout = job.timeout()?.unwrap_or(conditions.timeout);
         let validation = if conditions.validation { Validation::IfInstalled } else { Validation::Off };
-        let setup =
-            Setup { device: conditions.device.clone(), without: conditions.without.clone(), validation, ..job.setup() };
+        let setup = Setup {
+            device: conditions.device.clone(),
+            without: conditions.without.clone(),
+            no_batching: conditions.no_batching,
+            validation,
+            ..job.setup()
+        };
         let mut usual = Trace::new(conditions.paranoid);
         usual.bless = conditions.bless;
         self.run(job, &setup, timeout, &mut usual)?;
         if !conditions.paranoid {
             return Ok(());
         }
-        for quirk in [Quirk::PoisonedScratch, Quirk::BarrierAfterEverything] {
+        for quirk in [Quirk::PoisonedScratch, Quirk::BarrierAfterEverything, Quirk::EverythingBatched] {
             let mut again = Trace::rerun();
             let outcome = self.run(job, &Setup { quirk: Some(quirk), ..setup.clone() }, timeout, &mut again);
             outcome.and_then(|()| again.check_same_as(&usual)).map_err(|problem| quirk.blame(problem))?;

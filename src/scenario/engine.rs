@@ -6,7 +6,8 @@ use bevy_ecs::world::World;
 
 use super::problem::{Cause, Problem, Result};
 use crate::{
-    Barriers, DeviceChoice, DeviceError, DeviceInfo, Error, ErrorKind, GpuWorld, Options, Stats, ValidationLog, install,
+    Barriers, Batching, DeviceChoice, DeviceError, DeviceInfo, Error, ErrorKind, GpuWorld, Options, Stats,
+    ValidationLog, install,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,6 +23,7 @@ pub enum Validation {
 pub enum Quirk {
     PoisonedScratch,
     BarrierAfterEverything,
+    EverythingBatched,
 }
 
 impl Quirk {
@@ -30,6 +32,7 @@ impl Quirk {
         let (change, likely) = match self {
             Self::PoisonedScratch => ("with poisoned scratch memory", "scratch memory is read before it is written"),
             Self::BarrierAfterEverything => ("with a barrier after everything", "the scheduler missed a dependency"),
+            Self::EverythingBatched => ("with every dispatch batched", "batching changed what a shader does"),
         };
         problem.about(change).note(format!("the usual run passed, so {likely}, or a shader's invocations race"))
     }
@@ -44,6 +47,7 @@ pub struct Setup {
     pub validation: Validation,
     pub printf: bool,
     pub timing: bool,
+    pub no_batching: bool,
     pub quirk: Option<Quirk>,
     pub memory_budget: Option<u64>,
 }
@@ -70,8 +74,12 @@ impl Engine {
         options = match setup.quirk {
             Some(Quirk::PoisonedScratch) => options.poison_scratch(true),
             Some(Quirk::BarrierAfterEverything) => options.barriers(Barriers::AfterEverything),
+            Some(Quirk::EverythingBatched) => options.batching(Batching::Always),
             None => options,
         };
+        if setup.no_batching {
+            options = options.batching(Batching::Off);
+        }
         let log = (setup.validation != Validation::Off).then(ValidationLog::default);
         let lacks_layer = |error: &Error| matches!(error.kind(), ErrorKind::Device(DeviceError::NoValidationLayer));
         match Self::install(options.clone(), setup.clone(), log) {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::console::printable;
-use crate::{Plan, PlannedOp};
+use crate::{Plan, PlannedGroup, PlannedOp};
 
 pub struct PlannedStep {
     /// Such as `run a, b (line 12)`.
@@ -16,6 +16,7 @@ struct Level {
     /// Such as `scale (main[0])`.
     ops: Vec<String>,
     algorithms: Vec<String>,
+    groups: Vec<PlannedGroup>,
 }
 
 struct Barrier {
@@ -39,7 +40,8 @@ impl PlannedStep {
             // The parts of one operator count once in a level.
             let mut dispatches: Vec<_> = level.ops.iter().filter(|op| op.algorithm.is_some()).collect();
             dispatches.dedup();
-            Level { barrier, ops: ops.collect(), algorithms: dispatches.iter().map(|op| op.name.clone()).collect() }
+            let algorithms = dispatches.iter().map(|op| op.name.clone()).collect();
+            Level { barrier, ops: ops.collect(), algorithms, groups: level.groups.clone() }
         });
         Self { title: printable(&title), levels: levels.collect() }
     }
@@ -61,6 +63,15 @@ pub fn text(steps: &[PlannedStep]) -> String {
                 text += &format!("  barrier on {}: {later} waits for {earlier}\n", barrier.reason());
             }
             text += &format!("  level {index}: {}\n", level.ops.join(", "));
+            for PlannedGroup { ops, dispatches, unbatched, .. } in &level.groups {
+                let (first, others) = (&level.ops[ops[0]], ops.len() - 1);
+                text += &match unbatched {
+                    None => format!("    {first} and {others} like it are batched into {dispatches}\n"),
+                    Some(reason) => {
+                        format!("    {first} and {others} like it are not batched: {}\n", printable(reason))
+                    }
+                };
+            }
         }
     }
     text

@@ -14,8 +14,8 @@ pub(crate) struct Context {
     pub options: Options,
     pub device: Option<Arc<Device>>,
     pub shaders: Shaders,
-    /// Goes up when a tensor is first named in a swap, and when such a one is destroyed. Older
-    /// recordings may then hold the wrong storage.
+    /// Goes up when a tensor is first named in a swap, when such a one is destroyed, and when one leaves
+    /// the scratch pool. Older recordings may then hold the wrong storage.
     pub swap_epoch: AtomicU64,
 }
 

@@ -4,9 +4,11 @@
 //! - `graph` is what they are linked into: immutable nodes that hold all they need. A run holds its
 //!   node, so later edits and despawns cannot change or break it.
 //! - `traffic` is what moves: requests, staging memory, cached recordings and work in flight.
+//! - `batching` turns dispatches that share a pipeline into one.
 //! - `tick` has one system for each phase.
 //! - `gpu` is the front through which the host asks for runs, reads and writes.
 
+mod batching;
 mod components;
 mod context;
 mod dtype;
@@ -30,10 +32,12 @@ pub use components::{
 pub use dtype::DType;
 pub use embedding::{Clock, Failed, Finished, Readback, ReadbackArrived};
 pub use error::{Error, ErrorKind, Result};
-pub use gpu::{Blocker, Gpu, GpuCommands, GpuWorld, Plan, PlannedBarrier, PlannedLevel, PlannedOp, Run, TickReport};
+pub use gpu::{
+    Blocker, Gpu, GpuCommands, GpuWorld, Plan, PlannedBarrier, PlannedGroup, PlannedLevel, PlannedOp, Run, TickReport,
+};
 pub use graph::Keepsake;
 pub use operator::{Expansion, Operand, Operands, Operator};
-pub use options::{Barriers, Options, Testing};
+pub use options::{Barriers, Batching, Options, Testing};
 pub use stats::Stats;
 pub use tick::{Tick, TickSystems, install};
 pub use ticket::Ticket;

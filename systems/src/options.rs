@@ -20,6 +20,7 @@ pub struct Options {
     pub(crate) ticks_in_flight: usize,
     pub(crate) timeout: Option<Duration>,
     pub(crate) barriers: Barriers,
+    pub(crate) batching: Batching,
     pub(crate) gather: bool,
     pub(crate) poison_scratch: bool,
     pub(crate) timing: bool,
@@ -40,6 +41,20 @@ pub enum Barriers {
     /// Nowhere, which gives wrong results. It shows that a test can notice a race.
     #[doc(hidden)]
     None,
+}
+
+/// When the dispatches of a level that share a pipeline become one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Batching {
+    /// Where it pays. [`Gpu::plan`](crate::Gpu::plan) says where that is.
+    #[default]
+    Auto,
+    /// Never.
+    Off,
+    /// Wherever it can be done, even for one dispatch. A result that changes with this shows a fault in
+    /// the rewriting of the shader, or in the driver.
+    Always,
 }
 
 /// Ways to make a healthy device look weak or faulty, for tickgraph's own tests. Not a stable interface.
@@ -66,6 +81,7 @@ impl Default for Options {
             ticks_in_flight: 3,
             timeout: None,
             barriers: Barriers::Fewest,
+            batching: Batching::Auto,
             gather: true,
             poison_scratch: false,
             timing: false,
@@ -168,13 +184,19 @@ impl Options {
         self
     }
 
+    /// Sets when dispatches are batched.
+    pub fn batching(mut self, batching: Batching) -> Self {
+        self.batching = batching;
+        self
+    }
+
     /// Whether small copies and fills are gathered into one dispatch, as they are by default.
     pub fn gather_transfers(mut self, on: bool) -> Self {
         self.gather = on;
         self
     }
 
-    /// Sets every bit of scratch memory at the start of each tick, so that a read before a write
+    /// Sets every bit of scratch memory before its first use in each tick, so that a read before a write
     /// shows as NaN or −1.
     pub fn poison_scratch(mut self, on: bool) -> Self {
         self.poison_scratch = on;

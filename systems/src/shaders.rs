@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use tickgraph_shader::{Compiler, DiskCache, Interface, Key, Module, Shader, Value};
 use tickgraph_vulkan::{Device, GATHER_SHADER, Pipeline, PipelineSource, Slot};
 
+use crate::batching::BatchJobs;
 use crate::watched::Watched;
 use crate::{Error, Options, Result, Stats};
 
@@ -30,6 +31,37 @@ pub(crate) struct Variant {
     unchecked: bool,
 }
 
+impl Variant {
+    pub fn source<'a>(&'a self, device: &Device, slots: &'a [Slot], name: &'a str) -> PipelineSource<'a> {
+        let Self { module, interface, unchecked } = self;
+        let push_bytes = interface.push.as_ref().filter(|_| interface.push_used).map_or(0, |push| push.size());
+        let info = device.info();
+        // From SPIR-V 1.6 on, this is implied.
+        let full_subgroups = interface.uses_subgroups()
+            && !interface.features.contains(&"spirv1.6")
+            && info.supports("computeFullSubgroups")
+            && interface.local_size[0].is_multiple_of(info.subgroup_size);
+        PipelineSource {
+            words: module.words(),
+            entry_point: module.entry_point(),
+            constants: &interface.constants,
+            slots,
+            push_bytes: push_bytes.next_multiple_of(4) as u32,
+            unchecked: *unchecked,
+            full_subgroups,
+            name,
+        }
+    }
+}
+
+/// A variant's pipeline for one dispatch, and those for batches.
+pub(crate) struct Pipelines {
+    /// `None` in a world with no device.
+    pub plain: Option<Arc<Pipeline>>,
+    pub slots: SmallVec<[Slot; 4]>,
+    pub batched: BatchJobs,
+}
+
 #[derive(PartialEq, Eq, Hash)]
 struct PipelineKey {
     module: u128,
@@ -44,9 +76,9 @@ type ModuleKey = (Shader, u64);
 type VariantKey = (ModuleKey, Vec<(Key, Value)>);
 
 /// What the compiler threads share.
-struct Workshop {
+pub(crate) struct Workshop {
     compiler: Compiler,
-    device: Option<Arc<Device>>,
+    pub device: Option<Arc<Device>>,
     pipeline_cache: Option<DiskCache>,
     pipelines: AtomicU64,
     cached_pipelines: AtomicU64,
@@ -70,13 +102,18 @@ impl Progress {
     pub fn wait_past(&self, seen: u64, timeout: Duration) {
         self.changed.wait_while_for(&mut self.finished.lock(), |finished| *finished <= seen, timeout);
     }
+
+    /// Waits until `is_done`, which finishing tasks bring about, or for `timeout`.
+    pub fn wait_until(&self, is_done: impl Fn() -> bool, timeout: Option<Duration>) {
+        self.changed.wait_while_for(&mut self.finished.lock(), |_| !is_done(), timeout.unwrap_or(Duration::MAX));
+    }
 }
 
 pub(crate) struct Shaders {
     workshop: Arc<Workshop>,
     modules: Mutex<FxHashMap<ModuleKey, Job<Arc<Module>>>>,
     variants: Mutex<FxHashMap<VariantKey, Job<Variant>>>,
-    pipelines: Mutex<FxHashMap<PipelineKey, Job<Arc<Pipeline>>>>,
+    pipelines: Mutex<FxHashMap<PipelineKey, Job<Pipelines>>>,
     /// `None` only during `Drop`, to end the threads.
     tasks: Option<Sender<Task>>,
     backlog: Receiver<Task>,
@@ -106,7 +143,7 @@ impl Shaders {
     pub fn gather_pipeline(&self, device: &Arc<Device>) -> Result<Arc<Pipeline>> {
         let module = self.workshop.compiler.compile(&Shader::glsl(GATHER_SHADER).label("gather.comp"))?;
         let variant = Variant { interface: module.specialize(&[])?, module: Arc::new(module), unchecked: false };
-        Ok(self.workshop.build_pipeline(device, &variant, &[], "gather")?.0)
+        Ok(self.workshop.build_pipeline(device, variant.module.id(), &variant.source(device, &[], "gather"))?.0)
     }
 
     pub fn variant(&self, shader: &Shader, constants: &[(Key, Value)]) -> Job<Variant> {
@@ -133,30 +170,34 @@ impl Shaders {
         job
     }
 
-    /// The pipeline for `variant`, which is what `source` has finished with.
-    pub fn pipeline(
+    /// The pipelines for `variant`, which is what `source` has finished with.
+    pub fn pipelines(
         &self,
         source: &Job<Variant>,
         variant: &Variant,
         slots: &[Slot],
         name: &dyn ToString,
         is_counted: bool,
-    ) -> Job<Arc<Pipeline>> {
+    ) -> Job<Pipelines> {
         let constants = variant.interface.constants.clone();
         let (job, is_new) = job_for(
             &self.pipelines,
             PipelineKey { module: variant.module.id(), constants, slots: slots.into(), unchecked: variant.unchecked },
         );
         if is_new {
-            let (job, source, slots, name) = (job.clone(), source.clone(), slots.to_vec(), name.to_string());
+            let (job, source, slots, name) = (job.clone(), source.clone(), SmallVec::from(slots), name.to_string());
             self.start(move |workshop| {
                 job.get_or_init(|| {
-                    let device = workshop.device.as_ref().ok_or(crate::ErrorKind::NoDevice)?;
                     let variant = source.wait().as_ref().map_err(Error::clone)?;
-                    let (pipeline, was_cached) = workshop.build_pipeline(device, variant, &slots, &name)?;
-                    workshop.pipelines.fetch_add(is_counted.into(), Relaxed);
-                    workshop.cached_pipelines.fetch_add((is_counted && was_cached).into(), Relaxed);
-                    Ok(pipeline)
+                    let build = |device: &Arc<Device>| {
+                        let source = variant.source(device, &slots, &name);
+                        let (pipeline, was_cached) = workshop.build_pipeline(device, variant.module.id(), &source)?;
+                        workshop.pipelines.fetch_add(is_counted.into(), Relaxed);
+                        workshop.cached_pipelines.fetch_add((is_counted && was_cached).into(), Relaxed);
+                        Ok::<_, Error>(pipeline)
+                    };
+                    let plain = workshop.device.as_ref().map(build).transpose()?;
+                    Ok(Pipelines { plain, slots, batched: BatchJobs::default() })
                 });
             });
         }
@@ -216,7 +257,7 @@ impl Shaders {
         jobs + self.workshop.watched.lock().len()
     }
 
-    fn start(&self, task: impl FnOnce(&Workshop) + Send + 'static) {
+    pub fn start(&self, task: impl FnOnce(&Workshop) + Send + 'static) {
         let unfinished = self.started.fetch_add(1, Relaxed) + 1 - self.workshop.progress.finished();
         let mut threads = self.threads.lock();
         if (threads.len() as u64) < unfinished && threads.len() < MOST_THREADS {
@@ -257,30 +298,18 @@ impl Workshop {
         Ok(Arc::new(module))
     }
 
-    /// Also says whether the disk cache had the driver's data.
-    fn build_pipeline(
+    /// `module` identifies the SPIR-V. Also says whether the disk cache had the driver's data.
+    pub fn build_pipeline(
         &self,
         device: &Arc<Device>,
-        variant: &Variant,
-        slots: &[Slot],
-        name: &str,
+        module: u128,
+        source: &PipelineSource<'_>,
     ) -> Result<(Arc<Pipeline>, bool)> {
-        let Variant { module, interface, unchecked } = variant;
-        let push_bytes = interface.push.as_ref().filter(|_| interface.push_used).map_or(0, |push| push.size());
-        let source = PipelineSource {
-            words: module.words(),
-            entry_point: module.entry_point(),
-            constants: &interface.constants,
-            slots,
-            push_bytes: push_bytes.next_multiple_of(4) as u32,
-            unchecked: *unchecked,
-            name,
-        };
-        let description =
-            format!("{:x} {} {:?} {slots:?} {unchecked}", module.id(), source.entry_point, source.constants);
+        let PipelineSource { entry_point, constants, slots, unchecked, name, .. } = source;
+        let description = format!("{module:x} {entry_point} {constants:?} {slots:?} {unchecked}");
         let key = [device.pipeline_cache_id(), description.into_bytes()].concat();
         let cached = self.pipeline_cache.as_ref().and_then(|cache| cache.get(&key));
-        let (pipeline, data) = device.create_pipeline(&source, cached.as_deref().unwrap_or_default())?;
+        let (pipeline, data) = device.create_pipeline(source, cached.as_deref().unwrap_or_default())?;
         if let Some(cache) = self.pipeline_cache.as_ref().filter(|_| cached.as_ref() != Some(&data)) {
             cache.put(&key, &data);
         }

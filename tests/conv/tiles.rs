@@ -6,7 +6,7 @@ use tickgraph::half::f16;
 use tickgraph::ops::Approximation::{Exact, PerforateColumns, PerforateRows, Sample};
 use tickgraph::ops::{Conv2d, Knob};
 use tickgraph::testing::ConvTile;
-use tickgraph::{Algorithm, Manager};
+use tickgraph::{Algorithm, Manager, Op};
 
 use crate::problem::{
     Element, Problem, device, device_with_matrices, device_without_matrices, first_tile, is_software,
@@ -145,6 +145,7 @@ fn scratch_memory_stays_within_twice_the_operands() {
             let out = gpu.add_output::<f32>(&mut algorithm, "out").unwrap();
             let before = gpu.memory_usage().unwrap().bytes;
             let algorithm = gpu.algorithm(algorithm).unwrap();
+            gpu.eval(Op::dispatch(&algorithm)).unwrap();
             let scratch = gpu.memory_usage().unwrap().bytes - before;
             assert!(
                 scratch <= 2 * 4 * (x.len() + w.len() + out.len()),

@@ -1,5 +1,6 @@
 //! The engine, through the public API and on a device.
 
+mod batching;
 mod bindings;
 mod constants;
 mod data;
@@ -13,6 +14,7 @@ mod ordering;
 mod random_graphs;
 mod replay;
 mod running;
+mod scratch;
 #[path = "../support/mod.rs"]
 mod support;
 mod world;

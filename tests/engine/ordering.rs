@@ -73,7 +73,7 @@ fn independent_chains_merge_into_the_levels_of_one() {
     let before = gpu.stats().unwrap();
     gpu.eval_all(&chains).unwrap();
     let after = gpu.stats().unwrap();
-    assert_eq!((after.barriers - before.barriers, after.dispatches, after.submits - before.submits), (4, 100, 1));
+    assert_eq!((after.barriers - before.barriers, after.dispatches, after.submits - before.submits), (4, 5, 1));
     assert!(tensors.iter().all(|tensor| tensor.read().unwrap() == [5.0; 4]));
 }
 

@@ -6,7 +6,9 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tickgraph::bevy_ecs::prelude::{Entity, World};
-use tickgraph::{Algorithm, Barriers, DeviceKind, Memory, Op, Options, Queue, Sequence, Shader, Tensor, View};
+use tickgraph::{
+    Algorithm, Barriers, Batching, DeviceKind, Memory, Op, Options, Queue, Sequence, Shader, Tensor, View,
+};
 
 use crate::support::{Checked, glsl, world_with};
 
@@ -128,7 +130,7 @@ fn matches_model(world: &mut Checked<World>, seed: u64, queues: &[Queue]) -> boo
     }
 
     let (mut gpu, mut matched, mut wanted) = (world.gpu(), true, Vec::new());
-    for _ in 0..12 {
+    for tick in 0..12 {
         // Most ticks repeat the one before, so that replays are tried too.
         if wanted.is_empty() || rng.random_bool(0.4) {
             wanted = (0..sequences.len()).collect();
@@ -154,7 +156,8 @@ fn matches_model(world: &mut Checked<World>, seed: u64, queues: &[Queue]) -> boo
                 sequences[unrun.remove(next)].1.iter().for_each(|action| model.apply(action));
             }
         }
-        gpu.tick().unwrap();
+        // Only a tick that waits is sure to have the pipelines of its batches.
+        if tick % 4 == 3 { gpu.tick_waiting() } else { gpu.tick().map(drop) }.unwrap();
         if rng.random_bool(0.3) {
             let place = any_elements(&mut rng);
             matched &= gpu.read::<u32>(view(&place)).unwrap() == model.at(&place);
@@ -196,6 +199,13 @@ fn on_a_device_with_only_the_core_features() {
         80..100,
         &[Queue::Main, Queue::Transfer],
     );
+}
+
+#[test]
+fn with_batching_off_and_with_everything_batched() {
+    for batching in [Batching::Off, Batching::Always] {
+        assert_all_match(Options::default().batching(batching), 110..130, &[Queue::Main, Queue::Compute(1)]);
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 
 use tickgraph::bevy_ecs::world::World;
 use tickgraph::testing::Testing;
-use tickgraph::{Algorithm, Gpu, GpuWorld, Manager, Options, Shader, TensorHandle, ValidationLog};
+use tickgraph::{Algorithm, Batching, Gpu, GpuWorld, Manager, Options, Shader, TensorHandle, ValidationLog};
 
 /// Fails the test when dropped, if anything was logged.
 #[derive(Default)]
@@ -48,6 +48,9 @@ impl Checked<World> {
 
 fn checked<T>(options: Options, testing: Testing, open: impl FnOnce(Options) -> T) -> Checked<T> {
     let silence = Silence::default();
+    // To try the rewriting on every shader of the suite. Tests that count dispatches then fail.
+    let batches_all = std::env::var_os("BATCH_EVERYTHING").is_some();
+    let options = if batches_all { options.batching(Batching::Always) } else { options };
     Checked { inner: open(options.validation(&silence.0).testing(Testing { check_order: true, ..testing })), silence }
 }
 

@@ -65,7 +65,26 @@ pub fn chains(raw: &Rc<Raw>, Chains { count, length }: Chains) -> Result<Contest
             }
         }
     };
+    let record = |device: &Buffer| raw.record(|job| record(job, device));
     resident(raw, &ramp().repeat(count), record, move |values, steps| check_ramps(values, steps * length))
+}
+
+/// One dispatch for each link of all the chains, through an array of descriptors.
+pub fn batched_chains(raw: &Rc<Raw>, Chains { count, length }: Chains) -> Result<Contestant> {
+    let record = |device: &Buffer| {
+        let batch = raw.batch(include_str!("../../shaders/add_one_batched.comp"), device, TENSOR_BYTES)?;
+        raw.record(|job| {
+            job.use_batch(&batch);
+            for link in 0..length {
+                if link > 0 {
+                    job.barrier(Stage::Compute, Stage::Compute);
+                }
+                job.dispatch(count as u32);
+            }
+        })
+    };
+    let floor = resident(raw, &ramp().repeat(count), record, move |values, steps| check_ramps(values, steps * length));
+    Ok(floor?.named("hand-batched floor"))
 }
 
 pub fn stream(raw: &Rc<Raw>, bytes: u64) -> Result<Contestant> {
@@ -75,21 +94,21 @@ pub fn stream(raw: &Rc<Raw>, bytes: u64) -> Result<Contestant> {
         job.bind(device, 0, bytes);
         job.dispatch((bytes / 4096) as u32);
     };
-    resident(raw, &vec![0.0; bytes as usize / 4], record, check_all)
+    resident(raw, &vec![0.0; bytes as usize / 4], |device| raw.record(|job| record(job, device)), check_all)
 }
 
-/// Each step runs what `record` does to a buffer that stays on the device.
+/// Each step runs what `record` records for a buffer that stays on the device.
 fn resident(
     raw: &Rc<Raw>,
     first: &[f32],
-    record: impl FnOnce(&Job, &Buffer),
+    record: impl FnOnce(&Buffer) -> Result<Job>,
     check: impl Fn(&[f32], usize) -> Result<()> + 'static,
 ) -> Result<Contestant> {
     let bytes = size_of_val(first) as u64;
     let (mut staging, device) = (raw.buffer(bytes, true)?, raw.buffer(bytes, false)?);
     staging.values().copy_from_slice(first);
     raw.transfer(&staging, &device)?;
-    let (job, raw) = (raw.record(|job| record(job, &device))?, raw.clone());
+    let (job, raw) = (record(&device)?, raw.clone());
     let check = move |_: &mut Job, steps| {
         raw.transfer(&device, &staging)?;
         check(staging.values(), steps)

@@ -23,7 +23,7 @@ struct Row([f32; 4]);
 /// Each step is one tick, which takes in the last one's results and sends every `stride`-th row, from
 /// another start each time. The device has finished before it begins.
 pub fn tick(name: &str, stride: Option<usize>) -> Result<Contestant> {
-    let mut world = new_world()?;
+    let mut world = new_world(&tickgraph::Options::default())?;
     let entities: Vec<Entity> = (0..ENTITIES).map(|_| world.spawn(Row([0.0; 4])).id()).collect();
     let rows = world.gpu()?.mirror::<Row>()?;
     let age = world.spawn(Algorithm::new(Shader::glsl(AGE)).bind(rows)).id();

@@ -1,5 +1,6 @@
 //! The cases, and who takes part in each.
 
+mod break_even;
 pub mod contest;
 pub mod cuda;
 mod floor;
@@ -11,10 +12,11 @@ mod webgpu;
 
 use anyhow::{Context, Result, ensure};
 use contest::Contestant;
-use tickgraph::{Manager, Memory};
+use tickgraph::{Batching, Manager, Memory, Options};
 
 /// Floats in each small tensor, and invocations in a workgroup.
 const WIDTH: usize = 256;
+const OFF: &str = "batching off";
 
 /// Independent chains of dispatches, each on a tensor of its own.
 #[derive(Clone, Copy)]
@@ -25,7 +27,8 @@ struct Chains {
 
 /// Prints a line of case, contestant and median microseconds for each.
 pub fn run(words: &[String]) -> Result<()> {
-    let gpu = Manager::new()?;
+    let (usual, unbatched) = (Options::default(), Options::default().batching(Batching::Off));
+    let (gpu, plain) = (Manager::new()?, Manager::with_options(unbatched.clone())?);
     let info = gpu.device_info().context("no device")?;
     eprintln!("{} ({})", info.name, info.driver);
     // The floor shares our device, and so our settings for robust access.
@@ -39,22 +42,48 @@ pub fn run(words: &[String]) -> Result<()> {
         }
         Ok(())
     };
+    let on_and_off =
+        |ours: &dyn Fn(&Manager) -> Result<Contestant>| Ok::<_, anyhow::Error>([ours(&gpu)?, ours(&plain)?.named(OFF)]);
     case("roundtrip", 200, &|| {
-        Ok(vec![floor::roundtrip(&raw)?, ours::roundtrip(&gpu, Memory::Device)?, wgpu.roundtrip()])
+        let [on, off] = on_and_off(&|gpu| ours::roundtrip(gpu, Memory::Device))?;
+        Ok(vec![floor::roundtrip(&raw)?, on, off, wgpu.roundtrip()])
     })?;
     case("roundtrip in host memory", 200, &|| {
-        Ok(vec![floor::host_roundtrip(&raw)?, ours::roundtrip(&gpu, Memory::Host)?])
+        let [on, off] = on_and_off(&|gpu| ours::roundtrip(gpu, Memory::Host))?;
+        Ok(vec![floor::host_roundtrip(&raw)?, on, off])
     })?;
     case("logistic regression", 200, &|| {
-        Ok(vec![floor::roundtrip(&raw)?.named("floor's roundtrip"), ours::logistic_regression(&gpu)?])
+        let [on, off] = on_and_off(&ours::logistic_regression)?;
+        Ok(vec![floor::roundtrip(&raw)?.named("floor's roundtrip"), on, off])
     })?;
-    for (name, count, length) in [("chain", 1, 1000), ("wide", 1000, 1), ("islands", 100, 10)] {
+    for (name, count, length, steps) in [("chain", 1, 1000, 15), ("wide", 1000, 1, 100), ("islands", 100, 10, 100)] {
         let chains = Chains { count, length };
-        case(name, 15, &|| Ok(vec![floor::chains(&raw, chains)?, ours::chains(&gpu, chains)?, wgpu.chains(chains)]))?;
+        case(name, steps, &|| {
+            let can_batch = (2..=info.limits.storage_buffers).contains(&(count as u64));
+            let batched = can_batch.then(|| floor::batched_chains(&raw, chains)).transpose()?;
+            let [on, off] = on_and_off(&|gpu| ours::chains(gpu, chains))?;
+            Ok(batched.into_iter().chain([floor::chains(&raw, chains)?, on, off, wgpu.chains(chains)]).collect())
+        })?;
     }
-    case("churn", 5, &|| Ok(vec![wgpu.churn(1000), ours::churn(1000)?, ours::manager_churn(&gpu, 1000)]))?;
-    case("stream", 15, &|| Ok(vec![floor::stream(&raw, stream_bytes)?, ours::stream(&gpu, stream_bytes)?]))?;
-    case("steady tick", 200, &|| Ok(vec![ours::steady_tick(10)?, ours::steady_tick(100_000)?]))?;
+    case("churn", 5, &|| {
+        let [on, off] = [&usual, &unbatched].map(|options| ours::churn(options, 1000));
+        Ok(vec![wgpu.churn(1000), on?, off?.named(OFF), ours::manager_churn(&gpu, 1000)])
+    })?;
+    case("stream", 15, &|| {
+        let [on, off] = on_and_off(&|gpu| ours::stream(gpu, stream_bytes))?;
+        Ok(vec![floor::stream(&raw, stream_bytes)?, on, off])
+    })?;
+    case("steady tick", 200, &|| {
+        let off = ours::steady_tick(&unbatched, 10)?.named(OFF);
+        Ok(vec![ours::steady_tick(&usual, 10)?, ours::steady_tick(&usual, 100_000)?, off])
+    })?;
+    if words.iter().any(|word| word.starts_with("break-even")) {
+        let forced = Manager::with_options(Options::default().batching(Batching::Always))?;
+        for (name, level) in break_even::levels() {
+            let off = || Ok::<_, anyhow::Error>(break_even::contestant(&plain, level)?.named(OFF));
+            case(&name, 20, &|| Ok(vec![off()?, break_even::contestant(&forced, level)?]))?;
+        }
+    }
     case("100,000 mirrored entities", 15, &|| {
         let shares = [("none changed", None), ("1% changed", Some(100)), ("all changed", Some(1))];
         shares.into_iter().map(|(name, stride)| mirrors::tick(name, stride)).collect()

@@ -56,7 +56,7 @@ pub fn streaming(gpu: &Manager, bytes: u64, passes: usize) -> Result<(TensorHand
     Ok((tensor, gpu.sequence(std::iter::repeat_n(Op::dispatch(&add), passes).collect::<Sequence>())?))
 }
 
-pub fn churn(count: usize) -> Result<Contestant> {
+pub fn churn(options: &Options, count: usize) -> Result<Contestant> {
     let (shader, first) = (Shader::glsl(ADD_ONE), ramp());
     let cycle = move |world: &mut World, checked: bool| {
         let tensors: Vec<_> = (0..count).map(|_| world.spawn(Tensor::new(&first)).id()).collect();
@@ -77,7 +77,12 @@ pub fn churn(count: usize) -> Result<Contestant> {
         Ok(())
     };
     let unchecked = cycle.clone();
-    Ok(Contestant::new(NAME, new_world()?, move |world| unchecked(world, false), move |world, _| cycle(world, true)))
+    Ok(Contestant::new(
+        NAME,
+        new_world(options)?,
+        move |world| unchecked(world, false),
+        move |world, _| cycle(world, true),
+    ))
 }
 
 pub fn manager_churn(gpu: &Manager, count: usize) -> Contestant {
@@ -109,8 +114,8 @@ pub fn manager_churn(gpu: &Manager, count: usize) -> Contestant {
 }
 
 /// One every-tick dispatch, beside `idle` tensors, algorithms and sequences that never run.
-pub fn steady_tick(idle: usize) -> Result<Contestant> {
-    let (mut world, shader) = (new_world()?, Shader::glsl(ADD_ONE));
+pub fn steady_tick(options: &Options, idle: usize) -> Result<Contestant> {
+    let (mut world, shader) = (new_world(options)?, Shader::glsl(ADD_ONE));
     let mut spawn_three = || {
         let tensor = world.spawn(Tensor::new(&ramp())).id();
         let add = world.spawn(Algorithm::new(shader.clone()).bind(tensor)).id();
@@ -173,8 +178,8 @@ pub fn logistic_regression(gpu: &Manager) -> Result<Contestant> {
     Ok(Contestant::new(NAME, FIRST, step, check))
 }
 
-pub fn new_world() -> Result<World> {
+pub fn new_world(options: &Options) -> Result<World> {
     let mut world = World::new();
-    tickgraph::install(&mut world, Options::default())?;
+    tickgraph::install(&mut world, options.clone())?;
     Ok(world)
 }

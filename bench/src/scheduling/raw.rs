@@ -32,6 +32,13 @@ pub struct Buffer {
     bytes: u64,
 }
 
+/// A pipeline with its array of descriptors.
+pub struct Batch {
+    pipeline: vk::Pipeline,
+    layout: vk::PipelineLayout,
+    set: vk::DescriptorSet,
+}
+
 /// A command buffer.
 pub struct Job {
     raw: Rc<Raw>,
@@ -82,7 +89,35 @@ impl Raw {
 
     /// A pipeline for GLSL with one storage buffer.
     pub fn pipeline(&self, glsl: &str) -> Result<vk::Pipeline> {
-        let (vulkan, module) = (self.device.device(), Compiler::new(None).compile(&Shader::glsl(glsl))?);
+        self.pipeline_with(&Shader::glsl(glsl), self.layout)
+    }
+
+    /// A pipeline for GLSL with an array of `COUNT` storage buffers, which are `buffer` in pieces of `bytes`.
+    pub fn batch(&self, glsl: &str, buffer: &Buffer, bytes: u64) -> Result<Batch> {
+        let (vulkan, ty, count) = (self.device.device(), vk::DescriptorType::STORAGE_BUFFER, buffer.bytes / bytes);
+        let binding = vk::DescriptorSetLayoutBinding::default().descriptor_type(ty).descriptor_count(count as u32);
+        let bindings = [binding.stage_flags(vk::ShaderStageFlags::COMPUTE)];
+        let sizes = [vk::DescriptorPoolSize { ty, descriptor_count: count as u32 }];
+        let piece = |index| vk::DescriptorBufferInfo { buffer: buffer.buffer, offset: index * bytes, range: bytes };
+        let pieces: Vec<_> = (0..count).map(piece).collect();
+        // SAFETY: see the module.
+        unsafe {
+            let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
+            let sets = [vulkan.create_descriptor_set_layout(&info, None)?];
+            let layout =
+                vulkan.create_pipeline_layout(&vk::PipelineLayoutCreateInfo::default().set_layouts(&sets), None)?;
+            let info = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
+            let pool = vulkan.create_descriptor_pool(&info, None)?;
+            let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool).set_layouts(&sets);
+            let set = vulkan.allocate_descriptor_sets(&info)?[0];
+            let write = vk::WriteDescriptorSet::default().dst_set(set).descriptor_type(ty).buffer_info(&pieces);
+            vulkan.update_descriptor_sets(&[write], &[]);
+            Ok(Batch { pipeline: self.pipeline_with(&Shader::glsl(glsl).define("COUNT", count), layout)?, layout, set })
+        }
+    }
+
+    fn pipeline_with(&self, shader: &Shader, layout: vk::PipelineLayout) -> Result<vk::Pipeline> {
+        let (vulkan, module) = (self.device.device(), Compiler::new(None).compile(shader)?);
         // SAFETY: see the module.
         unsafe {
             let module =
@@ -91,7 +126,7 @@ impl Raw {
                 .stage(vk::ShaderStageFlags::COMPUTE)
                 .module(module)
                 .name(c"main");
-            let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.layout);
+            let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(layout);
             Ok(vulkan.create_compute_pipelines(vk::PipelineCache::null(), &[info], None).map_err(|(_, error)| error)?
                 [0])
         }
@@ -192,6 +227,13 @@ impl Job {
     pub fn use_pipeline(&self, pipeline: vk::Pipeline) {
         // SAFETY: see the module.
         unsafe { self.vulkan().cmd_bind_pipeline(self.commands, vk::PipelineBindPoint::COMPUTE, pipeline) };
+    }
+
+    pub fn use_batch(&self, batch: &Batch) {
+        self.use_pipeline(batch.pipeline);
+        let point = vk::PipelineBindPoint::COMPUTE;
+        // SAFETY: see the module.
+        unsafe { self.vulkan().cmd_bind_descriptor_sets(self.commands, point, batch.layout, 0, &[batch.set], &[]) };
     }
 
     pub fn bind(&self, buffer: &Buffer, offset: u64, range: u64) {

@@ -14,9 +14,13 @@ mod check;
 mod history;
 mod levels;
 mod order;
+mod sharing;
+mod sinking;
 
 pub use access::{Access, Footprint};
 pub use barriers::{Barrier, BarrierPlacer, Stages};
 pub use check::{Checker, Emitted, Race};
 pub use levels::{Cause, Leveler, Placement};
 pub use order::{Bond, Ordered, Runnable, serial_order};
+pub use sharing::{Tenant, share};
+pub use sinking::Sinker;

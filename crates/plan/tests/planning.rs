@@ -206,3 +206,64 @@ fn tangled_edges_give_true_cycles_and_keep_every_edge_outside_them() {
         }
     }
 }
+
+#[test]
+fn sunk_work_keeps_every_conflict_in_order_and_adds_no_level() {
+    let mut moved = 0;
+    for seed in 0..300 {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let work: Vec<_> = (0..20).map(|_| (random_accesses(&mut rng), rng.random_bool(0.05))).collect();
+        let (mut leveler, mut sinker) = (Leveler::default(), Sinker::default());
+        let earliest: Vec<_> = work.iter().map(|(accesses, alone)| leveler.place(accesses, *alone).level).collect();
+        let mut levels = earliest.clone();
+        for ((accesses, alone), level) in work.iter().zip(&mut levels).rev() {
+            *level = sinker.latest(accesses).filter(|_| !alone && rng.random()).unwrap_or(0).max(*level);
+            sinker.fix(accesses, *alone, *level);
+        }
+        for (later, earlier) in (0..work.len()).flat_map(|later| (0..later).map(move |earlier| (later, earlier))) {
+            if work[later].1 || work[earlier].1 || share_a_written_byte(&work[later].0, &work[earlier].0) {
+                assert!(levels[earlier] < levels[later], "seed {seed}");
+            }
+        }
+        assert_eq!(levels.iter().max(), earliest.iter().max(), "seed {seed}");
+        moved += levels.iter().zip(&earliest).filter(|(now, before)| now != before).count();
+    }
+    assert!(moved > 100, "{moved}");
+}
+
+#[test]
+fn tenants_of_a_block_never_meet_and_those_of_one_size_need_the_fewest_blocks() {
+    for seed in 0..300 {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let mut tenant = |_| {
+            let first = rng.random_range(0..20);
+            let bytes = if seed % 2 == 0 { 64 } else { rng.random_range(1..1000) };
+            Tenant { first, last: first + rng.random_range(0..5), bytes }
+        };
+        let tenants: Vec<_> = (0..30).map(&mut tenant).collect();
+        let blocks = share(&tenants);
+        let mut all = blocks.concat();
+        all.sort_unstable();
+        assert!(all.into_iter().eq(0..30));
+        assert!(blocks.is_sorted_by_key(|block| std::cmp::Reverse(tenants[block[0]].bytes)));
+        let present = |own: &[usize], level| {
+            own.iter().filter(|&&i| (tenants[i].first..=tenants[i].last).contains(&level)).count()
+        };
+        for block in &blocks {
+            assert!((0..25).all(|level| present(block, level) <= 1), "seed {seed}");
+            assert!(block.iter().all(|&i| tenants[i].bytes <= tenants[block[0]].bytes), "seed {seed}");
+        }
+        if seed % 2 == 0 {
+            assert_eq!(Some(blocks.len()), (0..25).map(|level| present(&blocks.concat(), level)).max(), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn small_tenants_that_stay_leave_the_large_blocks_free() {
+    let stage = |n: usize| {
+        [Tenant { first: 3 * n, last: 3 * n + 1, bytes: 1000 }, Tenant { first: 3 * n + 2, last: 99, bytes: 1 }]
+    };
+    let tenants: Vec<_> = (0..10).flat_map(stage).collect();
+    assert_eq!(share(&tenants).iter().map(|block| tenants[block[0]].bytes).sum::<u64>(), 1010);
+}

@@ -25,6 +25,13 @@ pub struct Interface {
     pub uses_addresses: bool,
 }
 
+impl Interface {
+    /// Whether it has subgroup operations or cooperative matrices.
+    pub fn uses_subgroups(&self) -> bool {
+        self.features.iter().any(|feature| feature.starts_with("subgroup") || *feature == "cooperativeMatrix")
+    }
+}
+
 /// One descriptor binding, and what the entry point does with it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Binding {

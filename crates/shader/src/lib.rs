@@ -21,6 +21,7 @@
 //! # Ok::<(), tickgraph_shader::ShaderError>(())
 //! ```
 
+mod batched;
 mod compiler;
 mod disk_cache;
 mod error;
@@ -37,6 +38,7 @@ mod spirv;
 mod types;
 mod value;
 
+pub use batched::{BatchTable, Batched, Unbatchable};
 pub use compiler::Compiler;
 pub use disk_cache::DiskCache;
 pub use error::{Diagnostic, ShaderError, ValueError};

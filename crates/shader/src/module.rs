@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::{
-    Interface, Key, ShaderError, Value,
+    Batched, Interface, Key, ShaderError, Unbatchable, Value,
     spirv::{self, Declarations, EntryPoint, Usage},
 };
 
@@ -66,6 +66,20 @@ impl Module {
     pub fn specialize(&self, constants: &[(Key, Value)]) -> Result<Interface, ShaderError> {
         let interface = spirv::reflect(&self.declarations, &self.entry_point, &self.usage, constants)?;
         Ok(Interface { features: self.features.clone(), ..interface })
+    }
+
+    /// The module for up to `capacity` instances in one dispatch, each with the specialization of `interface`.
+    pub fn batched(&self, interface: &Interface, capacity: u16) -> Result<Batched, Unbatchable> {
+        let analysis = (&self.declarations, &self.entry_point, &self.usage);
+        let (words, table) = spirv::batch(&self.words, analysis, interface, capacity.into())?;
+        let bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
+        let module = Self::new(&bytes, None, Vec::new()).map_err(|error| Unbatchable::Invalid(error.to_string()))?;
+        Ok(Batched { module, table })
+    }
+
+    /// The Vulkan features and extensions that it needs, as in [`Interface::features`].
+    pub fn features(&self) -> &[&'static str] {
+        &self.features
     }
 }
 

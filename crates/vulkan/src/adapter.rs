@@ -275,7 +275,7 @@ impl Adapter {
             processors: [nvidia.shader_sm_count, amd.active_compute_unit_count].into_iter().find(|&count| count > 0),
             compute_queues: crate::COMPUTE_LANES.min(compute.queue_count as usize),
             has_transfer_queue: transfer_family.is_some(),
-            limits: Limits::new(&properties.limits, tensor_bytes),
+            limits: Limits::new(&properties.limits, tensor_bytes, v1_1.max_per_set_descriptors),
             features: std::mem::take(&mut features.names),
         };
         Ok(Self { physical, info, features, listed_extensions, families, compute_family, transfer_family, properties })

@@ -9,6 +9,15 @@ use ash::{ext, khr, vk};
 const PLAIN_EXTENSIONS: [&CStr; 3] =
     [khr::push_descriptor::NAME, khr::portability_subset::NAME, khr::shader_non_semantic_info::NAME];
 
+/// Features and extensions that may be on only if another is.
+const DEPENDENCIES: [(&str, &str); 4] = [
+    ("robustBufferAccess2", "robustBufferAccess"),
+    ("variablePointers", "variablePointersStorageBuffer"),
+    ("VK_EXT_shader_atomic_float2", "VK_EXT_shader_atomic_float"),
+    // Without the scope, the model forbids what every GLSL atomic compiles to.
+    ("vulkanMemoryModel", "vulkanMemoryModelDeviceScope"),
+];
+
 macro_rules! features {
     (
         core { $($core_field:ident: $core_name:literal,)* }
@@ -37,6 +46,11 @@ macro_rules! features {
                 allowed: &dyn Fn(&str) -> bool,
             ) -> Self {
                 let mut features = Self::default();
+                let allowed = &|name: &str| {
+                    let mut needed = DEPENDENCIES.iter().filter(|(dependent, _)| *dependent == name);
+                    // A device that lists the subset cannot be created without it.
+                    name == "VK_KHR_portability_subset" || (allowed(name) && needed.all(|(_, other)| allowed(other)))
+                };
                 for extension in PLAIN_EXTENSIONS {
                     features.enable(extension, listed, allowed);
                 }
@@ -56,6 +70,7 @@ macro_rules! features {
                         });
                     }
                 )*
+                features.drop_model_without_scope();
                 features
             }
 
@@ -87,6 +102,15 @@ impl Features {
             self.names.insert(name.to_owned());
         }
         on.into()
+    }
+
+    fn drop_model_without_scope(&mut self) {
+        if let Some(group) =
+            self.vulkan_1_2.as_mut().filter(|group| group.vulkan_memory_model_device_scope == vk::FALSE)
+        {
+            group.vulkan_memory_model = vk::FALSE;
+            self.names.remove("vulkanMemoryModel");
+        }
     }
 
     /// Adds the subgroup operations of compute shaders, which need no switching on.
@@ -156,6 +180,12 @@ features! {
     robustness: PhysicalDeviceRobustness2FeaturesEXT in Some(ext::robustness2::NAME) => {
         robust_buffer_access2: "robustBufferAccess2",
         robust_image_access2: "robustImageAccess2",
+    }
+    image_robustness: PhysicalDeviceImageRobustnessFeatures in Some(ext::image_robustness::NAME) => {
+        robust_image_access: "robustImageAccess",
+    }
+    subgroup_size: PhysicalDeviceSubgroupSizeControlFeatures in Some(ext::subgroup_size_control::NAME) => {
+        compute_full_subgroups: "computeFullSubgroups",
     }
     pipeline_robustness: PhysicalDevicePipelineRobustnessFeaturesEXT in Some(ext::pipeline_robustness::NAME) => {
         pipeline_robustness: "pipelineRobustness",

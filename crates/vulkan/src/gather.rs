@@ -5,7 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{Span, Work};
+use crate::{Device, Span, Work};
 
 /// The GLSL of [`RecordOptions::gather`](crate::RecordOptions::gather). It has 8 bytes of push
 /// constants and no bindings.
@@ -24,6 +24,15 @@ pub(crate) struct Piece {
     target: u64,
     words: u32,
     fill: u32,
+}
+
+impl Device {
+    /// Whether it can run [`GATHER_SHADER`].
+    pub fn can_gather(&self) -> bool {
+        let limits = &self.info().limits;
+        self.info().supports("bufferDeviceAddress")
+            && limits.invocations.min(limits.local_size[0].into()) >= PIECE_BYTES / 4
+    }
 }
 
 /// The rows that do `work`; `None` if it needs a command of its own.

@@ -74,7 +74,8 @@ limits! {
 }
 
 impl Limits {
-    pub(crate) fn new(limits: &vk::PhysicalDeviceLimits, tensor_bytes: u64) -> Self {
+    pub(crate) fn new(limits: &vk::PhysicalDeviceLimits, tensor_bytes: u64, descriptors_in_a_set: u32) -> Self {
+        let least = |in_stage: u32, in_layout: u32| in_stage.min(in_layout).into();
         Self {
             workgroups: limits.max_compute_work_group_count,
             local_size: limits.max_compute_work_group_size,
@@ -84,10 +85,19 @@ impl Limits {
             shared_bytes: limits.max_compute_shared_memory_size.into(),
             push_bytes: limits.max_push_constants_size.into(),
             sets: limits.max_bound_descriptor_sets.into(),
-            storage_buffers: limits.max_per_stage_descriptor_storage_buffers.into(),
-            uniform_buffers: limits.max_per_stage_descriptor_uniform_buffers.into(),
-            storage_images: limits.max_per_stage_descriptor_storage_images.into(),
-            resources: limits.max_per_stage_resources.into(),
+            storage_buffers: least(
+                limits.max_per_stage_descriptor_storage_buffers,
+                limits.max_descriptor_set_storage_buffers,
+            ),
+            uniform_buffers: least(
+                limits.max_per_stage_descriptor_uniform_buffers,
+                limits.max_descriptor_set_uniform_buffers,
+            ),
+            storage_images: least(
+                limits.max_per_stage_descriptor_storage_images,
+                limits.max_descriptor_set_storage_images,
+            ),
+            resources: least(limits.max_per_stage_resources, descriptors_in_a_set),
             storage_binding_bytes: limits.max_storage_buffer_range.into(),
             uniform_binding_bytes: limits.max_uniform_buffer_range.into(),
             tensor_bytes,

@@ -60,6 +60,8 @@ pub struct PipelineSource<'a> {
     pub push_bytes: u32,
     /// Whether the shader keeps within its buffers by itself, so that the device need not check.
     pub unchecked: bool,
+    /// Whether every subgroup must be full. The device can promise that, and the local size allows it.
+    pub full_subgroups: bool,
     /// Its name in debuggers.
     pub name: &'a str,
 }
@@ -103,11 +105,14 @@ impl Device {
             // The pipeline does not depend on a cache, so a null one will do.
             let cache =
                 self.raw.create_pipeline_cache(&vk::PipelineCacheCreateInfo::default().initial_data(cache), None).ok();
-            let stage = vk::PipelineShaderStageCreateInfo::default()
+            let mut stage = vk::PipelineShaderStageCreateInfo::default()
                 .stage(vk::ShaderStageFlags::COMPUTE)
                 .module(module)
                 .name(&entry_point)
                 .specialization_info(&constants);
+            if source.full_subgroups {
+                stage.flags |= vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
+            }
             let mut infos = [vk::ComputePipelineCreateInfo::default().stage(stage).layout(pipeline.layout)];
             let mut unchecked = vk::PipelineRobustnessCreateInfoEXT::default()
                 .storage_buffers(vk::PipelineRobustnessBufferBehaviorEXT::DISABLED);

@@ -113,9 +113,14 @@ impl Storage {
 
     /// Some of its bytes, cut off at the end of its padding.
     pub fn span(self: &Arc<Self>, bytes: Range<u64>) -> Span {
+        self.clone().into_span(bytes)
+    }
+
+    /// As [`Self::span`], without counting another reference.
+    pub fn into_span(self: Arc<Self>, bytes: Range<u64>) -> Span {
         let end = bytes.end.min(if self.region().is_some() { padded(self.size) } else { self.size });
         let offset = bytes.start.min(end);
-        Span { storage: self.clone(), offset, len: end - offset }
+        Span { storage: self, offset, len: end - offset }
     }
 
     pub(crate) fn address(&self) -> Option<u64> {

@@ -120,6 +120,7 @@ impl Teams {
     fn for_device(device: Option<&DeviceInfo>, key: Scalar) -> Self {
         let with_ballots = device.filter(|device| {
             device.supports("subgroupBallot")
+                && device.supports("computeFullSubgroups")
                 && (8..=32).contains(&device.subgroup_size)
                 && device.limits.shared_bytes >= 32 << 10
         });

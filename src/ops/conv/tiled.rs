@@ -160,6 +160,6 @@ fn matrix_shape(tile: &Tile, device: &DeviceInfo) -> Option<[u64; 3]> {
     let shapes = device.matrix_shapes.iter().map(|shape| shape.map(u64::from));
     let usable =
         shapes.filter(|shape| shape.iter().all(|side| [8, 16].contains(side)) && tile.own[1].is_multiple_of(shape[1]));
-    let needs = ["shaderFloat16", "vulkanMemoryModel", "subgroupBasic"];
+    let needs = ["shaderFloat16", "vulkanMemoryModel", "subgroupBasic", "computeFullSubgroups"];
     usable.max().filter(|_| needs.iter().all(|feature| device.supports(feature)))
 }

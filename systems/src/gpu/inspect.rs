@@ -70,6 +70,7 @@ impl Gpu<'_> {
     /// [`Run::signal`](crate::Run::signal).
     pub fn raw_buffer(&mut self, tensor: impl Into<Id>) -> Result<RawBuffer> {
         let cell = self.cell(tensor.into())?;
+        cell.leave_pool(self.context())?;
         let raw =
             cell.storage()?.raw_buffer().ok_or_else(|| cell.label.blame(Error::invalid("an image has no buffer")))?;
         if !std::mem::replace(&mut cell.host.lock().is_exposed, true) {

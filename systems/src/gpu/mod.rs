@@ -10,7 +10,7 @@ mod waiting;
 use std::sync::Arc;
 
 use bevy_ecs::prelude::{Commands, World};
-pub use plan::{Plan, PlannedBarrier, PlannedLevel, PlannedOp};
+pub use plan::{Plan, PlannedBarrier, PlannedGroup, PlannedLevel, PlannedOp};
 use smallvec::SmallVec;
 use tickgraph_vulkan::HostSemaphore;
 pub use waiting::Blocker;

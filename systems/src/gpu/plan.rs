@@ -3,9 +3,11 @@
 use bevy_ecs::prelude::Entity;
 
 use super::Gpu;
+use crate::batching::{Group, groups};
+use crate::context::Context;
 use crate::graph::{SequenceNode, Step};
-use crate::traffic::{Layout, Origin, Request, arrange};
-use crate::{Id, Result};
+use crate::traffic::{Holders, Item, Layout, Origin, Request, arrange};
+use crate::{ErrorKind, Id, Result};
 
 /// The levels of a tick. The work within a level is independent, and one barrier lies between levels.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,6 +25,20 @@ pub struct PlannedLevel {
     pub barrier: Option<PlannedBarrier>,
     /// Its work, in serial order.
     pub ops: Vec<PlannedOp>,
+    /// The dispatches in it that share a pipeline, and whether they are batched.
+    pub groups: Vec<PlannedGroup>,
+}
+
+/// Two or more dispatches of a level that have the same shader and specialization constants.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PlannedGroup {
+    /// Their positions in [`PlannedLevel::ops`].
+    pub ops: Vec<usize>,
+    /// How many dispatches the device is given for them.
+    pub dispatches: usize,
+    /// Why they are not batched, in words that may change; `None` if they are.
+    pub unbatched: Option<String>,
 }
 
 /// A dispatch, copy or fill. An operator has one for each of its parts.
@@ -68,30 +84,50 @@ impl Gpu<'_> {
             return Err(error);
         }
 
-        let mut layout = Layout::new(self.context().options.barriers, 0);
-        let (mut plan, mut placed) = (Plan::default(), Vec::<PlannedOp>::new());
-        for node in ordered.iter().filter_map(Request::node) {
-            for (index, step) in node.steps.list.iter().enumerate() {
-                let Some(placement) = layout.place_step(step, node.timed) else { continue };
-                let op = planned_op(node, index);
-                if placement.level == plan.levels.len() {
-                    let barrier = placement.cause.map(|cause| {
-                        let mut tensor = None;
-                        step.for_each_part(|part, _| {
-                            if Some(layout.holder(&part.cell).id) == cause.resource {
-                                tensor = Some(part.cell.label.short());
-                            }
-                        });
-                        PlannedBarrier { tensor, earlier: placed[cause.work].clone(), later: op.clone() }
-                    });
-                    plan.levels.push(PlannedLevel { barrier, ops: Vec::new() });
-                }
-                plan.levels[placement.level].ops.push(op.clone());
-                placed.push(op);
+        let items: Vec<_> = ordered.iter().filter_map(Request::node).flat_map(Item::steps_of).collect();
+        let layout = Layout::new(&items, self.context().options.barriers);
+        let depth = layout.placements.iter().flatten().map(|placement| placement.level + 1).max().unwrap_or(0);
+        let mut levels = vec![PlannedLevel { barrier: None, ops: Vec::new(), groups: Vec::new() }; depth];
+        let (mut dispatches, mut placed, mut holders) = (vec![Vec::new(); depth], Vec::new(), Holders::default());
+        for (&item, placement) in items.iter().zip(layout.placements) {
+            holders.pass(item);
+            let (Item::Step(node, index), Some(placement)) = (item, placement) else { continue };
+            let (op, level) = (planned_op(node, index), &mut levels[placement.level]);
+            if let (None, Some(cause)) = (&level.barrier, placement.cause) {
+                let mut tensor = None;
+                item.for_each_part(|part, _| {
+                    if Some(holders.of(&part.cell).id) == cause.resource {
+                        tensor = Some(part.cell.label.short());
+                    }
+                });
+                let earlier = PlannedOp::clone(&placed[cause.work]);
+                level.barrier = Some(PlannedBarrier { tensor, earlier, later: op.clone() });
             }
+            if let Some(Step::Dispatch(dispatch)) = item.step() {
+                dispatches[placement.level].push((level.ops.len(), &**dispatch));
+            }
+            level.ops.push(op.clone());
+            placed.push(op);
         }
-        Ok(plan)
+        for (level, dispatches) in levels.iter_mut().zip(dispatches) {
+            let shared = groups(self.context(), dispatches).into_iter().filter(|group| group.members.len() > 1);
+            level.groups = shared.map(|group| planned_group(self.context(), &group)).collect::<Result<_>>()?;
+        }
+        Ok(Plan { levels })
     }
+}
+
+fn planned_group(context: &Context, group: &Group<'_>) -> Result<PlannedGroup> {
+    let ops: Vec<_> = group.members.iter().map(|&(position, _)| position).collect();
+    let job = group.request(context);
+    let timeout = context.options.timeout;
+    context.shaders.progress().wait_until(|| job.iter().all(|job| job.get().is_some()), timeout);
+    let outcome = match &job {
+        Ok(job) => job.get().ok_or(ErrorKind::Timeout(timeout.unwrap_or_default()))?.as_ref(),
+        Err(refusal) => Err(refusal),
+    };
+    let dispatches = outcome.map_or(ops.len(), |batched| group.batches(batched, context.limits()).len());
+    Ok(PlannedGroup { ops, dispatches, unbatched: outcome.err().map(ToString::to_string) })
 }
 
 fn planned_op(node: &SequenceNode, step: usize) -> PlannedOp {

@@ -8,6 +8,7 @@ use super::dispatch::{Argument, BoundPart, Counts, Given, Lowered};
 use super::{Cell, DispatchNode, Part};
 use crate::context::Context;
 use crate::error::{aligned, within};
+use crate::shaders::{Job, Pipelines};
 use crate::{DType, Error, ErrorKind, Memory, Result, Tensor};
 
 const AXES: [char; 3] = ['x', 'y', 'z'];
@@ -16,10 +17,16 @@ type Slots = SmallVec<[Slot; 4]>;
 /// What is given for each of the shader's bindings.
 type Assigned<'a> = SmallVec<[Option<&'a Given>; 8]>;
 
-/// The dispatch without its pipeline, and the slots that the pipeline needs.
-pub(super) fn lower(context: &Context, node: &DispatchNode, interface: &Interface) -> Result<(Lowered, Slots)> {
+/// `pipelines` is asked for those with the slots that the dispatch needs, if it is valid.
+pub(super) fn lower(
+    context: &Context,
+    node: &DispatchNode,
+    interface: &Interface,
+    pipelines: impl FnOnce(&[Slot]) -> Job<Pipelines>,
+) -> Result<Lowered> {
     node.arguments().try_for_each(|argument| argument.part.cell.allocate(context))?;
     interface.features.iter().try_for_each(|feature| context.require(feature))?;
+    check_full_subgroups(context, interface)?;
     let assigned = assign(&interface.bindings, &node.given)?;
 
     let (mut bound, mut slots) = (SmallVec::new(), Slots::new());
@@ -40,7 +47,7 @@ pub(super) fn lower(context: &Context, node: &DispatchNode, interface: &Interfac
         None => checked_counts(default_counts(&assigned, interface.local_size), limits)?,
     };
     let push = pack_push(interface, &node.push, limits)?;
-    Ok((Lowered { bound, push, counts, unbounded: interface.uses_addresses, pipeline: None }, slots))
+    Ok(Lowered { bound, push, counts, unbounded: interface.uses_addresses, pipelines: pipelines(&slots) })
 }
 
 fn mismatch(shader: impl ToString, given: impl Into<String>) -> Error {
@@ -212,6 +219,20 @@ fn check_image(binding: &Binding, declared: &ImageType, part: &Part) -> Result {
         return Err(mismatch(wanted(), format!("{} is a {dimensions}D image of {format}", cell.label)));
     }
     Ok(())
+}
+
+/// Cooperative matrices are undefined in a subgroup that is not full.
+fn check_full_subgroups(context: &Context, interface: &Interface) -> Result {
+    let Some(device) = context.device.as_ref().filter(|_| interface.features.contains(&"cooperativeMatrix")) else {
+        return Ok(());
+    };
+    let (width, subgroup) = (interface.local_size[0], device.info().subgroup_size);
+    if !width.is_multiple_of(subgroup) {
+        return Err(Error::invalid(format!(
+            "cooperative matrices need a local size along x that is a multiple of the subgroup size, {subgroup}, not {width}"
+        )));
+    }
+    if interface.features.contains(&"spirv1.6") { Ok(()) } else { context.require("computeFullSubgroups") }
 }
 
 fn check_shader_limits(interface: &Interface, slots: &[Slot], limits: &Limits) -> Result {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -15,7 +15,7 @@ use super::host_copy::HostCopy;
 use crate::components::{ImageKind, Seed};
 use crate::context::Context;
 use crate::error::{Label, Role, aligned, within};
-use crate::traffic::copy_bytes;
+use crate::traffic::{Lease, copy_bytes};
 use crate::{DType, Error, ErrorKind, Memory, Result, Tensor};
 
 /// One version of a tensor. Its type and size never change; a swap changes which storage it holds.
@@ -32,6 +32,10 @@ pub(crate) struct Cell {
     pub host: Arc<Mutex<HostCopy>>,
     /// Whether some sequence swaps it.
     pub swappable: AtomicBool,
+    /// Whether it is scratch memory whose values a held run will take up.
+    pub is_awaited: AtomicBool,
+    is_pooled: AtomicBool,
+    lease: Mutex<Option<Arc<Lease>>>,
     superseded: AtomicBool,
     storage: Mutex<Option<Arc<Storage>>>,
     outcome: OnceLock<Result>,
@@ -54,6 +58,10 @@ impl Cell {
             usage: tensor.usage,
             host: Arc::new(Mutex::new(HostCopy::new(size, kept))),
             swappable: AtomicBool::new(false),
+            is_awaited: AtomicBool::new(false),
+            is_pooled: (tensor.memory == Memory::Scratch && size > 0 && image.is_none() && tensor.usage.is_none())
+                .into(),
+            lease: Mutex::new(None),
             superseded: AtomicBool::new(false),
             storage: Mutex::new(None),
             outcome: checked.err().map_or_else(OnceLock::new, |error| Err(label.blame(error)).into()),
@@ -65,13 +73,39 @@ impl Cell {
     pub fn internal(context: &Context, name: &'static str, tensor: &Tensor) -> Result<Arc<Self>> {
         let bytes = if let Some(Seed::Bytes(bytes)) = tensor.take_seed() { Some(bytes) } else { None };
         let cell = Self::new(context, Label::internal(Role::Tensor, name), tensor, bytes);
+        cell.is_pooled.store(false, Relaxed);
         cell.allocate(context).map(|()| cell)
+    }
+
+    /// Whether it has no memory of its own, and takes its turn in the scratch pool.
+    pub fn is_pooled(&self) -> bool {
+        self.is_pooled.load(Relaxed)
+    }
+
+    /// Its hold on blocks of the scratch pool, which is `new` if it has none yet.
+    pub fn lease(&self, new: impl FnOnce() -> Lease) -> Weak<Lease> {
+        Arc::downgrade(self.lease.lock().get_or_insert_with(|| Arc::new(new())))
+    }
+
+    /// Gives a pooled tensor memory of its own, for good.
+    pub fn leave_pool(&self, context: &Context) -> Result {
+        if self.is_pooled() {
+            self.allocate(context)?;
+            if let Some(device) = &context.device {
+                let created = device.create_buffer(self.size, Location::Device, None, &self.label);
+                self.set_storage(created.map_err(|error| self.label.blame(error))?);
+            }
+            self.is_pooled.store(false, Relaxed);
+            *self.lease.lock() = None;
+            context.swap_epoch.fetch_add(1, Relaxed);
+        }
+        Ok(())
     }
 
     /// Gives it memory, unless that has been tried. Mapped memory gets its first values here.
     pub fn allocate(&self, context: &Context) -> Result {
         let allocate = || {
-            let Some(device) = &context.device else { return Ok(()) };
+            let Some(device) = context.device.as_ref().filter(|_| !self.is_pooled()) else { return Ok(()) };
             let location = match self.memory {
                 Memory::Host => Location::Host,
                 Memory::DeviceAndHost => Location::Both,

@@ -4,13 +4,12 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use smallvec::SmallVec;
 use tickgraph_shader::{Key, Scalar, Shader, Value};
-use tickgraph_vulkan::Pipeline;
 
 use super::{Cell, Linker, Part, Step, Steps, bind};
 use crate::components::{Bound, Groups};
 use crate::context::Context;
 use crate::error::Label;
-use crate::shaders::{Job, Variant};
+use crate::shaders::{Job, Pipelines, Variant};
 use crate::{Algorithm, Error, Memory, Result, Tensor, View};
 
 static CLAMP_WORKGROUPS: LazyLock<Shader> =
@@ -58,8 +57,7 @@ pub(crate) struct Lowered {
     pub push: SmallVec<[u8; 32]>,
     pub counts: Counts,
     pub unbounded: bool,
-    /// `None` in a world with no device.
-    pub pipeline: Option<Job<Arc<Pipeline>>>,
+    pub pipelines: Job<Pipelines>,
 }
 
 pub(crate) struct BoundPart {
@@ -81,7 +79,10 @@ impl DispatchNode {
         let variant = self.variant.get()?;
         let lowered = self.lowered.get_or_init(|| {
             let variant = variant.as_ref().map_err(Clone::clone)?;
-            let (mut lowered, slots) = bind::lower(context, self, &variant.interface)?;
+            let pipelines = |slots: &[_]| {
+                context.shaders.pipelines(&self.variant, variant, slots, &self.label, self.purpose.is_none())
+            };
+            let mut lowered = bind::lower(context, self, &variant.interface, pipelines)?;
             if let (Some((wanted, given)), Counts::Direct(counts), false) =
                 (self.gate.as_deref(), &lowered.counts, lowered.is_empty())
             {
@@ -89,14 +90,11 @@ impl DispatchNode {
                 wanted.cell.storage().ok().and_then(|storage| storage.with_bytes(write));
                 lowered.counts = Counts::Indirect(given.clone());
             }
-            let pipeline =
-                || context.shaders.pipeline(&self.variant, variant, &slots, &self.label, self.purpose.is_none());
-            lowered.pipeline = context.device.is_some().then(pipeline);
             Ok(lowered)
         });
         let failure = match lowered {
-            Ok(Lowered { pipeline: Some(pipeline), .. }) => pipeline.get()?.as_ref().err(),
-            other => other.as_ref().err(),
+            Ok(lowered) => lowered.pipelines.get()?.as_ref().err(),
+            Err(error) => Some(error),
         };
         Some(failure.map_or(Ok(()), |error| Err(self.label.blame(error.clone()))))
     }
@@ -124,6 +122,14 @@ impl DispatchNode {
 
     pub fn lowered(&self) -> Option<&Lowered> {
         self.lowered.get()?.as_ref().ok()
+    }
+
+    pub fn variant(&self) -> &Job<Variant> {
+        &self.variant
+    }
+
+    pub fn pipelines(&self) -> Option<&Pipelines> {
+        self.lowered()?.pipelines.get()?.as_ref().ok()
     }
 
     pub(super) fn for_each_part(&self, mut visit: impl FnMut(&Part, bool)) {

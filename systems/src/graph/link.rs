@@ -136,6 +136,7 @@ impl<'w> Linker<'w> {
             Action::Swap(first, second) => {
                 let (first, second) = (self.cell(*first)?, self.cell(*second)?);
                 for cell in [&first, &second].into_iter().filter(|cell| !cell.swappable.load(Relaxed)) {
+                    cell.leave_pool(self.context)?;
                     cell.swappable.store(true, Relaxed);
                     self.context.swap_epoch.fetch_add(1, Relaxed);
                 }

@@ -11,7 +11,7 @@ use tickgraph_vulkan::Lane;
 use super::{Cell, DispatchNode, Part};
 use crate::context::Context;
 use crate::error::Label;
-use crate::{ErrorKind, Result};
+use crate::{ErrorKind, Memory, Result};
 
 /// The smallest unit of work. No part is empty.
 #[derive(Clone)]
@@ -140,6 +140,8 @@ pub(crate) struct Program {
     pub footprint: Footprint,
     /// What it writes, of the tensors that have a host copy.
     pub written: Vec<Part>,
+    /// Its scratch tensors that other sequences can name too.
+    pub scratch: Vec<Arc<Cell>>,
 }
 
 impl SequenceNode {
@@ -204,8 +206,12 @@ impl SequenceNode {
 
     fn summarize(&self) -> Program {
         let (mut accesses, mut written) = (Vec::with_capacity(self.steps.list.len()), Vec::new());
+        let mut scratch = Vec::new();
         for step in &self.steps.list {
             step.for_each_part(|part, write| {
+                if part.cell.memory == Memory::Scratch && part.cell.label.entity.is_some() {
+                    scratch.push(part.cell.clone());
+                }
                 accesses.push(part.access(write));
                 if write && part.cell.has_host_copy() {
                     written.push(part.clone());
@@ -218,7 +224,10 @@ impl SequenceNode {
         );
         written.sort_unstable_by_key(|part| part.access(true));
         written.dedup_by_key(|part| part.access(true));
-        Program { footprint: Footprint::new(accesses, self.steps.list.iter().any(Step::is_unbounded)), written }
+        scratch.sort_unstable_by_key(|cell| cell.id);
+        scratch.dedup_by_key(|cell| cell.id);
+        let footprint = Footprint::new(accesses, self.steps.list.iter().any(Step::is_unbounded));
+        Program { footprint, written, scratch }
     }
 }
 

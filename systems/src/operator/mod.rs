@@ -9,6 +9,7 @@ pub use operands::{Operand, Operands};
 use tickgraph_shader::Key;
 use tickgraph_vulkan::DeviceInfo;
 
+use crate::error::{Label, Role};
 use crate::graph::{Cell, ErrorWord, Linker, Steps};
 use crate::{Algorithm, Binding, DType, Memory, Op, Result, Shape, Tensor, View};
 
@@ -106,7 +107,8 @@ impl<'a, 'w> Expansion<'a, 'w> {
     /// Memory for intermediate results, undefined at the start of each run.
     pub fn scratch(&mut self, dtype: impl Into<DType>, shape: impl Into<Shape>) -> Result<Operand> {
         let tensor = Tensor::zeros_of(dtype, shape).with_memory(Memory::Scratch);
-        let cell = Cell::internal(self.linker.context, "scratch", &tensor)?;
+        let cell = Cell::new(self.linker.context, Label::internal(Role::Tensor, "scratch"), &tensor, None);
+        cell.allocate(self.linker.context)?;
         Ok(Operand::of_cell(cell))
     }
 

@@ -115,10 +115,7 @@ pub fn install(world: &mut World, options: Options) -> crate::Result {
         return Err(Error::invalid("this world's resources went with `clear_entities`; install in a new world"));
     }
     let context = Context::new(options)?;
-    let gathering = context
-        .device
-        .as_ref()
-        .filter(|device| context.options.gather && device.info().supports("bufferDeviceAddress"));
+    let gathering = context.device.as_ref().filter(|device| context.options.gather && device.can_gather());
     let gather = gathering.map(|device| context.shaders.gather_pipeline(device)).transpose()?;
     world.insert_resource(Replays::new(RecordOptions { gather, barriers: context.options.barriers != Barriers::None }));
     world.insert_resource(InFlight::new(&context));

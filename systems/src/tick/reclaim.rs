@@ -10,9 +10,13 @@ use crate::graph::Graph;
 use crate::traffic::{InFlight, Replays, Request, Requests, Staging};
 
 pub(crate) fn reclaim(world: &mut World) {
-    if !world.resource::<Graph>().has_garbage {
-        return;
+    if world.resource::<Graph>().has_garbage {
+        collect_garbage(world);
     }
+    world.resource_mut::<Replays>().trim_scratch();
+}
+
+fn collect_garbage(world: &mut World) {
     world.resource_mut::<Requests>().forget_unwanted();
     let swap_epoch = world.resource::<Context>().swap_epoch.load(Relaxed);
     world.resource_mut::<Replays>().sweep(swap_epoch);

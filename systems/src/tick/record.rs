@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use bevy_ecs::prelude::{Res, ResMut};
 
-use super::Pass;
+use super::{Mode, Pass};
 use crate::context::Context;
 use crate::stats::Counters;
-use crate::traffic::{Batch, Replays, Request};
+use crate::traffic::{
+    Batch, InFlight, Replays, Request, Requests, Unrecorded, keep_handed_over_scratch, refuse_starved,
+};
 
 /// With more steps than this, recording again costs more than an extra command buffer and barrier.
 const MOST_STEPS_BESIDE_TRANSFERS: usize = 32;
@@ -15,25 +17,39 @@ const MOST_STEPS_BESIDE_TRANSFERS: usize = 32;
 /// Stops at the first batch that fails, and leaves it and the rest with no replays.
 pub(super) fn record(
     context: Res<Context>,
+    requests: Res<Requests>,
     mut replays: ResMut<Replays>,
+    mut in_flight: ResMut<InFlight>,
     mut pass: ResMut<Pass>,
     mut counters: ResMut<Counters>,
 ) {
-    let record_batch = |batch: &mut Batch| {
+    let Pass { batches, mode, error, .. } = &mut *pass;
+    for starved in keep_handed_over_scratch(&context, batches, &requests.held) {
+        refuse_starved(&starved, batches, &mut in_flight);
+    }
+    let mut record_batch = |batch: &mut Batch| {
         for segment in segments(&batch.requests).into_iter().filter(|segment| !segment.is_empty()) {
+            let found = replays.find_or_record(&context, batch.lane, &batch.requests[segment], *mode == Mode::Waiting);
             let (replay, is_new) =
-                replays.find_or_record(&context, batch.lane, &batch.requests[segment]).inspect_err(|_| {
-                    batch.replays.drain(..).rev().for_each(|replay| replay.undo_swaps());
-                })?;
+                found.inspect_err(|_| batch.replays.drain(..).rev().for_each(|replay| replay.undo_swaps()))?;
             counters.0.recordings += u64::from(is_new);
             replay.apply_swaps();
             batch.replays.push(replay);
         }
         Ok(())
     };
-    if let Err(error) = pass.batches.iter_mut().try_for_each(record_batch) {
-        pass.error = Some(error);
+    let mut recorded = 0;
+    while let Some(batch) = batches.get_mut(recorded) {
+        match record_batch(batch) {
+            Ok(()) => recorded += 1,
+            Err(Unrecorded::Starved(starved)) => refuse_starved(&starved, &mut batches[recorded..], &mut in_flight),
+            Err(Unrecorded::Failed(cause)) => {
+                *error = Some(cause);
+                break;
+            }
+        }
     }
+    batches.retain(|batch| !batch.requests.is_empty());
 }
 
 /// The transfers before the runs, the runs, and the transfers after them, where that is worth it.

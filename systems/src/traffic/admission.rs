@@ -2,6 +2,8 @@
 //!
 //! One that cannot start is held, and holds back every later one that may conflict with it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use bevy_ecs::prelude::Entity;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -156,11 +158,17 @@ impl Admission<'_> {
         self.started.append(&mut downloads);
     }
 
+    /// Pooled tensors are left to the recording, which knows when each gets its memory.
     fn poison_scratch(&mut self) {
         let (mut seen, mut fills) = (FxHashSet::default(), Vec::new());
         for step in self.started.iter().filter_map(Request::node).flat_map(|node| &node.steps.list) {
             step.for_each_part(|Part { cell, .. }, _| {
-                if cell.memory == Memory::Scratch && cell.image.is_none() && seen.insert(cell.id) {
+                if cell.memory == Memory::Scratch
+                    && cell.image.is_none()
+                    && !cell.is_pooled()
+                    && seen.insert(cell.id)
+                    && !cell.is_awaited.swap(false, Relaxed)
+                {
                     let words = Part::words_from(cell.clone(), 0);
                     fills.push(Request::transfer(Task::Fill(words, u32::MAX), 0));
                 }

@@ -39,6 +39,11 @@ impl Batch {
         self.requests.iter().rev().any(|own| own.conflicts_with(request))
     }
 
+    pub fn take_requests(&mut self) -> Vec<Request> {
+        self.claims = Mutex::default();
+        std::mem::take(&mut self.requests)
+    }
+
     /// The host's semaphores. A run that has some is the first of its batch.
     pub fn host_sync(&self) -> Option<&HostSync> {
         self.requests.first()?.host_sync()

@@ -15,7 +15,7 @@ use crate::ShaderError;
 
 pub(super) type Id = u32;
 
-const HEADER_WORDS: usize = 5;
+pub(super) const HEADER_WORDS: usize = 5;
 
 /// rspirv's own look-up is a linear search.
 static GRAMMAR: LazyLock<FxHashMap<Op, &[LogicalOperand]>> =
@@ -93,6 +93,11 @@ impl Instruction<'_> {
 
     /// The operands that name values, as opposed to literals. Of an unknown instruction, any might.
     pub fn value_operands(&self) -> impl Iterator<Item = Id> {
+        self.value_positions().map(|index| self.operands[index])
+    }
+
+    /// Where the [`Self::value_operands`] are among the operands.
+    pub fn value_positions(&self) -> impl Iterator<Item = usize> {
         let repeated = self.grammar.last().filter(|last| last.quantifier == OperandQuantifier::ZeroOrMore);
         // These operands hold a function to call back, at a place that depends on the flags before it.
         let is_opaque = self.op.is_none()
@@ -101,6 +106,6 @@ impl Instruction<'_> {
             let kind = self.grammar.get(index).or(repeated).map(|operand| operand.kind);
             is_opaque || matches!(kind, Some(OperandKind::IdRef | OperandKind::PairIdRefIdRef))
         };
-        self.operands.iter().enumerate().filter(move |(index, _)| is_value(*index)).map(|(_, id)| *id)
+        (0..self.operands.len()).filter(move |index| is_value(*index))
     }
 }

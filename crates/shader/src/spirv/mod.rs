@@ -4,6 +4,7 @@
 //! panic: the validator is a separate library, of whichever version was linked.
 
 mod access;
+mod batch;
 mod constants;
 mod declarations;
 mod features;
@@ -17,6 +18,7 @@ mod specialize;
 mod validate;
 
 pub(crate) use access::Usage;
+pub(crate) use batch::batch;
 pub(crate) use declarations::{Declarations, EntryPoint};
 pub(crate) use features::features;
 pub(crate) use instruction::words;

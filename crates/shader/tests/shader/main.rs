@@ -1,6 +1,7 @@
 //! The crate through its public API. Expected offsets and sizes follow from the layout rules of GLSL.
 
 mod access;
+mod batching;
 mod cache;
 mod features;
 mod glsl;

@@ -1,0 +1,271 @@
+//! Rewrites a module so that one dispatch runs many instances of it.
+//!
+//! - Each descriptor gets a twin that is an array, and functions use the instance's element in its place.
+//! - The push constants become a row of the table. Their pointer types move to the storage buffer class.
+//! - The built-ins become private variables, which a new entry point fills.
+//!
+//! No instruction of the shader changes but for which variable it names, so its arithmetic stays as it was. What this
+//! does not foresee makes the result invalid, and the caller validates it.
+
+mod additions;
+mod entry;
+mod table;
+
+use additions::{Additions, emit, string};
+use entry::{Entry, Input};
+use rspirv::spirv::{Capability, Decoration, Op, StorageClass};
+use rustc_hash::FxHashMap;
+use table::Table;
+
+use super::{
+    Declarations, EntryPoint, Usage,
+    declarations::Variable,
+    instruction::{HEADER_WORDS, Id, Instruction, instructions},
+};
+use crate::{BatchTable, BindingKind, Count, Interface, Unbatchable};
+
+/// From this version on, an entry point lists all its variables and not only its inputs.
+const SPIRV_1_4: u32 = 0x0001_0400;
+const SPIRV_1_3: u32 = 0x0001_0300;
+const BOUND: usize = 3;
+/// Far above what devices allow, and low enough for the table's offsets to fit a word.
+const MOST_PUSH_BYTES: u64 = 1 << 12;
+
+/// What stands in for one of the shader's variables.
+struct StandIn {
+    /// The type of the pointer.
+    ty: Id,
+    /// The array of descriptors; `None` for the push constants.
+    array: Option<Id>,
+}
+
+struct Rewriter<'a> {
+    declarations: &'a Declarations,
+    additions: Additions<'a>,
+    table: Table,
+    instance: Id,
+    stand_ins: FxHashMap<Id, StandIn>,
+    /// The push constant variable and its block, if the entry point uses them.
+    push: Option<&'a Variable>,
+}
+
+/// The words of the batched module, for up to `capacity` instances.
+pub(crate) fn batch(
+    words: &[u32],
+    (declarations, entry_point, usage): (&Declarations, &EntryPoint, &Usage),
+    interface: &Interface,
+    capacity: u32,
+) -> Result<(Vec<u32>, BatchTable), Unbatchable> {
+    let all: Vec<_> = instructions(words).collect();
+    check(&all, interface)?;
+    let (preamble, functions) = all.split_at(all.iter().take_while(|each| each.op != Some(Op::Function)).count());
+    let used = || declarations.variables.iter().filter(|variable| usage.used(variable.id));
+    let push = used().find(|variable| variable.class == StorageClass::PushConstant);
+    let push_bytes = interface.push.as_ref().filter(|_| push.is_some()).map_or(0, |push| push.size() as u32);
+    let layout = BatchTable { binding: free_binding(declarations), capacity, push_bytes };
+
+    let mut additions = Additions::new(declarations, words[BOUND]);
+    let table = Table::declare(&mut additions, &layout, push.map(|variable| variable.ty));
+    let uint = additions.uint();
+    let instance = additions.variable(StorageClass::Private, uint);
+    let mut rewriter = Rewriter { declarations, additions, table, instance, stand_ins: FxHashMap::default(), push };
+    rewriter.add_stand_ins(preamble, usage, capacity);
+
+    let (mut code, mut signature) = (Vec::new(), [0; 2]);
+    for function in functions.split_inclusive(|each| each.op == Some(Op::FunctionEnd)) {
+        if let Some(first) = function.iter().find(|each| each.result == entry_point.function) {
+            signature = [first.ty, first.operand(1)];
+        }
+        rewriter.function(function, &mut code);
+    }
+    let inputs = used().filter(|variable| variable.class == StorageClass::Input).map(|variable| {
+        let built_in = declarations.decoration(variable.id, Decoration::BuiltIn);
+        Ok(Input {
+            variable: variable.id,
+            ty: variable.ty,
+            built_in: built_in.ok_or(Unbatchable::Has("an input block"))?,
+        })
+    });
+    let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+    let Rewriter { additions, table, .. } = &mut rewriter;
+    let main = additions.id();
+    let entry = Entry { additions, table, instance, local_size: interface.local_size };
+    code.extend(entry.function(main, entry_point.function, signature, &inputs));
+
+    let mut module = words[..HEADER_WORDS].to_vec();
+    module[BOUND] = rewriter.additions.bound;
+    rewriter.requirements(preamble, interface, &mut module);
+    rewriter.preamble(preamble, entry_point, main, &mut module);
+    module.extend(rewriter.additions.globals.iter().chain(&code));
+    Ok((module, layout))
+}
+
+fn check(instructions: &[Instruction<'_>], interface: &Interface) -> Result<(), Unbatchable> {
+    let mut used = interface.bindings.iter().filter(|binding| binding.used);
+    if used.any(|binding| binding.count != Count::One) {
+        return Err(Unbatchable::Has("an array of descriptors"));
+    }
+    if interface.push.as_ref().is_some_and(|push| push.size() > MOST_PUSH_BYTES) {
+        return Err(Unbatchable::Has("too many push constants"));
+    }
+    instructions.iter().try_for_each(|instruction| match instruction.op {
+        None => Err(Unbatchable::Has("an instruction that is newer than tickgraph")),
+        Some(Op::DecorationGroup) => Err(Unbatchable::Has("a decoration group")),
+        Some(Op::TypeUntypedPointerKHR) => Err(Unbatchable::Has("untyped pointers")),
+        Some(_) => Ok(()),
+    })
+}
+
+fn free_binding(declarations: &Declarations) -> u32 {
+    let binding = |variable: &Variable| declarations.decoration(variable.id, Decoration::Binding);
+    let taken: rustc_hash::FxHashSet<_> = declarations.variables.iter().filter_map(binding).collect();
+    (0..).find(|binding| !taken.contains(binding)).unwrap_or(0)
+}
+
+/// Appends `instruction` with other operands.
+fn copy(instruction: &Instruction<'_>, operands: &[u32], words: &mut Vec<u32>) {
+    let head = [instruction.ty, instruction.result].into_iter().filter(|id| *id != 0);
+    emit(words, instruction.op.unwrap_or(Op::Nop), &head.chain(operands.iter().copied()).collect::<Vec<_>>());
+}
+
+impl Rewriter<'_> {
+    fn add_stand_ins(&mut self, preamble: &[Instruction<'_>], usage: &Usage, capacity: u32) {
+        let variables = preamble.iter().filter(|each| each.op == Some(Op::Variable));
+        for (declared, variable) in variables.zip(&self.declarations.variables).filter(|(_, own)| usage.used(own.id)) {
+            let array = match variable.class {
+                StorageClass::StorageBuffer | StorageClass::Uniform | StorageClass::UniformConstant => {
+                    let ty = self.additions.array(variable.ty, capacity);
+                    Some(self.additions.variable(variable.class, ty))
+                }
+                StorageClass::PushConstant => None,
+                _ => continue,
+            };
+            self.stand_ins.insert(variable.id, StandIn { ty: declared.ty, array });
+        }
+        for decoration in preamble.iter().filter(|each| each.op == Some(Op::Decorate)) {
+            if let Some(array) = self.stand_ins.get(&decoration.operand(0)).and_then(|stand_in| stand_in.array) {
+                copy(decoration, &[&[array], decoration.tail(1)].concat(), &mut self.additions.decorations);
+            }
+        }
+    }
+
+    /// Copies a function, which first takes a pointer to its instance's part of each variable that it names.
+    fn function(&mut self, function: &[Instruction<'_>], code: &mut Vec<u32>) {
+        let last_variable = function.iter().rposition(|each| each.op == Some(Op::Variable));
+        let head_end = last_variable.or_else(|| function.iter().position(|each| each.op == Some(Op::Label)));
+        let (head, body) = function.split_at(head_end.map_or(function.len(), |last| last + 1));
+        head.iter().for_each(|instruction| copy(instruction, instruction.operands, code));
+
+        let (mut instance, mut pointers, mut rest) = (None, FxHashMap::default(), Vec::new());
+        for instruction in body {
+            let mut operands = instruction.operands.to_vec();
+            for position in instruction.value_positions() {
+                let Some(StandIn { ty, array }) = self.stand_ins.get(&operands[position]) else { continue };
+                operands[position] = *pointers.entry(operands[position]).or_insert_with(|| {
+                    let (additions, variable) = (&mut self.additions, self.instance);
+                    let uint = additions.uint();
+                    let instance = *instance.get_or_insert_with(|| additions.value(code, Op::Load, uint, &[variable]));
+                    let chain =
+                        array.map_or_else(|| self.table.push(additions, instance), |array| vec![array, instance]);
+                    additions.value(code, Op::AccessChain, *ty, &chain)
+                });
+            }
+            copy(instruction, &operands, &mut rest);
+        }
+        code.append(&mut rest);
+    }
+
+    /// The module's capabilities with those that it now needs, and the extension if it needs that.
+    fn requirements(&self, preamble: &[Instruction<'_>], interface: &Interface, module: &mut Vec<u32>) {
+        let mut capabilities: Vec<_> =
+            preamble.iter().filter(|each| each.op == Some(Op::Capability)).map(|each| each.operand(0)).collect();
+        for (narrow_push, narrow_buffers) in [
+            (Capability::StoragePushConstant8, Capability::StorageBuffer8BitAccess),
+            (Capability::StoragePushConstant16, Capability::StorageBuffer16BitAccess),
+        ] {
+            capabilities.extend(capabilities.contains(&(narrow_push as u32)).then_some(narrow_buffers as u32));
+        }
+        capabilities.extend(interface.bindings.iter().filter(|binding| binding.used).map(
+            |binding| match binding.kind {
+                BindingKind::Uniform(_) => Capability::UniformBufferArrayDynamicIndexing as u32,
+                BindingKind::Image(_) => Capability::StorageImageArrayDynamicIndexing as u32,
+                _ => Capability::StorageBufferArrayDynamicIndexing as u32,
+            },
+        ));
+        capabilities.sort_unstable();
+        capabilities.dedup();
+        capabilities.into_iter().for_each(|capability| emit(module, Op::Capability, &[capability]));
+        if module[1] < SPIRV_1_3 {
+            emit(module, Op::Extension, &string("SPV_KHR_storage_buffer_storage_class"));
+        }
+    }
+
+    /// Copies all between the capabilities and the functions, for `main` as the only entry point.
+    fn preamble(&self, preamble: &[Instruction<'_>], old: &EntryPoint, main: Id, module: &mut Vec<u32>) {
+        let classes: FxHashMap<_, _> = self.declarations.variables.iter().map(|each| (each.id, each.class)).collect();
+        let is_push = |id| self.push.is_some_and(|push| push.id == id);
+        let moved = |class| match StorageClass::from_u32(class) {
+            Some(StorageClass::Input) => StorageClass::Private as u32,
+            Some(StorageClass::PushConstant) if self.push.is_some() => StorageClass::StorageBuffer as u32,
+            _ => class,
+        };
+        let mut decorations = Some(&self.additions.decorations);
+        for instruction in preamble {
+            let [first, second] = [0, 1].map(|index| instruction.operand(index));
+            if instruction.op.is_some_and(follows_names) {
+                module.extend(decorations.take().into_iter().flatten());
+            }
+            let operands = match instruction.op {
+                Some(Op::EntryPoint) if second == old.function && instruction.string(2) == old.name => {
+                    let head = [vec![first, main], string(&old.name)].concat();
+                    let listed = self.listed_variables(instruction.tail(head.len()), module[1]);
+                    [head, listed].concat()
+                }
+                Some(Op::ExecutionMode | Op::ExecutionModeId) if first == old.function => {
+                    [&[main], instruction.tail(1)].concat()
+                }
+                Some(Op::Capability | Op::EntryPoint | Op::ExecutionMode | Op::ExecutionModeId) => continue,
+                Some(Op::Name | Op::Decorate) if is_push(first) => continue,
+                Some(Op::Variable) if is_push(instruction.result) => continue,
+                Some(Op::Decorate) if classes.get(&first) == Some(&StorageClass::Input) => continue,
+                Some(Op::Decorate)
+                    if second == Decoration::Block as u32 && self.push.is_some_and(|push| push.ty == first) =>
+                {
+                    continue;
+                }
+                Some(Op::TypePointer | Op::Variable) => [&[moved(first)], instruction.tail(1)].concat(),
+                _ => instruction.operands.to_vec(),
+            };
+            copy(instruction, &operands, module);
+        }
+    }
+
+    /// The variables that the new entry point lists, given those of the old one.
+    fn listed_variables(&self, old: &[Id], version: u32) -> Vec<Id> {
+        let lists_all = version >= SPIRV_1_4;
+        let kept = old.iter().filter(|id| lists_all && !self.stand_ins.contains_key(id));
+        let new = self.additions.variables.iter().filter(|(_, class)| lists_all || *class == StorageClass::Input);
+        kept.chain(new.map(|(id, _)| id)).copied().collect()
+    }
+}
+
+/// Whether an instruction outside functions is a decoration, or belongs after them.
+fn follows_names(op: Op) -> bool {
+    !matches!(
+        op,
+        Op::Capability
+            | Op::Extension
+            | Op::ExtInstImport
+            | Op::MemoryModel
+            | Op::EntryPoint
+            | Op::ExecutionMode
+            | Op::ExecutionModeId
+            | Op::String
+            | Op::Source
+            | Op::SourceContinued
+            | Op::SourceExtension
+            | Op::Name
+            | Op::MemberName
+            | Op::ModuleProcessed
+    )
+}

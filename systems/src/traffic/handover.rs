@@ -1,0 +1,64 @@
+//! Scratch tensors whose values must outlast a recording, and the runs of those that find no memory.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustc_hash::FxHashMap;
+
+use super::{Batch, InFlight, Item, Request, Starved};
+use crate::Error;
+use crate::context::Context;
+use crate::graph::{Cell, Step};
+
+/// Takes each scratch tensor out of the pool that one batch shares with another, or with a `held` run.
+/// Gives those for which there was no memory.
+pub(crate) fn keep_handed_over_scratch(context: &Context, batches: &[Batch], held: &[Request]) -> Vec<Starved> {
+    if batches.len() < 2 && held.is_empty() {
+        return Vec::new();
+    }
+    let mut users = FxHashMap::<u64, (&Arc<Cell>, usize, bool)>::default();
+    for (index, batch) in batches.iter().enumerate() {
+        let programs = batch.requests.iter().filter_map(|request| request.node()?.program());
+        for cell in programs.flat_map(|program| &program.scratch) {
+            let (_, first, is_handed_over) = users.entry(cell.id).or_insert((cell, index, false));
+            *is_handed_over |= *first != index;
+        }
+    }
+    for request in held.iter().take(if users.is_empty() { 0 } else { usize::MAX }) {
+        request.for_each_access(|access| {
+            if let Some((cell, _, is_handed_over)) = users.get_mut(&access.resource) {
+                cell.is_awaited.store(true, Relaxed);
+                *is_handed_over = true;
+            }
+        });
+    }
+    let handed_over = users.into_values().filter(|&(.., is_handed_over)| is_handed_over);
+    handed_over.filter_map(|(cell, ..)| Some(Starved(cell.clone(), cell.leave_pool(context).err()?))).collect()
+}
+
+/// Fails the runs that use the starved tensor, and those that are to run after them.
+pub(crate) fn refuse_starved(Starved(cell, error): &Starved, batches: &mut [Batch], in_flight: &mut InFlight) {
+    let mut failed = FxHashMap::default();
+    for batch in batches {
+        for request in batch.take_requests() {
+            let cause = request.node().and_then(|node| {
+                let user = Item::steps_of(node).find(|item| {
+                    let mut is_user = false;
+                    item.for_each_bound_cell(|own| is_user |= own.id == cell.id);
+                    is_user
+                });
+                match user.and_then(Item::step) {
+                    Some(Step::Dispatch(dispatch)) => Some(dispatch.label.blame(error.clone())),
+                    Some(_) => Some(error.clone()),
+                    None => node.after.iter().find_map(|entity| failed.get(entity)).map(Error::clone),
+                }
+            });
+            let Some(cause) = cause.map(|cause| request.label().blame(cause)) else {
+                batch.requests.push(request);
+                continue;
+            };
+            failed.extend(request.label().entity.map(|entity| (entity, cause.clone())));
+            in_flight.refuse(request, cause);
+        }
+    }
+}
