@@ -34,10 +34,20 @@ pub fn serve_if_worker() {
         }
     });
     let mut worker = Worker::default();
-    for request in requests {
-        let failure = worker.serve(&request);
-        BUSY.store(false, SeqCst);
-        reply(&Reply::Finished(failure));
+    let mut requests = requests.into_iter().peekable();
+    while let Some(path) = requests.peek().map(|request| request.case.path.clone()) {
+        // The cases of a matrix come one after another, and share one parsing.
+        let document = Document::read(Path::new(&path));
+        let template = document.as_ref().map_err(Problem::clone).and_then(Document::template);
+        while let Some(Request { case, conditions }) = requests.next_if(|request| request.case.path == path) {
+            let job = template.as_ref().map_err(Problem::clone).and_then(|it| Job::of(it, &case.settings, case.index));
+            let failure = job.and_then(|job| worker.test(&job, &conditions)).err().map(|problem| {
+                let details = document.as_ref().map_or_else(|_| problem.render("", ""), |it| it.render(&problem));
+                Failure { cause: problem.cause, message: problem.message, details }
+            });
+            BUSY.store(false, SeqCst);
+            reply(&Reply::Finished(failure));
+        }
     }
     drop(worker);
     std::process::exit(0);
@@ -58,19 +68,6 @@ struct Worker {
 impl Worker {
     /// Enough for a paranoid run's three, and one more for scenarios with options of their own.
     const OPEN_ENGINES: usize = 4;
-
-    fn serve(&mut self, Request { case, conditions }: &Request) -> Option<Failure> {
-        let (problem, details) = match Document::read(Path::new(&case.path)) {
-            Ok(document) => {
-                let job = Job::load(&document, &case.settings, case.index);
-                let problem = job.and_then(|job| self.test(&job, conditions)).err()?;
-                let details = document.render(&problem);
-                (problem, details)
-            }
-            Err(problem) => (problem.clone(), problem.render("", "")),
-        };
-        Some(Failure { cause: problem.cause, message: problem.message.clone(), details })
-    }
 
     fn test(&mut self, job: &Job, conditions: &Conditions) -> Result<()> {
         let timeout = job.timeout()?.unwrap_or(conditions.timeout);

@@ -54,8 +54,8 @@ fn each_launcher_gives_its_rank() {
 #[test]
 fn a_share_is_never_guessed() {
     for (variables, why) in [
-        (array(1, 1, 7, 1, 3), "not evenly spaced"),
-        (array(9, 1, 3, 1, 3), "not evenly spaced"),
+        (array(1, 1, 7, 1, 3), "not given as one range"),
+        (array(9, 1, 3, 1, 3), "not given as one range"),
         (array(0, 0, 0, 0, 0).replace("COUNT", "OTHER"), "without"),
         ("PMI_RANK=2 PMI_SIZE=2".to_owned(), "PMI_RANK is 2"),
         ("PMI_RANK=one PMI_SIZE=2".to_owned(), "\"one\", not a number"),

@@ -1,8 +1,13 @@
 //! The `expect` step, and blessing its file.
 
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::sources::files;
 use super::{Mode, Walk};
 use crate::scenario::compare::{Bound, Tolerance};
 use crate::scenario::format::{Expect, FileFormat, FileKeys, Name, Origin, Part, Source, Step};
+use crate::scenario::job::Job;
 use crate::scenario::layout::Selection;
 use crate::scenario::patch::Patch;
 use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
@@ -114,22 +119,37 @@ impl Walk<'_, '_> {
     /// Whether the scenario takes values from the file or saves it. Blessing it would destroy an input, or hide a change.
     fn is_input(&self, file: &FileKeys) -> bool {
         let job = self.stage.job;
-        let of_steps = job.all_steps().into_iter().filter_map(|step| match step {
-            Step::Write(write) => Some((write.file(), write.members.as_ref())),
-            Step::Save(save) => Some((save.file(), None)),
-            _ => None,
-        });
-        let users =
-            job.scenario.tensors.values().map(|tensor| (tensor.file(), tensor.members.as_ref())).chain(of_steps);
-        let mut files = users.flat_map(|(own, members)| {
-            members.into_iter().flat_map(|members| members.values().map(|member| member.file())).chain([own])
-        });
-        let identity = |file: &FileKeys| file.path(job.folder()).ok().map(|path| path.canonicalize().unwrap_or(path));
-        let has_own_key = |other: &FileKeys| {
-            file.format().is_ok_and(|format| format == FileFormat::Safetensors)
-                && file.key.is_some()
-                && file.key != other.key
-        };
-        files.any(|other| identity(&other) == identity(file) && !has_own_key(&other))
+        let users = self.used_files.get_or_init(|| used_files(job));
+        let Some(keys) = file.path(job.folder()).ok().and_then(|path| users.get(&identity(&path))) else { return false };
+        let own_key = file.key.filter(|_| file.format().is_ok_and(|format| format == FileFormat::Safetensors));
+        own_key.is_none_or(|key| keys.contains(key.as_str()))
     }
+}
+
+/// The files that a scenario loads or saves, each with the keys that it names in it.
+pub(super) type UsedFiles = HashMap<PathBuf, HashSet<String>>;
+
+fn used_files(job: &Job) -> UsedFiles {
+    let mut sources: Vec<_> = job.scenario.tensors.values().map(|tensor| tensor.source()).collect();
+    let mut all = Vec::new();
+    for step in job.all_steps() {
+        match step {
+            Step::Write(write) => sources.push(write.source()),
+            Step::Save(save) => all.push(save.file()),
+            _ => {}
+        }
+    }
+    all.extend(sources.iter().flatten().flatten().flat_map(files));
+    let mut used = UsedFiles::new();
+    for (path, file) in all.iter().filter_map(|file| Some((file.path(job.folder()).ok()?, file))) {
+        used.entry(identity(&path)).or_default().extend(file.key.map(ToString::to_string));
+    }
+    used
+}
+
+/// One name for all paths to a file, whether or not it exists yet.
+fn identity(path: &Path) -> PathBuf {
+    let path = Path::new(".").join(path);
+    let resolved = |base: &Path| Some(base.canonicalize().ok()?.join(path.strip_prefix(base).ok()?));
+    path.ancestors().find_map(resolved).unwrap_or(path.clone())
 }

@@ -7,11 +7,13 @@ mod run;
 mod sources;
 mod transfer;
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use bevy_ecs::prelude::{Bundle, Entity};
 use cursor::Cursor;
+use expect::UsedFiles;
 pub use lockstep::in_lockstep;
 use run::Ticking;
 
@@ -53,6 +55,8 @@ pub struct Walk<'w, 'a> {
     saved: HashSet<PathBuf>,
     /// The other files that have been read.
     inputs: HashSet<PathBuf>,
+    /// What blessing must leave alone.
+    used_files: OnceCell<UsedFiles>,
     plans: Vec<PlannedStep>,
     /// The lists of sequences that were found able to run since the world last changed.
     checked: HashSet<Vec<Entity>>,
@@ -60,7 +64,7 @@ pub struct Walk<'w, 'a> {
 
 impl<'w, 'a> Walk<'w, 'a> {
     pub fn new(stage: &'w mut Stage<'a>, mode: Mode, trace: &'w mut Trace) -> Self {
-        let (destroyed, remains, saved, inputs, plans, checked) = Default::default();
+        let (destroyed, remains, saved, inputs, used_files, plans, checked) = Default::default();
         let cursor = Cursor::new(&stage.job.scenario.steps, if mode == Mode::Run { u64::MAX } else { 1 });
         let (step, ticking, ticks, all_ticks) = (0..0, None, 0, stage.job.ticks());
         Self {
