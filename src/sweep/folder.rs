@@ -5,15 +5,15 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::runs::Runs;
 use crate::scenario::{Document, Harvest, Problem, Result, quoted, unwritable};
+use crate::whole_file::SAVING;
 
 /// Of the whole folder: this file, the journals and the layout.
 const VERSION: u64 = 1;
-/// Starts the name of a file that is still being written.
-const TEMPORARY: &str = ".tmp";
 
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
@@ -121,10 +121,8 @@ impl Folder {
     pub fn begin(&self, sweep: &Manifest) -> Result<()> {
         let write = || {
             fs::create_dir_all(&self.0)?;
-            // Opened by hand, because a temporary file's own permissions are private.
-            let mut file =
-                tempfile::Builder::new().prefix(TEMPORARY).make_in(&self.0, |path| File::create_new(path))?;
-            file.write_all((serde_json::to_string_pretty(sweep)? + "\n").as_bytes())?;
+            let _saving = SAVING.read();
+            let file = self.draft((serde_json::to_string_pretty(sweep)? + "\n").as_bytes())?;
             file.as_file().sync_all()?;
             file.persist_noclobber(self.manifest()).map_err(|failure| failure.error)
         };
@@ -132,6 +130,20 @@ impl Folder {
             Err(error) if !self.manifest().exists() => Err(unwritable(&self.manifest())(error)),
             _ => self.holds(sweep).map(drop),
         }
+    }
+
+    /// It does not wait for the disk, since the table can always be made again.
+    pub fn replace_table(&self, bytes: &[u8]) -> Result<()> {
+        let _saving = SAVING.read();
+        let written = self.draft(bytes).and_then(|file| Ok(file.persist(self.table())?));
+        written.map(drop).map_err(unwritable(&self.table()))
+    }
+
+    /// A hidden file, to be given its name once it is whole.
+    fn draft(&self, bytes: &[u8]) -> std::io::Result<NamedTempFile> {
+        // Opened by hand, because a temporary file's own permissions are private.
+        let mut file = tempfile::Builder::new().make_in(&self.0, |path| File::create_new(path))?;
+        file.write_all(bytes).map(|()| file)
     }
 
     /// Removes what earlier tries at the `runs`, which are in order, have left.

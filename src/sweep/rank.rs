@@ -107,7 +107,9 @@ impl<F: Fn(&str) -> Option<String>> Environment<F> {
         let place = |id: usize| id.checked_sub(first).filter(|past| past.is_multiple_of(step)).map(|past| past / step);
         match place(id) {
             Some(index) if index < count && place(last) == Some(count - 1) => Ok(Share { index, count }),
-            _ => Err(unclear(format!("the job array's {count} ids from {first} to {last} were not given as one range, FIRST-LAST:STEP"))),
+            _ => Err(unclear(format!(
+                "the job array's {count} ids from {first} to {last} were not given as one range, FIRST-LAST:STEP"
+            ))),
         }
     }
 

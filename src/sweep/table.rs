@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::folder::Folder;
 use super::journal::{History, Record, Status};
 use super::runs::Runs;
-use crate::scenario::{Problem, Result, write_file};
+use crate::scenario::{Problem, Result};
 
 pub struct Table {
     pub runs: Runs,
@@ -42,7 +42,7 @@ impl Table {
         let _writing = self.writing.lock();
         let mut history = History::read(&self.folder, self.runs.len())?;
         loop {
-            write_file(&self.folder.table(), &self.encode(&history.records).map_err(Problem::fault)?)?;
+            self.folder.replace_table(&self.encode(&history.records).map_err(Problem::fault)?)?;
             // Another rank may have written the whole table in the meantime, which this one has then replaced.
             match (!is_alone).then(|| History::read(&self.folder, self.runs.len())).transpose()? {
                 Some(later) if later.is_complete() && later != history => history = later,

@@ -37,6 +37,8 @@ impl Vary {
                 _ if !is_text && item.contains(':') && !is_enclosed(&item) => {
                     values.extend(range(&item)?.into_iter().map(|number| value(number, false)));
                 }
+                // Such as .5 or 007, which TOML refuses.
+                Err(_) if !is_text && let Some(number) = plain(&item) => values.push(value(number, false)),
                 _ => values.push(value(item.clone(), is_text)),
             }
         }
@@ -91,13 +93,15 @@ fn range(text: &str) -> Result<Vec<String>> {
     Ok((0..count).map(|nth| show(start + nth * step)).collect())
 }
 
+/// A number with no exponent, and no digit that it does not need.
+fn plain(text: &str) -> Option<String> {
+    let whole = text.parse::<i128>().map(|whole| whole.to_string());
+    whole.or_else(|_| text.parse::<f64>().map(|number| number.to_string())).ok()
+}
+
 /// The numbers as whole multiples of one decimal place, and that place.
 fn scale(numbers: &[&str]) -> Option<(Vec<i128>, usize)> {
-    let plain = |text: &&str| match text.parse::<i128>() {
-        Ok(whole) => Some(whole.to_string()),
-        Err(_) => text.parse::<f64>().ok().map(|number| number.to_string()),
-    };
-    let numbers: Vec<_> = numbers.iter().map(plain).collect::<Option<_>>()?;
+    let numbers: Vec<_> = numbers.iter().copied().map(plain).collect::<Option<_>>()?;
     let parts = || numbers.iter().map(|number| number.split_once('.').unwrap_or((number, "")));
     let places = parts().map(|(_, fraction)| fraction.len()).max()?;
     let scaled = parts().map(|(whole, fraction)| {

@@ -1,6 +1,7 @@
 //! A device's thread: it fills a world with runs as far as memory allows, runs them, and starts again.
 
 use std::cell::OnceCell;
+use std::time::Instant;
 
 use crossbeam::channel::Sender;
 
@@ -30,6 +31,7 @@ impl<'a> Worker<'a> {
     }
 
     fn run_group(&self, device: &mut Device, mut supply: Supply) -> Result<()> {
+        let began = Instant::now();
         let (name, room, waves) = (device.name.clone(), device.room, [const { OnceCell::new() }; MOST_WAVES]);
         let fail = |run, problem| self.end(run, &name, Harvest::new(self.sweep.table.folder.run(run)), Err(problem));
         let load = |run| self.sweep.job(run).map_err(|problem| fail(run, problem)).ok().map(|job| (run, job));
@@ -72,8 +74,9 @@ impl<'a> Worker<'a> {
         drop(supply);
         self.shift.queue.set_apart(unlike);
 
-        let (runs, bytes) = (group.len(), group.bytes());
+        let (runs, bytes, setting_up) = (group.len(), group.bytes(), began.elapsed());
         let had_trouble = self.run(group, &name);
+        tracing::info!(target: "tickgraph::sweep", runs, bytes, ?setting_up, running = ?began.elapsed() - setting_up, "a group ended");
         device.groups += u64::from(runs > 0);
         match had_trouble || is_broken {
             true => device.recover(if runs > 1 { bytes } else { 0 }),

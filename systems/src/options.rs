@@ -25,6 +25,7 @@ pub struct Options {
     pub(crate) poison_scratch: bool,
     pub(crate) timing: bool,
     pub(crate) reload_shaders: bool,
+    pub(crate) fixed_files: bool,
     /// Staging memory that has gone unused for this long is given back.
     pub(crate) pool_period: Duration,
 }
@@ -86,6 +87,7 @@ impl Default for Options {
             poison_scratch: false,
             timing: false,
             reload_shaders: false,
+            fixed_files: false,
             pool_period: Duration::from_secs(5),
         }
     }
@@ -175,6 +177,13 @@ impl Options {
     /// algorithms get a [`Failed`](crate::Failed) event and keep running the old one.
     pub fn reload_shaders(mut self, on: bool) -> Self {
         self.reload_shaders = on;
+        self
+    }
+
+    /// Spares each new algorithm a look at its shader's files, for a caller that makes sure that they do not change.
+    #[doc(hidden)]
+    pub fn fixed_files(mut self) -> Self {
+        self.fixed_files = true;
         self
     }
 

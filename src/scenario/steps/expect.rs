@@ -120,7 +120,9 @@ impl Walk<'_, '_> {
     fn is_input(&self, file: &FileKeys) -> bool {
         let job = self.stage.job;
         let users = self.used_files.get_or_init(|| used_files(job));
-        let Some(keys) = file.path(job.folder()).ok().and_then(|path| users.get(&identity(&path))) else { return false };
+        let Some(keys) = file.path(job.folder()).ok().and_then(|path| users.get(&identity(&path))) else {
+            return false;
+        };
         let own_key = file.key.filter(|_| file.format().is_ok_and(|format| format == FileFormat::Safetensors));
         own_key.is_none_or(|key| keys.contains(key.as_str()))
     }

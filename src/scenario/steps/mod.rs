@@ -80,6 +80,7 @@ impl<'w, 'a> Walk<'w, 'a> {
             remains,
             saved,
             inputs,
+            used_files,
             plans,
             checked,
         }

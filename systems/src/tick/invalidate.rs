@@ -69,6 +69,7 @@ fn relink(world: &mut World, entity: Entity, role: Role) {
     // Only a new description looks at its files again, and with reloading on that is the reloader's job.
     linker.rereads_files = role == Role::Algorithm
         && !linker.context.options.reload_shaders
+        && !linker.context.options.fixed_files
         && world.get::<Linked>(entity).is_some_and(|linked| linked.algorithm.is_none());
     let algorithm =
         (role == Role::Algorithm).then(|| world.get(entity)).flatten().map(|own| Arc::new(linker.link_algorithm(own)));

@@ -157,6 +157,16 @@ fn a_run_that_outgrows_its_group_starts_again_in_a_smaller_one() {
 }
 
 #[test]
+fn scratch_memory_counts_too() {
+    let scratch = "tensors.s = { dtype = 'u32', shape = [100000], memory = 'scratch' }
+        sequences.wipe.ops = [{ fill = 's', value = '$seed' }, { copy = { tensor = 's', len = 1 }, to = 'spare' }]";
+    let steps = format!("{{ run = 'wipe' }}, {{ expect = 'spare', fill = '$seed' }}, {PLAIN_STEPS}");
+    let sandbox = Sandbox::new();
+    sweep(sandbox.write("s.toml", format!("{scratch}\n{}", model(&steps))), "--seeds 6 --memory 1MB").passes();
+    check_results(&sandbox, "s.sweep", 6);
+}
+
+#[test]
 fn every_device_gets_work() {
     let sandbox = with_model(PLAIN_STEPS);
     sweep(&sandbox, "--seeds 9 --device 0,0 --device 0 --stats stats.json").passes();

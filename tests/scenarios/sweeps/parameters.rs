@@ -16,8 +16,8 @@ fn echo() -> Sandbox {
 #[test]
 fn ranges_count_in_decimal_and_lists_keep_their_commas() {
     let sandbox = echo();
-    sweep(&sandbox, "--vary gain=0.1:0.4:0.1,3:0:-2,-2:0,1e-3:3e-3:1e-3 --vary shape=[1],[2,1]").passes();
-    let gains = ["0.1", "0.2", "0.3", "3", "1", "-2", "-1", "0.001", "0.002"];
+    sweep(&sandbox, "--vary gain=0.1:0.4:0.1,3:0:-2,-2:0,1e-3:3e-3:1e-3,.5 --vary shape=[1],[2,1]").passes();
+    let gains = ["0.1", "0.2", "0.3", "3", "1", "-2", "-1", "0.001", "0.002", "0.5"];
     assert_eq!(column(&sandbox, "gain"), gains.map(|gain| [gain; 2]).concat());
     assert_eq!(column(&sandbox, "shape")[..2], ["[1]", "[2,1]"]);
     let number = |name| column(&sandbox, name).iter().map(|cell| cell.parse().unwrap()).collect::<Vec<f64>>();
