@@ -5,6 +5,7 @@ use std::path::Path;
 
 use csv::StringRecord;
 use tickgraph_shader::Value;
+use toml::Spanned;
 use toml::de::DeValue;
 
 use super::csv::{DELIMITERS, PREAMBLE_ROWS, folded, line, rows, width};
@@ -64,7 +65,7 @@ fn read(text: &str, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
     })?;
     let read_cell = |row: &StringRecord, &(column, parameter): &(usize, &Parameter)| {
         let cell = row.get(column).unwrap_or("");
-        let shown = if parameter.is_text { Ok(cell.to_owned()) } else { as_toml(cell, decimal) };
+        let shown = if parameter.is_text { Ok(cell.to_owned()) } else { as_toml(cell, decimal, &parameter.shown) };
         let shown =
             shown.map_err(|problem| problem.about(format!("line {}, column `{}`", line(row), &header[column])))?;
         Ok(Parameter { shown, ..parameter.clone() })
@@ -86,13 +87,20 @@ fn check_named(row: &StringRecord, header: &StringRecord) -> Result<()> {
     }
 }
 
-/// A number or a boolean as spreadsheets write it, or a list or a table in TOML.
-fn as_toml(cell: &str, decimal: Decimal) -> Result<String> {
+/// A number or a boolean as spreadsheets write it, or a list or a table in TOML. Spreadsheets do not tell 2 from 2.0,
+/// so a whole number takes the type of the parameter's `default`.
+fn as_toml(cell: &str, decimal: Decimal, default: &str) -> Result<String> {
+    /// Up to here a float holds every whole number.
+    const EXACT: u64 = 1 << 53;
     if cell.starts_with(['[', '{']) && DeValue::parse(cell).is_ok() {
         return Ok(cell.to_owned());
     }
-    Ok(match numerals::parse(cell, decimal)? {
-        Value::Float(number) => format!("{number:?}").to_lowercase(),
-        other => other.to_string(),
+    Ok(match (numerals::parse(cell, decimal)?, DeValue::parse(default).map(Spanned::into_inner)) {
+        (Value::Int(whole), Ok(DeValue::Float(_))) if whole.unsigned_abs() <= EXACT.into() => format!("{whole}.0"),
+        (Value::Float(whole), Ok(DeValue::Integer(_))) if whole.fract() == 0.0 && whole.abs() <= EXACT as f64 => {
+            (whole as i64).to_string()
+        }
+        (Value::Float(number), _) => format!("{number:?}").to_lowercase(),
+        (other, _) => other.to_string(),
     })
 }

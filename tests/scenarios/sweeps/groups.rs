@@ -17,6 +17,19 @@ fn runs_share_their_ticks_and_their_reads() {
 }
 
 #[test]
+fn runs_batch_and_give_the_same_results() {
+    let sandbox = with_model(PLAIN_STEPS);
+    let dispatches = |options: &str| {
+        sweep(&sandbox, &format!("--vary n=1,5 --vary gain=0:8 --stats stats.json {options}")).passes();
+        sandbox.json("stats.json")["dispatches"].as_u64().unwrap()
+    };
+    assert_eq!(dispatches("--out apart --no-batching"), 32);
+    assert!(dispatches("--out batched") <= 4);
+    check_results(&sandbox, "apart", 16);
+    check_results(&sandbox, "batched", 16);
+}
+
+#[test]
 fn runs_may_differ_in_size_and_ticks() {
     let sandbox = with_model(PLAIN_STEPS);
     sweep(&sandbox, "--vary n=1,70 --vary ticks=0,5,2 --vary gain=1,9 --seeds 2").passes().prints(&["24 runs: 24 ok"]);
@@ -182,7 +195,7 @@ fn circles_gives_the_same_bits_in_a_sweep_as_alone() {
     let text = std::fs::read_to_string(tour("circles")).unwrap().replace("../examples", &format!("{ROOT}/examples"));
     sandbox
         .write("s.toml", text)
-        .tickgraph(&["sweep", "s.toml", "--seeds", "5", "--set", "ticks=3", "--validate"])
+        .tickgraph(&["sweep", "s.toml", "--seeds", "8", "--set", "ticks=3", "--validate"])
         .passes();
     sandbox.tickgraph(&["run", "s.toml", "--set", "seed=3", "--set", "ticks=3"]).passes();
     assert!(sandbox.read("s.sweep/runs/3/out/agents.npy") == sandbox.read("out/agents.npy"));

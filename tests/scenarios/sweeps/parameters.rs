@@ -46,7 +46,7 @@ fn a_list_reads_the_same_however_it_was_saved() {
     let files = [
         clean.as_bytes(),
         "\u{feff}Trial of gain;;\r\n;;\r\n GAIN ;Label;On;\r\n0,5;007;TRUE;\r\n\r\n1.200;a b;True;\r\n".as_bytes(),
-        b"\"gain\",\"label\",\"on\"\n5E-01,\"007\",true\ngain,label,on\n1 200,a b,true\n",
+        b"\"gain\",\"label\",\"on\"\n5E-01,\"007\",true\ngain,label,on\n1 200.00,a b,true\n",
         &utf_16,
     ];
     // Each is taken for the same sweep.
@@ -56,6 +56,10 @@ fn a_list_reads_the_same_however_it_was_saved() {
     }
     let table = "run,status,gain,label,on,x[0],error\n0,ok,0.5,007,true,0.5,\n1,ok,1200,a b,true,1200.0,\n";
     assert_eq!(sandbox.text("s.sweep/results.csv"), table);
+
+    // As a define, 1200 would make a shader divide whole numbers.
+    sweep(sandbox.write("s.toml", ECHO.replace("gain = 1,", "gain = 1.0,")), "--params list.csv --out floats").passes();
+    contains_all(&sandbox.text("floats/results.csv"), &["1,ok,1200.0,a b"]);
 }
 
 #[test]
