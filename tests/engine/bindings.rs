@@ -1,9 +1,8 @@
 //! Matching tensors to a shader's bindings.
 
-use tickgraph::testing::Testing;
-use tickgraph::{Algorithm, Binding, ErrorKind, Limits, Op, Options, Sequence, Shader, Tensor, Uniform, Workgroups};
+use tickgraph::{Algorithm, Binding, ErrorKind, Op, Options, Sequence, Shader, Tensor, Uniform, Workgroups};
 
-use crate::support::{add_one, fails_with, glsl, manager, manager_with, weakened_manager};
+use crate::support::{add_one, fails_with, glsl, lowered, manager, weakened_manager};
 
 fn sparse() -> Shader {
     glsl(
@@ -94,25 +93,6 @@ fn one_tensor_may_be_read_and_written_at_several_bindings() {
 }
 
 #[test]
-fn an_overrun_leaves_other_tensors_unchanged() {
-    for options in [Options::default(), Options::default().without_feature("robustBufferAccess2")] {
-        let gpu = manager_with(options);
-        let [before, victim, after] = [(); 3]
-            .map(|()| gpu.add_tensor::<i32>(Tensor::new(&[1; 8]).with_memory(tickgraph::Memory::DeviceOnly)).unwrap());
-        let overrun = glsl("layout(binding = 0) buffer V { int v[]; }; void main() { v[gl_WorkGroupID.x] = 2; }");
-        gpu.eval(Op::dispatch(&gpu.algorithm(Algorithm::new(overrun).bind(&victim).workgroups(1000)).unwrap()))
-            .unwrap();
-        assert_eq!([before, victim, after].map(|tensor| tensor.read().unwrap()), [[1; 8], [2; 8], [1; 8]]);
-    }
-}
-
-fn lowered(lower: impl FnOnce(&mut Limits)) -> Testing {
-    let mut limits = Limits::NONE;
-    lower(&mut limits);
-    Testing { limits: Some(limits), ..Testing::default() }
-}
-
-#[test]
 fn indirect_counts_come_from_a_tensor_and_are_clamped() {
     let gpu = weakened_manager(Options::default(), lowered(|limits| limits.workgroups = [5, 5, 5]));
     let count = glsl("layout(binding = 0) buffer N { uint n; }; void main() { atomicAdd(n, 1u); }");
@@ -127,45 +107,6 @@ fn indirect_counts_come_from_a_tensor_and_are_clamped() {
         gpu.algorithm(count.workgroups(Workgroups::indirect(&counts))),
         &["workgroup counts", "3 u32", "4 of u32"],
     );
-}
-
-#[test]
-fn what_passes_a_limit_is_refused_with_the_value_and_the_limit() {
-    let gpu = weakened_manager(
-        Options::default(),
-        lowered(|limits| {
-            (limits.workgroups, limits.invocations, limits.shared_bytes, limits.push_bytes) = ([4; 3], 256, 1024, 8);
-            (limits.sets, limits.storage_binding_bytes, limits.storage_alignment) = (2, 2048, 256);
-        }),
-    );
-    let tensor = gpu.zeros::<f32>(1024).unwrap();
-    let add = || Algorithm::new(add_one());
-    let with = |declarations: &str, body: &str| {
-        let source =
-            format!("layout(binding = 0) buffer V {{ float v[]; }}; {declarations} void main() {{ v[0] = {body}; }}");
-        Algorithm::new(glsl(&source)).bind(tensor.view(0..1))
-    };
-    for (algorithm, parts) in [
-        (add().bind(&tensor), ["4096", "2048"]),
-        (add().bind(tensor.view(1..9)), ["is 4 bytes", "multiple of 256"]),
-        (add().bind(tensor.view(0..9)).workgroups([1, 5]), ["along y is 5", "of 4"]),
-        (with("layout(local_size_x = 32, local_size_y = 16) in;", "1.0"), ["is 512", "of 256"]),
-        (
-            with("layout(constant_id = 0) const int N = 1; shared float s[N];", "s[0]").constant("N", 257),
-            ["is 1028", "of 1024"],
-        ),
-        (with("layout(push_constant) uniform P { vec3 p; };", "p.x").push("p", [0; 3]), ["is 12", "of 8"]),
-        (
-            with("layout(set = 2, binding = 0) buffer W { float w; };", "w").bind(tensor.view(0..1)),
-            ["sets is 3", "of 2"],
-        ),
-    ] {
-        fails_with(gpu.algorithm(algorithm), &parts);
-    }
-    let halves = [0..512, 512..1024].map(|half| gpu.algorithm(add().bind(tensor.view(half))).unwrap());
-    let nothing = gpu.algorithm(add().bind(tensor.view(0..1)).workgroups([3, 0])).unwrap();
-    gpu.eval(Sequence::new().dispatch(&nothing).dispatch(&halves[0]).dispatch(&halves[1])).unwrap();
-    assert_eq!((tensor.read().unwrap(), gpu.stats().unwrap().dispatches), (vec![1.0; 1024], 2));
 }
 
 #[test]

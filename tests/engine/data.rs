@@ -110,16 +110,6 @@ fn a_shader_sees_an_empty_tensor_as_empty_and_padding_as_zero() {
 }
 
 #[test]
-fn recycled_memory_reads_as_zero() {
-    let gpu = manager();
-    for (memory, len) in READABLE.into_iter().flat_map(|memory| [(memory, 100), (memory, 200_000)]) {
-        drop(on_device(&gpu, &tensor_in(&gpu, memory, &vec![7_u32; len])));
-        let fresh = gpu.add_tensor::<u32>(Tensor::zeros::<u32>(len as u64).with_memory(memory)).unwrap();
-        assert_eq!(on_device(&gpu, &fresh), vec![0; len]);
-    }
-}
-
-#[test]
 fn data_of_the_wrong_type_length_or_size_is_refused() {
     let gpu = manager();
     let (floats, ints) =

@@ -1,4 +1,4 @@
-//! The host's semaphores and device. A semaphore also lets a test hold work for as long as it likes.
+//! The host's semaphores and device.
 
 #![expect(unsafe_code, reason = "these tests play a host program that uses Vulkan")]
 
@@ -6,51 +6,10 @@ use std::time::Duration;
 
 use tickgraph::ash::vk;
 use tickgraph::{
-    Algorithm, ErrorKind, EveryTick, HostDevice, HostSemaphore, Manager, Memory, Op, Options, Queue, RawDevice, Run,
-    Sequence, Tensor,
+    Algorithm, ErrorKind, EveryTick, HostDevice, Manager, Memory, Op, Options, Queue, Run, Sequence, Tensor,
 };
 
-use crate::support::{add_one, fails_with, manager, manager_with, world_with};
-
-struct Timeline(RawDevice, vk::Semaphore);
-
-impl Timeline {
-    fn new(device: RawDevice) -> Self {
-        let mut timeline = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
-        // SAFETY: tickgraph enables timeline semaphores.
-        let semaphore = unsafe {
-            device.device().create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut timeline), None)
-        };
-        Self(device, semaphore.unwrap())
-    }
-
-    fn at(&self, value: u64) -> HostSemaphore {
-        // SAFETY: each test finishes its runs before it drops the timeline, and counts upwards.
-        unsafe { HostSemaphore::new(self.1, value) }
-    }
-
-    fn signal(&self, value: u64) {
-        // SAFETY: as above.
-        unsafe { self.0.device().signal_semaphore(&vk::SemaphoreSignalInfo::default().semaphore(self.1).value(value)) }
-            .unwrap();
-    }
-
-    fn value(&self) -> u64 {
-        // SAFETY: the semaphore is alive.
-        unsafe { self.0.device().get_semaphore_counter_value(self.1) }.unwrap()
-    }
-}
-
-impl Drop for Timeline {
-    fn drop(&mut self) {
-        // SAFETY: the value releases any run that a failed test left waiting, and then the device is idle.
-        unsafe {
-            self.signal(1000);
-            self.0.device().device_wait_idle().unwrap();
-            self.0.device().destroy_semaphore(self.1, None);
-        }
-    }
-}
+use crate::support::{Timeline, add_one, fails_with, manager, manager_with, world_with};
 
 #[test]
 fn after_a_timeout_the_run_is_still_pending_and_a_second_wait_completes_it() {

@@ -8,7 +8,7 @@ use tickgraph::{
     TickSystems, install,
 };
 
-use crate::support::{Silence, add_one, fails_with, glsl, world, world_with};
+use crate::support::{Silence, add_one, fails_with, failure, glsl, world, world_with};
 
 fn spawn_counter(world: &mut World) -> [Entity; 3] {
     let tensor = world.spawn((Tensor::zeros::<f32>(1), Name::new("count"))).id();
@@ -20,10 +20,6 @@ fn count_after_ticks(world: &mut World, tensor: Entity, ticks: usize) -> f32 {
     let mut gpu = world.gpu().unwrap();
     (0..ticks).for_each(|_| gpu.tick_waiting().unwrap());
     gpu.read(tensor).unwrap()[0]
-}
-
-fn failure(world: &World, entity: Entity) -> tickgraph::Result {
-    world.get::<Status>(entity).unwrap().error().cloned().map_or(Ok(()), Err)
 }
 
 #[test]
@@ -98,33 +94,6 @@ fn a_run_uses_what_was_there_when_it_was_asked_for() {
 }
 
 #[test]
-fn any_despawn_removal_or_teardown_is_safe_with_work_in_flight() {
-    let endings: [fn(&mut World, [Entity; 3]); 6] = [
-        |world, [tensor, ..]| assert!(world.despawn(tensor)),
-        |world, [_, add, _]| assert!(world.despawn(add)),
-        |world, [.., sequence]| assert!(world.despawn(sequence)),
-        |world, [tensor, ..]| assert!(world.entity_mut(tensor).take::<Tensor>().is_some()),
-        |world, _| world.clear_entities(),
-        |world, _| *world = World::new(),
-    ];
-    for end in endings {
-        let mut world = world();
-        let entities = spawn_counter(&mut world);
-        world.gpu().run(entities[2]).unwrap();
-        world.entity_mut(entities[2]).insert(EveryTick);
-        let ticket = world.gpu().run(entities[2]).unwrap();
-        world.gpu().tick_waiting().unwrap();
-        end(&mut world, entities);
-        if let Ok(mut gpu) = world.inner.gpu() {
-            gpu.tick_waiting().unwrap();
-            gpu.finish().unwrap();
-            assert_eq!(gpu.stats().dispatches, 3);
-        }
-        ticket.outcome().unwrap().unwrap();
-    }
-}
-
-#[test]
 fn a_failure_stays_with_its_dependents_until_the_cause_is_mended() {
     let mut world = world();
     let ([tensor, add, sequence], [healthy, _, other]) = (spawn_counter(&mut world), spawn_counter(&mut world));
@@ -140,19 +109,6 @@ fn a_failure_stays_with_its_dependents_until_the_cause_is_mended() {
     assert_eq!(count_after_ticks(&mut world, tensor, 1), 1.0);
     world.entity_mut(tensor).insert(Tensor::new(&[40.0_f32]));
     assert_eq!(count_after_ticks(&mut world, tensor, 2), 42.0);
-}
-
-#[test]
-fn a_reused_entity_index_revives_no_binding() {
-    let mut world = world();
-    let [tensor, add, sequence] = spawn_counter(&mut world);
-    world.entity_mut(sequence).insert(EveryTick);
-    count_after_ticks(&mut world, tensor, 1);
-    let next_generation = world.despawn_no_free(tensor).unwrap();
-    let stranger = world.spawn_at(next_generation, Tensor::zeros::<f32>(1)).unwrap().id();
-    assert_eq!(stranger.index(), tensor.index());
-    assert_eq!(count_after_ticks(&mut world, stranger, 2), 0.0);
-    fails_with(failure(&world, add), &["tensor `count`", "destroyed"]);
 }
 
 #[test]
@@ -203,22 +159,6 @@ fn a_compiling_shader_holds_back_only_what_may_conflict_and_every_tick_runs_skip
         .unwrap();
     assert_eq!((count_after_ticks(&mut world, held, 1), count_after_ticks(&mut world, free, 0)), (6.0, 2.0));
     assert_eq!(world.gpu().stats().skipped_ticks, 1);
-}
-
-#[test]
-fn a_tensor_past_the_budget_fails_alone_and_fits_after_freeing() {
-    let mut world = world_with(Options::default().memory_budget(4096));
-    let first = world.spawn(Tensor::new(&[1.0_f32; 768])).id();
-    let large = Tensor::zeros::<f32>(512).named("large");
-    let second = world.spawn(large.clone()).id();
-    let add = world.spawn(Algorithm::new(add_one()).bind(second)).id();
-    world.spawn((Sequence::new().dispatch(add), EveryTick));
-    assert_eq!(count_after_ticks(&mut world, first, 1), 1.0);
-    fails_with(failure(&world, add), &["tensor `large`", "2048 bytes", "4096", "3072"]);
-    world.despawn(first);
-    world.gpu().finish().unwrap();
-    world.entity_mut(second).insert(large);
-    assert_eq!(count_after_ticks(&mut world, second, 1), 1.0);
 }
 
 #[test]

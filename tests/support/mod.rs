@@ -3,11 +3,17 @@
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+mod timeline;
+
 use std::ops::{Deref, DerefMut};
 
-use tickgraph::bevy_ecs::world::World;
+use tickgraph::bevy_ecs::prelude::{Entity, World};
 use tickgraph::testing::Testing;
-use tickgraph::{Algorithm, Batching, Gpu, GpuWorld, Manager, Options, Shader, TensorHandle, ValidationLog};
+use tickgraph::{
+    Algorithm, Batching, Gpu, GpuWorld, Limits, Manager, Options, Shader, Status, TensorHandle, ValidationLog,
+};
+#[allow(unused_imports, reason = "each test binary uses a part")]
+pub use timeline::Timeline;
 
 /// Fails the test when dropped, if anything was logged.
 #[derive(Default)]
@@ -71,11 +77,30 @@ pub fn world() -> Checked<World> {
 }
 
 pub fn world_with(options: Options) -> Checked<World> {
-    checked(options, Testing::default(), |options| {
-        let mut world = World::new();
-        tickgraph::install(&mut world, options).unwrap();
-        world
-    })
+    weakened_world(options, Testing::default())
+}
+
+pub fn weakened_world(options: Options, testing: Testing) -> Checked<World> {
+    checked(options, testing, installed)
+}
+
+/// A world with neither the validation layer nor the order checker, unless `options` ask for them.
+pub fn installed(options: Options) -> World {
+    let mut world = World::new();
+    tickgraph::install(&mut world, options).unwrap();
+    world
+}
+
+/// Makes a device keep to the limits that `lower` sets.
+pub fn lowered(lower: impl FnOnce(&mut Limits)) -> Testing {
+    let mut limits = Limits::NONE;
+    lower(&mut limits);
+    Testing { limits: Some(limits), ..Testing::default() }
+}
+
+/// The error in the status of `entity`, if there is one.
+pub fn failure(world: &World, entity: Entity) -> tickgraph::Result {
+    world.get::<Status>(entity).unwrap().error().cloned().map_or(Ok(()), Err)
 }
 
 /// A shader of `body`, with the version line and a local size of 1 unless the body sets one.

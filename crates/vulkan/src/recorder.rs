@@ -40,6 +40,7 @@ impl Device {
             descriptor_pool: descriptors::create_pool(self, &levels)?,
             timestamps: vk::QueryPool::null(),
             timed_levels: 0,
+            ticks: None,
             has_barriers: options.barriers,
             emitted: Vec::new(),
             dispatches: 0,
@@ -277,7 +278,34 @@ impl Recorder<'_> {
         unsafe { self.device.raw.cmd_write_timestamp(self.commands, PipelineStageFlags::BOTTOM_OF_PIPE, pool, query) };
     }
 
-    fn finish(self) -> Result<(), DeviceError> {
+    /// `vkGetQueryPoolResults` would do, but on lavapipe it waits for all later work too.
+    fn copy_timestamps(&mut self) -> Result<(), DeviceError> {
+        let (pool, count) = (self.recording.timestamps, 2 * self.recording.timed_levels);
+        let ticks = self.recording.ticks.insert(self.device.create_staging(8 * u64::from(count), Location::Host)?);
+        if let Some(to) = ticks.region() {
+            let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
+            // SAFETY: see `Recorder`. Each query has been written above, and the buffer has room for them all.
+            unsafe {
+                self.device.raw.cmd_copy_query_pool_results(
+                    self.commands,
+                    pool,
+                    0,
+                    count,
+                    to.buffer,
+                    to.offset,
+                    8,
+                    flags,
+                )
+            };
+        }
+        self.host_reads |= Stages::TRANSFER;
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<(), DeviceError> {
+        if self.recording.timed_levels > 0 {
+            self.copy_timestamps()?;
+        }
         let raw = &self.device.raw;
         let (stages, _, writes) = masks(self.host_reads);
         let to_host = vk::MemoryBarrier::default()

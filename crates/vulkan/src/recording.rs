@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ash::vk;
 use tickgraph_plan::Emitted;
 
-use crate::{Device, DeviceError, Lane, Level, Pipeline, Storage};
+use crate::{Device, Lane, Level, Pipeline, Storage};
 
 /// Commands that can be submitted any number of times. Unless timed, those times may overlap.
 pub struct Recording {
@@ -16,6 +16,8 @@ pub struct Recording {
     pub(crate) descriptor_pool: vk::DescriptorPool,
     pub(crate) timestamps: vk::QueryPool,
     pub(crate) timed_levels: u32,
+    /// Where each run leaves its timestamps.
+    pub(crate) ticks: Option<Arc<Storage>>,
     pub(crate) has_barriers: bool,
     /// What the order checker sees; empty when it is off.
     pub(crate) emitted: Vec<Emitted>,
@@ -44,14 +46,9 @@ impl Recording {
 
     /// When each timed level began and ended in the last finished run, in nanoseconds of the
     /// device's clock.
-    pub fn times(&self) -> Result<Vec<Range<u64>>, DeviceError> {
-        let mut ticks = vec![0_u64; 2 * self.timed_levels as usize];
-        if !ticks.is_empty() {
-            // SAFETY: the pool has this many queries. Without `WAIT`, unfinished ones give an error.
-            self.device.watch("vkGetQueryPoolResults", || unsafe {
-                self.device.raw.get_query_pool_results(self.timestamps, 0, &mut ticks, vk::QueryResultFlags::TYPE_64)
-            })?;
-        }
+    pub fn times(&self) -> Vec<Range<u64>> {
+        let read = |bytes: &mut [u8]| bytemuck::pod_collect_to_vec(&bytes[..16 * self.timed_levels as usize]);
+        let ticks: Vec<u64> = self.ticks.as_ref().and_then(|ticks| ticks.with_bytes(read)).unwrap_or_default();
         let mask = u64::MAX.unbounded_shr(64 - self.device.queues.of(self.lane).timestamp_bits);
         // Fixed point, since a double cannot hold a clock that counts from 1970.
         let scale = (self.device.nanoseconds_per_tick * f64::from(1 << 24)) as u128;
@@ -60,7 +57,7 @@ impl Recording {
             let start = nanoseconds(pair[0]);
             start..start.saturating_add(nanoseconds(pair[1].wrapping_sub(pair[0])))
         };
-        Ok(ticks.chunks_exact(2).map(interval).collect())
+        ticks.chunks_exact(2).map(interval).collect()
     }
 }
 

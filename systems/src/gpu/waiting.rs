@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tickgraph_vulkan::{Device, Point};
+use tickgraph_vulkan::{Device, DeviceError, Point};
 
 use super::Gpu;
 use crate::graph::{Graph, Linked};
@@ -97,9 +97,10 @@ impl Gpu<'_> {
         self.wait_by(ticket, &Deadline::after(Some(timeout)))
     }
 
-    /// Blocks until everything asked for so far has ended.
+    /// Blocks until everything asked for so far has ended. It fails if the device is lost.
     pub fn finish(&mut self) -> Result {
-        self.wait_for(&|_| true)
+        self.wait_for(&|_| true)?;
+        if self.context().is_lost() { Err(DeviceError::Lost.into()) } else { Ok(()) }
     }
 
     /// Blocks until no [`Status`](crate::Status) is pending. It submits nothing.

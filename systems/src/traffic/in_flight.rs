@@ -220,8 +220,7 @@ impl InFlight {
         if replay.timed.is_empty() {
             return;
         }
-        let Ok(times) = replay.recording.times() else { return };
-        let levels: Vec<_> = replay.timed.iter().zip(times).collect();
+        let levels: Vec<_> = replay.timed.iter().zip(replay.recording.times()).collect();
         for run in levels.chunk_by(|((a, first), _), ((b, second), _)| a.id == b.id && first < second) {
             let (node, mut operations) = (&run[0].0.0, Vec::<OpTiming>::new());
             for ((_, step), time) in run {

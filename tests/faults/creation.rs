@@ -1,0 +1,117 @@
+//! Each Vulkan allocation, creation and submit fails in turn.
+//!
+//! The validation layer reports any object that is left when its device is destroyed, and the faults
+//! tell whether the device was.
+
+use tickgraph::bevy_ecs::prelude::World;
+use tickgraph::testing::Faults;
+use tickgraph::{
+    Algorithm, ErrorKind, GpuWorld, Id, Manager, Memory, Op, Options, Queue, Result, Sequence, Tensor, Uniform, View,
+    Workgroups, install,
+};
+
+use crate::fixtures::injecting;
+use crate::support::{Silence, glsl, weakened_manager, weakened_world};
+
+/// Runs `trial` with one more call let through each time, until none fails. Gives how many calls it makes.
+fn fail_each_call(mut trial: impl FnMut(&Faults, u64)) -> u64 {
+    let has_passed = |&skip: &u64| {
+        let faults = Faults::default();
+        trial(&faults, skip);
+        assert!(!faults.is_shared(), "the device is still open after fault {skip}");
+        faults.disarm()
+    };
+    (0..).find(has_passed).unwrap()
+}
+
+/// There is one fault, so a call that fails must say that it was the device, and work the second time.
+#[track_caller]
+fn insist<T>(mut call: impl FnMut() -> Result<T>) -> T {
+    call().unwrap_or_else(|error| {
+        assert!(matches!(error.root_cause().kind(), ErrorKind::Device(_)), "{error}");
+        call().unwrap()
+    })
+}
+
+/// A slab's tenant, a buffer of its own, mapped memory and an image.
+fn tensors() -> [Tensor; 4] {
+    [
+        Tensor::new(&[5.0_f32]),
+        Tensor::new(&vec![2.0_f32; 1 << 17]).with_memory(Memory::DeviceOnly),
+        Tensor::new(&[1_u32; 3]).with_memory(Memory::Host),
+        Tensor::new(&[3.0_f32; 4]).with_shape([2, 2]).image_2d(),
+    ]
+}
+
+/// It needs a descriptor pool, a uniform block and a dispatch that clamps its workgroups.
+fn accumulate([sum, large, counts, image]: [Id; 4]) -> Algorithm {
+    let shader = glsl(
+        "layout(binding = 0) buffer Sum { float sum; };
+         layout(binding = 1) buffer Large { float large[]; };
+         layout(binding = 2) uniform Knobs { float gain; };
+         layout(set = 1, binding = 0, r32f) uniform image2D image;
+         void main() { sum += gain * large[131071] * imageLoad(image, ivec2(1)).x; }",
+    );
+    let bound = Algorithm::new(shader).bind_all([sum, large]).bind(Uniform::new().set("gain", 10)).bind(image);
+    bound.workgroups(Workgroups::indirect(counts))
+}
+
+#[test]
+fn while_opening_on_many_devices() {
+    let calls = fail_each_call(|faults, skip| {
+        let (silence, mut world) = (Silence::default(), World::new());
+        faults.fail_creation(skip);
+        let options = Options::default().validation(&silence.0).testing(injecting(faults));
+        if let Err(error) = install(&mut world, options) {
+            assert!(matches!(error.kind(), ErrorKind::Device(_)), "{error}");
+            assert!(matches!(world.gpu().err().unwrap().kind(), ErrorKind::NotInstalled));
+        }
+    });
+    assert!(calls >= 10, "{calls}");
+}
+
+#[test]
+fn a_managers_call_that_fails_changes_nothing_and_can_be_made_again_on_many_devices() {
+    let work = |gpu: &Manager| {
+        let [sum, large, counts, image] = tensors();
+        let [sum, large, image] = [sum, large, image].map(|it| insist(|| gpu.add_tensor::<f32>(it.clone())));
+        let counts = insist(|| gpu.add_tensor::<u32>(counts.clone()));
+        let add = insist(|| gpu.algorithm(accumulate([sum.id(), large.id(), counts.id(), image.id()])));
+        let step = insist(|| gpu.sequence(Sequence::new().dispatch(&add).download([&sum]).timed()));
+        insist(|| step.eval());
+        insist(|| large.write_at(131_071, &[4.0]));
+        insist(|| large.resize(1 << 18));
+        insist(|| step.submit()?.wait());
+        insist(|| gpu.eval(Sequence::new().copy(&sum, large.view(0..1)).on(Queue::Transfer)));
+        assert_eq!(insist(|| large.read_range(0..2)), [5.0 + 60.0 + 120.0, 2.0]);
+    };
+    let calls = fail_each_call(|faults, skip| {
+        let gpu = weakened_manager(Options::default(), injecting(faults));
+        faults.fail_creation(skip);
+        work(&gpu);
+        assert_eq!(gpu.memory_usage().unwrap().bytes, 0, "fault {skip}");
+    });
+    assert!(calls >= 50, "{calls}");
+}
+
+#[test]
+fn a_world_loses_no_data_and_recovers_by_a_retry_on_many_devices() {
+    let calls = fail_each_call(|faults, skip| {
+        let mut world = weakened_world(Options::default(), injecting(faults));
+        faults.fail_creation(skip);
+        let tensors = tensors().map(|tensor| world.spawn(tensor).id());
+        let add = world.spawn(accumulate(tensors.map(Id::from))).id();
+        let step = world.spawn(Sequence::new().dispatch(add).then(Op::fill(tensors[3], 0.5_f32))).id();
+        let mut gpu = world.gpu();
+        insist(|| {
+            let ticket = gpu.retry(step).and_then(|()| gpu.run(step))?;
+            // A tick that fails leaves the run queued, or ends its ticket.
+            gpu.wait(&ticket).or_else(|_| gpu.wait(&ticket))
+        });
+        assert_eq!(insist(|| gpu.read::<f32>(tensors[0])), [65.0], "fault {skip}");
+        assert_eq!(insist(|| gpu.read::<f32>(View::new(tensors[3], 3..4))), [0.5], "fault {skip}");
+        tensors.into_iter().chain([add, step]).for_each(|entity| assert!(world.despawn(entity)));
+        assert_eq!(world.gpu().memory_usage().bytes, 0, "fault {skip}");
+    });
+    assert!(calls >= 30, "{calls}");
+}
