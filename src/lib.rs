@@ -81,6 +81,7 @@ pub mod testing {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/batching.md")]
 #[doc = include_str!("../docs/interop.md")]
+#[doc = include_str!("../docs/limits.md")]
 #[doc = include_str!("../docs/running.md")]
 #[doc = include_str!("../docs/shaders.md")]
 #[cfg_attr(feature = "plugin", doc = include_str!("../docs/simulations.md"))]

@@ -3,7 +3,9 @@
 use tickgraph::{Algorithm, Binding, Dispatch, ErrorKind, Op, Options, Sequence, Tensor, View, Workgroups};
 
 use crate::fixtures::{Counter, assert_limit};
-use crate::support::{add_one, fails_with, failure, glsl, lowered, manager, weakened_manager, weakened_world, world};
+use crate::support::{
+    add_one, fails_with, failure, glsl, lowered, manager, manager_with, weakened_manager, weakened_world, world,
+};
 
 #[test]
 fn work_at_a_limit_runs_and_past_it_fails_alone_with_the_value_and_the_limit() {
@@ -151,6 +153,25 @@ fn zero_workgroups_are_skipped_and_their_dependents_run() {
 }
 
 #[test]
+fn a_float_control_is_refused_unless_the_device_has_it() {
+    let property = "shaderRoundingModeRTEFloat32";
+    let rounding = glsl(
+        "#extension GL_EXT_spirv_intrinsics : require
+         spirv_execution_mode(capabilities = [4467], 4462, 32);
+         layout(binding = 0) buffer V { float v; }; void main() { v *= 0.1; }",
+    );
+    for options in [Options::default(), Options::default().without_feature(property)] {
+        let gpu = manager_with(options);
+        let algorithm = gpu.algorithm(Algorithm::new(rounding.clone()).bind(&gpu.zeros::<f32>(1).unwrap()));
+        if gpu.device_info().unwrap().supports(property) {
+            gpu.eval(Op::dispatch(&algorithm.unwrap())).unwrap();
+        } else {
+            assert!(matches!(fails_with(algorithm, &[property]).kind(), ErrorKind::MissingFeature { .. }));
+        }
+    }
+}
+
+#[test]
 fn an_extension_without_its_features_does_not_admit_a_shader_that_needs_them() {
     let extension = "VK_KHR_shader_subgroup_rotate";
     let rotate = Algorithm::new(glsl(
@@ -159,7 +180,7 @@ fn an_extension_without_its_features_does_not_admit_a_shader_that_needs_them() {
     ));
     let refusal =
         |gpu: &tickgraph::Manager| gpu.algorithm(rotate.clone().bind(&gpu.zeros::<f32>(1).unwrap())).unwrap_err();
-    if !matches!(refusal(&manager()).kind(), ErrorKind::MissingFeature { .. }) {
+    if matches!(refusal(&manager()).kind(), ErrorKind::Shader(_)) {
         return eprintln!("skipped: this compiler has no subgroupRotate");
     }
     match tickgraph::Manager::with_options(Options::default().extension(extension)) {

@@ -245,6 +245,7 @@ impl Adapter {
             Features::query(instance, physical, &listed_extensions, allowed)
         };
         features.add_subgroups(&v1_1, allowed);
+        features.add_float_controls(&v1_2, allowed);
         if version >= vk::API_VERSION_1_3 {
             // These are part of that version, whether or not a driver lists them.
             let implied = ["spirv1.6", "VK_KHR_shader_non_semantic_info"];

@@ -113,6 +113,29 @@ impl Features {
         }
     }
 
+    /// Adds the controls of denormals and rounding, which need no switching on.
+    pub fn add_float_controls(&mut self, it: &vk::PhysicalDeviceVulkan12Properties, allowed: &dyn Fn(&str) -> bool) {
+        for (offered, name) in [
+            (it.shader_denorm_preserve_float16, "shaderDenormPreserveFloat16"),
+            (it.shader_denorm_preserve_float32, "shaderDenormPreserveFloat32"),
+            (it.shader_denorm_preserve_float64, "shaderDenormPreserveFloat64"),
+            (it.shader_denorm_flush_to_zero_float16, "shaderDenormFlushToZeroFloat16"),
+            (it.shader_denorm_flush_to_zero_float32, "shaderDenormFlushToZeroFloat32"),
+            (it.shader_denorm_flush_to_zero_float64, "shaderDenormFlushToZeroFloat64"),
+            (it.shader_signed_zero_inf_nan_preserve_float16, "shaderSignedZeroInfNanPreserveFloat16"),
+            (it.shader_signed_zero_inf_nan_preserve_float32, "shaderSignedZeroInfNanPreserveFloat32"),
+            (it.shader_signed_zero_inf_nan_preserve_float64, "shaderSignedZeroInfNanPreserveFloat64"),
+            (it.shader_rounding_mode_rte_float16, "shaderRoundingModeRTEFloat16"),
+            (it.shader_rounding_mode_rte_float32, "shaderRoundingModeRTEFloat32"),
+            (it.shader_rounding_mode_rte_float64, "shaderRoundingModeRTEFloat64"),
+            (it.shader_rounding_mode_rtz_float16, "shaderRoundingModeRTZFloat16"),
+            (it.shader_rounding_mode_rtz_float32, "shaderRoundingModeRTZFloat32"),
+            (it.shader_rounding_mode_rtz_float64, "shaderRoundingModeRTZFloat64"),
+        ] {
+            self.keep(offered, name, allowed);
+        }
+    }
+
     /// Adds the subgroup operations of compute shaders, which need no switching on.
     pub fn add_subgroups(&mut self, properties: &vk::PhysicalDeviceVulkan11Properties, allowed: &dyn Fn(&str) -> bool) {
         use vk::SubgroupFeatureFlags as Operation;

@@ -53,7 +53,9 @@ impl HostDevice {
 
     pub(crate) fn adopt(&self, options: &DeviceOptions) -> Result<Opened, DeviceError> {
         let named = |names: &[String], name: &str| names.iter().any(|listed| listed == name);
-        let needs_no_switch = |name: &str| name.starts_with("subgroup") && name != "subgroupBroadcastDynamicId";
+        let properties = ["subgroup", "shaderDenorm", "shaderRoundingMode", "shaderSignedZero"];
+        let needs_no_switch =
+            |name: &str| properties.iter().any(|start| name.starts_with(start)) && name != "subgroupBroadcastDynamicId";
         let allowed =
             |name: &str| (named(&self.enabled, name) || needs_no_switch(name)) && !named(&options.disabled, name);
         // SAFETY: promised by the caller of `new`.

@@ -75,6 +75,7 @@ fn instruction_feature(
     match instruction.op? {
         Op::Capability => capability_feature(Capability::from_u32(instruction.operand(0))?),
         Op::ExecutionModeId if instruction.operand(1) == ExecutionMode::LocalSizeId as u32 => Some("maintenance4"),
+        Op::ExecutionMode => float_control(ExecutionMode::from_u32(instruction.operand(1))?, instruction.operand(2)),
         Op::ReadClockKHR => {
             let scope = declarations.get(instruction.operand(0))?.operand(0);
             Some(if scope == Scope::Subgroup as u32 { "shaderSubgroupClock" } else { "shaderDeviceClock" })
@@ -90,6 +91,24 @@ fn instruction_feature(
         }
         _ => None,
     }
+}
+
+/// The property that a device must have for an execution mode on floats of `width` bits.
+fn float_control(mode: ExecutionMode, width: u32) -> Option<&'static str> {
+    macro_rules! by_width {
+        ($name:literal) => {
+            [concat!($name, "Float16"), concat!($name, "Float32"), concat!($name, "Float64")]
+        };
+    }
+    let names = match mode {
+        ExecutionMode::DenormPreserve => by_width!("shaderDenormPreserve"),
+        ExecutionMode::DenormFlushToZero => by_width!("shaderDenormFlushToZero"),
+        ExecutionMode::SignedZeroInfNanPreserve => by_width!("shaderSignedZeroInfNanPreserve"),
+        ExecutionMode::RoundingModeRTE => by_width!("shaderRoundingModeRTE"),
+        ExecutionMode::RoundingModeRTZ => by_width!("shaderRoundingModeRTZ"),
+        _ => return None,
+    };
+    [16, 32, 64].into_iter().zip(names).find_map(|(bits, name)| (bits == width).then_some(name))
 }
 
 fn is_atomic(op: Op) -> bool {
