@@ -10,7 +10,7 @@ use tickgraph::bevy_ecs::prelude::{Entity, On};
 use tickgraph::{ErrorKind, Memory, Readback, ReadbackArrived};
 
 use super::Driver;
-use super::reference::{Array, Place, Reference};
+use super::reference::{Array, Place, Program, Reference, Step};
 
 /// The values of tensors at other times than now.
 #[derive(Default)]
@@ -33,6 +33,24 @@ struct Arrival {
 impl Driver<'_> {
     pub(super) fn write(&mut self) {
         let place = self.generate().place(1);
+        self.write_to(place);
+    }
+
+    /// Chance alone would seldom put these three together.
+    pub(super) fn write_behind_a_download(&mut self) {
+        let (place, queue) = (self.generate().place(1), self.generate().queue());
+        let whole = Place { elements: None, ..place };
+        let download =
+            self.entities.sequence(&Program { steps: vec![Step::Download(whole.clone())], after: None, queue });
+        self.run_without_ticking(download);
+        self.write_to(place);
+        if self.rng.random() {
+            self.open_gate();
+            self.check_values(&whole);
+        }
+    }
+
+    fn write_to(&mut self, place: Place) {
         let len = self.reference.get(&place).map(<[u32]>::len);
         let values = self.generate().values(len.unwrap_or(0));
         let outcome = match (self.either(self.entities.tensors[place.tensor].handle.clone()), &place.elements) {
@@ -49,10 +67,17 @@ impl Driver<'_> {
         let place = self.generate().place(1);
         self.open_gate();
         self.check_values(&place);
+        if self.rng.random_bool(0.3) {
+            self.check_each_tensor();
+        }
+    }
+
+    fn check_each_tensor(&mut self) {
+        (0..self.reference.tensors.len()).for_each(|tensor| self.check_values(&Place { tensor, elements: None }));
     }
 
     pub(super) fn check_all_values(&mut self) {
-        (0..self.reference.tensors.len()).for_each(|tensor| self.check_values(&Place { tensor, elements: None }));
+        self.check_each_tensor();
         self.copies.reader.iter().for_each(|&reader| self.manager.destroy(reader).unwrap());
         for Arrival { place, tick, values } in std::mem::take(&mut *self.copies.arrivals.clone().lock().unwrap()) {
             assert!(self.copies.history[&tick].get(&place) == Some(&values), "{place:?} in tick {tick}");

@@ -69,7 +69,7 @@ impl<'a> Driver<'a> {
 
     fn drive(mut self) {
         type Call<'a> = (&'static str, u32, fn(&mut Driver<'a>));
-        let calls: [Call<'a>; 24] = [
+        let calls: [Call<'a>; 25] = [
             ("add a tensor", 2, Self::add_tensor),
             ("add an algorithm", 3, Self::add_algorithm),
             ("add a sequence", 3, Self::add_sequence),
@@ -80,6 +80,7 @@ impl<'a> Driver<'a> {
             ("remove or destroy", 4, Self::remove_or_destroy),
             ("check statuses", 2, Self::check_statuses),
             ("write", 12, Self::write),
+            ("write behind a download", 3, Self::write_behind_a_download),
             ("read", 7, Self::read),
             ("map", 6, Self::map),
             ("resize", 3, Self::resize),
@@ -92,7 +93,7 @@ impl<'a> Driver<'a> {
             ("run", 12, Self::run),
             ("tick", 16, Self::tick),
             ("evaluate or submit", 5, Self::evaluate),
-            ("enable or disable", 5, Self::enable_or_disable),
+            ("enable or disable", 8, Self::enable_or_disable),
             ("wait", 2, Self::wait),
         ];
         (0..5).for_each(|_| self.add_tensor());

@@ -112,11 +112,11 @@ impl Driver<'_> {
                 0 | 1 => _ = (entity.insert(EveryTick), runs.every_tick.insert(index, runs.rank)),
                 2 => _ = (entity.remove::<EveryTick>(), runs.every_tick.remove(&index)),
                 3 => _ = (entity.insert(Disabled), runs.disabled.insert(index)),
-                _ if runs.disabled.remove(&index) => {
-                    entity.remove::<Disabled>();
+                _ => {
+                    runs.disabled.remove(&index);
+                    entity.insert(Disabled).remove::<Disabled>();
                     runs.every_tick.entry(index).and_modify(|rank| *rank = runs.rank);
                 }
-                _ => {}
             }
         };
         self.manager.with_world(change).unwrap();
@@ -168,7 +168,7 @@ impl Driver<'_> {
     /// Makes `call`, which asks for `runs` and ticks once, and says which of them are to succeed.
     fn ticking<R>(&mut self, runs: Vec<TickRun>, call: impl FnOnce(&Self) -> R) -> (R, Vec<bool>) {
         if std::mem::take(&mut self.runs.has_unsent) {
-            self.send_without_ticking();
+            self.run_without_ticking(Sequence::new());
         }
         let before = self.manager.stats().unwrap();
         let (returned, after) = (call(self), self.manager.stats().unwrap());
@@ -189,13 +189,14 @@ impl Driver<'_> {
         (returned, succeeded)
     }
 
-    fn send_without_ticking(&self) {
+    /// Sends off all that is queued, with one more run that changes no value.
+    pub(super) fn run_without_ticking(&self, sequence: Sequence) {
         self.world(|world| {
-            let nothing = world.spawn(Sequence::new()).id();
+            let sequence = world.spawn(sequence).id();
             let mut gpu = world.gpu().unwrap();
-            // It does not matter whether this has finished.
-            let _ = gpu.run(nothing).map(|ticket| gpu.wait_timeout(&ticket, Duration::ZERO)).unwrap();
-            world.despawn(nothing);
+            // It does not matter whether or how this has ended.
+            let _ = gpu.run(sequence).map(|ticket| gpu.wait_timeout(&ticket, Duration::ZERO)).unwrap();
+            world.despawn(sequence);
         });
     }
 }
