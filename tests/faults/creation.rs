@@ -115,3 +115,15 @@ fn a_world_loses_no_data_and_recovers_by_a_retry_on_many_devices() {
     });
     assert!(calls >= 30, "{calls}");
 }
+
+#[test]
+fn a_download_that_finds_no_memory_does_not_fail_its_run() {
+    let faults = Faults::default();
+    let gpu = weakened_manager(Options::default(), injecting(&faults));
+    let tensor = gpu.zeros::<u32>(1).unwrap();
+    gpu.finish().unwrap();
+    faults.fail_creation(0);
+    gpu.eval(Sequence::new().fill(&tensor, 3_u32).download([&tensor])).unwrap();
+    assert_eq!((faults.disarm(), gpu.stats().unwrap().bytes_downloaded), (false, 0));
+    assert_eq!(tensor.read().unwrap(), [3]);
+}
