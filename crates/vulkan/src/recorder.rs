@@ -10,7 +10,7 @@ use crate::gather::{self, Piece};
 use crate::image::{ONLY_LAYER, WHOLE_IMAGE, extent};
 use crate::storage::Kind;
 use crate::{
-    Device, DeviceError, Dispatch, Groups, Lane, Level, Location, Pipeline, Recording, Span, Work, descriptors,
+    Descriptor, Device, DeviceError, Dispatch, Groups, Lane, Level, Location, Pipeline, Recording, Span, Work, descriptors,
 };
 
 const GENERAL: vk::ImageLayout = vk::ImageLayout::GENERAL;
@@ -59,6 +59,7 @@ impl Device {
             gather: options.gather.as_ref().filter(|_| lane != Lane::TRANSFER),
             placer: BarrierPlacer::default(),
             bound: vk::Pipeline::null(),
+            descriptors: None,
             host_reads: Stages::NONE,
         };
         recorder.prepare_timestamps(&levels)?;
@@ -78,11 +79,13 @@ struct Recorder<'a> {
     gather: Option<&'a Arc<Pipeline>>,
     placer: BarrierPlacer,
     bound: vk::Pipeline,
+    /// What is bound for that pipeline. Binding a set costs an H100 half a microsecond.
+    descriptors: Option<&'a [Descriptor]>,
     /// The stages that wrote memory which the host can read.
     host_reads: Stages,
 }
 
-impl Recorder<'_> {
+impl<'a> Recorder<'a> {
     fn prepare_timestamps(&mut self, levels: &[Level]) -> Result<(), DeviceError> {
         let (device, count) = (self.device, 2 * levels.iter().filter(|level| level.timed).count() as u32);
         if count == 0 {
@@ -101,7 +104,7 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    fn level(&mut self, level: &Level) -> Result<(), DeviceError> {
+    fn level(&mut self, level: &'a Level) -> Result<(), DeviceError> {
         let gathered = |work: &Work| self.gather.and_then(|_| gather::pieces(work));
         let stages_of = |work: &Work| if gathered(work).is_some() { Stages::COMPUTE } else { work.stages() };
         let stages = level.work.iter().fold(Stages::NONE, |all, work| all | stages_of(work));
@@ -140,7 +143,7 @@ impl Recorder<'_> {
     }
 
     /// Records `work` as a command of its own, and returns the stage in which it touches its data.
-    fn command(&mut self, work: &Work) -> Result<Stages, DeviceError> {
+    fn command(&mut self, work: &'a Work) -> Result<Stages, DeviceError> {
         match work {
             Work::Dispatch(dispatch) => return self.dispatch(dispatch).map(|()| Stages::COMPUTE),
             Work::Copy { from, to } => self.copy(from, to),
@@ -156,14 +159,16 @@ impl Recorder<'_> {
         Ok(Stages::TRANSFER)
     }
 
-    fn dispatch(&mut self, dispatch: &Dispatch) -> Result<(), DeviceError> {
+    fn dispatch(&mut self, dispatch: &'a Dispatch) -> Result<(), DeviceError> {
         let (device, commands) = (self.device, self.commands);
         let label = dispatch.label.as_deref().and_then(|label| CString::new(label).ok());
         let labelled = device.debug_utils.as_ref().zip(label);
         self.bind(&dispatch.pipeline, &dispatch.push);
         // SAFETY: see `Recorder`. The descriptor pool was sized for these levels.
         unsafe {
-            descriptors::bind(device, commands, self.recording.descriptor_pool, dispatch)?;
+            if self.descriptors.replace(&dispatch.descriptors) != Some(&dispatch.descriptors) {
+                descriptors::bind(device, commands, self.recording.descriptor_pool, dispatch)?;
+            }
             if let Some((debug_utils, label)) = &labelled {
                 debug_utils.cmd_begin_debug_utils_label(commands, &vk::DebugUtilsLabelEXT::default().label_name(label));
             }
@@ -188,6 +193,7 @@ impl Recorder<'_> {
         // SAFETY: see `Recorder`. The constants fit the layout's range.
         unsafe {
             if std::mem::replace(&mut self.bound, pipeline.raw) != pipeline.raw {
+                self.descriptors = None;
                 raw.cmd_bind_pipeline(self.commands, vk::PipelineBindPoint::COMPUTE, pipeline.raw);
             }
             if !push.is_empty() {

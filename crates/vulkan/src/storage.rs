@@ -161,6 +161,12 @@ pub struct Span {
     pub(crate) len: u64,
 }
 
+impl PartialEq for Span {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.storage, &other.storage) && (self.offset, self.len) == (other.offset, other.len)
+    }
+}
+
 impl Span {
     pub(crate) fn access(&self, write: bool) -> Access {
         Access::new(self.storage.id, self.offset..self.offset + self.len, write)

@@ -55,6 +55,7 @@ pub struct Dispatch {
 }
 
 /// Something bound to a shader.
+#[derive(PartialEq)]
 pub struct Descriptor {
     /// What is bound. An image is bound whole.
     pub span: Span,

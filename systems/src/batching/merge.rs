@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tickgraph_vulkan::{Descriptor, Device, Dispatch, Groups, Level, Location, Pipeline, Work};
+use tickgraph_vulkan::{Descriptor, Device, Dispatch, Groups, Level, Location, Pipeline, Span, Work};
 
 use super::{BatchJob, BatchedPipeline, fewest_batched, groups};
 use crate::Result;
@@ -15,7 +16,8 @@ use crate::graph::DispatchNode;
 pub(crate) struct Merged {
     /// The pipelines that were not built in time, whose dispatches stay apart.
     pub unfinished: Vec<BatchJob>,
-    pub table_bytes: usize,
+    /// Batches with the same table share it, so that one that is repeated need not be bound again.
+    tables: FxHashMap<Vec<u8>, Span>,
 }
 
 /// Each of `dispatches` has the position of its work in its level. If `patient`, it blocks for the pipelines.
@@ -64,6 +66,21 @@ pub(crate) fn merge(
 }
 
 impl Merged {
+    pub fn table_bytes(&self) -> usize {
+        self.tables.keys().map(Vec::len).sum()
+    }
+
+    fn table(&mut self, device: &Arc<Device>, bytes: Vec<u8>) -> Result<Span> {
+        if let Some(known) = self.tables.get(&bytes) {
+            return Ok(known.clone());
+        }
+        let storage = device.create_staging(bytes.len() as u64, Location::Both)?;
+        storage.with_bytes(|mapped| mapped[..bytes.len()].copy_from_slice(&bytes));
+        // A descriptor cannot be empty.
+        let span = storage.into_span(0..bytes.len().max(1) as u64);
+        Ok(self.tables.entry(bytes).or_insert(span).clone())
+    }
+
     fn join(
         &mut self,
         device: &Arc<Device>,
@@ -76,9 +93,7 @@ impl Merged {
             Groups::Indirect(_) => ([0; 3], &[][..]),
         });
         let (bytes, counts) = table.fill(instances);
-        let storage = device.create_staging(bytes.len() as u64, Location::Both)?;
-        storage.with_bytes(|mapped| mapped[..bytes.len()].copy_from_slice(&bytes));
-        self.table_bytes += bytes.len();
+        let table_span = self.table(device, bytes)?;
 
         let (capacity, slots) = (table.capacity() as usize, members[0].descriptors.len());
         let mut descriptors = SmallVec::with_capacity(slots * capacity + 1);
@@ -91,8 +106,7 @@ impl Merged {
             let padding = std::iter::repeat_n(span.clone(), capacity - members.len());
             descriptors.extend(padding.map(|span| Descriptor { span, reads: false, writes: false }));
         }
-        let span = storage.span(0..bytes.len().max(1) as u64);
-        descriptors.insert(table_position * capacity, Descriptor { span, reads: true, writes: false });
+        descriptors.insert(table_position * capacity, Descriptor { span: table_span, reads: true, writes: false });
         Ok(Dispatch {
             pipeline: pipeline.clone(),
             descriptors,

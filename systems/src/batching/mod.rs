@@ -19,8 +19,8 @@ use crate::graph::{Counts, DispatchNode};
 use crate::{Batching, Error};
 
 /// A batch saves the launch of each dispatch, and costs its level a few dependent loads.
-const FEWEST_WORTHWHILE: usize = 8;
-/// Above this a dispatch takes longer than its launch, which then hides behind the one before it.
+const FEWEST_WORTHWHILE: usize = 4;
+/// Above this the launch is a small part of a dispatch, and looking up the instance can cost more.
 const MOST_WORTHWHILE_WORKGROUPS: u64 = 256;
 /// This keeps a table under the least binding size that a device may have.
 const MOST_WORKGROUPS: u32 = 1 << 20;

@@ -50,6 +50,7 @@ impl Gpu<'_> {
             ("submissions", in_flight.batches().count()),
             ("queued requests", self.world.resource::<Requests>().iter().count()),
             ("recordings", self.world.resource::<Replays>().len()),
+            ("scratch blocks", self.world.resource::<Replays>().scratch_blocks()),
             ("exposed tensors", in_flight.exposed.len()),
             ("spare read-back buffers", self.world.resource::<SpareMemory>().len()),
             ("dirty entities", dirty.iter().sum()),

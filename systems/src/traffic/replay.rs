@@ -106,6 +106,10 @@ impl Replays {
         self.recordings
     }
 
+    pub fn scratch_blocks(&self) -> usize {
+        self.pool.len()
+    }
+
     /// The replay of `requests`, and whether it had to be recorded. If `patient`, it blocks for
     /// the pipelines of batches.
     pub fn find_or_record(
@@ -194,7 +198,7 @@ impl Replays {
             nodes: requests.iter().filter_map(Request::node).cloned().collect(),
             transferred: requests.iter().filter_map(|request| Some(request.part()?.0.cell.clone())).collect(),
             chunks: Staged::watch(requests.iter().filter_map(|request| request.staged.as_ref())),
-            commands: items.len() + merged.table_bytes / COMMAND_BYTES,
+            commands: items.len() + merged.table_bytes() / COMMAND_BYTES,
             uses_pool: layout.uses_pool,
             unfinished: merged.unfinished,
         })

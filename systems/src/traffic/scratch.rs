@@ -83,6 +83,10 @@ pub(crate) struct ScratchPool {
 }
 
 impl ScratchPool {
+    pub fn len(&self) -> usize {
+        self.blocks.iter().map(Vec::len).sum()
+    }
+
     /// Gives up the blocks that `demand` has outgrown, and says whether there were any. Recordings may
     /// still hold them.
     pub fn make_way(&mut self, lane: Lane, demand: &Demand) -> bool {
