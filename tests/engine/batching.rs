@@ -169,7 +169,8 @@ fn an_overrun_stays_within_its_own_view() {
 
 #[test]
 fn batches_are_split_to_fit_the_limits() {
-    let cases: [(fn(&mut Limits), usize); 4] = [
+    type Lowering = fn(&mut Limits);
+    let cases: [(Lowering, usize); 4] = [
         (|limits| limits.storage_buffers = 8, 5),
         (|limits| limits.resources = 11, 3),
         (|limits| limits.workgroups[2] = 2, 15),

@@ -3,6 +3,7 @@
 mod batching;
 mod bindings;
 mod constants;
+mod convoys;
 mod data;
 mod destruction;
 mod devices;

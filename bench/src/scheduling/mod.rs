@@ -62,7 +62,9 @@ pub fn run(words: &[String]) -> Result<()> {
             let can_batch = (2..=info.limits.storage_buffers).contains(&(count as u64));
             let batched = can_batch.then(|| floor::batched_chains(&raw, chains)).transpose()?;
             let [on, off] = on_and_off(&|gpu| ours::chains(gpu, chains))?;
-            Ok(batched.into_iter().chain([floor::chains(&raw, chains)?, on, off, wgpu.chains(chains)]).collect())
+            let every_tick = (length == 1).then(|| ours::every_tick(&usual, count)).transpose()?;
+            let others = [floor::chains(&raw, chains)?, on, off, wgpu.chains(chains)];
+            Ok(batched.into_iter().chain(others).chain(every_tick).collect())
         })?;
     }
     case("churn", 5, &|| {

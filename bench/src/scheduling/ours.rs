@@ -135,6 +135,25 @@ pub fn steady_tick(options: &Options, idle: usize) -> Result<Contestant> {
     Ok(Contestant::new(&format!("beside {idle} idle entities"), world, step, check))
 }
 
+/// The wide case as an ECS has it: each of `count` dispatches is an every-tick sequence of its own.
+pub fn every_tick(options: &Options, count: usize) -> Result<Contestant> {
+    let (mut world, shader) = (new_world(options)?, Shader::glsl(ADD_ONE));
+    let tensors: Vec<_> = (0..count).map(|_| world.spawn(Tensor::new(&ramp())).id()).collect();
+    for tensor in &tensors {
+        let add = world.spawn(Algorithm::new(shader.clone()).bind(tensor)).id();
+        world.spawn((Sequence::new().dispatch(add), EveryTick));
+    }
+    let step = |world: &mut World| {
+        let mut gpu = world.gpu()?;
+        gpu.tick_waiting()?;
+        Ok(gpu.finish()?)
+    };
+    let check = move |world: &mut World, steps| {
+        tensors.iter().try_for_each(|tensor| check_ramps(&world.gpu()?.read(tensor)?, steps))
+    };
+    Ok(Contestant::new("as every-tick sequences", world, step, check))
+}
+
 pub fn logistic_regression(gpu: &Manager) -> Result<Contestant> {
     const XI: [f32; 5] = [0.0, 1.0, 1.0, 1.0, 1.0];
     const Y: [f32; 5] = [0.0, 0.0, 0.0, 1.0, 1.0];

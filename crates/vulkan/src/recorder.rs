@@ -10,7 +10,8 @@ use crate::gather::{self, Piece};
 use crate::image::{ONLY_LAYER, WHOLE_IMAGE, extent};
 use crate::storage::Kind;
 use crate::{
-    Descriptor, Device, DeviceError, Dispatch, Groups, Lane, Level, Location, Pipeline, Recording, Span, Work, descriptors,
+    Descriptor, Device, DeviceError, Dispatch, Groups, Lane, Level, Location, Pipeline, Recording, Span, Work,
+    descriptors,
 };
 
 const GENERAL: vk::ImageLayout = vk::ImageLayout::GENERAL;

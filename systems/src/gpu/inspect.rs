@@ -12,7 +12,7 @@ use crate::graph::Graph;
 use crate::stats::Counters;
 use crate::tick::invalidate::invalidate;
 use crate::tick::reclaim::reclaim;
-use crate::traffic::{InFlight, Replays, Requests};
+use crate::traffic::{Convoys, InFlight, Replays, Requests};
 use crate::{Error, Id, Result, Stats};
 
 impl Gpu<'_> {
@@ -50,6 +50,7 @@ impl Gpu<'_> {
             ("submissions", in_flight.batches().count()),
             ("queued requests", self.world.resource::<Requests>().iter().count()),
             ("recordings", self.world.resource::<Replays>().len()),
+            ("convoys", self.world.resource::<Convoys>().len()),
             ("scratch blocks", self.world.resource::<Replays>().scratch_blocks()),
             ("exposed tensors", in_flight.exposed.len()),
             ("spare read-back buffers", self.world.resource::<SpareMemory>().len()),

@@ -20,7 +20,7 @@ use crate::error::Role;
 use crate::graph::{SequenceNode, live};
 use crate::tick::invalidate::invalidate;
 use crate::tick::{Mode, Pass};
-use crate::traffic::{HostSync, Request, Requests};
+use crate::traffic::{Candidate, Convoys, HostSync, Request, Requests};
 use crate::{Error, ErrorKind, Id, Result, Tick, Ticket};
 
 /// Gives a [`World`] its [`Gpu`].
@@ -127,12 +127,17 @@ impl Gpu<'_> {
     pub fn run_all(&mut self, runs: impl IntoIterator<Item = impl Into<Run>>) -> Result<Ticket> {
         invalidate(self.world);
         let runs = runs.into_iter().map(Into::into);
-        let mut nodes = SmallVec::<[_; 4]>::with_capacity(runs.size_hint().0);
+        let mut candidates = SmallVec::<[_; 4]>::with_capacity(runs.size_hint().0);
         for Run { sequence, sync } in runs {
-            nodes.push((self.sequence(sequence)?, sync));
+            let node = live(self.world, sequence, Role::Sequence, |linked| &linked.sequence)?;
+            candidates.push(Candidate::new(node, sync.is_none(), sync));
         }
+        let mut nodes = SmallVec::<[_; 4]>::new();
+        let add = |node, sync: &Option<Box<HostSync>>| nodes.push((node, sync.clone()));
+        self.world.resource::<Convoys>().form(self.context(), &candidates, add);
+        drop(candidates);
+
         let ((ticket, promise), mut requests) = (Ticket::new(), self.world.resource_mut::<Requests>());
-        requests.fresh.reserve(nodes.len());
         nodes.into_iter().for_each(|(node, sync)| requests.run_once(node, sync, promise.another()));
         promise.settle(Ok(()));
         Ok(ticket)
@@ -146,7 +151,13 @@ impl Gpu<'_> {
         let skipped = self.pass(Mode::Tick)?;
         Ok(TickReport {
             skipped,
-            queued_runs: self.world.resource::<Requests>().iter().filter_map(Request::node).count(),
+            queued_runs: self
+                .world
+                .resource::<Requests>()
+                .iter()
+                .filter_map(Request::node)
+                .map(|node| node.sequences().len())
+                .sum(),
         })
     }
 

@@ -125,6 +125,8 @@ pub(crate) struct SequenceNode {
     /// For each operation, the end of its steps.
     pub op_ends: Vec<usize>,
     pub after: Vec<Entity>,
+    /// The sequences that it stands for, if it is a convoy.
+    pub members: Vec<Arc<SequenceNode>>,
     pub lane: Lane,
     pub timed: bool,
     /// The count of landings at which all that it writes was last marked stale.
@@ -157,6 +159,7 @@ impl SequenceNode {
             steps,
             op_ends: Vec::new(),
             after: Vec::new(),
+            members: Vec::new(),
             lane: Lane::MAIN,
             timed: false,
             marked_stale_at: AtomicU64::new(u64::MAX),
@@ -164,6 +167,23 @@ impl SequenceNode {
             superseded: AtomicBool::new(false),
             program,
         }
+    }
+
+    /// One node for running `members` in turn, which share a lane. It goes by the first one's name.
+    pub fn convoy(members: Vec<Arc<Self>>) -> Self {
+        let mut steps = Steps::default();
+        for Steps { list, uploads, downloads, .. } in members.iter().map(|member| &member.steps) {
+            steps.list.extend(list.iter().cloned());
+            steps.uploads.extend_from_slice(uploads);
+            steps.downloads.extend_from_slice(downloads);
+        }
+        let (label, lane) = (members[0].label.clone(), members[0].lane);
+        Self { members, lane, ..Self::new(label, Ok(steps)) }
+    }
+
+    /// The sequences that a run of it runs.
+    pub fn sequences(self: &Arc<Self>) -> &[Arc<Self>] {
+        if self.members.is_empty() { std::slice::from_ref(self) } else { &self.members }
     }
 
     pub fn outcome(&self) -> Option<Result> {

@@ -24,7 +24,7 @@ use crate::embedding::readback::SpareMemory;
 use crate::embedding::reload::reload;
 use crate::graph::{Graph, hooks};
 use crate::stats::Counters;
-use crate::traffic::{Batch, InFlight, Replays, Request, Requests, Staging};
+use crate::traffic::{Batch, Convoys, InFlight, Replays, Request, Requests, Staging};
 use crate::{Barriers, Error, Options};
 
 /// The schedule of one tick, which [`Gpu::tick`](crate::Gpu::tick) runs.
@@ -121,6 +121,7 @@ pub fn install(world: &mut World, options: Options) -> crate::Result {
     world.insert_resource(InFlight::new(&context));
     world.init_resource::<Graph>();
     world.init_resource::<Requests>();
+    world.init_resource::<Convoys>();
     world.init_resource::<Staging>();
     world.insert_resource(Pass { tick: 1, ..Pass::default() });
     world.init_resource::<SpareMemory>();

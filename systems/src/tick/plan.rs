@@ -1,16 +1,21 @@
 //! Orders the requests, and decides which of them start.
 
 use bevy_ecs::prelude::*;
+use smallvec::SmallVec;
 
 use super::{Mode, Pass};
 use crate::EveryTick;
 use crate::components::EnabledAt;
 use crate::context::Context;
 use crate::graph::Linked;
-use crate::traffic::{Admission, InFlight, Origin, Request, Requests, Staging, arrange, split_into_batches};
+use crate::traffic::{
+    Admission, Candidate, Convoys, InFlight, Origin, Request, Requests, Staging, arrange, disband_all,
+    split_into_batches,
+};
 
 pub(super) fn plan(
     context: Res<Context>,
+    convoys: Res<Convoys>,
     every_tick: Query<(&Linked, &EnabledAt), With<EveryTick>>,
     mut requests: ResMut<Requests>,
     mut staging: ResMut<Staging>,
@@ -18,12 +23,22 @@ pub(super) fn plan(
     mut pass: ResMut<Pass>,
 ) {
     let Requests { held, fresh, .. } = &mut *requests;
-    if pass.mode != Mode::Catchup && !context.is_lost() {
-        let run = |(linked, since): (&Linked, &EnabledAt)| {
-            Some(Request::run(linked.sequence.clone()?, Origin::EveryTick(since.0)))
-        };
-        fresh.extend(every_tick.iter().filter_map(run));
+    let due = (pass.mode != Mode::Catchup && !context.is_lost()).then(|| every_tick.iter());
+    let sequences = due.into_iter().flatten().filter_map(|(linked, since)| Some((linked.sequence.as_ref()?, since.0)));
+    // An edge may name a convoy's member, and a compiling shader may hold back some members only.
+    let is_calm = held.iter().chain(&*fresh).all(|request| request.after().is_empty() && request.readiness().is_some())
+        && sequences.clone().all(|(node, _)| node.after.is_empty());
+    if !is_calm {
+        disband_all(held);
+        disband_all(fresh);
     }
+    // A sequence that was enabled after a single run was asked for goes behind that.
+    let first_single =
+        fresh.iter().find_map(|request| if let Origin::Once(rank) = request.origin { Some(rank) } else { None });
+    let may_join = |rank| is_calm && first_single.is_none_or(|single| rank < single);
+    let mut runs: SmallVec<[_; 8]> = sequences.map(|(node, rank)| Candidate::new(node, may_join(rank), rank)).collect();
+    runs.sort_unstable_by_key(|run| *run.extra());
+    convoys.form(&context, &runs, |node, &rank| fresh.push(Request::run(node, Origin::EveryTick(rank))));
 
     let (exposed, mut refused) = (!in_flight.exposed.is_empty(), Vec::new());
     arrange(fresh, exposed, held, &mut refused);

@@ -7,7 +7,7 @@ use bevy_ecs::prelude::World;
 use crate::context::Context;
 use crate::embedding::readback::SpareMemory;
 use crate::graph::Graph;
-use crate::traffic::{InFlight, Replays, Request, Requests, Staging};
+use crate::traffic::{Convoys, InFlight, Replays, Request, Requests, Staging};
 
 pub(crate) fn reclaim(world: &mut World) {
     if world.resource::<Graph>().has_garbage {
@@ -18,6 +18,7 @@ pub(crate) fn reclaim(world: &mut World) {
 
 fn collect_garbage(world: &mut World) {
     world.resource_mut::<Requests>().forget_unwanted();
+    world.resource_mut::<Convoys>().sweep();
     let swap_epoch = world.resource::<Context>().swap_epoch.load(Relaxed);
     world.resource_mut::<Replays>().sweep(swap_epoch);
     world.resource::<Context>().shaders.trim();

@@ -75,7 +75,7 @@ impl Admission<'_> {
             self.refused.iter().filter_map(|(request, error)| Some((sequence(request)?, error.clone()))).collect();
 
         let mut judge = |request: &mut Request| {
-            let after = request.node().map_or(&[][..], |node| &node.after);
+            let after = request.after();
             let cause = after.iter().find_map(|entity| failed.get(entity)).cloned();
             let verdict = match (cause.or_else(|| broken.clone()), request.readiness()) {
                 (_, Some(Err(error))) | (Some(error), _) => Err(error),

@@ -5,8 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
-use super::{Batch, InFlight, Item, Request, Starved};
-use crate::Error;
+use super::{Batch, InFlight, Item, Request, Starved, disband_all};
 use crate::context::Context;
 use crate::graph::{Cell, Step};
 
@@ -40,19 +39,19 @@ pub(crate) fn keep_handed_over_scratch(context: &Context, batches: &[Batch], hel
 pub(crate) fn refuse_starved(Starved(cell, error): &Starved, batches: &mut [Batch], in_flight: &mut InFlight) {
     let mut failed = FxHashMap::default();
     for batch in batches {
-        for request in batch.take_requests() {
-            let cause = request.node().and_then(|node| {
-                let user = Item::steps_of(node).find(|item| {
-                    let mut is_user = false;
-                    item.for_each_bound_cell(|own| is_user |= own.id == cell.id);
-                    is_user
-                });
-                match user.and_then(Item::step) {
-                    Some(Step::Dispatch(dispatch)) => Some(dispatch.label.blame(error.clone())),
-                    Some(_) => Some(error.clone()),
-                    None => node.after.iter().find_map(|entity| failed.get(entity)).map(Error::clone),
-                }
+        let mut requests = batch.take_requests();
+        disband_all(&mut requests);
+        for request in requests {
+            let own = request.node().into_iter().flat_map(Item::steps_of).find(|item| {
+                let mut is_user = false;
+                item.for_each_bound_cell(|bound| is_user |= bound.id == cell.id);
+                is_user
             });
+            let cause = match own.and_then(Item::step) {
+                Some(Step::Dispatch(dispatch)) => Some(dispatch.label.blame(error.clone())),
+                Some(_) => Some(error.clone()),
+                None => request.after().iter().find_map(|entity| failed.get(entity)).cloned(),
+            };
             let Some(cause) = cause.map(|cause| request.label().blame(cause)) else {
                 batch.requests.push(request);
                 continue;

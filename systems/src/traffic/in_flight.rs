@@ -138,6 +138,11 @@ impl InFlight {
 
     /// Ends a request that never reached the device.
     pub fn refuse(&mut self, request: Request, error: Error) {
+        if request.is_convoy() {
+            let mut runs = Vec::new();
+            request.disband(&mut runs);
+            return runs.into_iter().for_each(|run| self.refuse(run, error.clone()));
+        }
         if let Task::Upload(part, _) = &request.task
             && part.cell.is_mapped()
         {
@@ -172,7 +177,8 @@ impl InFlight {
                     batch.requests.iter().map(|request| self.land(request)).collect();
                 if report_finished {
                     let runs = batch.requests.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
-                    let sequences = runs.filter_map(|(request, _)| request.node()?.label.entity);
+                    let sequences = runs.filter_map(|(request, _)| request.node()).flat_map(SequenceNode::sequences);
+                    let sequences = sequences.filter_map(|node| node.label.entity);
                     self.reports.extend(sequences.map(|entity| Report::Finished(entity, tick)));
                 }
                 batch.requests.into_iter().zip(outcomes).for_each(|(request, outcome)| self.settle(request, outcome));

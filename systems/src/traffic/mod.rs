@@ -3,6 +3,7 @@
 mod admission;
 mod batch;
 mod claims;
+mod convoy;
 mod copy;
 mod draft;
 mod handover;
@@ -16,6 +17,7 @@ mod staging;
 
 pub(crate) use admission::Admission;
 pub(crate) use batch::{Batch, split_into_batches};
+pub(crate) use convoy::{Candidate, Convoys, disband_all};
 pub(crate) use copy::{copy_bytes, copy_to_both};
 pub(crate) use handover::{keep_handed_over_scratch, refuse_starved};
 pub(crate) use in_flight::{InFlight, Report};

@@ -34,7 +34,7 @@ pub(crate) fn arrange(
     }));
 
     let any = |test: fn(&Request) -> bool| fresh.iter().any(test);
-    let has_edges = any(|request| request.node().is_some_and(|node| !node.after.is_empty()));
+    let has_edges = any(|request| !request.after().is_empty());
     let has_edits = any(|request| request.origin == Origin::Edit);
     if has_edges || (has_edits && any(|request| matches!(request.origin, Origin::EveryTick(_)))) {
         return follow_edges(fresh, exposed, ordered, refused);
@@ -75,7 +75,7 @@ fn follow_edges(
     });
     let entries: FxHashMap<Entity, usize> = entries.collect();
     let runnables = fresh.iter().map(|request| {
-        let after = request.node().into_iter().flat_map(|node| &node.after).filter_map(|entity| entries.get(entity));
+        let after = request.after().iter().filter_map(|entity| entries.get(entity));
         Runnable { rank: rank(request), after: after.map(|&earlier| (earlier, Bond::After)).collect() }
     });
     let mut runnables: Vec<_> = runnables.chain(groups).collect();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bevy_ecs::prelude::Resource;
+use bevy_ecs::prelude::{Entity, Resource};
 use parking_lot::Mutex;
 use tickgraph_plan::Access;
 use tickgraph_vulkan::{HostSemaphore, Lane};
@@ -39,7 +39,7 @@ pub(crate) enum Task {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
-    /// A run with this rank, on the clock of requests.
+    /// A run with this rank, on the clock of requests. The runs of a convoy have the ranks from it on.
     Once(u64),
     /// An every-tick run, with the rank of when it was enabled.
     EveryTick(u64),
@@ -93,6 +93,11 @@ impl Request {
 
     pub fn node(&self) -> Option<&Arc<SequenceNode>> {
         if let Task::Run(node, _) = &self.task { Some(node) } else { None }
+    }
+
+    /// The sequences that it must run after.
+    pub fn after(&self) -> &[Entity] {
+        self.node().map_or(&[], |node| &node.after)
     }
 
     /// What a transfer touches, and whether it writes it.
@@ -193,6 +198,7 @@ impl Requests {
 
     pub fn run_once(&mut self, node: Arc<SequenceNode>, sync: Option<Box<HostSync>>, promise: Promise) {
         let (lane, origin) = (node.lane, Origin::Once(self.next_rank()));
+        self.clock += node.members.len() as u64;
         let task = Task::Run(node, sync);
         self.fresh.push(Request { task, origin, lane, promise: Some(promise), is_noted: false, staged: None });
     }
