@@ -2,4 +2,6 @@
 
 use tickgraph_fuzz::{plant, scenario};
 
-libfuzzer_sys::fuzz_target!(init: plant("scenario", scenario::seeds), |input: &[u8]| _ = scenario::run(input));
+libfuzzer_sys::fuzz_target!(init: plant("scenario", scenario::seeds), |input: &[u8]| {
+    scenario::run(input);
+});

@@ -65,6 +65,7 @@ fn mistakes_name_the_value_and_the_place() {
         ("algorithms.b = { op = 'multiply', workgroups = [1] }", "`workgroups` is for shaders"),
         ("algorithms.b = { glsl = '', workgroups = [1, 1, 1, 1] }", "has 4 counts; it takes 1 to 3"),
         ("tensors.b.data = [2024-01-02]", "invalid type: date, expected a number"),
+        ("steps = [{ ticks = 3 }]", "each step needs one of those keys"),
         ("timeout = 0", "seconds above 0"),
     ] {
         refused(mistake, &[message, "s.toml:1:"]);

@@ -46,7 +46,9 @@ fn with_no_names_every_column_is_read() {
 fn a_doubtful_table_is_refused_with_its_line() {
     for (file, keys, message) in [
         ("mass,unit price\n\n1,2\n\n3,n/a\n", COLUMNS, "line 5, column `unit price`: \"n/a\" is not a number"),
-        ("mass,unit price\r\n1,2\r\n3\r\n", COLUMNS, "line 3, column `unit price`: the cell is empty"),
+        ("mass,unit price\r\n1,2\r\n3\r\n", COLUMNS, "line 3, column `unit price`: the row ends before it"),
+        ("mass,unit price\n1,\n", COLUMNS, "line 2, column `unit price`: the cell is empty"),
+        ("mass,remarks\n1,checked\n", "", "unless `columns` names some"),
         ("mass,unit price\n1,5,2\n", COLUMNS, "line 2 has 3 cells, and the table has 2"),
         ("mas,unit price\n1,2\n", COLUMNS, "unknown column `mass`; did you mean `mas`"),
         ("Mass,MASS,unit price\n1,2,3\n", COLUMNS, "columns 1 and 2 are both called `mass`"),

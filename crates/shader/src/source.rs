@@ -24,7 +24,7 @@ pub(crate) fn check_size(name: &str, size: usize) -> Result<(), ShaderError> {
     Ok(())
 }
 
-/// GLSL without a byte order mark. Bytes that are not UTF-8 are replaced, since they are harmless in comments.
+/// GLSL with no byte order mark and one kind of line end. Bytes that are not UTF-8 are replaced: comments may have them.
 pub(crate) fn glsl_text(name: &str, bytes: &[u8]) -> Result<String, ShaderError> {
     // shaderc's Rust wrapper panics on a NUL.
     if let Some(position) = bytes.iter().position(|byte| *byte == 0) {
@@ -35,7 +35,8 @@ pub(crate) fn glsl_text(name: &str, bytes: &[u8]) -> Result<String, ShaderError>
         });
     }
     check_depth(name, bytes)?;
-    Ok(String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).into_owned())
+    let text = String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// glslang recurses for each operator of an expression, and would overflow any stack. Macros can still get past this.

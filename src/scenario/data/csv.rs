@@ -71,8 +71,15 @@ fn numbers(file: &[u8], dialect: &Dialect, mut take: impl FnMut(usize, &Value) -
     for row in body() {
         table.check(&row)?;
         for (position, &column) in table.columns.iter().enumerate() {
-            let taken =
-                numerals::parse(row.get(column).unwrap_or(""), decimal).and_then(|number| take(position, &number));
+            let number = match row.get(column) {
+                Some(cell) => numerals::parse(cell, decimal),
+                None => Err(Problem::invalid(format!("the row ends before it, with {:?}", &row[row.len() - 1]))),
+            };
+            let number = number.map_err(|problem| match dialect.columns.is_empty() && table.width > 1 {
+                true => problem.note("every column is read, unless `columns` names some"),
+                false => problem,
+            });
+            let taken = number.and_then(|number| take(position, &number));
             taken.map_err(|problem| problem.about(table.place(&row, column)))?;
         }
         (height, last) = (height + 1, Some(row));

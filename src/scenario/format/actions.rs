@@ -76,7 +76,8 @@ fn tag_lists(parent: &mut DeTable) -> Result<()> {
                 let Some(key) = table.keys().min_by_key(|key| nearest(key.get_ref())) else {
                     refuse!(at span, "this {what} is empty")
                 };
-                return Err(Problem::unknown(what, key.get_ref(), keys).at(key.span()));
+                let problem = Problem::unknown(what, key.get_ref(), keys).at(key.span());
+                return Err(problem.note(format!("each {what} needs one of those keys, to say what it does")));
             };
             tag_lists(table)?;
             // The key's line says more than `[[steps]]` does.

@@ -75,6 +75,7 @@ fn byte_order_marks_crlf_and_latin_1_comments_are_fine() {
     write(&dir.path().join("size.h"), b"\xef\xbb\xbf// caf\xe9\r\n#define SIZE \\\r\n 5\r\n");
     write(&dir.path().join("main.comp"), format!("\u{feff}{}", sized("#include \"size.h\"").replace('\n', "\r\n")));
     assert_eq!(size(&Shader::file(dir.path().join("main.comp"))), 5);
+    assert_eq!(size(&Shader::glsl(format!("// Old.\n{}", sized("#define SIZE 6")).replace('\n', "\r"))), 6);
 }
 
 #[test]
