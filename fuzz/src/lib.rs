@@ -20,6 +20,14 @@ pub fn plant(target: &str, seeds: fn(&Path) -> Vec<Vec<u8>>) {
     }
 }
 
+/// Copies as much of `mutant` as there is `room` for, and says how much.
+#[allow(dead_code, reason = "the tests have no such bound")]
+pub fn overwrite(room: &mut [u8], mutant: &[u8]) -> usize {
+    let size = mutant.len().min(room.len());
+    room[..size].copy_from_slice(&mutant[..size]);
+    size
+}
+
 /// The files in `folder` that have `extension`, in order.
 fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let all = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use tempfile::TempDir;
 use tickgraph::testing::Planner;
 
@@ -41,4 +43,29 @@ pub fn run(input: &[u8]) -> bool {
     // With no separator, and no escape to spell one, no path can leave the folder. Planning writes no file.
     let text: Vec<u8> = input.iter().map(|&byte| if b"/\\".contains(&byte) { b'*' } else { byte }).collect();
     plan(&text)
+}
+
+/// Changes a number, a quoted name or a line, which mostly leaves the text TOML.
+pub fn mutate(input: &[u8], seed: u32) -> Vec<u8> {
+    const NUMBERS: &str = "0 1 2 3 -1 0.5 1e39 nan inf [] [0] {} 255 65536 2147483648 4294967295 4294967296 \
+        9223372036854775807 18446744073709551615 -170141183460469231731687303715884105728";
+    let mut random = ChaCha8Rng::seed_from_u64(seed.into());
+    let is_digit = |byte: &u8| byte.is_ascii_digit();
+    let kind = random.random_range(0..4);
+    let (mut parts, candidates): (Vec<&[u8]>, fn(usize, &[u8]) -> bool) = match kind {
+        0 | 1 => (input.chunk_by(|a, b| is_digit(a) == is_digit(b)).collect(), |_, part| part[0].is_ascii_digit()),
+        2 => (input.split_inclusive(|&byte| byte == b'"').collect(), |index, _| index % 2 == 1),
+        _ => (input.split_inclusive(|&byte| byte == b'\n').collect(), |_, _| true),
+    };
+    let places: Vec<_> = (0..parts.len()).filter(|&index| candidates(index, parts[index])).collect();
+    let numbers: Vec<_> = NUMBERS.split_whitespace().collect();
+    if !places.is_empty() {
+        let [one, other] = [(); 2].map(|()| places[random.random_range(0..places.len())]);
+        parts[one] = match kind {
+            0 | 1 => numbers[random.random_range(0..numbers.len())].as_bytes(),
+            3 if random.random() => b"",
+            _ => parts[other],
+        };
+    }
+    parts.concat()
 }

@@ -1,10 +1,10 @@
-//! Validation, analysis and specialization of SPIR-V. An input is a value for each of four constants, then a module.
+//! Validation, analysis, specialization and batching of SPIR-V. An input is a value for each of four constants, then a module.
 
 use std::path::Path;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tickgraph_shader::{BindingKind, Compiler, Interface, Key, Shader, ShaderError, Type, Value};
+use tickgraph_shader::{Binding, BindingKind, Compiler, Interface, Key, Module, Shader, ShaderError, Type, Value};
 
 const CONSTANTS: usize = 4;
 /// The constants, and the module's header.
@@ -62,10 +62,26 @@ pub fn run(input: &[u8]) -> bool {
     };
     let all = (0..).zip(values).map(|(id, &value)| (Key::Position(id), Value::from(value.cast_signed())));
     let known: Vec<_> = all.filter(|constant| module.specialize(std::slice::from_ref(constant)).is_ok()).collect();
-    for interface in [&[][..], &known].into_iter().filter_map(|constants| module.specialize(constants).ok()) {
+    for constants in [&[][..], &known] {
+        let Ok(interface) = module.specialize(constants) else { continue };
         check(&interface);
+        if let Ok(batched) = module.batched(&interface, 3) {
+            check_batched(&batched.module, constants, &interface);
+        }
     }
     true
+}
+
+/// The rewritten module is valid by itself, and does to each binding what the original does.
+fn check_batched(module: &Module, constants: &[(Key, Value)], original: &Interface) {
+    let again = Compiler::new(None).compile(&Shader::spirv(module.words())).unwrap();
+    let batched = again.specialize(constants).unwrap();
+    assert_eq!((batched.local_size, batched.shared_bytes), (original.local_size, original.shared_bytes));
+    assert!(!batched.push_used);
+    let uses = |binding: &Binding| (binding.set, binding.binding, binding.reads, binding.writes);
+    for binding in original.bindings.iter().filter(|binding| binding.used) {
+        assert!(batched.bindings.iter().any(|other| uses(other) == uses(binding)), "{binding}");
+    }
 }
 
 fn check(interface: &Interface) {

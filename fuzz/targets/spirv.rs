@@ -1,7 +1,7 @@
 #![no_main]
 
 use libfuzzer_sys::Corpus;
-use tickgraph_fuzz::{plant, spirv};
+use tickgraph_fuzz::{overwrite, plant, spirv};
 
 libfuzzer_sys::fuzz_target!(init: plant("spirv", spirv::seeds), |input: &[u8]| -> Corpus {
     // Changing a module that is invalid already leads nowhere.
@@ -10,7 +10,5 @@ libfuzzer_sys::fuzz_target!(init: plant("spirv", spirv::seeds), |input: &[u8]| -
 
 libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
     let mutant = spirv::mutate(&data[..size], seed);
-    let size = mutant.len().min(max_size);
-    data[..size].copy_from_slice(&mutant[..size]);
-    size
+    overwrite(&mut data[..max_size], &mutant)
 });

@@ -28,6 +28,10 @@ fn scenarios_are_accepted_unless_they_name_other_folders() {
     let seeds = scenario::seeds(Path::new(ROOT));
     let accepted = seeds.iter().rev().take(5).filter(|seed| scenario::run(seed)).count();
     assert!(accepted >= 3, "{accepted}");
+    // No shape, which a mutant could make large: only a fuzzing build has small limits.
+    let small = b"tensors.a.data = [1, 2]\ntensors.b.data = [3, 4]\nsequences.s.ops = [{ copy = \"a\", to = \"b\" }]\n";
+    let mutants = (0..100).map(|round| scenario::mutate(small, round));
+    assert!((5..95).contains(&mutants.filter(|mutant| scenario::run(mutant)).count()));
     let elsewhere = format!("tensors.t = {{ file = '{ROOT}/Cargo.toml', format = 'raw', dtype = 'u8' }}");
     assert!(!scenario::run(elsewhere.as_bytes()));
 }
