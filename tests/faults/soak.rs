@@ -44,7 +44,7 @@ fn counts(world: &mut World) -> Counts {
 /// Spawns entities that put `tick + 1` in the tick's place among `results`. Gives their owner and their sequence.
 fn spawn_group(world: &mut World, tick: u64, results: Entity, previous: Entity, file: &Path) -> (Entity, Entity) {
     let owner = world.spawn(Mirrored(tick as u32)).id();
-    let len = if tick % 29 == 0 { 70_000 } else { 1 + tick % 300 };
+    let len = if tick.is_multiple_of(29) { 70_000 } else { 1 + tick % 300 };
     let tensor = Tensor::zeros::<f32>(len).with_memory(READABLE[tick as usize % 4]).named(format!("tensor {tick}"));
     let tensor = world.spawn((tensor, OwnedBy(owner))).id();
     let mut gpu = world.gpu().unwrap();
@@ -56,11 +56,11 @@ fn spawn_group(world: &mut World, tick: u64, results: Entity, previous: Entity, 
     }
 
     // Each of these is a shader of its own, whose file is watched.
-    let shader = if tick % 97 == 0 { Shader::file(file).define("TICK", tick.to_string()) } else { add_one() };
+    let shader = if tick.is_multiple_of(97) { Shader::file(file).define("TICK", tick.to_string()) } else { add_one() };
     let add = world.spawn((Algorithm::new(shader).bind(tensor), OwnedBy(owner))).id();
     let place = tick % READ_EVERY;
     let sequence = Sequence::new().dispatch(add).copy(View::new(tensor, 0..1), View::new(results, place..place + 1));
-    let sequence = sequence.after(previous).on(Queue::Compute(u32::from(tick % 5 == 0)));
+    let sequence = sequence.after(previous).on(Queue::Compute(u32::from(tick.is_multiple_of(5))));
     (owner, world.spawn((sequence, RunOnce, OwnedBy(owner))).id())
 }
 
