@@ -52,12 +52,17 @@ pub fn mutate(input: &[u8], seed: u32) -> Vec<u8> {
     let mut random = ChaCha8Rng::seed_from_u64(seed.into());
     let is_digit = |byte: &u8| byte.is_ascii_digit();
     let kind = random.random_range(0..4);
-    let (mut parts, candidates): (Vec<&[u8]>, fn(usize, &[u8]) -> bool) = match kind {
-        0 | 1 => (input.chunk_by(|a, b| is_digit(a) == is_digit(b)).collect(), |_, part| part[0].is_ascii_digit()),
-        2 => (input.split_inclusive(|&byte| byte == b'"').collect(), |index, _| index % 2 == 1),
-        _ => (input.split_inclusive(|&byte| byte == b'\n').collect(), |_, _| true),
+    let mut parts: Vec<&[u8]> = match kind {
+        0 | 1 => input.chunk_by(|a, b| is_digit(a) == is_digit(b)).collect(),
+        2 => input.split_inclusive(|&byte| byte == b'"').collect(),
+        _ => input.split_inclusive(|&byte| byte == b'\n').collect(),
     };
-    let places: Vec<_> = (0..parts.len()).filter(|&index| candidates(index, parts[index])).collect();
+    let is_candidate = |&index: &usize| match kind {
+        0 | 1 => is_digit(&parts[index][0]),
+        2 => index % 2 == 1,
+        _ => true,
+    };
+    let places: Vec<_> = (0..parts.len()).filter(is_candidate).collect();
     let numbers: Vec<_> = NUMBERS.split_whitespace().collect();
     if !places.is_empty() {
         let [one, other] = [(); 2].map(|()| places[random.random_range(0..places.len())]);
