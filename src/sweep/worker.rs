@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::time::Instant;
 
 use crossbeam::channel::Sender;
+use rayon::prelude::*;
 
 use super::Sweep;
 use super::device::Device;
@@ -63,12 +64,12 @@ impl<'a> Worker<'a> {
             }
             let is_last = is_full || std::ptr::eq(slot, &waves[MOST_WAVES - 1]);
             let size = if is_last { 0 } else { self.next_wave(&group, room) };
-            let jobs = std::iter::from_fn(|| supply.take()).filter_map(load).take(size);
-            let others: Vec<_>;
-            (wave, others) = jobs.partition(|(_, job)| job.setup() == setup);
-            if wave.is_empty() && others.is_empty() {
+            let runs: Vec<_> = std::iter::from_fn(|| supply.take()).take(size).collect();
+            if runs.is_empty() {
                 break;
             }
+            let others: Vec<_>;
+            (wave, others) = runs.into_par_iter().filter_map(load).partition(|(_, job)| job.setup() == setup);
             unlike.extend(others.into_iter().map(|(run, _)| run));
         }
         drop(supply);

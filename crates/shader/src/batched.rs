@@ -1,8 +1,7 @@
 //! A shader rewritten to run many instances in one dispatch, and the table that tells them apart.
 //!
-//! The table is a storage buffer: a row for each instance, with its push constants and workgroup counts, and then an
-//! entry for each workgroup, with its id and its instance. Instances that have the same counts, and one layer, need no
-//! entries: they are stacked along z, which spares each workgroup a load that all else would wait for.
+//! The table is a storage buffer: a row for each instance, with its push constants and workgroup counts, and then, if
+//! they are listed, an entry for each workgroup, with its id and its instance.
 
 use crate::Module;
 
@@ -19,12 +18,31 @@ pub struct Batched {
     pub table: BatchTable,
 }
 
+/// How a workgroup finds its instance. A module does one or the other, since a branch between them costs an H100
+/// half a microsecond.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrangement {
+    /// All instances have the same counts and one layer, and each is a layer of the batch. That needs no load.
+    Stacked,
+    /// The workgroups of all instances lie along x, and look themselves up.
+    Listed,
+}
+
+impl Arrangement {
+    /// The better one for instances with these workgroup counts.
+    pub fn of(mut counts: impl Iterator<Item = [u32; 3]>) -> Self {
+        let is_stacked = counts.next().is_some_and(|first| first[2] == 1 && counts.all(|other| other == first));
+        if is_stacked { Self::Stacked } else { Self::Listed }
+    }
+}
+
 /// Where a batched module finds its table, and how that is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BatchTable {
     pub(crate) binding: u32,
     pub(crate) capacity: u32,
     pub(crate) push_bytes: u32,
+    pub(crate) arrangement: Arrangement,
 }
 
 /// Why a shader cannot be batched.
@@ -51,11 +69,11 @@ impl BatchTable {
 
     /// The table's bytes and the workgroups to dispatch, given each instance's workgroups and push constants.
     ///
-    /// There are no more instances than the capacity, and their workgroups together fit along any one axis.
+    /// The instances suit the arrangement and the capacity, and their workgroups together fit along x.
     pub fn fill<'a>(&self, instances: impl Iterator<Item = ([u32; 3], &'a [u8])> + Clone) -> (Vec<u8>, [u32; 3]) {
         let all_counts = instances.clone().map(|(counts, _)| counts);
         let (count, first) = (all_counts.clone().count(), all_counts.clone().next().unwrap_or_default());
-        let is_stacked = count > 1 && first[2] == 1 && all_counts.clone().all(|counts| counts == first);
+        let is_stacked = self.arrangement == Arrangement::Stacked;
         let rows = match (is_stacked, self.push_bytes) {
             (true, 0) => 0,
             (true, _) => count,

@@ -38,7 +38,7 @@ mod spirv;
 mod types;
 mod value;
 
-pub use batched::{BatchTable, Batched, Unbatchable};
+pub use batched::{Arrangement, BatchTable, Batched, Unbatchable};
 pub use compiler::Compiler;
 pub use disk_cache::DiskCache;
 pub use error::{Diagnostic, ShaderError, ValueError};

@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::{
-    Batched, Interface, Key, ShaderError, Unbatchable, Value,
+    Arrangement, Batched, Interface, Key, ShaderError, Unbatchable, Value,
     spirv::{self, Declarations, EntryPoint, Usage},
 };
 
@@ -69,9 +69,14 @@ impl Module {
     }
 
     /// The module for up to `capacity` instances in one dispatch, each with the specialization of `interface`.
-    pub fn batched(&self, interface: &Interface, capacity: u16) -> Result<Batched, Unbatchable> {
+    pub fn batched(
+        &self,
+        interface: &Interface,
+        capacity: u16,
+        arrangement: Arrangement,
+    ) -> Result<Batched, Unbatchable> {
         let analysis = (&self.declarations, &self.entry_point, &self.usage);
-        let (words, table) = spirv::batch(&self.words, analysis, interface, capacity.into())?;
+        let (words, table) = spirv::batch(&self.words, analysis, interface, capacity.into(), arrangement)?;
         let bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
         let module = Self::new(&bytes, None, Vec::new()).map_err(|error| Unbatchable::Invalid(error.to_string()))?;
         Ok(Batched { module, table })

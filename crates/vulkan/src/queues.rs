@@ -114,7 +114,7 @@ impl Queues {
             // SAFETY: no other thread has the pool yet. It frees the buffer when it is destroyed.
             device.queues.queues[index].separator = unsafe {
                 let commands = recorder::begin(device, pool)?;
-                recorder::barrier(&device.raw, commands, device.queues.queues[index].full_barrier());
+                recorder::barrier(&device.raw, commands, device.queues.queues[index].full_barrier(), true);
                 device.create("vkEndCommandBuffer", || device.raw.end_command_buffer(commands))?;
                 commands
             };

@@ -62,6 +62,7 @@ impl Device {
             bound: vk::Pipeline::null(),
             descriptors: None,
             host_reads: Stages::NONE,
+            has_uniforms: levels.iter().flat_map(|level| &level.work).any(Work::has_uniforms),
         };
         recorder.prepare_timestamps(&levels)?;
         levels.iter().try_for_each(|level| recorder.level(level))?;
@@ -80,10 +81,11 @@ struct Recorder<'a> {
     gather: Option<&'a Arc<Pipeline>>,
     placer: BarrierPlacer,
     bound: vk::Pipeline,
-    /// What is bound for that pipeline. Binding a set costs an H100 half a microsecond.
+    /// What is bound for that pipeline, and need not be bound again.
     descriptors: Option<&'a [Descriptor]>,
     /// The stages that wrote memory which the host can read.
     host_reads: Stages,
+    has_uniforms: bool,
 }
 
 impl<'a> Recorder<'a> {
@@ -111,7 +113,7 @@ impl<'a> Recorder<'a> {
         let stages = level.work.iter().fold(Stages::NONE, |all, work| all | stages_of(work));
         if let Some(between) = self.placer.before(stages).filter(|_| self.recording.has_barriers) {
             // SAFETY: see `Recorder`. The lane supports the stages of its own work.
-            unsafe { barrier(&self.device.raw, self.commands, between) };
+            unsafe { barrier(&self.device.raw, self.commands, between, self.has_uniforms) };
             self.recording.barriers += 1;
             self.recording.emitted.extend(self.device.options.check_order.then_some(Emitted::Barrier(between)));
         }
@@ -352,10 +354,13 @@ pub(crate) unsafe fn begin(device: &Device, pool: vk::CommandPool) -> Result<vk:
     }
 }
 
+/// Writes are made visible to uniform blocks only if `has_uniforms`, since that slows the batch that follows.
+///
 /// # Safety
 /// `commands` is recording on this thread, for a queue that has the barrier's stages.
-pub(crate) unsafe fn barrier(device: &ash::Device, commands: vk::CommandBuffer, barrier: Barrier) {
+pub(crate) unsafe fn barrier(device: &ash::Device, commands: vk::CommandBuffer, barrier: Barrier, has_uniforms: bool) {
     let ((from, _, earlier_writes), (to, reads, writes)) = (masks(barrier.from), masks(barrier.to));
+    let reads = if has_uniforms { reads } else { reads & !AccessFlags::UNIFORM_READ };
     let memory = vk::MemoryBarrier::default().src_access_mask(earlier_writes).dst_access_mask(reads | writes);
     // SAFETY: promised by the caller, and each access belongs to one of the stages.
     unsafe { device.cmd_pipeline_barrier(commands, from, to, Default::default(), &[memory], &[], &[]) };

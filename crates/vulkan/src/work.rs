@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tickgraph_plan::{Emitted, Stages};
 
-use crate::{Pipeline, Span};
+use crate::{DescriptorKind, Pipeline, Span};
 
 /// Work that is independent, with a barrier before it.
 #[derive(Default)]
@@ -81,6 +81,10 @@ impl Work {
             Self::Dispatch(_) => Stages::COMPUTE,
             _ => Stages::TRANSFER,
         }
+    }
+
+    pub(crate) fn has_uniforms(&self) -> bool {
+        matches!(self, Self::Dispatch(own) if own.pipeline.slots.iter().any(|slot| slot.kind == DescriptorKind::Uniform))
     }
 
     /// Whether it may write memory that the host can read.

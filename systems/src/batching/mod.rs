@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub(crate) use merge::merge;
 pub(crate) use pipeline::{BatchJob, BatchJobs, BatchedPipeline};
 use rustc_hash::FxHashMap;
-use tickgraph_shader::Unbatchable;
+use tickgraph_shader::{Arrangement, Unbatchable};
 use tickgraph_vulkan::{DescriptorKind, Limits, Slot};
 
 use crate::context::Context;
@@ -111,7 +111,9 @@ impl Group<'_> {
         let room = room(&pipelines.slots, context.limits())?;
         let is_enough = |&capacity: &u16| capacity >= room || usize::from(capacity) >= self.members.len();
         let tier = CAPACITIES.iter().position(is_enough).unwrap_or(CAPACITIES.len() - 1);
-        Ok(pipelines.batched[tier].get_or_init(|| pipeline::start(context, first, CAPACITIES[tier].min(room))).clone())
+        let arrangement = Arrangement::of(self.members.iter().filter_map(|(_, dispatch)| counts(dispatch)));
+        let start = || pipeline::start(context, first, CAPACITIES[tier].min(room), arrangement);
+        Ok(pipelines.batched[tier][arrangement as usize].get_or_init(start).clone())
     }
 
     /// The members of each dispatch, as even in number as the device's limits allow.
@@ -132,9 +134,12 @@ impl Group<'_> {
     }
 }
 
+fn counts(dispatch: &DispatchNode) -> Option<[u32; 3]> {
+    if let Counts::Direct(counts) = dispatch.lowered()?.counts { Some(counts) } else { None }
+}
+
 fn workgroups(dispatch: &DispatchNode) -> Option<u64> {
-    let Counts::Direct(counts) = dispatch.lowered()?.counts else { return None };
-    Some(counts.into_iter().fold(1_u64, |product, count| product.saturating_mul(count.into())))
+    Some(counts(dispatch)?.into_iter().fold(1_u64, |product, count| product.saturating_mul(count.into())))
 }
 
 /// In one batch, whose workgroups may all lie along x.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use tickgraph_shader::{BatchTable, Batched};
+use tickgraph_shader::{Arrangement, BatchTable, Batched};
 use tickgraph_vulkan::{DescriptorKind, Pipeline, PipelineSource, Slot};
 
 use super::{CAPACITIES, Refusal};
@@ -11,8 +11,8 @@ use crate::graph::DispatchNode;
 use crate::shaders::{Variant, Workshop};
 
 pub(crate) type BatchJob = Arc<OnceLock<Result<BatchedPipeline, Refusal>>>;
-/// A pipeline's batched forms, one for each capacity that has been asked for.
-pub(crate) type BatchJobs = [OnceLock<BatchJob>; CAPACITIES.len()];
+/// A pipeline's batched forms, by capacity and arrangement, as far as they have been asked for.
+pub(crate) type BatchJobs = [[OnceLock<BatchJob>; 2]; CAPACITIES.len()];
 
 pub(crate) struct BatchedPipeline {
     /// `None` in a world with no device.
@@ -23,14 +23,14 @@ pub(crate) struct BatchedPipeline {
 }
 
 /// Starts on the pipeline for up to `capacity` dispatches like `dispatch`, which is ready.
-pub(super) fn start(context: &Context, dispatch: &DispatchNode, capacity: u16) -> BatchJob {
+pub(super) fn start(context: &Context, dispatch: &DispatchNode, capacity: u16, arrangement: Arrangement) -> BatchJob {
     let (job, variant, name) =
         (BatchJob::default(), dispatch.variant().clone(), format!("batch of {}", dispatch.label));
     let slots = dispatch.pipelines().map(|pipelines| pipelines.slots.to_vec()).unwrap_or_default();
     let result = job.clone();
     context.shaders.start(move |workshop| {
         let variant = variant.wait().as_ref().map_err(|error| error.clone().into());
-        let built = variant.and_then(|variant| build(workshop, variant, slots, capacity, &name));
+        let built = variant.and_then(|variant| build(workshop, variant, slots, (capacity, arrangement), &name));
         if let Err(refusal) = result.get_or_init(|| built) {
             tracing::debug!(target: "tickgraph", "no {name}: {refusal}");
         }
@@ -42,10 +42,10 @@ fn build(
     workshop: &Workshop,
     variant: &Variant,
     mut slots: Vec<Slot>,
-    capacity: u16,
+    (capacity, arrangement): (u16, Arrangement),
     name: &str,
 ) -> Result<BatchedPipeline, Refusal> {
-    let Batched { module, table } = variant.module.batched(&variant.interface, capacity)?;
+    let Batched { module, table } = variant.module.batched(&variant.interface, capacity, arrangement)?;
     slots.iter_mut().for_each(|slot| slot.count = capacity.into());
     let table_position = slots.partition_point(|slot| (slot.set, slot.binding) < (0, table.binding()));
     slots.insert(table_position, Slot { set: 0, binding: table.binding(), kind: DescriptorKind::Storage, count: 1 });

@@ -189,6 +189,7 @@ impl Replays {
             draft.poison(&demand)?;
         }
         draft.levels.retain(|level| !level.work.is_empty());
+        tracing::trace!(target: "tickgraph", items = items.len(), levels = draft.levels.len(), "recording");
         let [before, after] = draft.swaps()?;
         Ok(Replay {
             recording: Arc::new(device.record(lane, draft.levels, &self.options)?),

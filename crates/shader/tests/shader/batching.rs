@@ -1,11 +1,12 @@
 //! The rewriting for batches. That its results compute the same is tested on a device, in the engine's tests.
 
-use tickgraph_shader::{BindingKind, Count, Module, Shader, Unbatchable};
+use tickgraph_shader::{Arrangement, BindingKind, Count, Module, Shader, Unbatchable};
 
 use crate::{assemble_as, compile, module};
 
 fn batch(module: &Module) -> Result<tickgraph_shader::Batched, Unbatchable> {
-    module.batched(&module.specialize(&[]).unwrap(), 5)
+    let interface = module.specialize(&[]).unwrap();
+    module.batched(&interface, 5, Arrangement::Stacked).and(module.batched(&interface, 5, Arrangement::Listed))
 }
 
 #[test]

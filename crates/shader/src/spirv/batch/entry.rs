@@ -7,7 +7,7 @@ use super::{
     additions::{Additions, emit},
     table::Table,
 };
-use crate::spirv::instruction::Id;
+use crate::{Arrangement, spirv::instruction::Id};
 
 /// A built-in variable of the shader, which has become a private one.
 pub(super) struct Input {
@@ -22,6 +22,7 @@ pub(super) struct Entry<'a, 'd> {
     /// The private variable that takes the instance's number.
     pub instance: Id,
     pub local_size: [u32; 3],
+    pub arrangement: Arrangement,
 }
 
 /// Where a workgroup stands in its instance.
@@ -72,44 +73,24 @@ impl Entry<'_, '_> {
         self.additions.value(code, Op::Load, ty, &[variable])
     }
 
-    /// A dispatch of one layer lists its workgroups in the table. Any other has an instance in each layer.
     fn place(&mut self, code: &mut Vec<u32>, workgroup: Id, counts: Id) -> Place {
         let additions = &mut *self.additions;
-        let (uint, uvec3, bool) = (additions.uint(), additions.uvec(3), additions.plain_type(Op::TypeBool, &[]));
-        let [zero, one] = [0, 1].map(|value| additions.constant(value));
-        let [listed, stacked, merge] = [(); 3].map(|()| additions.id());
-        let layers = additions.value(code, Op::CompositeExtract, uint, &[counts, 2]);
-        let is_listed = additions.value(code, Op::IEqual, bool, &[layers, one]);
-        emit(code, Op::SelectionMerge, &[merge, 0]);
-        emit(code, Op::BranchConditional, &[is_listed, listed, stacked]);
-
-        emit(code, Op::Label, &[listed]);
+        let (uint, uvec3) = (additions.uint(), additions.uvec(3));
+        if self.arrangement == Arrangement::Stacked {
+            let [zero, one] = [0, 1].map(|value| additions.constant(value));
+            return Place {
+                instance: additions.value(code, Op::CompositeExtract, uint, &[workgroup, 2]),
+                workgroup: additions.value(code, Op::CompositeInsert, uvec3, &[zero, workgroup, 2]),
+                counts: additions.value(code, Op::CompositeInsert, uvec3, &[one, counts, 2]),
+            };
+        }
         let number = additions.value(code, Op::CompositeExtract, uint, &[workgroup, 0]);
         let entry = self.table.load_entry(additions, code, number);
         let instance = additions.value(code, Op::CompositeExtract, uint, &[entry, 3]);
-        let from_table = Place {
+        Place {
             instance,
             workgroup: additions.value(code, Op::VectorShuffle, uvec3, &[entry, entry, 0, 1, 2]),
             counts: self.table.load_counts(additions, code, instance),
-        };
-        emit(code, Op::Branch, &[merge]);
-
-        emit(code, Op::Label, &[stacked]);
-        let from_layer = Place {
-            instance: additions.value(code, Op::CompositeExtract, uint, &[workgroup, 2]),
-            workgroup: additions.value(code, Op::CompositeInsert, uvec3, &[zero, workgroup, 2]),
-            counts: additions.value(code, Op::CompositeInsert, uvec3, &[one, counts, 2]),
-        };
-        emit(code, Op::Branch, &[merge]);
-
-        emit(code, Op::Label, &[merge]);
-        let mut either = |ty, field: fn(&Place) -> Id| {
-            additions.value(code, Op::Phi, ty, &[field(&from_table), listed, field(&from_layer), stacked])
-        };
-        Place {
-            instance: either(uint, |place| place.instance),
-            workgroup: either(uvec3, |place| place.workgroup),
-            counts: either(uvec3, |place| place.counts),
         }
     }
 }

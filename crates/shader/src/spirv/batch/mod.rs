@@ -22,7 +22,7 @@ use super::{
     declarations::Variable,
     instruction::{HEADER_WORDS, Id, Instruction, instructions},
 };
-use crate::{BatchTable, BindingKind, Count, Interface, Unbatchable};
+use crate::{Arrangement, BatchTable, BindingKind, Count, Interface, Unbatchable};
 
 /// From this version on, an entry point lists all its variables and not only its inputs.
 const SPIRV_1_4: u32 = 0x0001_0400;
@@ -55,6 +55,7 @@ pub(crate) fn batch(
     (declarations, entry_point, usage): (&Declarations, &EntryPoint, &Usage),
     interface: &Interface,
     capacity: u32,
+    arrangement: Arrangement,
 ) -> Result<(Vec<u32>, BatchTable), Unbatchable> {
     let all: Vec<_> = instructions(words).collect();
     check(&all, interface)?;
@@ -62,7 +63,7 @@ pub(crate) fn batch(
     let used = || declarations.variables.iter().filter(|variable| usage.used(variable.id));
     let push = used().find(|variable| variable.class == StorageClass::PushConstant);
     let push_bytes = interface.push.as_ref().filter(|_| push.is_some()).map_or(0, |push| push.size() as u32);
-    let layout = BatchTable { binding: free_binding(declarations), capacity, push_bytes };
+    let layout = BatchTable { binding: free_binding(declarations), capacity, push_bytes, arrangement };
 
     let mut additions = Additions::new(declarations, words[BOUND]);
     let table = Table::declare(&mut additions, &layout, push.map(|variable| variable.ty));
@@ -89,7 +90,7 @@ pub(crate) fn batch(
     let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
     let Rewriter { additions, table, .. } = &mut rewriter;
     let main = additions.id();
-    let entry = Entry { additions, table, instance, local_size: interface.local_size };
+    let entry = Entry { additions, table, instance, local_size: interface.local_size, arrangement };
     code.extend(entry.function(main, entry_point.function, signature, &inputs));
 
     let mut module = words[..HEADER_WORDS].to_vec();
