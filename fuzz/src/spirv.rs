@@ -4,7 +4,9 @@ use std::path::Path;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tickgraph_shader::{Binding, BindingKind, Compiler, Interface, Key, Module, Shader, ShaderError, Type, Value};
+use tickgraph_shader::{
+    Arrangement, Binding, BindingKind, Compiler, Interface, Key, Module, Shader, ShaderError, Type, Value,
+};
 
 const CONSTANTS: usize = 4;
 /// The constants, and the module's header.
@@ -65,8 +67,10 @@ pub fn run(input: &[u8]) -> bool {
     for constants in [&[][..], &known] {
         let Ok(interface) = module.specialize(constants) else { continue };
         check(&interface);
-        if let Ok(batched) = module.batched(&interface, 3) {
-            check_batched(&batched.module, constants, &interface);
+        for arrangement in [Arrangement::Stacked, Arrangement::Listed] {
+            if let Ok(batched) = module.batched(&interface, 3, arrangement) {
+                check_batched(&batched.module, constants, &interface);
+            }
         }
     }
     true

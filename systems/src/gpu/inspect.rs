@@ -47,7 +47,7 @@ impl Gpu<'_> {
         ];
         BTreeMap::from([
             ("device allocations", context.device.as_ref().map_or(0, |device| device.memory_blocks())),
-            ("submissions", in_flight.batches().count()),
+            ("submissions", in_flight.shipments().count()),
             ("queued requests", self.world.resource::<Requests>().iter().count()),
             ("recordings", self.world.resource::<Replays>().len()),
             ("convoys", self.world.resource::<Convoys>().len()),

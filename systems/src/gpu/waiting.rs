@@ -261,9 +261,9 @@ impl Gpu<'_> {
     /// With none in flight, it goes to an awaited run, or else to an awaited transfer's tensor.
     fn blame_awaited(&self, awaited: &dyn Fn(&Request) -> bool, error: crate::Error) -> crate::Error {
         let is_sequence = |request: &Request| request.node().is_some_and(|node| node.label.entity.is_some());
-        let batches = || self.world.resource::<InFlight>().batches().map(|batch| batch.requests.iter());
-        let oldest = batches().find_map(|all| all.filter(|run| is_sequence(run)).min_by_key(|run| !awaited(run)));
-        let pending = batches().flatten().chain(self.world.resource::<Requests>().iter());
+        let shipments = || self.world.resource::<InFlight>().shipments().map(|shipment| shipment.requests.iter());
+        let oldest = shipments().find_map(|all| all.filter(|run| is_sequence(run)).min_by_key(|run| !awaited(run)));
+        let pending = shipments().flatten().chain(self.world.resource::<Requests>().iter());
         oldest
             .or_else(|| pending.filter(|request| awaited(request)).min_by_key(|request| !is_sequence(request)))
             .map_or(error.clone(), |request| request.label().blame(error))

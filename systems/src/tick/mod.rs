@@ -24,7 +24,7 @@ use crate::embedding::readback::SpareMemory;
 use crate::embedding::reload::reload;
 use crate::graph::{Graph, hooks};
 use crate::stats::Counters;
-use crate::traffic::{Batch, Convoys, InFlight, Replays, Request, Requests, Staging};
+use crate::traffic::{Convoys, InFlight, Replays, Request, Requests, Shipment, Staging};
 use crate::{Barriers, Error, Options};
 
 /// The schedule of one tick, which [`Gpu::tick`](crate::Gpu::tick) runs.
@@ -81,7 +81,7 @@ pub(crate) struct Pass {
     /// Whether another tick may be in flight.
     pub has_room: bool,
     pub started: Vec<Request>,
-    pub batches: Vec<Batch>,
+    pub shipments: Vec<Shipment>,
     pub skipped: bool,
     /// Why some work could not be staged, recorded or submitted.
     pub error: Option<Error>,
@@ -90,7 +90,7 @@ pub(crate) struct Pass {
 impl Pass {
     /// The requests that have been admitted and not yet submitted.
     pub fn requests(&self) -> impl Iterator<Item = &Request> {
-        self.started.iter().chain(self.batches.iter().flat_map(|batch| &batch.requests))
+        self.started.iter().chain(self.shipments.iter().flat_map(|shipment| &shipment.requests))
     }
 }
 

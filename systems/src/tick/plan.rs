@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::graph::Linked;
 use crate::traffic::{
     Admission, Candidate, Convoys, InFlight, Origin, Request, Requests, Staging, arrange, disband_all,
-    split_into_batches,
+    split_into_shipments,
 };
 
 pub(super) fn plan(
@@ -62,5 +62,5 @@ pub(super) fn plan(
 pub(super) fn group(mut staging: ResMut<Staging>, in_flight: Res<InFlight>, mut pass: ResMut<Pass>) {
     staging.end_tick();
     pass.number += 1;
-    split_into_batches(std::mem::take(&mut pass.started), &in_flight, &mut pass.batches);
+    split_into_shipments(std::mem::take(&mut pass.started), &in_flight, &mut pass.shipments);
 }

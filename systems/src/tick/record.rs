@@ -1,4 +1,4 @@
-//! Finds or records the command buffers of each batch.
+//! Finds or records the command buffers of each shipment.
 
 use std::ops::Range;
 
@@ -8,13 +8,13 @@ use super::{Mode, Pass};
 use crate::context::Context;
 use crate::stats::Counters;
 use crate::traffic::{
-    Batch, InFlight, Replays, Request, Requests, Unrecorded, keep_handed_over_scratch, refuse_starved,
+    InFlight, Replays, Request, Requests, Shipment, Unrecorded, keep_handed_over_scratch, refuse_starved,
 };
 
 /// With more steps than this, recording again costs more than an extra command buffer and barrier.
 const MOST_STEPS_BESIDE_TRANSFERS: usize = 32;
 
-/// Stops at the first batch that fails, and leaves it and the rest with no replays.
+/// Stops at the first shipment that fails, and leaves it and the rest with no replays.
 pub(super) fn record(
     context: Res<Context>,
     requests: Res<Requests>,
@@ -23,33 +23,34 @@ pub(super) fn record(
     mut pass: ResMut<Pass>,
     mut counters: ResMut<Counters>,
 ) {
-    let Pass { batches, mode, error, .. } = &mut *pass;
-    for starved in keep_handed_over_scratch(&context, batches, &requests.held) {
-        refuse_starved(&starved, batches, &mut in_flight);
+    let Pass { shipments, mode, error, .. } = &mut *pass;
+    for starved in keep_handed_over_scratch(&context, shipments, &requests.held) {
+        refuse_starved(&starved, shipments, &mut in_flight);
     }
-    let mut record_batch = |batch: &mut Batch| {
-        for segment in segments(&batch.requests).into_iter().filter(|segment| !segment.is_empty()) {
-            let found = replays.find_or_record(&context, batch.lane, &batch.requests[segment], *mode == Mode::Waiting);
+    let mut record_shipment = |shipment: &mut Shipment| {
+        for segment in segments(&shipment.requests).into_iter().filter(|segment| !segment.is_empty()) {
+            let found =
+                replays.find_or_record(&context, shipment.lane, &shipment.requests[segment], *mode == Mode::Waiting);
             let (replay, is_new) =
-                found.inspect_err(|_| batch.replays.drain(..).rev().for_each(|replay| replay.undo_swaps()))?;
+                found.inspect_err(|_| shipment.replays.drain(..).rev().for_each(|replay| replay.undo_swaps()))?;
             counters.0.recordings += u64::from(is_new);
             replay.apply_swaps();
-            batch.replays.push(replay);
+            shipment.replays.push(replay);
         }
         Ok(())
     };
     let mut recorded = 0;
-    while let Some(batch) = batches.get_mut(recorded) {
-        match record_batch(batch) {
+    while let Some(shipment) = shipments.get_mut(recorded) {
+        match record_shipment(shipment) {
             Ok(()) => recorded += 1,
-            Err(Unrecorded::Starved(starved)) => refuse_starved(&starved, &mut batches[recorded..], &mut in_flight),
+            Err(Unrecorded::Starved(starved)) => refuse_starved(&starved, &mut shipments[recorded..], &mut in_flight),
             Err(Unrecorded::Failed(cause)) => {
                 *error = Some(cause);
                 break;
             }
         }
     }
-    batches.retain(|batch| !batch.requests.is_empty());
+    shipments.retain(|shipment| !shipment.requests.is_empty());
 }
 
 /// The transfers before the runs, the runs, and the transfers after them, where that is worth it.

@@ -5,19 +5,19 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
-use super::{Batch, InFlight, Item, Request, Starved, disband_all};
+use super::{InFlight, Item, Request, Shipment, Starved, disband_all};
 use crate::context::Context;
 use crate::graph::{Cell, Step};
 
-/// Takes each scratch tensor out of the pool that one batch shares with another, or with a `held` run.
+/// Takes each scratch tensor out of the pool that one shipment shares with another, or with a `held` run.
 /// Gives those for which there was no memory.
-pub(crate) fn keep_handed_over_scratch(context: &Context, batches: &[Batch], held: &[Request]) -> Vec<Starved> {
-    if batches.len() < 2 && held.is_empty() {
+pub(crate) fn keep_handed_over_scratch(context: &Context, shipments: &[Shipment], held: &[Request]) -> Vec<Starved> {
+    if shipments.len() < 2 && held.is_empty() {
         return Vec::new();
     }
     let mut users = FxHashMap::<u64, (&Arc<Cell>, usize, bool)>::default();
-    for (index, batch) in batches.iter().enumerate() {
-        let programs = batch.requests.iter().filter_map(|request| request.node()?.program());
+    for (index, shipment) in shipments.iter().enumerate() {
+        let programs = shipment.requests.iter().filter_map(|request| request.node()?.program());
         for cell in programs.flat_map(|program| &program.scratch) {
             let (_, first, is_handed_over) = users.entry(cell.id).or_insert((cell, index, false));
             *is_handed_over |= *first != index;
@@ -36,10 +36,10 @@ pub(crate) fn keep_handed_over_scratch(context: &Context, batches: &[Batch], hel
 }
 
 /// Fails the runs that use the starved tensor, and those that are to run after them.
-pub(crate) fn refuse_starved(Starved(cell, error): &Starved, batches: &mut [Batch], in_flight: &mut InFlight) {
+pub(crate) fn refuse_starved(Starved(cell, error): &Starved, shipments: &mut [Shipment], in_flight: &mut InFlight) {
     let mut failed = FxHashMap::default();
-    for batch in batches {
-        let mut requests = batch.take_requests();
+    for shipment in shipments {
+        let mut requests = shipment.take_requests();
         disband_all(&mut requests);
         for request in requests {
             let own = request.node().into_iter().flat_map(Item::steps_of).find(|item| {
@@ -53,7 +53,7 @@ pub(crate) fn refuse_starved(Starved(cell, error): &Starved, batches: &mut [Batc
                 None => request.after().iter().find_map(|entity| failed.get(entity)).cloned(),
             };
             let Some(cause) = cause.map(|cause| request.label().blame(cause)) else {
-                batch.requests.push(request);
+                shipment.requests.push(request);
                 continue;
             };
             failed.extend(request.label().entity.map(|entity| (entity, cause.clone())));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bevy_ecs::prelude::{Entity, Resource};
 use tickgraph_vulkan::{DeviceError, LANES, Point, Submission, Submitter};
 
-use super::{Batch, Replay, Request, Sink, Task};
+use super::{Replay, Request, Shipment, Sink, Task};
 use crate::context::Context;
 use crate::graph::{Cell, SequenceNode};
 use crate::{Error, ErrorKind, OpTiming, ReadbackArrived, Result, Timings};
@@ -18,7 +18,7 @@ struct Flight {
     /// The pass that submitted it.
     pass: u64,
     tick: u64,
-    batch: Batch,
+    shipment: Shipment,
     /// Destroyed tensors that a shader in it may reach through an address.
     reachable: Vec<Arc<Cell>>,
 }
@@ -65,8 +65,8 @@ impl InFlight {
         }
     }
 
-    pub fn batches(&self) -> impl Iterator<Item = &Batch> {
-        self.flights.iter().map(|flight| &flight.batch)
+    pub fn shipments(&self) -> impl Iterator<Item = &Shipment> {
+        self.flights.iter().map(|flight| &flight.shipment)
     }
 
     /// How many passes have unfinished work.
@@ -84,28 +84,28 @@ impl InFlight {
         self.flights
             .iter()
             .rev()
-            .find_map(|flight| Some((flight.batch.requests.iter().find(|request| awaited(request))?, flight.point)))
+            .find_map(|flight| Some((flight.shipment.requests.iter().find(|request| awaited(request))?, flight.point)))
     }
 
-    /// Submits a recorded batch behind all that it conflicts with, or gives it back.
-    pub fn submit(&mut self, batch: Batch, pass: u64, tick: u64) -> Result<(), (Box<Batch>, Error)> {
+    /// Submits a recorded shipment behind all that it conflicts with, or gives it back.
+    pub fn submit(&mut self, shipment: Shipment, pass: u64, tick: u64) -> Result<(), (Box<Shipment>, Error)> {
         let mut waits = [0; LANES];
-        for flight in self.flights.iter().filter(|flight| flight.batch.lane != batch.lane) {
-            if batch.requests.iter().any(|request| flight.batch.conflicts_with(request)) {
+        for flight in self.flights.iter().filter(|flight| flight.shipment.lane != shipment.lane) {
+            if shipment.requests.iter().any(|request| flight.shipment.conflicts_with(request)) {
                 waits[flight.point.lane.index()] = flight.point.value;
             }
         }
         let submission = Submission {
-            lane: batch.lane,
-            recordings: batch.replays.iter().map(|replay| replay.recording.clone()).collect(),
+            lane: shipment.lane,
+            recordings: shipment.replays.iter().map(|replay| replay.recording.clone()).collect(),
             waits,
-            host_waits: batch.host_sync().map_or(&[], |sync| &sync.waits),
-            host_signals: batch.host_sync().map_or(&[], |sync| &sync.signals),
+            host_waits: shipment.host_sync().map_or(&[], |sync| &sync.waits),
+            host_signals: shipment.host_sync().map_or(&[], |sync| &sync.signals),
         };
         let submitter = self.submitter.as_mut().ok_or(ErrorKind::NoDevice);
         match submitter.and_then(|submitter| Ok(submitter.submit(submission)?)) {
-            Ok(point) => self.flights.push_back(Flight { point, pass, tick, batch, reachable: Vec::new() }),
-            Err(error) => return Err((Box::new(batch), error.into())),
+            Ok(point) => self.flights.push_back(Flight { point, pass, tick, shipment, reachable: Vec::new() }),
+            Err(error) => return Err((Box::new(shipment), error.into())),
         }
         Ok(())
     }
@@ -171,17 +171,21 @@ impl InFlight {
         while let Some(flight) = self.flights.get(index) {
             if !self.submitter.as_ref().is_some_and(|submitter| submitter.has_finished(flight.point)) {
                 index += 1;
-            } else if let Some(Flight { batch, tick, .. }) = self.flights.remove(index) {
-                batch.replays.iter().for_each(|replay| self.report_timings(replay));
+            } else if let Some(Flight { shipment, tick, .. }) = self.flights.remove(index) {
+                shipment.replays.iter().for_each(|replay| self.report_timings(replay));
                 let outcomes: smallvec::SmallVec<[_; 4]> =
-                    batch.requests.iter().map(|request| self.land(request)).collect();
+                    shipment.requests.iter().map(|request| self.land(request)).collect();
                 if report_finished {
-                    let runs = batch.requests.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
+                    let runs = shipment.requests.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
                     let sequences = runs.filter_map(|(request, _)| request.node()).flat_map(SequenceNode::sequences);
                     let sequences = sequences.filter_map(|node| node.label.entity);
                     self.reports.extend(sequences.map(|entity| Report::Finished(entity, tick)));
                 }
-                batch.requests.into_iter().zip(outcomes).for_each(|(request, outcome)| self.settle(request, outcome));
+                shipment
+                    .requests
+                    .into_iter()
+                    .zip(outcomes)
+                    .for_each(|(request, outcome)| self.settle(request, outcome));
             }
         }
     }
@@ -241,9 +245,9 @@ impl InFlight {
     }
 
     fn fail_all(&mut self, error: &Error) {
-        while let Some(Flight { batch, mut reachable, .. }) = self.flights.pop_front() {
+        while let Some(Flight { shipment, mut reachable, .. }) = self.flights.pop_front() {
             self.exposed.append(&mut reachable);
-            for request in batch.requests {
+            for request in shipment.requests {
                 // It may have run in part.
                 mark_written_stale(&request);
                 if request.is_unbounded() {

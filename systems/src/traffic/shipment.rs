@@ -1,4 +1,4 @@
-//! Groups a tick's requests into submissions: one for each queue, unless queues wait for each other.
+//! Groups a tick's requests into shipments, each one submission: one for each queue, unless queues wait for each other.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use super::{HostSync, InFlight, Replay, Request};
 const MOST_SCANNED: usize = 8;
 
 /// The requests of one submission, in serial order.
-pub(crate) struct Batch {
+pub(crate) struct Shipment {
     pub lane: Lane,
     pub requests: Vec<Request>,
     /// What runs them, once recorded.
@@ -22,7 +22,7 @@ pub(crate) struct Batch {
     claims: Mutex<(usize, Claims)>,
 }
 
-impl Batch {
+impl Shipment {
     fn new(lane: Lane, requests: Vec<Request>) -> Self {
         Self { lane, requests, replays: SmallVec::new(), claims: Mutex::default() }
     }
@@ -44,28 +44,28 @@ impl Batch {
         std::mem::take(&mut self.requests)
     }
 
-    /// The host's semaphores. A run that has some is the first of its batch.
+    /// The host's semaphores. A run that has some is the first of its shipment.
     pub fn host_sync(&self) -> Option<&HostSync> {
         self.requests.first()?.host_sync()
     }
 }
 
-/// Moves `started` into `batches`, which are to be submitted in order.
-pub(crate) fn split_into_batches(started: Vec<Request>, in_flight: &InFlight, batches: &mut Vec<Batch>) {
+/// Moves `started` into `shipments`, which are to be submitted in order.
+pub(crate) fn split_into_shipments(started: Vec<Request>, in_flight: &InFlight, shipments: &mut Vec<Shipment>) {
     let Some(lane) = started.first().map(|request| request.lane) else { return };
-    let on_one_lane = in_flight.batches().all(|batch| batch.lane == lane);
+    let on_one_lane = in_flight.shipments().all(|shipment| shipment.lane == lane);
     if on_one_lane && started.iter().all(|request| request.lane == lane && request.host_sync().is_none()) {
-        return batches.push(Batch::new(lane, started));
+        return shipments.push(Shipment::new(lane, started));
     }
 
-    // For each lane, the open batch and what it waits for. A request that must wait for more starts
+    // For each lane, the open shipment and what it waits for. A request that must wait for more starts
     // a new one, so that the work before it is not held up.
     let mut open: [Option<(usize, [usize; LANES])>; LANES] = [None; LANES];
     for request in started {
         let mut waits = [0; LANES];
-        for (number, batch) in (1..).zip(in_flight.batches().chain(batches.iter())) {
-            if batch.lane != request.lane && batch.conflicts_with(&request) {
-                waits[batch.lane.index()] = number;
+        for (number, shipment) in (1..).zip(in_flight.shipments().chain(shipments.iter())) {
+            if shipment.lane != request.lane && shipment.conflicts_with(&request) {
+                waits[shipment.lane.index()] = number;
             }
         }
         let open = &mut open[request.lane.index()];
@@ -73,12 +73,12 @@ pub(crate) fn split_into_batches(started: Vec<Request>, in_flight: &InFlight, ba
             Some((index, known))
                 if request.host_sync().is_none() && waits.iter().zip(known).all(|(&own, known)| own <= known) =>
             {
-                batches[index].requests.push(request);
+                shipments[index].requests.push(request);
             }
             _ => {
                 let known = open.map_or([0; LANES], |(_, known)| known);
-                *open = Some((batches.len(), std::array::from_fn(|lane| waits[lane].max(known[lane]))));
-                batches.push(Batch::new(request.lane, vec![request]));
+                *open = Some((shipments.len(), std::array::from_fn(|lane| waits[lane].max(known[lane]))));
+                shipments.push(Shipment::new(request.lane, vec![request]));
             }
         }
     }
