@@ -53,8 +53,7 @@ pub enum Batching {
     Auto,
     /// Never.
     Off,
-    /// Wherever it can be done, even for one dispatch. A result that changes with this shows a fault in
-    /// the rewriting of the shader, or in the driver.
+    /// Wherever it can be done, even for one dispatch, to try a shader in its rewritten form.
     Always,
 }
 
@@ -200,6 +199,7 @@ impl Options {
     }
 
     /// Whether small copies and fills are gathered into one dispatch, as they are by default.
+    #[doc(hidden)]
     pub fn gather_transfers(mut self, on: bool) -> Self {
         self.gather = on;
         self

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tickgraph::bevy_ecs::prelude::{Entity, On, World};
-use tickgraph::{Algorithm, EveryTick, Finished, Memory, Options, Sequence, Status, Tensor};
+use tickgraph::{Algorithm, EveryTick, Finished, Memory, Options, Sequence, Status, Tensor, View};
 
 use crate::support::{Checked, fails_with, glsl, world, world_with};
 
@@ -118,4 +118,48 @@ fn a_failure_stays_with_its_run() {
     assert_eq!(take_marks(&mut world, log), (0..MANY).collect::<Vec<_>>());
     let has_failed = |sequence: &&Entity| world.get::<Status>(**sequence).unwrap().error().is_some();
     assert_eq!(sequences.iter().filter(has_failed).collect::<Vec<_>>(), [&hungry]);
+}
+
+#[test]
+fn a_write_holds_back_only_the_every_tick_sequence_that_it_concerns() {
+    let mut world = world();
+    let (log, sequences) = appenders(&mut world);
+    let (input, seen) = (world.spawn(Tensor::zeros::<u32>(1)).id(), world.spawn(Tensor::zeros::<u32>(2)).id());
+    let reader = world.spawn(Sequence::new().copy(input, View::new(seen, 0..1))).id();
+    let single = appender(&mut world, log, 99).copy(input, View::new(seen, 1..2));
+    let single = world.spawn(single).id();
+    for &sequence in sequences.iter().chain([&reader]) {
+        world.entity_mut(sequence).insert(EveryTick);
+    }
+    let mut gpu = world.gpu();
+    gpu.settle().and_then(|()| gpu.finish()).unwrap();
+    gpu.run(single).unwrap();
+    gpu.write(input, &[7_u32]).unwrap();
+    gpu.tick_waiting().unwrap();
+    assert_eq!(gpu.read::<u32>(seen).unwrap(), [7, 0]);
+    assert_eq!(take_marks(&mut world, log), (0..MANY).chain([99]).collect::<Vec<_>>());
+}
+
+#[test]
+fn more_convoys_than_are_kept_still_replay() {
+    let mut world = world();
+    let sequences: Vec<_> = (0..1100).map(|_| world.spawn(Sequence::new()).id()).collect();
+    let mut gpu = world.gpu();
+    gpu.settle().unwrap();
+    for _ in 0..3 {
+        sequences.windows(8).for_each(|runs| drop(gpu.run_all(runs).unwrap()));
+        gpu.tick_waiting().unwrap();
+    }
+    assert_eq!(gpu.stats().recordings, 1);
+}
+
+#[test]
+fn each_run_that_is_refused_has_an_error_of_its_own() {
+    let mut world = world_with(Options::default().without_device());
+    let (_, sequences) = appenders(&mut world);
+    let ticket = world.gpu().run_all(&sequences).unwrap();
+    world.gpu().wait(&ticket).unwrap_err();
+    for sequence in sequences {
+        assert_eq!(world.get::<Status>(sequence).unwrap().error().unwrap().root_cause().entity(), Some(sequence));
+    }
 }

@@ -142,6 +142,26 @@ fn values_reach_a_run_that_is_held_for_its_shader() {
 }
 
 #[test]
+fn a_held_run_fails_with_the_run_whose_values_could_not_be_kept_for_it() {
+    let mut world = world_with(Options::default().memory_budget(3 * MIB).cache_dir(None));
+    let carrier = world.spawn(Tensor::zeros::<u32>(MIB / 2).with_memory(Memory::Scratch).named("carrier")).id();
+    let early = world.spawn(Sequence::new().fill(carrier, 3_u32)).id();
+    // This leaves a block in the pool, and no room for another.
+    let ticket = world.gpu().run(early).unwrap();
+    world.gpu().wait(&ticket).unwrap();
+
+    let take = glsl("layout(binding = 0) buffer Carrier { uint carrier[]; }; void main() { carrier[1] = carrier[0]; }");
+    let take = world.spawn(Algorithm::new(take).bind(carrier).workgroups(1)).id();
+    let late = world.spawn(Sequence::new().dispatch(take)).id();
+    let mut gpu = world.gpu();
+    let tickets = [early, late].map(|sequence| gpu.run(sequence).unwrap());
+    gpu.tick().unwrap();
+    // Had the shader been ready for that tick, both would have run.
+    let [early, late] = tickets.map(|ticket| gpu.wait(&ticket).map_err(|error| error.root_cause().entity()));
+    assert!(early == late && [Ok(()), Err(Some(carrier))].contains(&early), "{early:?}, {late:?}");
+}
+
+#[test]
 fn a_swapped_or_exposed_tensor_and_one_that_is_only_measured_have_memory() {
     let gpu = manager();
     let ([first, second, exposed, measured], out) = ([(); 4].map(|()| scratch(&gpu, 8)), gpu.zeros::<u32>(2).unwrap());

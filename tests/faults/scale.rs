@@ -2,7 +2,7 @@
 
 use tickgraph::bevy_ecs::prelude::{Entity, World};
 use tickgraph::testing::{Faults, Testing};
-use tickgraph::{Algorithm, Op, Options, Sequence, Tensor, View};
+use tickgraph::{Algorithm, Batching, Op, Options, Sequence, Tensor, View};
 
 use crate::fixtures::injecting;
 use crate::support::{Checked, Silence, add_one, fails_with, installed};
@@ -48,8 +48,8 @@ fn a_hundred_thousand_small_tensors_need_few_allocations_with_a_buffer_each() {
 
 #[test]
 fn ten_thousand_algorithms_work_with_or_without_push_descriptors_and_after_their_pool_has_run_out() {
-    for is_pushed in [true, false] {
-        let options = Options::default();
+    for (is_pushed, batching) in [(true, Batching::Off), (false, Batching::Off), (false, Batching::Auto)] {
+        let options = Options::default().batching(batching);
         let options = if is_pushed { options } else { options.without_feature("VK_KHR_push_descriptor") };
         let faults = Faults::default();
         let mut world = validated_world(options, injecting(&faults));
@@ -59,13 +59,13 @@ fn ten_thousand_algorithms_work_with_or_without_push_descriptors_and_after_their
         let all = world.spawn(all).id();
         let mut gpu = world.gpu();
         gpu.settle().and_then(|()| gpu.finish()).unwrap();
-        if !is_pushed {
+        if !is_pushed && batching == Batching::Off {
             faults.fail_creation(1000);
             let ticket = gpu.run(all).unwrap();
             fails_with(gpu.wait(&ticket), &["vkAllocateDescriptorSets"]);
         }
         let ticket = gpu.run(all).unwrap();
-        gpu.wait(&ticket).unwrap();
+        gpu.tick_waiting().and_then(|()| gpu.wait(&ticket)).unwrap();
         assert_eq!(gpu.stats().pipelines, 1);
         assert!(gathered(&mut world, tensors.into_iter()).into_iter().eq((1..=10_000).map(|number| number as f32)));
     }

@@ -126,12 +126,15 @@ fn a_buffer_usage_that_needs_an_extension_is_refused() {
 /// Sends a tensor that reaches past element `edge` through every kind of transfer, and a dispatch on a view.
 fn round_trip(gpu: &tickgraph::Manager, memory: Memory, edge: u64) {
     let (len, at) = (edge + edge / 64 + 4096, |index: u64| index as usize);
-    let mut expected: Vec<u32> = (0..len).map(|index| (index as u32).wrapping_mul(2_654_435_761)).collect();
+    // A prime period shows any offset that wraps, and is quick to make in a build without optimisation.
+    let period: Vec<_> = (0..1021_u32).map(|index| index.wrapping_mul(2_654_435_761)).collect();
+    let mut expected = period.repeat(at(len).div_ceil(period.len()));
+    expected.truncate(at(len));
     let new = || gpu.add_tensor::<u32>(Tensor::zeros::<u32>(len).with_memory(memory)).unwrap();
     let (first, second) = (new(), new());
-    assert!(second.read_range(edge - 4..len).unwrap().iter().all(|&value| value == 0));
+    assert!(second.read_range(edge - 4..len).unwrap() == [0].repeat(at(len - edge + 4)));
     gpu.eval(Op::fill(&second, 9_u32)).unwrap();
-    assert!(second.read().unwrap().iter().all(|&value| value == 9));
+    assert!(second.read().unwrap() == [9].repeat(at(len)));
     first.write(&expected).unwrap();
 
     let invert = glsl("layout(binding = 0) buffer V { uint v[]; }; void main() { v[gl_WorkGroupID.x] ^= ~0u; }");

@@ -147,6 +147,7 @@ pub enum ShaderError {
 
 /// One message of the GLSL compiler.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Diagnostic {
     /// The shader's label or path, or the include that the line is in. Inline GLSL with no label is `<inline>`.
     pub file: String,

@@ -90,11 +90,13 @@ impl Scalar {
     ///
     /// A float type takes any number and rounds it. An integer type takes whole numbers, and bools if it is unsigned.
     /// A number that would wrap around, or round to infinity, is an error.
+    #[doc(hidden)]
     pub fn encode(self, value: &Value) -> Result<Vec<u8>, ValueError> {
         Ok(self.bits(value)?.to_le_bytes()[..self.size() as usize].to_vec())
     }
 
     /// The number at the start of `bytes`, or `None` if they are too few.
+    #[doc(hidden)]
     pub fn decode(self, bytes: &[u8]) -> Option<Value> {
         let size = self.size() as usize;
         let mut padded = [0; 8];

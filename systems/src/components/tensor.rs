@@ -51,7 +51,8 @@ pub enum Memory {
     DeviceAndHost,
     /// On the device, with no copy on the host. Every read fetches.
     DeviceOnly,
-    /// On the device, undefined at the start of each tick, and out of the host's reach.
+    /// On the device and out of the host's reach, in memory that other scratch tensors use before and after
+    /// it. Its values are undefined after each tick and each blocking call.
     Scratch,
 }
 

@@ -83,6 +83,8 @@ pub(crate) struct Pass {
     pub started: Vec<Request>,
     pub shipments: Vec<Shipment>,
     pub skipped: bool,
+    /// The every-tick runs that skipped, if the tick will try them again.
+    pub put_off: Vec<Request>,
     /// Why some work could not be staged, recorded or submitted.
     pub error: Option<Error>,
 }

@@ -15,7 +15,7 @@ use crate::traffic::{
 
 pub(super) fn plan(
     context: Res<Context>,
-    convoys: Res<Convoys>,
+    mut convoys: ResMut<Convoys>,
     every_tick: Query<(&Linked, &EnabledAt), With<EveryTick>>,
     mut requests: ResMut<Requests>,
     mut staging: ResMut<Staging>,
@@ -25,9 +25,12 @@ pub(super) fn plan(
     let Requests { held, fresh, .. } = &mut *requests;
     let due = (pass.mode != Mode::Catchup && !context.is_lost()).then(|| every_tick.iter());
     let sequences = due.into_iter().flatten().filter_map(|(linked, since)| Some((linked.sequence.as_ref()?, since.0)));
-    // An edge may name a convoy's member, and a compiling shader may hold back some members only.
+    // An edge may name a convoy's member, and a compiling shader may hold back some members only. So may a
+    // write that lies between single runs and every-tick ones.
+    let mut behind_a_run = fresh.iter().skip_while(|request| request.origin == Origin::Edit);
     let is_calm = held.iter().chain(&*fresh).all(|request| request.after().is_empty() && request.readiness().is_some())
-        && sequences.clone().all(|(node, _)| node.after.is_empty());
+        && sequences.clone().all(|(node, _)| node.after.is_empty())
+        && (sequences.clone().next().is_none() || behind_a_run.all(|request| request.origin != Origin::Edit));
     if !is_calm {
         disband_all(held);
         disband_all(fresh);
@@ -39,6 +42,7 @@ pub(super) fn plan(
     let mut runs: SmallVec<[_; 8]> = sequences.map(|(node, rank)| Candidate::new(node, may_join(rank), rank)).collect();
     runs.sort_unstable_by_key(|run| *run.extra());
     convoys.form(&context, &runs, |node, &rank| fresh.push(Request::run(node, Origin::EveryTick(rank))));
+    convoys.end_pass();
 
     let (exposed, mut refused) = (!in_flight.exposed.is_empty(), Vec::new());
     arrange(fresh, exposed, held, &mut refused);
@@ -53,7 +57,9 @@ pub(super) fn plan(
         started: &mut started,
         refused: &mut refused,
     };
-    pass.skipped = admission.admit(held);
+    let skipped = admission.admit(held);
+    pass.skipped = !skipped.is_empty();
+    pass.put_off = if pass.mode == Mode::Waiting { skipped } else { Vec::new() };
     pass.error = shortage;
     (pass.has_room, pass.started) = (has_room, started);
     refused.into_iter().for_each(|(request, error)| in_flight.refuse(request, error));

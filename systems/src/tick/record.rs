@@ -17,15 +17,16 @@ const MOST_STEPS_BESIDE_TRANSFERS: usize = 32;
 /// Stops at the first shipment that fails, and leaves it and the rest with no replays.
 pub(super) fn record(
     context: Res<Context>,
-    requests: Res<Requests>,
+    mut requests: ResMut<Requests>,
     mut replays: ResMut<Replays>,
     mut in_flight: ResMut<InFlight>,
     mut pass: ResMut<Pass>,
     mut counters: ResMut<Counters>,
 ) {
-    let Pass { shipments, mode, error, .. } = &mut *pass;
-    for starved in keep_handed_over_scratch(&context, shipments, &requests.held) {
-        refuse_starved(&starved, shipments, &mut in_flight);
+    let Pass { shipments, mode, error, put_off, .. } = &mut *pass;
+    let held = &mut requests.held;
+    for starved in keep_handed_over_scratch(&context, shipments, [held, &std::mem::take(put_off)]) {
+        refuse_starved(&starved, shipments, held, &mut in_flight);
     }
     let mut record_shipment = |shipment: &mut Shipment| {
         for segment in segments(&shipment.requests).into_iter().filter(|segment| !segment.is_empty()) {
@@ -43,7 +44,9 @@ pub(super) fn record(
     while let Some(shipment) = shipments.get_mut(recorded) {
         match record_shipment(shipment) {
             Ok(()) => recorded += 1,
-            Err(Unrecorded::Starved(starved)) => refuse_starved(&starved, &mut shipments[recorded..], &mut in_flight),
+            Err(Unrecorded::Starved(starved)) => {
+                refuse_starved(&starved, &mut shipments[recorded..], held, &mut in_flight)
+            }
             Err(Unrecorded::Failed(cause)) => {
                 *error = Some(cause);
                 break;

@@ -34,16 +34,17 @@ pub(crate) struct Admission<'a> {
 }
 
 impl Admission<'_> {
-    /// Leaves the held requests in `queue`, and says whether the every-tick runs had to skip.
-    pub fn admit(mut self, queue: &mut Vec<Request>) -> bool {
+    /// Leaves the held requests in `queue`, and gives the every-tick runs if they had to skip.
+    pub fn admit(mut self, queue: &mut Vec<Request>) -> Vec<Request> {
         let is_every_tick = |request: &Request| matches!(request.origin, Origin::EveryTick(_));
         let mut verdicts = self.judge(queue);
-        let skipped = queue
+        let must_skip = queue
             .iter()
             .zip(&verdicts)
             .any(|(request, verdict)| is_every_tick(request) && matches!(verdict, Verdict::Hold));
-        if skipped {
-            queue.retain(|request| !is_every_tick(request));
+        let mut skipped = Vec::new();
+        if must_skip {
+            skipped.extend(queue.extract_if(.., |request| is_every_tick(request)));
             verdicts = self.judge(queue);
         }
 
@@ -96,6 +97,8 @@ impl Admission<'_> {
                     held.extend(sequence(request));
                     Verdict::Hold
                 }
+                // Each of its runs is blamed as it is disbanded.
+                Err(error) if request.is_convoy() => Verdict::Refuse(error),
                 Err(error) => {
                     let error = request.label().blame(error);
                     failed.extend(sequence(request).map(|entity| (entity, error.clone())));

@@ -24,13 +24,23 @@ const MOST_MEMBER_STEPS: usize = 256;
 /// As many as the recordings that are kept, and as their commands.
 const MOST_KEPT: usize = 1024;
 const MOST_KEPT_STEPS: usize = 1 << 18;
+/// A convoy makes way for another only if it has not been used for this many passes.
+const IDLE_PASSES: u64 = 16;
 
 /// The convoys that have been formed, by the ids of their first and last members.
 #[derive(Default)]
 struct Kept {
-    convoys: FxHashMap<[u64; 2], Vec<Arc<SequenceNode>>>,
+    convoys: FxHashMap<[u64; 2], Vec<Entry>>,
     count: usize,
     steps: usize,
+    pass: u64,
+    /// The last pass in which idle convoys were dropped.
+    pruned_at: u64,
+}
+
+struct Entry {
+    convoy: Arc<SequenceNode>,
+    used_at: u64,
 }
 
 #[derive(Resource, Default)]
@@ -68,49 +78,66 @@ impl Convoys {
     /// Calls `add` with the node of each request that `runs` come to, and the extra of its first run.
     pub fn form<T>(&self, context: &Context, runs: &[Candidate<'_, T>], mut add: impl FnMut(Arc<SequenceNode>, &T)) {
         for together in runs.chunk_by(|a, b| a.lane.is_some() && a.lane == b.lane) {
-            if together.len() < FEWEST_MEMBERS {
-                together.iter().for_each(|run| add(run.node.clone(), &run.extra));
-            } else {
-                add(self.0.lock().find_or_form(context, together), &together[0].extra);
+            let is_long = together.len() >= FEWEST_MEMBERS;
+            match is_long.then(|| self.0.lock().find_or_form(context, together)).flatten() {
+                Some(convoy) => add(convoy, &together[0].extra),
+                None => together.iter().for_each(|run| add(run.node.clone(), &run.extra)),
             }
         }
+    }
+
+    pub fn end_pass(&mut self) {
+        self.0.get_mut().pass += 1;
     }
 
     /// Lets go of the convoys that have lost a member.
     pub fn sweep(&mut self) {
-        self.0.get_mut().retain(|convoy| !convoy.members.iter().any(|member| member.is_superseded()));
+        self.0.get_mut().retain(|entry| !entry.convoy.members.iter().any(|member| member.is_superseded()));
     }
 }
 
 impl Kept {
-    fn find_or_form<T>(&mut self, context: &Context, runs: &[Candidate<'_, T>]) -> Arc<SequenceNode> {
+    /// `None` if those that are in use leave no room for another.
+    fn find_or_form<T>(&mut self, context: &Context, runs: &[Candidate<'_, T>]) -> Option<Arc<SequenceNode>> {
         let (key, members) = ([runs[0].node.id, runs[runs.len() - 1].node.id], runs.iter().map(|run| run.node));
         let is_it =
-            |convoy: &&Arc<SequenceNode>| convoy.members.iter().map(Arc::as_ptr).eq(members.clone().map(Arc::as_ptr));
-        if let Some(convoy) = self.convoys.get(&key).into_iter().flatten().find(is_it) {
-            return convoy.clone();
+            |entry: &&mut Entry| entry.convoy.members.iter().map(Arc::as_ptr).eq(members.clone().map(Arc::as_ptr));
+        let now = self.pass;
+        if let Some(entry) = self.convoys.get_mut(&key).into_iter().flatten().find(is_it) {
+            entry.used_at = now;
+            return Some(entry.convoy.clone());
         }
-        if self.count >= MOST_KEPT || self.steps >= MOST_KEPT_STEPS {
-            self.retain(|_| false);
+        if self.is_full() && std::mem::replace(&mut self.pruned_at, now) != now {
+            self.retain(|entry| entry.used_at + IDLE_PASSES >= now);
+        }
+        if self.is_full() {
+            return None;
         }
         let convoy = Arc::new(SequenceNode::convoy(members.cloned().collect()));
         convoy.poll(context);
-        (self.count, self.steps) = (self.count + 1, self.steps + convoy.members.len() + convoy.steps.list.len());
-        self.convoys.entry(key).or_default().push(convoy.clone());
-        convoy
+        (self.count, self.steps) = (self.count + 1, self.steps + weight(&convoy));
+        self.convoys.entry(key).or_default().push(Entry { convoy: convoy.clone(), used_at: now });
+        Some(convoy)
     }
 
-    fn retain(&mut self, keep: impl Fn(&SequenceNode) -> bool) {
-        self.convoys.retain(|_, convoys| {
-            for convoy in convoys.extract_if(.., |convoy| !keep(convoy)) {
+    fn is_full(&self) -> bool {
+        self.count >= MOST_KEPT || self.steps >= MOST_KEPT_STEPS
+    }
+
+    fn retain(&mut self, keep: impl Fn(&Entry) -> bool) {
+        self.convoys.retain(|_, entries| {
+            for Entry { convoy, .. } in entries.extract_if(.., |entry| !keep(entry)) {
                 // Its recordings go with it.
                 convoy.supersede();
-                self.count -= 1;
-                self.steps -= convoy.members.len() + convoy.steps.list.len();
+                (self.count, self.steps) = (self.count - 1, self.steps - weight(&convoy));
             }
-            !convoys.is_empty()
+            !entries.is_empty()
         });
     }
+}
+
+fn weight(convoy: &SequenceNode) -> usize {
+    convoy.members.len() + convoy.steps.list.len()
 }
 
 impl Request {

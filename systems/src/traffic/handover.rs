@@ -11,8 +11,12 @@ use crate::graph::{Cell, Step};
 
 /// Takes each scratch tensor out of the pool that one shipment shares with another, or with a `held` run.
 /// Gives those for which there was no memory.
-pub(crate) fn keep_handed_over_scratch(context: &Context, shipments: &[Shipment], held: &[Request]) -> Vec<Starved> {
-    if shipments.len() < 2 && held.is_empty() {
+pub(crate) fn keep_handed_over_scratch(
+    context: &Context,
+    shipments: &[Shipment],
+    held: [&[Request]; 2],
+) -> Vec<Starved> {
+    if shipments.len() < 2 && held.iter().all(|held| held.is_empty()) {
         return Vec::new();
     }
     let mut users = FxHashMap::<u64, (&Arc<Cell>, usize, bool)>::default();
@@ -23,7 +27,7 @@ pub(crate) fn keep_handed_over_scratch(context: &Context, shipments: &[Shipment]
             *is_handed_over |= *first != index;
         }
     }
-    for request in held.iter().take(if users.is_empty() { 0 } else { usize::MAX }) {
+    for request in held.into_iter().flatten().take(if users.is_empty() { 0 } else { usize::MAX }) {
         request.for_each_access(|access| {
             if let Some((cell, _, is_handed_over)) = users.get_mut(&access.resource) {
                 cell.is_awaited.store(true, Relaxed);
@@ -36,12 +40,16 @@ pub(crate) fn keep_handed_over_scratch(context: &Context, shipments: &[Shipment]
 }
 
 /// Fails the runs that use the starved tensor, and those that are to run after them.
-pub(crate) fn refuse_starved(Starved(cell, error): &Starved, shipments: &mut [Shipment], in_flight: &mut InFlight) {
+pub(crate) fn refuse_starved(
+    Starved(cell, error): &Starved,
+    shipments: &mut [Shipment],
+    held: &mut Vec<Request>,
+    in_flight: &mut InFlight,
+) {
     let mut failed = FxHashMap::default();
-    for shipment in shipments {
-        let mut requests = shipment.take_requests();
-        disband_all(&mut requests);
-        for request in requests {
+    for requests in shipments.iter_mut().map(Shipment::requests_to_change).chain([held]) {
+        disband_all(requests);
+        for request in std::mem::take(requests) {
             let own = request.node().into_iter().flat_map(Item::steps_of).find(|item| {
                 let mut is_user = false;
                 item.for_each_bound_cell(|bound| is_user |= bound.id == cell.id);
@@ -53,7 +61,7 @@ pub(crate) fn refuse_starved(Starved(cell, error): &Starved, shipments: &mut [Sh
                 None => request.after().iter().find_map(|entity| failed.get(entity)).cloned(),
             };
             let Some(cause) = cause.map(|cause| request.label().blame(cause)) else {
-                shipment.requests.push(request);
+                requests.push(request);
                 continue;
             };
             failed.extend(request.label().entity.map(|entity| (entity, cause.clone())));

@@ -44,6 +44,8 @@ pub(crate) struct InFlight {
     flights: VecDeque<Flight>,
     /// How many transfers have made part of a host copy current.
     landings: u64,
+    /// Until then, no sequence has a failed run to recover from.
+    has_seen_failure: bool,
     /// Whether the loss of the device has been dealt with.
     pub is_abandoned: bool,
     /// Tensors whose buffers have been handed out. A shader may reach them unseen, so they outlast the work.
@@ -59,6 +61,7 @@ impl InFlight {
             submitter,
             flights: VecDeque::new(),
             landings: 0,
+            has_seen_failure: false,
             is_abandoned: false,
             exposed: Vec::new(),
             reports: Vec::new(),
@@ -261,9 +264,10 @@ impl InFlight {
     fn settle(&mut self, request: Request, outcome: Result) {
         let outcome = outcome.map_err(|error| request.label().blame(error));
         // A sequence that failed to link or compile shows that already.
-        if let Some(node) = request.node().filter(|node| node.program().is_some())
-            && (node.shows_failed_run.load(Relaxed) || outcome.is_err())
-        {
+        self.has_seen_failure |= outcome.is_err();
+        let ready = request.node().filter(|node| self.has_seen_failure && node.program().is_some());
+        let sequences = ready.into_iter().flat_map(SequenceNode::sequences);
+        for node in sequences.filter(|node| node.shows_failed_run.load(Relaxed) || outcome.is_err()) {
             node.shows_failed_run.store(outcome.is_err(), Relaxed);
             self.reports.push(match &outcome {
                 Ok(()) => Report::Recovered(node.clone()),

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use tickgraph_vulkan::{LANES, Lane};
 
 use super::claims::Claims;
-use super::{HostSync, InFlight, Replay, Request};
+use super::{HostSync, InFlight, Replay, Request, disband_all};
 
 /// Up to this many requests, a search is cheaper than an index.
 const MOST_SCANNED: usize = 8;
@@ -39,9 +39,9 @@ impl Shipment {
         self.requests.iter().rev().any(|own| own.conflicts_with(request))
     }
 
-    pub fn take_requests(&mut self) -> Vec<Request> {
+    pub fn requests_to_change(&mut self) -> &mut Vec<Request> {
         self.claims = Mutex::default();
-        std::mem::take(&mut self.requests)
+        &mut self.requests
     }
 
     /// The host's semaphores. A run that has some is the first of its shipment.
@@ -51,13 +51,15 @@ impl Shipment {
 }
 
 /// Moves `started` into `shipments`, which are to be submitted in order.
-pub(crate) fn split_into_shipments(started: Vec<Request>, in_flight: &InFlight, shipments: &mut Vec<Shipment>) {
+pub(crate) fn split_into_shipments(mut started: Vec<Request>, in_flight: &InFlight, shipments: &mut Vec<Shipment>) {
     let Some(lane) = started.first().map(|request| request.lane) else { return };
     let on_one_lane = in_flight.shipments().all(|shipment| shipment.lane == lane);
     if on_one_lane && started.iter().all(|request| request.lane == lane && request.host_sync().is_none()) {
         return shipments.push(Shipment::new(lane, started));
     }
 
+    // One of a convoy's runs may have to wait for another queue, which the others must not.
+    disband_all(&mut started);
     // For each lane, the open shipment and what it waits for. A request that must wait for more starts
     // a new one, so that the work before it is not held up.
     let mut open: [Option<(usize, [usize; LANES])>; LANES] = [None; LANES];

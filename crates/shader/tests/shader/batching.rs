@@ -108,6 +108,32 @@ fn what_cannot_be_rewritten_is_declined() {
     let arrays = module("layout(binding = 0) buffer B { float at[]; } many[2]; void main() { many[1].at[0] = 1.0; }");
     assert_eq!(batch(&arrays).unwrap_err().to_string(), "the shader has an array of descriptors");
 
+    let pointer = "OpCapability Shader
+        OpCapability VariablePointersStorageBuffer
+        OpMemoryModel Logical GLSL450
+        OpEntryPoint GLCompute %main \"main\"
+        OpExecutionMode %main LocalSize 1 1 1
+        OpDecorate %Data Block
+        OpMemberDecorate %Data 0 Offset 0
+        OpDecorate %data DescriptorSet 0
+        OpDecorate %data Binding 0
+        %void = OpTypeVoid
+        %fn = OpTypeFunction %void
+        %int = OpTypeInt 32 1
+        %Data = OpTypeStruct %int
+        %to_data = OpTypePointer StorageBuffer %Data
+        %to_pointer = OpTypePointer Private %to_data
+        %data = OpVariable %to_data StorageBuffer
+        %kept = OpVariable %to_pointer Private %data
+        %main = OpFunction %void None %fn
+        %a = OpLabel
+        OpReturn
+        OpFunctionEnd";
+    // Capability 4441 is newer than the assembler.
+    let pointer = assemble_as(3, &pointer.replace("VariablePointersStorageBuffer", "!4441"));
+    let refusal = batch(&compile(&Shader::spirv(&pointer)).unwrap()).unwrap_err();
+    assert_eq!(refusal, Unbatchable::Has("a pointer as an initializer"));
+
     // The push block stops being a block, which a uniform of the same type needs it to be.
     let shared_type = HAND_WRITTEN
         .replace(

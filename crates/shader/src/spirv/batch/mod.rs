@@ -14,7 +14,7 @@ mod table;
 use additions::{Additions, emit, string};
 use entry::{Entry, Input};
 use rspirv::spirv::{Capability, Decoration, Op, StorageClass};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use table::Table;
 
 use super::{
@@ -58,7 +58,7 @@ pub(crate) fn batch(
     arrangement: Arrangement,
 ) -> Result<(Vec<u32>, BatchTable), Unbatchable> {
     let all: Vec<_> = instructions(words).collect();
-    check(&all, interface)?;
+    check(&all, declarations, interface)?;
     let (preamble, functions) = all.split_at(all.iter().take_while(|each| each.op != Some(Op::Function)).count());
     let used = || declarations.variables.iter().filter(|variable| usage.used(variable.id));
     let push = used().find(|variable| variable.class == StorageClass::PushConstant);
@@ -101,7 +101,11 @@ pub(crate) fn batch(
     Ok((module, layout))
 }
 
-fn check(instructions: &[Instruction<'_>], interface: &Interface) -> Result<(), Unbatchable> {
+fn check(
+    instructions: &[Instruction<'_>],
+    declarations: &Declarations,
+    interface: &Interface,
+) -> Result<(), Unbatchable> {
     let mut used = interface.bindings.iter().filter(|binding| binding.used);
     if used.any(|binding| binding.count != Count::One) {
         return Err(Unbatchable::Has("an array of descriptors"));
@@ -109,17 +113,21 @@ fn check(instructions: &[Instruction<'_>], interface: &Interface) -> Result<(), 
     if interface.push.as_ref().is_some_and(|push| push.size() > MOST_PUSH_BYTES) {
         return Err(Unbatchable::Has("too many push constants"));
     }
+    let globals: FxHashSet<_> = declarations.variables.iter().map(|variable| variable.id).collect();
     instructions.iter().try_for_each(|instruction| match instruction.op {
         None => Err(Unbatchable::Has("an instruction that is newer than tickgraph")),
         Some(Op::DecorationGroup) => Err(Unbatchable::Has("a decoration group")),
         Some(Op::TypeUntypedPointerKHR) => Err(Unbatchable::Has("untyped pointers")),
+        Some(Op::Variable) if globals.contains(&instruction.operand(1)) => {
+            Err(Unbatchable::Has("a pointer as an initializer"))
+        }
         Some(_) => Ok(()),
     })
 }
 
 fn free_binding(declarations: &Declarations) -> u32 {
     let binding = |variable: &Variable| declarations.decoration(variable.id, Decoration::Binding);
-    let taken: rustc_hash::FxHashSet<_> = declarations.variables.iter().filter_map(binding).collect();
+    let taken: FxHashSet<_> = declarations.variables.iter().filter_map(binding).collect();
     (0..).find(|binding| !taken.contains(binding)).unwrap_or(0)
 }
 
