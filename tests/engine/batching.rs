@@ -138,7 +138,8 @@ fn uniform_blocks_images_sets_and_shared_inputs_stay_with_their_instance() {
         let algorithm = Algorithm::new(paint.clone()).constant("GAIN", 2).bind(params).bind(&source).bind(image);
         gpu.algorithm(algorithm.workgroups([width, 2])).unwrap()
     });
-    assert_eq!(dispatches(&gpu, &algorithms.collect::<Vec<_>>()), 1);
+    let can_batch = gpu.device_info().unwrap().supports("shaderStorageImageArrayDynamicIndexing");
+    assert_eq!(dispatches(&gpu, &algorithms.collect::<Vec<_>>()), if can_batch { 1 } else { FEW });
     for (width, image) in (1..).zip(&images) {
         let row: Vec<_> = (0..width).map(|x| (2 * x + 101 * width) as f32).collect();
         assert_eq!(image.read().unwrap(), row.repeat(2));

@@ -126,9 +126,16 @@ fn paranoid_mode_finds_a_read_of_unwritten_scratch_memory() {
         "with poisoned scratch memory: this step read other values",
     ]);
     assert_ne!(sandbox.read("o.bin"), [0xff; 16]);
-    let sound =
-        ["test", &tour("scheduling"), &tour("structs"), &tour("destruction"), &tour("expectations"), "--paranoid"];
-    sandbox.tickgraph(&sound).passes().prints(&["4 pass", "validation: on; paranoid"]);
+}
+
+/// Its reruns have nothing batched, and everything.
+#[test]
+fn every_example_scenario_gives_the_same_values_in_paranoid_mode() {
+    let all = format!("{ROOT}/scenarios");
+    Sandbox::new()
+        .tickgraph(&["test", &all, "--paranoid", "--jobs", "1"])
+        .passes()
+        .prints(&["validation: on; paranoid"]);
 }
 
 #[test]
