@@ -22,6 +22,8 @@ pub struct Profile {
 #[derive(Default)]
 struct Total {
     runs: u64,
+    /// With every round of a loop.
+    issued: u64,
     nanoseconds: u64,
     longest: u64,
 }
@@ -40,9 +42,14 @@ impl Profile {
         let Some(earliest) = operations.iter().map(|(_, op)| op.start).min() else { return };
         let end = self.events.last().map_or(0, |last| last.start + i128::from(last.nanoseconds));
         let offset = *self.offset.get_or_insert(end - i128::from(earliest));
-        for &(sequence, OpTiming { index, ref name, start, nanoseconds, .. }) in operations {
+        let mut previous = (None, 0);
+        for &(sequence, OpTiming { index, ref name, start, nanoseconds, count, .. }) in operations {
+            // The sums of a loop's operations would overlap, so they are laid end to end.
+            let start = if previous.0 == Some((sequence, index)) { start.max(previous.1) } else { start };
+            previous = (Some((sequence, index)), start.saturating_add(nanoseconds));
             let total = self.totals.entry((sequence.to_owned(), index, name.clone())).or_default();
             total.runs += 1;
+            total.issued += count;
             total.nanoseconds = total.nanoseconds.saturating_add(nanoseconds);
             total.longest = total.longest.max(nanoseconds);
             if self.events.len() < MOST_EVENTS {
@@ -59,7 +66,7 @@ impl Profile {
 
     /// How often the algorithm of this name was dispatched.
     pub fn runs_of(&self, algorithm: &str) -> u64 {
-        self.totals.iter().filter(|((.., name), _)| name == algorithm).map(|(_, total)| total.runs).sum()
+        self.totals.iter().filter(|((.., name), _)| name == algorithm).map(|(_, total)| total.issued).sum()
     }
 
     pub fn nanoseconds(&self) -> u64 {
@@ -72,7 +79,7 @@ impl Profile {
         let width = self.totals.keys().map(|key| label(key).chars().count()).max().unwrap_or(0).max(9);
         let all: f64 = self.totals.values().map(|total| total.nanoseconds as f64).sum();
         let mut text = format!("{:width$}     runs     total µs    mean µs longest µs  share\n", "operation");
-        for (key, Total { runs, nanoseconds, longest }) in &self.totals {
+        for (key, Total { runs, nanoseconds, longest, .. }) in &self.totals {
             let (total, longest) = (*nanoseconds as f64 / 1e3, *longest as f64 / 1e3);
             let (mean, share) = (total / *runs as f64, 100.0 * *nanoseconds as f64 / all.max(1.0));
             text +=

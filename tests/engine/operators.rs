@@ -2,9 +2,9 @@
 
 use tickgraph::half::f16;
 use tickgraph::ops::Multiply;
-use tickgraph::{Algorithm, Expansion, Op, Operator, Options, Result, Sequence};
+use tickgraph::{Algorithm, Expansion, Op, Operator, Options, Result, Sequence, Tensor};
 
-use crate::support::{fails_with, manager, manager_with};
+use crate::support::{add_one, fails_with, manager, manager_with};
 
 /// `out = x³`, by way of scratch memory and another operator.
 struct Cube;
@@ -73,4 +73,59 @@ fn the_parts_of_operators_share_levels_and_follow_a_resize() {
     drop((both, cubes, x, y));
     assert_eq!(gpu.memory_usage().unwrap().bytes, 0);
     fails_with(gpu.algorithm(Algorithm::operator(Endless)), &["depth of operators", "32"]);
+}
+
+/// Begins with a fill and a copy.
+struct Squares;
+
+impl Operator for Squares {
+    fn name(&self) -> &str {
+        "squares"
+    }
+
+    fn operands(&self) -> &[&str] {
+        &["x"]
+    }
+
+    fn expand(&self, ops: &mut Expansion) -> Result {
+        let x = ops.operand("x")?;
+        let copy = ops.scratch(x.dtype(), x.len())?;
+        ops.fill(&copy, 0.0_f32)?;
+        ops.copy(&x, &copy)?;
+        ops.dispatch(Algorithm::operator(Multiply).bind_all([&copy, &copy, &x]))
+    }
+}
+
+#[test]
+fn an_operator_is_timed_as_one_and_a_loop_by_what_is_in_it() {
+    let gpu = manager();
+    let [a, b] = ["a", "b"].map(|name| gpu.add_tensor::<f32>(Tensor::zeros::<f32>(64).named(name)).unwrap());
+    let flag = gpu.zeros::<u32>(1).unwrap();
+    let add = gpu.algorithm(Algorithm::new(add_one()).bind(&a).named("add")).unwrap();
+    let square = gpu.algorithm(Algorithm::operator(Squares).bind(&b).named("square")).unwrap();
+    let inner = Op::repeat(2, [Op::dispatch(&square), Op::dispatch(&add)]);
+    let ops = [
+        Op::dispatch(&square),
+        Op::repeat(0, [Op::dispatch(&add)]),
+        Op::repeat(3, [Op::dispatch(&add), Op::copy(&a, &b), inner, Op::swap(&a, &b), Op::fill(&a, 1.0_f32)]),
+        Op::repeat_until(&flag, 4, [Op::dispatch(&add)]),
+        Op::dispatch(&add),
+    ];
+    let sequence = gpu.sequence(ops.into_iter().collect::<Sequence>().named("main").timed()).unwrap();
+    sequence.eval().unwrap();
+    let timings = sequence.timings().unwrap();
+    let listed: Vec<_> = timings.operations().iter().map(|op| (op.index, op.name.as_str(), op.count)).collect();
+    let expected = [
+        (0, "square", 1),
+        (2, "add", 9),
+        (2, "copy a to b", 3),
+        (2, "square", 6),
+        (2, "fill a", 3),
+        (3, "check the flag of a loop in main", 4),
+        (3, "add", 4),
+        (4, "add", 1),
+    ];
+    assert_eq!(listed, expected);
+    assert!(timings.operations().is_sorted_by_key(|op| op.start), "{timings:?}");
+    assert!(timings.operations().iter().all(|op| op.nanoseconds > 0), "{timings:?}");
 }

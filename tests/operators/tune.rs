@@ -7,11 +7,11 @@ use tickgraph::ops::{Conv2d, Knob};
 use crate::call::{Random, array};
 use crate::sandbox::{ADD_ONE, Output, Sandbox};
 
-/// Two convolutions, of which the second has one output row. The run changes its own input, the file has a knob
-/// and a false expectation of its own, and a third convolution never runs.
+/// Two convolutions in a loop, of which the second has one output row. The run changes its own input, the file has
+/// a knob and a false expectation of its own, and a third convolution never runs.
 const NETWORK: &str = "
 steps = [{ run = 'main' }, { expect = 'out', fill = 7 }, { save = 'out', file = 'out.npy' }, { destroy = 'out' }]
-sequences.main.ops = [{ dispatch = 'double' }, { dispatch = 'wide' }, { dispatch = 'flat' }]
+sequences.main.ops = [{ dispatch = 'double' }, { repeat = 2, ops = [{ dispatch = 'wide' }, { dispatch = 'flat' }] }]
 [tensors]
 x = { shape = [2, 16, 12, 12], file = 'x.bin' }
 w1 = { shape = [16, 16, 3, 3], file = 'w1.bin' }

@@ -37,22 +37,26 @@ impl Status {
 #[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
 pub struct Timings(pub(crate) Vec<OpTiming>);
 
-/// The device's time for one operation.
+/// The device's time for one operation, with all of an operator's parts. A loop has one for each
+/// algorithm, copy and fill in it, summed over the rounds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct OpTiming {
-    /// Its position in the sequence.
+    /// Its position in the sequence, or that of its loop.
     pub index: usize,
     /// The algorithm's name, or what the operation does, such as `copy a to b`.
     pub name: String,
-    /// When it began, in nanoseconds of the device's clock.
+    /// When it first began, in nanoseconds of the device's clock.
     pub start: u64,
-    /// How many nanoseconds it took.
+    /// How many nanoseconds it took in all.
     pub nanoseconds: u64,
+    /// How often it was issued: once, outside a loop. Rounds that a loop's flag skips count too.
+    pub count: u64,
 }
 
 impl Timings {
-    /// The operations that gave the device work, in order. Uploads, downloads and swaps are not among them.
+    /// The operations that gave the device work, in the order in which they first ran. Uploads, downloads
+    /// and swaps are not among them.
     pub fn operations(&self) -> &[OpTiming] {
         &self.0
     }

@@ -132,12 +132,9 @@ fn planned_group(context: &Context, group: &Group<'_>) -> Result<PlannedGroup> {
 
 fn planned_op(node: &SequenceNode, step: usize) -> PlannedOp {
     let (index, name) = node.describe(step);
-    let (algorithm, name) = match &node.steps.list[step] {
-        Step::Dispatch(dispatch) => match dispatch.purpose {
-            Some(purpose) => (None, format!("{purpose} {name}")),
-            None => (dispatch.label.entity, name),
-        },
-        _ => (None, name),
+    let algorithm = match &node.steps.list[step] {
+        Step::Dispatch(dispatch) if dispatch.purpose.is_none() => dispatch.label.entity,
+        _ => None,
     };
     PlannedOp { sequence: node.label.entity.unwrap_or(Entity::PLACEHOLDER), index, algorithm, name }
 }

@@ -8,7 +8,7 @@ use bevy_ecs::world::WorldId;
 use smallvec::SmallVec;
 use tickgraph_vulkan::{COMPUTE_LANES, Lane};
 
-use super::{AlgorithmNode, Cell, Graph, Linked, Part, SequenceNode, Step, Steps, transfers};
+use super::{AlgorithmNode, Cell, Graph, Linked, Part, SequenceNode, Step, Steps, Stretch, transfers};
 use crate::components::{Action, Kernel, Target};
 use crate::context::Context;
 use crate::error::{Label, Role, within};
@@ -26,6 +26,8 @@ pub(crate) struct Linker<'w> {
     pub rereads_files: bool,
     world: &'w World,
     depth: u32,
+    /// Kept only for a timed sequence.
+    stretches: Option<Vec<Stretch>>,
 }
 
 /// What `select` finds on the live entity `id`.
@@ -58,7 +60,15 @@ pub(crate) fn live_among<T>(
 impl<'w> Linker<'w> {
     pub fn new(world: &'w World, entity: Entity, role: Role) -> Self {
         let label = Label { role, entity: Some(entity), name: world.get::<Name>(entity).cloned() };
-        Self { context: world.resource(), label, uses: SmallVec::new(), rereads_files: false, world, depth: 0 }
+        Self {
+            context: world.resource(),
+            label,
+            uses: SmallVec::new(),
+            rereads_files: false,
+            world,
+            depth: 0,
+            stretches: None,
+        }
     }
 
     pub fn link_algorithm(&mut self, algorithm: &Algorithm) -> AlgorithmNode {
@@ -74,6 +84,7 @@ impl<'w> Linker<'w> {
         let (mut steps, mut op_ends) = (Steps::default(), Vec::with_capacity(sequence.ops.len()));
         steps.list.reserve(sequence.ops.len());
         let timed = sequence.timed || self.context.options.timing;
+        self.stretches = timed.then(Vec::new);
         let lane = (sequence.ops.iter())
             .try_for_each(|op| self.op(op, &mut steps).map(|()| op_ends.push(steps.list.len())))
             .and_then(|()| self.check_after(sequence))
@@ -82,6 +93,7 @@ impl<'w> Linker<'w> {
             self.uses.extend(sequence.ops.iter().flat_map(Op::entities));
         }
         let mut node = SequenceNode::new(self.label.clone(), lane.clone().map(|_| steps));
+        node.stretches = self.stretches.take().unwrap_or_default();
         node.after = sequence.after.iter().map(|id| id.entity).collect();
         (node.op_ends, node.lane, node.timed) = (op_ends, lane.unwrap_or(Lane::MAIN), timed);
         node
@@ -117,7 +129,28 @@ impl<'w> Linker<'w> {
 
     /// Appends the steps of `op`.
     pub fn op(&mut self, op: &Op, steps: &mut Steps) -> Result {
-        match &op.0 {
+        let (first, world) = (steps.list.len(), self.world);
+        self.action(&op.0, steps)?;
+        if let Some(stretches) = self.stretches().filter(|_| steps.list.len() > first) {
+            let algorithm = match &op.0 {
+                Action::Repeat { .. } => return Ok(()),
+                Action::Dispatch(dispatch) => {
+                    Some(live(world, dispatch.algorithm, Role::Algorithm, |linked| &linked.algorithm)?.label.clone())
+                }
+                _ => None,
+            };
+            stretches.push(Stretch { steps: first..steps.list.len(), algorithm });
+        }
+        Ok(())
+    }
+
+    /// `None` within an operator, whose parts are not timed apart.
+    pub(super) fn stretches(&mut self) -> Option<&mut Vec<Stretch>> {
+        self.stretches.as_mut().filter(|_| self.depth == 0)
+    }
+
+    fn action(&mut self, action: &Action, steps: &mut Steps) -> Result {
+        match action {
             Action::Dispatch(dispatch) => self.dispatch(dispatch, steps),
             Action::Copy { from, to } => to.iter().try_for_each(|target| {
                 let as_bytes = from.reinterpreted || target.reinterpreted;

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use rustc_hash::FxHashMap;
 use tickgraph_shader::Shader;
 
-use super::{Cell, Linker, Part, Step, Steps};
+use super::{Cell, Linker, Part, Step, Steps, Stretch};
 use crate::error::within;
 use crate::{Algorithm, Error, Memory, Op, Result, Tensor, View};
 
@@ -23,12 +23,25 @@ impl Linker<'_> {
         let first = steps.list.len();
         body.iter().try_for_each(|op| self.op(op, steps))?;
         let mut round: Vec<Step> = steps.list.drain(first..).collect();
+        let body_len = round.len();
         if let Some(flag) = until {
             round = self.gated(flag, round)?;
         }
         let total = first as u128 + round.len() as u128 * u128::from(rounds);
         within("the number of steps with every round of a loop", total, MOST_STEPS)?;
         steps.list.extend(round.iter().cycle().take(total as usize - first).cloned());
+        if let Some(stretches) = self.stretches() {
+            let body = stretches.split_off(stretches.partition_point(|stretch| stretch.steps.start < first));
+            let gate_len = round.len() - body_len;
+            for start in (first..steps.list.len()).step_by(round.len().max(1)) {
+                stretches.extend((gate_len > 0).then_some(Stretch { steps: start..start + gate_len, algorithm: None }));
+                let moved = |step| step - first + start + gate_len;
+                stretches.extend(body.iter().map(|Stretch { steps, algorithm }| Stretch {
+                    steps: moved(steps.start)..moved(steps.end),
+                    algorithm: algorithm.clone(),
+                }));
+            }
+        }
         Ok(())
     }
 

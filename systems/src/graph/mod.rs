@@ -26,7 +26,7 @@ pub(crate) use dispatch::{Counts, DispatchNode};
 use edges::Edges;
 pub use host_copy::Keepsake;
 pub(crate) use link::{Linker, live, live_among};
-pub(crate) use node::{AlgorithmNode, ErrorWord, SequenceNode, Step, Steps};
+pub(crate) use node::{AlgorithmNode, ErrorWord, SequenceNode, Step, Steps, Stretch};
 use smallvec::SmallVec;
 use tickgraph_vulkan::DeviceError;
 

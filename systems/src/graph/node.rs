@@ -1,5 +1,6 @@
 //! Linked algorithms and sequences.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -117,6 +118,13 @@ impl AlgorithmNode {
     }
 }
 
+/// The steps of one dispatch, copy, fill or swap, in one round of the loops around it.
+#[derive(Clone)]
+pub(crate) struct Stretch {
+    pub steps: Range<usize>,
+    pub algorithm: Option<Label>,
+}
+
 pub(crate) struct SequenceNode {
     /// Differs for every linking, so it can key recordings.
     pub id: u64,
@@ -129,6 +137,8 @@ pub(crate) struct SequenceNode {
     pub members: Vec<Arc<SequenceNode>>,
     pub lane: Lane,
     pub timed: bool,
+    /// They cover its steps in order, if it is timed.
+    pub stretches: Vec<Stretch>,
     /// The count of landings at which all that it writes was last marked stale.
     pub marked_stale_at: AtomicU64,
     /// Whether its entity shows the failure of a run, to be cleared by the next that succeeds.
@@ -162,6 +172,7 @@ impl SequenceNode {
             members: Vec::new(),
             lane: Lane::MAIN,
             timed: false,
+            stretches: Vec::new(),
             marked_stale_at: AtomicU64::new(u64::MAX),
             shows_failed_run: AtomicBool::new(false),
             superseded: AtomicBool::new(false),
@@ -205,7 +216,10 @@ impl SequenceNode {
     /// The position of the operation that `step` belongs to, and the operation's name.
     pub fn describe(&self, step: usize) -> (usize, String) {
         let name = match &self.steps.list[step] {
-            Step::Dispatch(dispatch) => dispatch.label.short(),
+            Step::Dispatch(dispatch) => match dispatch.purpose {
+                Some(purpose) => format!("{purpose} {}", dispatch.label.short()),
+                None => dispatch.label.short(),
+            },
             Step::Copy { from, to } if from.cell.label.entity.is_some() && from.cell.id != to.cell.id => {
                 format!("copy {} to {}", from.cell.label.short(), to.cell.label.short())
             }

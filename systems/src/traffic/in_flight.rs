@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bevy_ecs::prelude::{Entity, Resource};
+use rustc_hash::FxHashMap;
 use tickgraph_vulkan::{DeviceError, LANES, Point, Submission, Submitter};
 
 use super::{Replay, Request, Shipment, Sink, Task};
 use crate::context::Context;
-use crate::graph::{Cell, SequenceNode};
+use crate::graph::{Cell, SequenceNode, Stretch};
 use crate::{Error, ErrorKind, OpTiming, ReadbackArrived, Result, Timings};
 
 struct Flight {
@@ -236,12 +237,20 @@ impl InFlight {
         let levels: Vec<_> = replay.timed.iter().zip(replay.recording.times()).collect();
         for run in levels.chunk_by(|((a, first), _), ((b, second), _)| a.id == b.id && first < second) {
             let (node, mut operations) = (&run[0].0.0, Vec::<OpTiming>::new());
-            for ((_, step), time) in run {
-                let ((index, name), nanoseconds) = (node.describe(*step), time.end - time.start);
-                match operations.last_mut().filter(|last| last.index == index) {
-                    Some(last) => last.nanoseconds += nanoseconds,
-                    None => operations.push(OpTiming { index, name, start: time.start, nanoseconds }),
-                }
+            let (mut places, mut left) = (FxHashMap::default(), run);
+            for Stretch { steps, algorithm } in &node.stretches {
+                let Some(own) = left.split_off(..left.partition_point(|((_, step), _)| *step < steps.end)) else {
+                    break;
+                };
+                let Some((_, first)) = own.first() else { continue };
+                let (index, name) = node.describe(steps.start);
+                let (entity, name) = algorithm.as_ref().map_or((None, name), |label| (label.entity, label.short()));
+                let place = *places.entry((index, entity, name.clone())).or_insert_with(|| {
+                    operations.push(OpTiming { index, name, start: first.start, nanoseconds: 0, count: 0 });
+                    operations.len() - 1
+                });
+                operations[place].count += 1;
+                operations[place].nanoseconds += own.iter().map(|(_, time)| time.end - time.start).sum::<u64>();
             }
             self.reports.push(Report::Timed(node.clone(), Timings(operations)));
         }
