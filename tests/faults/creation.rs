@@ -6,8 +6,8 @@
 use tickgraph::bevy_ecs::prelude::World;
 use tickgraph::testing::Faults;
 use tickgraph::{
-    Algorithm, ErrorKind, GpuWorld, Id, Manager, Memory, Op, Options, Queue, Result, Sequence, Tensor, Uniform, View,
-    Workgroups, install,
+    Algorithm, DeviceError, ErrorKind, GpuWorld, Id, Manager, Memory, Op, Options, Queue, Result, Sequence, Tensor,
+    Uniform, View, Workgroups, install,
 };
 
 use crate::fixtures::injecting;
@@ -126,4 +126,31 @@ fn a_download_that_finds_no_memory_does_not_fail_its_run() {
     gpu.eval(Sequence::new().fill(&tensor, 3_u32).download([&tensor])).unwrap();
     assert_eq!((faults.disarm(), gpu.stats().unwrap().bytes_downloaded), (false, 0));
     assert_eq!(tensor.read().unwrap(), [3]);
+}
+
+/// The first call creates the buffer, and the second allocates its memory.
+#[test]
+fn a_tensor_gets_an_allocation_of_its_own_when_there_is_no_room_for_a_shared_block() {
+    let faults = Faults::default();
+    let gpu = weakened_manager(Options::default(), injecting(&faults));
+    let blocks = || gpu.with_world(|world| world.gpu().unwrap().census()["device allocations"]).unwrap();
+    let mapped = |len: usize| gpu.add_tensor::<u32>(Tensor::new(&vec![7_u32; len]).with_memory(Memory::Host));
+    let _first = mapped(1 << 17).unwrap();
+    let before = blocks();
+    let _neighbour = mapped(1 << 17).unwrap();
+    assert_eq!(blocks(), before);
+
+    faults.fail_creation(1);
+    let alone = mapped(1 << 17).unwrap();
+    assert_eq!((faults.disarm(), blocks()), (false, before + 1));
+    gpu.eval(Op::fill(alone.view(0..1), 8_u32)).unwrap();
+    assert_eq!(alone.read_range(0..2).unwrap(), [8, 7]);
+    drop(alone);
+    gpu.finish().unwrap();
+    assert_eq!(blocks(), before);
+
+    // This one is too large to share a block, so there is nothing else to try.
+    faults.fail_creation(1);
+    let error = mapped(5 << 20).unwrap_err();
+    assert!(matches!(error.root_cause().kind(), ErrorKind::Device(DeviceError::OutOfMemory { .. })), "{error}");
 }

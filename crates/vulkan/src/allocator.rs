@@ -324,15 +324,14 @@ impl Allocator {
             Location::Both => MemoryLocation::CpuToGpu,
         };
         let mut allocate = |allocation_scheme| {
+            device.options.faults.before_creation().map_err(|_| AllocationError::OutOfMemory)?;
             self.heaps.allocate(&AllocationCreateDesc { name: "", requirements, location, linear, allocation_scheme })
         };
-        let injected = device.options.faults.before_creation().map_err(|_| AllocationError::OutOfMemory);
-        let memory =
-            injected.and_then(|()| match shares_block.then(|| allocate(AllocationScheme::GpuAllocatorManaged)) {
-                // There may be room for this much, though not for another block.
-                None | Some(Err(AllocationError::OutOfMemory)) => allocate(alone),
-                Some(shared) => shared,
-            });
+        let memory = match shares_block.then(|| allocate(AllocationScheme::GpuAllocatorManaged)) {
+            // There may be room for this much, though not for another block.
+            None | Some(Err(AllocationError::OutOfMemory)) => allocate(alone),
+            Some(shared) => shared,
+        };
         let memory = memory.map_err(|error| match error {
             AllocationError::OutOfMemory => {
                 DeviceError::OutOfMemory { requested: requirements.size, in_use: self.usage.bytes }
