@@ -10,7 +10,7 @@ use crossbeam::channel::{Receiver, unbounded};
 use tickgraph_systems::Blocker;
 
 use super::shared::Shared;
-use crate::{Error, GpuWorld, Result, Run, Ticket};
+use crate::{Error, ErrorKind, GpuWorld, Result, Run, Ticket};
 
 /// How long the thread stays with one run before it looks at the others.
 const TURN: Duration = Duration::from_millis(1);
@@ -40,8 +40,13 @@ impl TicketHandle {
         let (ticket, timeout, is_queued) = shared.with(|state| {
             let mut gpu = state.world.gpu()?;
             let ticket = gpu.run(run)?;
+            let report = match gpu.settle() {
+                Err(error) if !matches!(error.root_cause().kind(), ErrorKind::Timeout(_)) => Err(error),
+                // A run whose shaders are still compiling stays queued.
+                _ => gpu.tick(),
+            };
             // The run's own outcome is the call's, whatever else fails in its tick.
-            let report = gpu.settle().and_then(|()| gpu.tick()).inspect_err(|error| gpu.withdraw(&ticket, error));
+            let report = report.inspect_err(|error| gpu.withdraw(&ticket, error));
             Ok((ticket, gpu.timeout(), report.is_ok_and(|report| report.queued_runs > 0)))
         })?;
         let mut handle =

@@ -45,6 +45,16 @@ fn each_blocking_call_times_out_naming_the_sequence_that_holds_it_up_and_nothing
     assert_eq!([mapped, resident].map(|tensor| patiently(|| tensor.read())[0]), [1, 1]);
 }
 
+#[test]
+fn a_submit_whose_shader_outlasts_the_timeout_keeps_its_run() {
+    let gpu = manager_with(Options::default().timeout(Duration::ZERO));
+    let tensor = Tensor::zeros::<f32>(1).with_memory(Memory::Host);
+    let counter = gpu.with_world(|world| Counter::of(world, "x", tensor)).unwrap();
+    let ticket = gpu.submit(counter.sequence).unwrap();
+    ticket.wait_timeout(Duration::MAX).unwrap();
+    assert_eq!(gpu.with_world(|world| counter.read(world)).unwrap().unwrap(), 1.0);
+}
+
 /// The gate opens only at the end, so a call that blocked would never return.
 #[test]
 fn ticks_and_edits_do_not_block_and_nothing_piles_up() {
