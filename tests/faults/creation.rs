@@ -3,15 +3,17 @@
 //! The validation layer reports any object that is left when its device is destroyed, and the faults
 //! tell whether the device was.
 
+use std::collections::BTreeSet;
+
 use tickgraph::bevy_ecs::prelude::World;
 use tickgraph::testing::Faults;
 use tickgraph::{
-    Algorithm, DeviceError, ErrorKind, GpuWorld, Id, Manager, Memory, Op, Options, Queue, Result, Sequence, Tensor,
-    Uniform, View, Workgroups, install,
+    Algorithm, Batching, DeviceError, ErrorKind, GpuWorld, Id, Manager, Memory, Op, Options, Queue, Result, Sequence,
+    Tensor, Uniform, View, Workgroups, install,
 };
 
 use crate::fixtures::injecting;
-use crate::support::{Silence, glsl, weakened_manager, weakened_world};
+use crate::support::{Silence, add_one, glsl, weakened_manager, weakened_world};
 
 /// Runs `trial` with one more call let through each time, until none fails. Gives how many calls it makes.
 fn fail_each_call(mut trial: impl FnMut(&Faults, u64)) -> u64 {
@@ -95,6 +97,60 @@ fn a_managers_call_that_fails_changes_nothing_and_can_be_made_again_on_many_devi
 }
 
 #[test]
+fn work_on_scratch_memory_that_fails_can_be_asked_for_again_on_many_devices() {
+    let work = |gpu: &Manager| {
+        // Each has a buffer of its own, so that each block is a creation.
+        let tensor = |memory| insist(|| gpu.add_tensor::<f32>(Tensor::zeros::<f32>(1 << 17).with_memory(memory)));
+        let (total, [a, b, c, front, back]) = (tensor(Memory::Device), [Memory::Scratch; 5].map(tensor));
+        let adds = [&a, &b, &c, &front, &back]
+            .map(|it| insist(|| gpu.algorithm(Algorithm::new(add_one()).bind(it.view(0..2)))));
+        let chain = Sequence::new().copy(&total, &a).dispatch(&adds[0]).copy(&a, &b).dispatch(&adds[1]);
+        let chain = chain.copy(&b, &c).dispatch(&adds[2]).copy(&c, &total);
+        let pair = Sequence::new().copy(&total, &front).dispatch(&adds[3]).swap(&front, &back);
+        let pair = pair.dispatch(&adds[4]).copy(&back, &total);
+        let chain = insist(|| gpu.sequence(chain.clone()));
+        insist(|| chain.eval());
+        let pair = insist(|| gpu.sequence(pair.clone()));
+        for sequence in [&pair, &chain, &pair] {
+            insist(|| sequence.eval());
+        }
+        assert_eq!(insist(|| total.read_range(0..3)), [10.0, 10.0, 0.0]);
+    };
+    let calls = fail_each_call(|faults, skip| {
+        let gpu = weakened_manager(Options::default(), injecting(faults));
+        faults.fail_creation(skip);
+        work(&gpu);
+        insist(|| gpu.finish());
+        assert_eq!(gpu.memory_usage().unwrap().bytes, 0, "fault {skip}");
+    });
+    assert!(calls >= 30, "{calls}");
+}
+
+#[test]
+fn a_batch_whose_pipeline_cannot_be_built_is_dispatched_one_by_one_on_many_devices() {
+    let mut dispatches = BTreeSet::new();
+    fail_each_call(|faults, skip| {
+        let gpu = weakened_manager(Options::default().batching(Batching::Always), injecting(faults));
+        let tensors = [1, 2, 3].map(|len| gpu.tensor(&vec![len as f32; len]).unwrap());
+        let adds = tensors.each_ref().map(|tensor| gpu.algorithm(Algorithm::new(add_one()).bind(tensor)).unwrap());
+        let all = gpu.sequence(adds.iter().map(Op::dispatch).collect::<Sequence>()).unwrap();
+        faults.fail_creation(skip);
+        let mut attempts = 0;
+        insist(|| {
+            attempts += 1;
+            all.eval()
+        });
+        if attempts == 1 {
+            dispatches.insert(gpu.stats().unwrap().dispatches);
+        }
+        insist(|| all.eval());
+        let values = tensors.each_ref().map(|tensor| insist(|| tensor.read()));
+        assert_eq!(values, [vec![3.0], vec![4.0; 2], vec![5.0; 3]], "fault {skip}");
+    });
+    assert_eq!(dispatches, [1, 3].into());
+}
+
+#[test]
 fn a_world_loses_no_data_and_recovers_by_a_retry_on_many_devices() {
     let calls = fail_each_call(|faults, skip| {
         let mut world = weakened_world(Options::default(), injecting(faults));
@@ -146,8 +202,7 @@ fn a_tensor_gets_an_allocation_of_its_own_when_there_is_no_room_for_a_shared_blo
     gpu.eval(Op::fill(alone.view(0..1), 8_u32)).unwrap();
     assert_eq!(alone.read_range(0..2).unwrap(), [8, 7]);
     drop(alone);
-    gpu.finish().unwrap();
-    assert_eq!(blocks(), before);
+    assert_eq!((gpu.memory_usage().unwrap().bytes, blocks()), (1 << 20, before));
 
     // This one is too large to share a block, so there is nothing else to try.
     faults.fail_creation(1);

@@ -53,9 +53,11 @@ impl Driver<'_> {
     fn write_to(&mut self, place: Place) {
         let len = self.reference.get(&place).map(<[u32]>::len);
         let values = self.generate().values(len.unwrap_or(0));
+        let streams: bool = self.rng.random();
         let outcome = match (self.either(self.entities.tensors[place.tensor].handle.clone()), &place.elements) {
             (Some(handle), Some(elements)) => handle.write_at(elements.start as u64, &values),
             (Some(handle), None) => handle.write(&values),
+            (None, _) if streams => self.gpu(|gpu| gpu.write_streaming(self.entities.view(&place), &values)),
             (None, _) => self.gpu(|gpu| gpu.write(self.entities.view(&place), &values)),
         };
         if self.agree(outcome, len.is_some()).is_some() {
@@ -94,10 +96,16 @@ impl Driver<'_> {
             assert!(is_stale || handle.read().unwrap() == *last.values, "the last values of {place:?}");
             return self.note(if is_stale { "stale" } else { "last values" });
         }
-        let outcome = match (self.either(handle), &place.elements) {
-            (Some(handle), Some(elements)) => handle.read_range(elements.start as u64..elements.end as u64),
-            (Some(handle), None) => handle.read(),
-            (None, _) => self.gpu(|gpu| gpu.read(self.entities.view(place))),
+        // It is not zeroed, so that a read which leaves some out shows.
+        let out = self.rng.random_bool(0.5).then(|| vec![0xdead_beef; expected.as_ref().map_or(0, Vec::len)]);
+        let outcome = match (self.either(handle), &place.elements, out) {
+            (Some(handle), None, Some(mut out)) => handle.read_into(&mut out).map(|()| out),
+            (None, _, Some(mut out)) => {
+                self.gpu(|gpu| gpu.read_into(self.entities.view(place), &mut out)).map(|()| out)
+            }
+            (Some(handle), Some(elements), _) => handle.read_range(elements.start as u64..elements.end as u64),
+            (Some(handle), None, None) => handle.read(),
+            (None, _, None) => self.gpu(|gpu| gpu.read(self.entities.view(place))),
         };
         assert!(self.agree(outcome, expected.is_some()) == expected, "{place:?} of {:?}", self.memory_of(place));
     }

@@ -6,6 +6,7 @@ use tickgraph::{Algorithm, AlgorithmHandle, Dispatch, Op, Sequence, SequenceHand
 
 use super::Driver;
 use super::reference::{Array, Mix, Place, Program, Step};
+use super::relays::Relays;
 use crate::support::{failure, glsl};
 
 /// An entity, with a handle if the manager made it.
@@ -21,6 +22,7 @@ pub struct Entities {
     pub tensors: Vec<Made<TensorHandle<u32>>>,
     pub algorithms: Vec<Made<AlgorithmHandle>>,
     pub sequences: Vec<Made<SequenceHandle>>,
+    pub relays: Relays,
 }
 
 impl Entities {
@@ -55,6 +57,7 @@ impl Entities {
                 Op::dispatch(salt.iter().fold(dispatch, |dispatch, &salt| dispatch.push("salt", salt)))
             }
             Step::Copy { from, to } => Op::copy(self.view(from), self.view(to)),
+            Step::Relay { from, to, route } => self.relays.op(self.view(from), self.view(to), route),
             Step::Fill(place, value) => Op::fill(self.view(place), *value),
             Step::Swap(first, second) => Op::swap(self.tensors[*first].entity, self.tensors[*second].entity),
             Step::Upload(place) => Op::upload([self.view(place)]),
@@ -204,9 +207,9 @@ impl Driver<'_> {
     }
 
     pub(super) fn destroy_everything(&mut self) {
-        let Entities { tensors, algorithms, sequences } = &self.entities;
+        let Entities { tensors, algorithms, sequences, relays } = &self.entities;
         let all = tensors.iter().map(|made| made.entity).chain(algorithms.iter().map(|made| made.entity));
-        self.manager.destroy_all(all.chain(sequences.iter().map(|made| made.entity))).unwrap();
+        self.manager.destroy_all(all.chain(sequences.iter().map(|made| made.entity)).chain(relays.entities())).unwrap();
         self.manager.finish().unwrap();
     }
 

@@ -7,7 +7,8 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 use rand_chacha::ChaCha8Rng;
 use tickgraph::Queue;
 
-use super::reference::{Array, Mix, Place, Program, Reference, Step};
+use super::reference::{Array, Mix, Place, Program, Reference, Route, Step};
+use super::relays::{RELAY_LEN, RELAYS, SWAPPED};
 use crate::fixtures::READABLE;
 
 /// Elements in 256 bytes, at multiples of which any device can bind a view.
@@ -80,24 +81,40 @@ impl Generator<'_> {
     }
 
     fn any_step(&mut self, queue: Queue) -> Step {
-        match self.rng.random_range(if queue == Queue::Transfer { 6 } else { 0 }..16) {
+        match self.rng.random_range(if queue == Queue::Transfer { 6 } else { 0 }..20) {
             0..6 => {
                 let algorithm = self.pick(&self.reference.algorithms);
                 Step::Dispatch { algorithm, salt: self.rng.random_bool(0.2).then(|| self.rng.random()) }
             }
             6 | 7 => {
-                let (from, mut to) = self.in_two_tensors(1);
-                let len = self.reference.get(&from).map_or(0, <[u32]>::len);
-                let start = self.rng.random_range(0..=self.len_of(to.tensor).saturating_sub(len));
-                to.elements = to.elements.map(|_| start..start + len);
+                let (from, to, _) = self.ends_of_a_copy();
                 Step::Copy { from, to }
             }
             8 => Step::Fill(self.place(1), self.rng.random()),
             9..12 => Step::Swap(self.pick(&self.reference.tensors), self.pick(&self.reference.tensors)),
             12 => Step::Upload(self.place(1)),
             13 | 14 => Step::Download(self.place(1)),
+            15..19 => {
+                let ((from, to, len), first) = (self.ends_of_a_copy(), self.rng.random_range(0..RELAYS));
+                let second = (first + self.rng.random_range(1..RELAYS)) % RELAYS;
+                let relays = if self.rng.random_bool(0.2) { SWAPPED } else { [first, second] };
+                Step::Relay {
+                    from,
+                    to,
+                    route: Route { relays, len: len.min(RELAY_LEN), adds: queue != Queue::Transfer },
+                }
+            }
             _ => Step::Repeat(self.rng.random_range(0..4), vec![self.any_step(queue), self.any_step(queue)]),
         }
+    }
+
+    /// With the length of the first.
+    fn ends_of_a_copy(&mut self) -> (Place, Place, usize) {
+        let (from, mut to) = self.in_two_tensors(1);
+        let len = self.reference.get(&from).map_or(0, <[u32]>::len);
+        let start = self.rng.random_range(0..=self.len_of(to.tensor).saturating_sub(len));
+        to.elements = to.elements.map(|_| start..start + len);
+        (from, to, len)
     }
 
     fn in_two_tensors(&mut self, alignment: usize) -> (Place, Place) {

@@ -6,6 +6,7 @@ mod data;
 mod entities;
 mod generate;
 mod reference;
+mod relays;
 mod running;
 
 use std::collections::BTreeMap;
@@ -15,12 +16,13 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tickgraph::bevy_ecs::prelude::World;
-use tickgraph::{Gpu, GpuWorld, Manager, Options, Result};
+use tickgraph::{Batching, Gpu, GpuWorld, Manager, Options, Result};
 
 use self::data::Copies;
 use self::entities::Entities;
 use self::generate::Generator;
 use self::reference::Reference;
+use self::relays::Relays;
 use self::running::Runs;
 use crate::fixtures::Gate;
 use crate::support::manager_with;
@@ -96,6 +98,7 @@ impl<'a> Driver<'a> {
             ("enable or disable", 8, Self::enable_or_disable),
             ("wait", 2, Self::wait),
         ];
+        self.entities.relays = self.world(Relays::new);
         (0..5).for_each(|_| self.add_tensor());
         while self.reference.algorithms.len() < 3 {
             self.add_algorithm();
@@ -151,6 +154,11 @@ fn random_calls_match_a_serial_model_on_a_device_with_only_the_core_features() {
         missing.into_iter().fold(Options::default().ticks_in_flight(2), Options::without_feature),
         16..24,
     );
+}
+
+#[test]
+fn random_calls_match_a_serial_model_when_every_dispatch_is_batched() {
+    matches_the_model(Options::default().batching(Batching::Always), 24..32);
 }
 
 #[test]

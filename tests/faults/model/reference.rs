@@ -20,10 +20,20 @@ pub struct Mix {
     pub salt: u32,
 }
 
+/// A way for `len` elements through two relays.
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub relays: [usize; 2],
+    pub len: usize,
+    /// Whether each adds 1.
+    pub adds: bool,
+}
+
 #[derive(Clone, Debug)]
 pub enum Step {
     Dispatch { algorithm: usize, salt: Option<u32> },
     Copy { from: Place, to: Place },
+    Relay { from: Place, to: Place, route: Route },
     Fill(Place, u32),
     Swap(usize, usize),
     Upload(Place),
@@ -79,6 +89,9 @@ impl Reference {
             Step::Copy { from, to } => {
                 self.get(from).zip(self.get(to)).is_some_and(|(from, to)| from.len() == to.len())
             }
+            Step::Relay { from, to, route } => {
+                [from, to].into_iter().all(|place| self.get(place).is_some_and(|values| values.len() == route.len))
+            }
             Step::Fill(place, _) | Step::Upload(place) | Step::Download(place) => self.get(place).is_some(),
             Step::Swap(first, second) => form(*first).is_some() && form(*first) == form(*second),
             Step::Repeat(_, body) => self.can_run(body),
@@ -102,6 +115,11 @@ impl Reference {
             }
             Step::Copy { from, to } => {
                 let values = self.get(from)?.to_vec();
+                self.get_mut(to)?.copy_from_slice(&values);
+            }
+            Step::Relay { from, to, route } => {
+                let added = if route.adds { 2 } else { 0 };
+                let values: Vec<_> = self.get(from)?.iter().map(|value| value.wrapping_add(added)).collect();
                 self.get_mut(to)?.copy_from_slice(&values);
             }
             Step::Fill(place, value) => self.get_mut(place)?.fill(*value),
