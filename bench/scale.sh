@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Times `tickgraph check` and `tickgraph plan` on scenarios of several shapes, at 10,000 and 100,000 operations, and
-# checks each plan's levels. Growth in proportion shows as a ratio near 10. Arguments pick shapes. SIZES gives two
-# other sizes, and TICKGRAPH names a binary to time in place of this checkout's release build.
+# checks each plan's levels. Growth in proportion shows as a ratio near 10, and one above 20 makes the exit status 1.
+# Arguments pick shapes. SIZES gives two other sizes, which moves that bound to twice their ratio, and
+# TICKGRAPH names a binary to time in place of this checkout's release build.
 set -euo pipefail
 
 here=$(dirname -- "$(readlink -f -- "$0")")
@@ -106,6 +107,7 @@ timed() {
 chain 1 >"$folder/s.toml"
 timed check "$folder/s.toml" >/dev/null
 printf '%-12s %-6s %10s %10s %6s\n' shape '' "$small" "$large" ratio
+status=0
 for shape in "$@"; do
     checks=() plans=()
     for size in "$small" "$large"; do
@@ -120,5 +122,9 @@ for shape in "$@"; do
         fi
     done
     printf '%s\n' "$shape check ${checks[*]}" "$shape plan ${plans[*]}" |
-        awk '{ printf "%-12s %-6s %9.3fs %9.3fs %6.1f\n", $1, $2, $3, $4, $4 / $3 }'
+        awk -v small="$small" -v large="$large" '
+            { steep = $4 / $3 > 2 * large / small; failed += steep }
+            { printf "%-12s %-6s %9.3fs %9.3fs %6.1f%s\n", $1, $2, $3, $4, $4 / $3, steep ? "  too steep" : "" }
+            END { exit failed > 0 }' || status=1
 done
+exit "$status"
