@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::{ParamArgs, complain, for_each_case, remark};
-use crate::scenario::{Document, Engine, Job, Result, Template, plan, print, printable};
+use crate::scenario::{Document, Engine, Job, Result, Setup, Template, plan, print, printable};
 
 #[derive(Args)]
 pub struct Check {
@@ -19,7 +19,7 @@ pub struct Check {
 
 impl Check {
     pub fn execute(self) -> Result<ExitCode> {
-        let mut engine = Engine::without_device()?;
+        let mut engine = Engine::without_device(Setup::default())?;
         let statuses = self.files.iter().map(|file| match Document::read(file) {
             Ok(document) => for_each_case(&document, &self.params, |template, case, label| {
                 Job::of(template, &self.params.set, case)?.check(&mut engine)?;
@@ -39,11 +39,14 @@ pub struct Plan {
     #[arg(long, group = "form")]
     json: bool,
     /// Print a Graphviz graph
-    #[arg(long, group = "form", alias = "graphviz")]
+    #[arg(long, group = "form")]
     dot: bool,
     /// Print a Mermaid flowchart
     #[arg(long, group = "form")]
     mermaid: bool,
+    /// Plan each dispatch by itself
+    #[arg(long)]
+    no_batching: bool,
     #[command(flatten)]
     params: ParamArgs,
 }
@@ -61,7 +64,8 @@ impl Plan {
     }
 
     fn show(&self, template: &Template) -> Result<()> {
-        let steps = Job::of(template, &self.params.set, 0)?.plan(&mut Engine::without_device()?)?;
+        let job = Job::of(template, &self.params.set, 0)?;
+        let steps = job.plan(&mut Engine::without_device(Setup { no_batching: self.no_batching, ..job.setup() })?)?;
         print(match (self.json, self.dot, self.mermaid) {
             (true, ..) => plan::json(&steps),
             (_, true, _) => plan::graphviz(&steps),

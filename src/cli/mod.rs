@@ -16,7 +16,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::harness::serve_if_worker;
 use crate::scenario::{
-    Cause, Document, Problem, Result, Setting, Setup, Template, exit_between_saves, log_to_stderr, print, schema,
+    Cause, Document, Problem, Result, Setting, Setup, Template, check_feature, exit_between_saves, log_to_stderr,
+    print, schema,
 };
 
 /// Runs, tests and inspects GPU compute jobs that are described in scenario files.
@@ -69,11 +70,15 @@ struct DeviceArgs {
 #[derive(Args)]
 struct EngineArgs {
     /// Treat a feature or an extension as missing
-    #[arg(long, value_name = "FEATURE")]
+    #[arg(long, value_name = "FEATURE", value_parser = feature)]
     without: Vec<String>,
     /// Issue each dispatch by itself
     #[arg(long)]
     no_batching: bool,
+}
+
+fn feature(name: &str) -> Result<String, String> {
+    check_feature(name).map(|()| name.to_owned()).map_err(|problem| problem.message)
 }
 
 impl EngineArgs {
@@ -137,6 +142,7 @@ fn for_each_case(
         Ok(parsed) => parsed,
         Err(problem) => return complain(Some(document), &problem),
     };
+    template.warn_if_idle();
     let statuses = labels.iter().enumerate().filter_map(|(case, label)| {
         let problem = each(&template, case, label).err()?;
         Some(complain(

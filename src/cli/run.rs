@@ -79,7 +79,7 @@ impl Run {
 
     fn report(&self, trace: &Trace, counts: &Counts) -> Result<()> {
         if let Some(path) = &self.stats {
-            write_file(path, format!("{:#}\n", json!(counts)).as_bytes())?;
+            write_file(path, format!("{:#}\n", stats_file(counts)).as_bytes())?;
         }
         if let Some(profile) = &trace.profile {
             print(profile.table())?;
@@ -90,6 +90,13 @@ impl Run {
         }
         Ok(())
     }
+}
+
+/// What `--stats` writes.
+pub(super) fn stats_file(counts: &Counts) -> serde_json::Value {
+    let mut file = json!(counts);
+    file["version"] = 1.into();
+    file
 }
 
 pub(super) fn add(counts: &mut Counts, stats: Stats) {

@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use serde_json::json;
 
-use super::run::{Counts, add};
+use super::run::{Counts, add, stats_file};
 use super::{EngineArgs, ParamArgs, before_interrupt, complain, remark};
 use crate::Options;
 use crate::scenario::{Document, Problem, Result, Setup, Validation, print, write_file};
@@ -86,7 +86,8 @@ impl Sweep {
         let opening = Cell::new(Duration::ZERO);
         let open = || {
             let began = Instant::now();
-            let devices = devices::choose(&self.device, environment.local()?)?;
+            let is_placed_by_hand = self.rank.is_some() && !self.device.is_empty();
+            let devices = devices::choose(&self.device, if is_placed_by_hand { None } else { environment.local()? })?;
             let devices = devices.into_iter().map(|device| Device::open(self.setup(device), Options::default()));
             devices.collect::<Result<Vec<_>>>().inspect(|_| opening.set(began.elapsed()))
         };
@@ -98,7 +99,7 @@ impl Sweep {
 
         let interrupted = table.clone();
         before_interrupt(move || match interrupted.merge(share.count == 1) {
-            Ok(tally) => remark(&format!("\ninterrupted at {}; the same command resumes", tally.summary())),
+            Ok(tally) => remark(&format!("\ninterrupted; the same command resumes\n{}", tally.summary())),
             Err(problem) => _ = complain(None, &problem),
         });
         let terms = Terms { share, together: self.together.get(), retries_failed: self.retry_failed };
@@ -142,7 +143,7 @@ fn report(table: &sweep::Table, is_alone: bool) -> Result<bool> {
 fn stats(devices: &[Device], working: Duration, opening: Duration) -> String {
     let mut counts = Counts::from([("groups", devices.iter().map(|device| device.groups).sum())]);
     devices.iter().flat_map(Device::stats).for_each(|stats| add(&mut counts, stats));
-    let mut stats = json!(counts);
+    let mut stats = stats_file(&counts);
     (stats["seconds"], stats["opening_seconds"]) = (working.as_secs_f64().into(), opening.as_secs_f64().into());
     stats["devices"] = devices.iter().map(|device| json!({ "name": device.name, "groups": device.groups })).collect();
     format!("{stats:#}\n")

@@ -18,7 +18,7 @@ pub struct Test {
     #[arg(required = true)]
     paths: Vec<PathBuf>,
     /// Run only cases whose name contains this text
-    #[arg(long, short, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT")]
     filter: Vec<String>,
     /// Leave out cases whose name contains this text
     #[arg(long, value_name = "TEXT")]
@@ -97,7 +97,8 @@ impl Test {
         });
         if cases.is_empty() {
             let filters = quoted(self.filter.iter().chain(&self.exclude));
-            return Err(Problem::invalid(format!("the filters {filters} leave none of the {found} cases")));
+            let loss = if found == 1 { "out the only case".to_owned() } else { format!("none of the {found} cases") };
+            return Err(Problem::invalid(format!("the filters {filters} leave {loss}")));
         }
         Ok(cases)
     }

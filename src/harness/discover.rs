@@ -16,10 +16,12 @@ pub fn discover(paths: &[PathBuf], settings: &[Setting]) -> Result<Vec<Case>> {
             continue;
         }
         let listing = Document::read(&path).and_then(|document| {
-            let own = document.parameters()?;
+            let template = document.template()?;
+            template.warn_if_idle();
+            let own = template.parameter_names();
             let settings: Vec<_> = settings.iter().filter(|setting| own.contains(&setting.name)).cloned().collect();
             parameters.extend(own);
-            Ok((document.cases(&settings)?, settings))
+            Ok((template.cases(&settings)?, settings))
         });
         // An invalid file is one case, which fails with the same problem when it runs.
         let (labels, settings) = listing.unwrap_or((vec![String::new()], Vec::new()));

@@ -58,7 +58,8 @@ pub fn bound(bind: &Placed<Literal>) -> Result<Vec<(crate::Key, &Placed<Literal>
     match &bind.value {
         Literal::List(items) => Ok((0_u32..).map(Into::into).zip(items).collect()),
         Literal::Table(entries) => Ok(entries.iter().map(|(name, item)| (key(name), item)).collect()),
-        _ => refuse!(at bind.span(), "`bind` is a list of tensors, or a table of them by name"),
+        Literal::Text(_) => Ok(vec![(0_u32.into(), bind)]),
+        _ => refuse!(at bind.span(), "`bind` is a tensor, a list of tensors, or a table of them by name"),
     }
 }
 

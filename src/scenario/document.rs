@@ -1,5 +1,6 @@
 //! From a scenario file to its cases, and from a case to a typed [`Scenario`].
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -7,6 +8,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
+use super::console::printable;
 use super::data::read_file;
 use super::fill::fill_in;
 use super::format::{Scenario, tag_actions};
@@ -47,11 +49,6 @@ impl Document {
     /// A label such as `[n=4,dtype=f16]` for each case. Without a matrix there is one, which is empty.
     pub fn cases(&self, settings: &[Setting]) -> Result<Vec<String>> {
         self.template()?.cases(settings)
-    }
-
-    /// The names that `--set` may give a value.
-    pub fn parameters(&self) -> Result<Vec<String>> {
-        Ok(self.template()?.params.names())
     }
 
     /// The scenario with the parameters of one of its [`cases`](Self::cases) filled in.
@@ -113,6 +110,25 @@ impl Template<'_> {
         let scenario = Scenario::deserialize(ValueDeserializer::from(root)).map_err(explain)?;
         screen::operations(&scenario)?;
         Ok(scenario)
+    }
+
+    /// The names that `--set` may give a value.
+    pub fn parameter_names(&self) -> Vec<String> {
+        self.params.names()
+    }
+
+    /// A scenario whose author forgot the steps would pass in silence.
+    pub fn warn_if_idle(&self) {
+        let has = |key: &str| match self.root.get_ref().get(key).map(Spanned::get_ref) {
+            Some(DeValue::Table(entries)) => !entries.is_empty(),
+            Some(DeValue::Array(items)) => !items.is_empty(),
+            other => other.is_some(),
+        };
+        if has("sequences") && !has("steps") {
+            let path = printable(&self.document.path.to_string_lossy());
+            // A warning that cannot be shown is no reason to stop.
+            let _ = writeln!(io::stderr(), "warning: `{path}` has sequences but no `steps`, so none of them runs");
+        }
     }
 
     /// As [`Document::cases`].

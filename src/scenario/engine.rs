@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use bevy_ecs::world::World;
+use tickgraph_vulkan::known_features;
 
 use super::problem::{Cause, Problem, Result};
 use crate::{
@@ -97,8 +98,8 @@ impl Engine {
         })
     }
 
-    pub fn without_device() -> Result<Self> {
-        Self::install(Options::default().without_device(), Setup::default(), None).map_err(Problem::fault)
+    pub fn without_device(setup: Setup) -> Result<Self> {
+        Self::open_with(setup, Options::default().without_device())
     }
 
     /// With no device, and touching no cache.
@@ -154,6 +155,15 @@ impl Engine {
         let problem = Problem::new(Cause::Unmet, format!("the validation layer gave {} messages", messages.len()));
         Err(messages.iter().take(SHOWN).fold(problem, Problem::note))
     }
+}
+
+/// A mistyped name would pass for a feature that no device has. Extensions are too many to know.
+pub fn check_feature(name: &str) -> Result<()> {
+    if name.starts_with("VK_") || known_features().any(|known| known == name) {
+        return Ok(());
+    }
+    let hint = "`tickgraph devices` lists a device's features, and an extension's name starts with `VK_`";
+    Err(Problem { notes: vec![hint.to_owned()], ..Problem::unknown("feature", name, known_features()) })
 }
 
 /// An engine's error as a problem. What is not the device's doing has the cause `otherwise`.

@@ -20,6 +20,8 @@ pub struct Harvest {
     pub sizes: BTreeMap<PathBuf, u64>,
     /// Each column's name and value.
     pub scalars: Vec<(String, String)>,
+    /// For a column such as `x` that picked a lone number, the name that it would have among several, such as `x[0]`.
+    pub places: BTreeMap<String, String>,
 }
 
 impl Harvest {

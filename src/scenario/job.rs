@@ -4,11 +4,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::document::{Document, Template};
-use super::engine::{Engine, Setup};
+use super::engine::{Engine, Setup, check_feature};
 use super::format::{Name, Placed, Print, Scenario, Step};
 use super::params::Setting;
 use super::plan::PlannedStep;
-use super::problem::{Cause, Problem, Result, refuse};
+use super::problem::{At, Cause, Problem, Result, refuse};
 use super::stage::Stage;
 use super::steps::{Mode, Walk};
 use super::trace::Trace;
@@ -34,6 +34,7 @@ impl<'a> Job<'a> {
     fn new(document: &'a Document, scenario: Scenario) -> Result<Self> {
         let job = Self { document, scenario, scalars: Vec::new() };
         job.timeout()?;
+        job.scenario.requires.iter().try_for_each(|feature| check_feature(feature).at(feature.span()))?;
         let Scenario { tensors, algorithms, sequences, .. } = &job.scenario;
         if tensors.is_empty() && algorithms.is_empty() && sequences.is_empty() {
             refuse!("`{}` declares no tensor, algorithm or sequence", document.path.display());

@@ -40,7 +40,7 @@ pub mod tune;
 pub use console::{log_to_stderr, print, printable};
 pub use data::{exit_between_saves, read_parameter_list, write_file};
 pub use document::{Document, Template};
-pub use engine::{Engine, Quirk, Setup, Validation};
+pub use engine::{Engine, Quirk, Setup, Validation, check_feature};
 pub use format::schema;
 pub use group::{Group, Setback};
 pub use harvest::{Harvest, unwritable};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::describe::Entities;
-use super::format::{Algorithm, Dtype, Literal, Name, Placed, Tensor, key};
+use super::format::{Algorithm, Dtype, Literal, Name, Placed, Sides, Tensor, key};
 use super::problem::{At, Cause, Problem, Result};
 use super::stage::Stage;
 
@@ -21,6 +21,7 @@ fn entries(algorithm: &Algorithm) -> Vec<Entry> {
     match (&algorithm.op, algorithm.bind.as_deref()) {
         (Some(_), Some(Literal::Table(entries))) => entries.clone(),
         (Some(_), Some(Literal::List(items))) => items.iter().enumerate().map(numbered).collect(),
+        (Some(_), Some(Literal::Text(_))) => algorithm.bind.iter().enumerate().map(numbered).collect(),
         _ => Vec::new(),
     }
 }
@@ -49,7 +50,7 @@ pub fn infer(stage: &mut Stage, mut unshaped: Entities) -> Result<()> {
             let Some((tensor, spec)) = tensor else { continue };
             match stage.gpu(|gpu| gpu.describe_output(&algorithm, key(&entry.0))) {
                 Ok(output) => {
-                    let shape = Some(Placed { span: tensor.span(), value: output.shape().to_vec() });
+                    let shape = Some(Placed { span: tensor.span(), value: Sides(output.shape().to_vec()) });
                     let dtype = spec.dtype.or(Dtype::of(output.dtype()));
                     stage.declare(
                         tensor,

@@ -28,6 +28,16 @@ pub struct Parameter {
     pub is_text: bool,
 }
 
+impl Parameter {
+    /// Text goes in quotes, so that nothing in it is read as TOML.
+    pub fn setting(&self) -> Setting {
+        Setting {
+            name: self.name.clone(),
+            value: if self.is_text { in_quotes(&self.shown) } else { self.shown.clone() },
+        }
+    }
+}
+
 impl FromStr for Setting {
     type Err = &'static str;
 
@@ -160,7 +170,7 @@ impl<'a> Cases<'a> {
     pub fn describe(&self) -> (Vec<Parameter>, Vec<Vec<Parameter>>) {
         let one = |(name, value): (&String, &DeValue)| Parameter {
             name: name.clone(),
-            shown: text_of(value),
+            shown: value.as_str().map_or_else(|| toml_of(value), str::to_owned),
             is_text: value.is_str(),
         };
         let of_case = |case| self.matrix.case(case).map(|(axis, at)| one((&axis.name, &axis.values[at]))).collect();
@@ -225,4 +235,26 @@ pub fn text_of(value: &DeValue) -> String {
         DeValue::Array(items) => format!("[{}]", joined(&mut items.iter()).join(",")),
         DeValue::Table(table) => format!("{{{}}}", joined(&mut table.values()).join(",")),
     }
+}
+
+/// Unlike [`text_of`], it keeps keys and quotes, so that different values never read the same.
+fn toml_of(value: &DeValue) -> String {
+    let entry = |key: &str, item: &Node| {
+        let is_bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        format!("{}={}", if is_bare { key.to_owned() } else { in_quotes(key) }, toml_of(item.get_ref()))
+    };
+    match value {
+        DeValue::String(text) => in_quotes(text),
+        DeValue::Array(items) => {
+            format!("[{}]", Vec::from_iter(items.iter().map(|item| toml_of(item.get_ref()))).join(","))
+        }
+        DeValue::Table(table) => {
+            format!("{{{}}}", Vec::from_iter(table.iter().map(|(key, item)| entry(key.get_ref(), item))).join(","))
+        }
+        other => text_of(other),
+    }
+}
+
+fn in_quotes(text: &str) -> String {
+    serde_json::Value::from(text).to_string().replace('\u{7f}', "\\u007f")
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3;
@@ -20,12 +20,14 @@ pub struct Inputs<'a> {
     folder: &'a Path,
     /// By path from the folder: the hash, and the stamp that the file had then.
     known: Mutex<HashMap<String, (String, Stamp)>>,
+    /// When the last look at all of them began, or the change that one has found.
+    verified: Mutex<Result<Option<Instant>>>,
 }
 
 impl<'a> Inputs<'a> {
     /// Fails with what has become of one of the `recorded` files.
     pub fn check(folder: &'a Path, recorded: &[Input]) -> Result<Self, String> {
-        let inputs = Self { folder, known: Mutex::default() };
+        let inputs = Self { folder, known: Mutex::default(), verified: Mutex::new(Ok(None)) };
         for Input { input, hash } in recorded {
             let path = folder.join(input);
             match inputs.hash(input) {
@@ -45,13 +47,26 @@ impl<'a> Inputs<'a> {
             match self.hash(&input).map_err(|error| Problem::fault(error).about(format!("`{}`", path.display())))? {
                 (hash, None) => journal.append(&Input { input, hash })?,
                 (hash, Some(first)) if hash == first => {}
-                _ => {
-                    let problem = Problem::fault(format!("`{}` has changed during the sweep", path.display()));
-                    return Err(problem.note("put it back as it was, and the same command resumes"));
-                }
+                _ => return Err(changed(&path)),
             }
         }
         Ok(())
+    }
+
+    /// Fails unless every known file was still as it had been, at some time after `moment`. Runs that end together
+    /// thus share one look.
+    pub fn verify(&self, moment: Instant) -> Result<()> {
+        let mut verified = self.verified.lock();
+        if verified.clone()? > Some(moment) {
+            return Ok(());
+        }
+        let (began, inputs) = (Instant::now(), Vec::from_iter(self.known.lock().keys().cloned()));
+        let is_intact = |input: &str| self.hash(input).is_ok_and(|(hash, first)| first == Some(hash));
+        *verified = match inputs.iter().find(|input| !is_intact(input)) {
+            Some(input) => Err(changed(&self.folder.join(input))),
+            None => Ok(Some(began)),
+        };
+        verified.clone().map(drop)
     }
 
     /// Relative where it can be, so that the scenario may move with its files.
@@ -65,12 +80,23 @@ impl<'a> Inputs<'a> {
     fn hash(&self, input: &str) -> io::Result<(String, Option<String>)> {
         let (path, mut known) = (self.folder.join(input), self.known.lock());
         let stamp = fs::metadata(&path).map(|file| (file.modified().ok(), file.len()))?;
-        Ok(match known.get(input) {
+        Ok(match known.get_mut(input) {
             Some((first, seen)) if *seen == stamp => (first.clone(), Some(first.clone())),
-            Some((first, _)) => (hash_of(&path)?, Some(first.clone())),
+            Some((first, seen)) => {
+                let hash = hash_of(&path)?;
+                if hash == *first {
+                    *seen = stamp;
+                }
+                (hash, Some(first.clone()))
+            }
             None => (known.entry(input.to_owned()).or_insert((hash_of(&path)?, stamp)).0.clone(), None),
         })
     }
+}
+
+fn changed(path: &Path) -> Problem {
+    Problem::fault(format!("`{}` has changed during the sweep", path.display()))
+        .note("put it back as it was, and the same command resumes")
 }
 
 fn hash_of(path: &Path) -> io::Result<String> {

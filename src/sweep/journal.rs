@@ -54,6 +54,9 @@ pub struct Record {
     pub revision: u64,
     pub status: Status,
     pub scalars: Vec<(String, String)>,
+    /// See [`Harvest::places`](crate::scenario::Harvest::places).
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub places: BTreeMap<String, String>,
     /// The size of each file in the run's folder.
     pub files: BTreeMap<PathBuf, u64>,
     pub error: String,

@@ -99,18 +99,29 @@ impl<'a> Sweep<'a> {
         let mut history = History::read(folder, runs.len())?;
         let inputs = Inputs::check(self.template.document.folder(), &history.inputs);
         let inputs = inputs.map_err(|why| folder.is_of_another_sweep(&why))?;
-        let (left, damaged) = self.runs_left(terms, &mut history, journal)?;
+        let (left, damaged) = self.runs_left(terms, &history);
         if left.is_empty() {
             return Ok(());
         }
-        folder.clear(&left)?;
+        // With no device, old results stay as they are.
         if devices.is_empty() {
             *devices = open()?;
         }
+        // They are struck out first, so that none vouches for a folder that is being written again.
+        for &run in &left {
+            let record = &mut history.records[run];
+            if record.status != Status::Pending {
+                *record = Record { run, revision: record.revision + 1, ..Record::default() };
+                journal.append(record)?;
+            }
+        }
+        folder.clear(&left)?;
 
         let progress = Progress::new(terms.share, left.len(), devices.len());
-        if damaged > 0 {
-            progress.say(&format!("{damaged} finished runs have lost files, and run again"));
+        match damaged {
+            0 => {}
+            1 => progress.say("1 finished run has lost files, and runs again"),
+            _ => progress.say(&format!("{damaged} finished runs have lost files, and run again")),
         }
         let names: Vec<_> = devices.iter().map(|device| device.name.as_str()).collect();
         progress.say(&format!("running {} of {} runs on {}", left.len(), runs.len(), names.join(" and ")));
@@ -122,21 +133,18 @@ impl<'a> Sweep<'a> {
         if terms.share.count > 1 { journal.publish() } else { Ok(()) }
     }
 
-    /// The runs to do, and how many of them had finished and have lost files. Old results are struck out first, so
-    /// that none vouches for a folder that is being written again.
-    fn runs_left(&self, terms: &Terms, history: &mut History, journal: &Journal) -> Result<(Vec<usize>, usize)> {
+    /// The runs to do, and how many of them had finished and have lost files.
+    fn runs_left(&self, terms: &Terms, history: &History) -> (Vec<usize>, usize) {
         let (mut left, mut damaged) = (Vec::new(), 0);
         for run in terms.share.runs(history.records.len()) {
-            let record = &mut history.records[run];
+            let record = &history.records[run];
             let is_damaged = record.status == Status::Ok && !record.has_its_files(&self.table.folder.run(run));
-            if is_damaged || (record.status.is_bad() && terms.retries_failed) {
-                *record = Record { run, revision: record.revision + 1, ..Record::default() };
-                journal.append(record)?;
+            if is_damaged || record.status == Status::Pending || (record.status.is_bad() && terms.retries_failed) {
+                left.push(run);
             }
             damaged += usize::from(is_damaged);
-            left.extend((record.status == Status::Pending).then_some(run));
         }
-        Ok((left, damaged))
+        (left, damaged)
     }
 
     fn job(&self, run: usize) -> Result<Job<'a>> {
@@ -154,7 +162,7 @@ impl<'a> Sweep<'a> {
     fn label(&self, run: usize) -> String {
         let runs = &self.table.runs;
         let pairs: Vec<_> =
-            runs.names.iter().zip(runs.values(run)).map(|(name, value)| format!("{name}={value:.40}")).collect();
+            runs.names.iter().zip(runs.values(run)).map(|(name, (value, _))| format!("{name}={value:.40}")).collect();
         if pairs.is_empty() { String::new() } else { format!(" [{}]", pairs.join(",")) }
     }
 }

@@ -46,7 +46,7 @@ impl Runs {
             if pinned.iter().any(|setting| setting.name == parameter.name) {
                 return Err(Problem::invalid(format!("parameter `{}` is given values twice", parameter.name)));
             }
-            pinned.push(setting(parameter));
+            pinned.push(parameter.setting());
         }
         let (_, mut cases) = template.parameters(&pinned)?;
         for case in &mut cases {
@@ -80,13 +80,15 @@ impl Runs {
     pub fn settings(&self, run: usize) -> (Vec<Setting>, usize) {
         let mut choices = self.choices(run);
         let case = choices.next().map_or(0, |(case, _)| case);
-        (self.set.iter().cloned().chain(choices.flat_map(|(_, chosen)| chosen).map(setting)).collect(), case)
+        (self.set.iter().cloned().chain(choices.flat_map(|(_, chosen)| chosen).map(Parameter::setting)).collect(), case)
     }
 
-    /// The run's value for each of the names. It is empty where its part of the matrix has none.
-    pub fn values(&self, run: usize) -> Vec<&str> {
+    /// The run's value for each of the names, and whether it is text. It is empty where its part of the matrix has none.
+    pub fn values(&self, run: usize) -> Vec<(&str, bool)> {
         let own: Vec<_> = self.choices(run).flat_map(|(_, chosen)| chosen).chain(&self.defaults).collect();
-        let value = |name: &String| own.iter().find(|one| one.name == *name).map_or("", |one| one.shown.as_str());
+        let value = |name: &String| {
+            own.iter().find(|one| one.name == *name).map_or(("", true), |one| (one.shown.as_str(), one.is_text))
+        };
         self.names.iter().map(value).collect()
     }
 
@@ -94,7 +96,7 @@ impl Runs {
     pub fn hash(&self) -> String {
         let mut hasher = Xxh3::new();
         for axis in &self.axes[1..] {
-            for Setting { name, value } in axis.iter().flatten().map(setting) {
+            for Setting { name, value } in axis.iter().flatten().map(Parameter::setting) {
                 hasher.update(format!("{name}\0{value}\0").as_bytes());
             }
             hasher.update(b"\n");
@@ -121,10 +123,4 @@ fn axis(vary: &Vary, known: &[Parameter], template: &Template) -> Result<Axis> {
         )));
     }
     Ok(vary.values(parameter.is_text)?.into_iter().map(|value| vec![value]).collect())
-}
-
-/// Text goes in quotes, so that nothing in it is read as TOML.
-fn setting(Parameter { name, shown, is_text }: &Parameter) -> Setting {
-    let quoted = || serde_json::Value::from(shown.as_str()).to_string().replace('\u{7f}', "\\u007f");
-    Setting { name: name.clone(), value: if *is_text { quoted() } else { shown.clone() } }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam::channel::{RecvTimeoutError, Sender, bounded};
 
@@ -26,6 +26,7 @@ pub struct Ending {
     pub device: String,
     pub harvest: Harvest,
     pub outcome: Result<()>,
+    pub time: Instant,
 }
 
 pub struct Shift<'a> {
@@ -103,12 +104,14 @@ impl Shift<'_> {
     }
 
     /// The files first, and then the entry that vouches for them.
-    fn write(&self, sweep: &Sweep, Ending { run, device, mut harvest, outcome }: Ending) -> Result<()> {
+    fn write(&self, sweep: &Sweep, Ending { run, device, mut harvest, outcome, time }: Ending) -> Result<()> {
+        // Steps read their files as they come, so a change may lie behind a success as well as a failure.
+        self.inputs.verify(time)?;
         let revision = self.history.records[run].revision + 1;
         let record = match outcome.and(harvest.write()) {
             Ok(()) => {
-                let (scalars, files) = (harvest.scalars, harvest.sizes);
-                Record { run, revision, status: Status::Ok, scalars, files, error: String::new(), device }
+                let Harvest { scalars, places, sizes: files, .. } = harvest;
+                Record { run, revision, status: Status::Ok, scalars, places, files, error: String::new(), device }
             }
             Err(problem) => {
                 // The table has the message in any case.

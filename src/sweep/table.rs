@@ -1,6 +1,5 @@
 //! `results.csv`, which is made from the journals and holds nothing that depends on how the runs were shared out.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use parking_lot::Mutex;
@@ -8,7 +7,7 @@ use parking_lot::Mutex;
 use super::folder::Folder;
 use super::journal::{History, Record, Status};
 use super::runs::Runs;
-use crate::scenario::{Problem, Result};
+use crate::scenario::Result;
 
 pub struct Table {
     pub runs: Runs,
@@ -42,7 +41,7 @@ impl Table {
         let _writing = self.writing.lock();
         let mut history = History::read(&self.folder, self.runs.len())?;
         loop {
-            self.folder.replace_table(&self.encode(&history.records).map_err(Problem::fault)?)?;
+            self.folder.replace_table(&self.encode(&history.records).into_bytes())?;
             // Another rank may have written the whole table in the meantime, which this one has then replaced.
             match (!is_alone).then(|| History::read(&self.folder, self.runs.len())).transpose()? {
                 Some(later) if later.is_complete() && later != history => history = later,
@@ -54,40 +53,58 @@ impl Table {
         Ok(Tally(counts))
     }
 
-    fn encode(&self, records: &[Record]) -> csv::Result<Vec<u8>> {
+    fn encode(&self, records: &[Record]) -> String {
+        let split = split_picks(records);
         let (mut scalars, mut columns) = (Vec::new(), HashMap::new());
-        for (name, _) in records.iter().flat_map(|record| &record.scalars) {
+        for (name, _) in records.iter().flat_map(|record| scalars_of(record, &split)) {
             columns.entry(name).or_insert_with(|| {
                 scalars.push(name);
                 scalars.len() - 1
             });
         }
-        let mut writer = csv::Writer::from_writer(Vec::new());
         let mut taken: HashSet<_> = ["run", "status", "error"].map(str::to_owned).into();
         let mut distinct = |name: &String| {
             let mut choices = (1..).map(|nth| if nth == 1 { name.clone() } else { format!("{name}_{nth}") });
             choices.find(|name| taken.insert(name.clone())).unwrap_or_default()
         };
-        let names: Vec<_> = self.runs.names.iter().chain(scalars).map(&mut distinct).collect();
-        let header = ["run", "status"].into_iter().chain(names.iter().map(String::as_str)).chain(["error"]);
-        writer.write_record(header.map(as_text).map(Cow::into_owned))?;
+        let mut table = "run,status,".to_owned();
+        table.extend(self.runs.names.iter().chain(scalars).map(|name| cell(&distinct(name), true) + ","));
+        table += "error\n";
 
         for (run, record) in records.iter().enumerate() {
-            let mut numbers = vec![""; columns.len()];
-            record.scalars.iter().for_each(|(name, value)| numbers[columns[name]] = value);
-            writer.write_field(run.to_string())?;
-            writer.write_field(record.status.name())?;
-            for cell in self.runs.values(run).into_iter().chain(numbers).chain([record.error.as_str()]) {
-                writer.write_field(as_text(cell).as_bytes())?;
-            }
-            writer.write_record(None::<&[u8]>)?;
+            let mut numbers = vec![("", false); columns.len()];
+            scalars_of(record, &split).for_each(|(name, value)| numbers[columns[name]].0 = value);
+            let values = self.runs.values(run).into_iter().chain(numbers).chain([(record.error.as_str(), true)]);
+            let cells: Vec<_> = values.map(|(value, is_text)| cell(value, is_text)).collect();
+            table += &format!("{run},{},{}\n", record.status.name(), cells.join(","));
         }
-        Ok(writer.into_inner().map_err(csv::IntoInnerError::into_error)?)
+        table
     }
 }
 
-/// A spreadsheet would run a cell that starts like a formula. A number is safe.
-fn as_text(cell: &str) -> Cow<'_, str> {
-    let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula && cell.parse::<f64>().is_err() { format!("'{cell}").into() } else { cell.into() }
+/// The `--scalar`s that picked one number in some runs, and several in others.
+fn split_picks(records: &[Record]) -> HashSet<&String> {
+    let mut picks: HashSet<_> = records.iter().flat_map(|record| record.places.keys()).collect();
+    let finished = || records.iter().filter(|record| record.status == Status::Ok);
+    picks.retain(|pick| finished().any(|record| record.scalars.iter().all(|(name, _)| name != *pick)));
+    picks
+}
+
+/// Each value with its column. The lone number of a `split` pick joins the column that the other runs have for it.
+fn scalars_of<'a>(record: &'a Record, split: &HashSet<&String>) -> impl Iterator<Item = (&'a String, &'a str)> {
+    record
+        .scalars
+        .iter()
+        .map(|(name, value)| (record.places.get(name).filter(|_| split.contains(name)).unwrap_or(name), value.as_str()))
+}
+
+/// A spreadsheet would run text that starts like a formula, and may split at a semicolon or a tab, which the `csv`
+/// crate cannot be told to quote.
+fn cell(value: &str, is_text: bool) -> String {
+    let is_formula = value.starts_with(['\t', '\r']) || value.trim_start().starts_with(['=', '+', '-', '@']);
+    let guard = if is_formula && (is_text || value.parse::<f64>().is_err()) { "'" } else { "" };
+    match value.contains([',', ';', '\t', '"', '\r', '\n']) {
+        true => format!("\"{guard}{}\"", value.replace('"', "\"\"")),
+        false => format!("{guard}{value}"),
+    }
 }

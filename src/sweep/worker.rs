@@ -120,6 +120,6 @@ impl<'a> Worker<'a> {
 
     fn end(&self, run: usize, device: &str, harvest: Harvest, outcome: Result<(), Problem>) {
         // The writers outlive the workers.
-        let _ = self.endings.send(Ending { run, device: device.to_owned(), harvest, outcome });
+        let _ = self.endings.send(Ending { run, device: device.to_owned(), harvest, outcome, time: Instant::now() });
     }
 }

@@ -19,6 +19,7 @@ fn logistic_regression_replays_its_ticks_in_either_memory() {
         sandbox.tickgraph(&args).passes().prints(&["w: f32 [2]", "1.587"]);
         let stats = sandbox.json("stats.json");
         assert_eq!([&stats["ticks"], &stats["dispatches"], &stats["pipelines"]], [100, 200, 2]);
+        assert_eq!(stats["version"], 1);
         assert!(stats["recordings"].as_u64().unwrap() < 10, "{stats}");
         for key in ["submits", "barriers", "bytes_uploaded", "bytes_downloaded"] {
             assert!(stats[key].is_u64(), "{key} in {stats}");
@@ -60,6 +61,42 @@ fn plan_gives_levels_and_the_reason_for_each_barrier() {
         "level 0: gradient (train[0])\n  barrier on ",
         ": update (train[1]) waits for gradient (train[0])\n  level 1: update (train[1])\n",
     ]);
+}
+
+#[test]
+fn plan_batches_only_what_a_run_would() {
+    let sandbox = Sandbox::new();
+    sandbox.write("add.comp", include_str!("../../shaders/add_one.comp"));
+    let each = |text: &str| ["0", "1", "2", "3"].map(|number| text.replace('#', number)).concat();
+    let declarations = each("tensors.t#.shape = [4]\nalgorithms.a# = { shader = 'add.comp', bind = ['t#'] }\n");
+    let steps = format!("sequences.s.ops = [{}]\nsteps = [{{ run = 's' }}]", each("{ dispatch = 'a#' },"));
+    sandbox.write("s.toml", format!("params.printf = false\nprintf = '$printf'\n{declarations}{steps}"));
+    sandbox.tickgraph(&["plan", "s.toml"]).passes().prints(&["are batched into 1"]);
+    sandbox.tickgraph(&["plan", "s.toml", "--set", "printf=true"]).passes().prints(&["not batched: in debug mode"]);
+    sandbox.tickgraph(&["plan", "s.toml", "--no-batching"]).passes().prints(&["not batched: batching is off"]);
+}
+
+#[test]
+fn a_mistyped_feature_is_refused() {
+    let (sandbox, suggestion) = (Sandbox::new(), ["did you mean `shaderFloat64`"]);
+    sandbox.check(&format!("requires = ['shaderFloat46']\n{ADD_ONE}")).exits(2).says(&suggestion);
+    sandbox.tickgraph(&["test", "s.toml"]).exits(1).prints(&suggestion);
+    for name in ["shaderFloat46", "shaderfloat64"] {
+        sandbox.tickgraph(&["run", &tour("hello"), "--without", name]).exits(2).says(&suggestion);
+    }
+    let offered = Vec::from_iter(tickgraph::list_devices().unwrap().remove(0).features);
+    sandbox.check(&format!("requires = {offered:?}\n{ADD_ONE}")).passes();
+}
+
+#[test]
+fn sequences_with_no_steps_get_a_warning() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.toml", ADD_ONE);
+    for command in ["run", "check", "test"] {
+        sandbox.tickgraph(&[command, "s.toml"]).passes().says(&["warning: `s.toml` has sequences but no `steps`"]);
+    }
+    sandbox.tickgraph(&["test", "s.toml", "--filter", "other"]).exits(2).says(&["leave out the only case"]);
+    assert_eq!(sandbox.check(&format!("{ADD_ONE}[[steps]]\nrun = 'main'")).passes().stderr, "");
 }
 
 #[test]

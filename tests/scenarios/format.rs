@@ -191,3 +191,17 @@ fn check_looks_at_a_run_again_once_something_has_changed() {
     let steps = "steps = [{ run = 'main' }, { destroy = 'a' }, { run = 'main' }]";
     refused(&format!("{steps}\n{ADD_ONE}"), &["tensor `a`", "destroyed"]);
 }
+
+#[test]
+fn one_binding_or_one_axis_needs_no_list() {
+    let steps = "steps = [{ run = 'main' }, { resize = 'a', shape = 3 }, { expect = 'a', values = [1, 1, 0] }]\n";
+    run(&(steps.to_owned() + &ADD_ONE.replace("data = [1, 2, 3]", "shape = 2").replace("['a']", "'a'"))).passes();
+    refused("tensors.a.shape = -2", &["a whole number, 0 or more"]);
+}
+
+#[test]
+fn a_group_with_no_count_is_told_so() {
+    refused("sequences.s.ops = [{ until = 'done', ops = [] }]", &["a group of operations needs `repeat`"]);
+    refused("steps = [{ steps = [] }]", &["a group of steps needs `repeat`"]);
+    refused("sequences.s.ops = [{ repaet = 2, ops = [] }]", &["did you mean `repeat`"]);
+}

@@ -46,7 +46,7 @@ fn each_outcome_reaches_both_reports() {
         case("", 9),
         "[tensors".to_owned(),
         DOUBLES.to_owned(),
-        case("requires = 'flying'", 2),
+        case("requires = 'VK_NO_flying'", 2),
         case(&known, 9),
         case(&known, 2),
         case("expected_failure.device = 'abacus'", 9),

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use ash::vk;
 
 use crate::allocator::UNIT;
-use crate::features::Features;
+use crate::features::{Features, IMPLIED_BY_1_3};
 use crate::instance::{Instance, LayerUse};
 use crate::{DeviceError, Limits, ValidationLog};
 
@@ -247,9 +247,7 @@ impl Adapter {
         features.add_subgroups(&v1_1, allowed);
         features.add_float_controls(&v1_2, allowed);
         if version >= vk::API_VERSION_1_3 {
-            // These are part of that version, whether or not a driver lists them.
-            let implied = ["spirv1.6", "VK_KHR_shader_non_semantic_info"];
-            features.names.extend(implied.into_iter().filter(|name| allowed(name)).map(str::to_owned));
+            features.names.extend(IMPLIED_BY_1_3.into_iter().filter(|name| allowed(name)).map(str::to_owned));
         }
 
         let mut matrix_shapes = Vec::new();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::CStr;
 
+use ash::vk::SubgroupFeatureFlags as Operation;
 use ash::{ext, khr, vk};
 
 /// Extensions that have no feature structure here and are always wanted.
@@ -18,11 +19,56 @@ const DEPENDENCIES: [(&str, &str); 4] = [
     ("vulkanMemoryModel", "vulkanMemoryModelDeviceScope"),
 ];
 
+/// These are part of Vulkan 1.3, whether or not a driver lists them.
+pub(crate) const IMPLIED_BY_1_3: [&str; 2] = ["spirv1.6", "VK_KHR_shader_non_semantic_info"];
+
+const SUBGROUP_OPERATIONS: [(Operation, &str); 8] = [
+    (Operation::BASIC, "subgroupBasic"),
+    (Operation::VOTE, "subgroupVote"),
+    (Operation::ARITHMETIC, "subgroupArithmetic"),
+    (Operation::BALLOT, "subgroupBallot"),
+    (Operation::SHUFFLE, "subgroupShuffle"),
+    (Operation::SHUFFLE_RELATIVE, "subgroupShuffleRelative"),
+    (Operation::CLUSTERED, "subgroupClustered"),
+    (Operation::QUAD, "subgroupQuad"),
+];
+
+fn float_controls(it: &vk::PhysicalDeviceVulkan12Properties) -> [(vk::Bool32, &'static str); 15] {
+    [
+        (it.shader_denorm_preserve_float16, "shaderDenormPreserveFloat16"),
+        (it.shader_denorm_preserve_float32, "shaderDenormPreserveFloat32"),
+        (it.shader_denorm_preserve_float64, "shaderDenormPreserveFloat64"),
+        (it.shader_denorm_flush_to_zero_float16, "shaderDenormFlushToZeroFloat16"),
+        (it.shader_denorm_flush_to_zero_float32, "shaderDenormFlushToZeroFloat32"),
+        (it.shader_denorm_flush_to_zero_float64, "shaderDenormFlushToZeroFloat64"),
+        (it.shader_signed_zero_inf_nan_preserve_float16, "shaderSignedZeroInfNanPreserveFloat16"),
+        (it.shader_signed_zero_inf_nan_preserve_float32, "shaderSignedZeroInfNanPreserveFloat32"),
+        (it.shader_signed_zero_inf_nan_preserve_float64, "shaderSignedZeroInfNanPreserveFloat64"),
+        (it.shader_rounding_mode_rte_float16, "shaderRoundingModeRTEFloat16"),
+        (it.shader_rounding_mode_rte_float32, "shaderRoundingModeRTEFloat32"),
+        (it.shader_rounding_mode_rte_float64, "shaderRoundingModeRTEFloat64"),
+        (it.shader_rounding_mode_rtz_float16, "shaderRoundingModeRTZFloat16"),
+        (it.shader_rounding_mode_rtz_float32, "shaderRoundingModeRTZFloat32"),
+        (it.shader_rounding_mode_rtz_float64, "shaderRoundingModeRTZFloat64"),
+    ]
+}
+
+/// Every name that a device can support, apart from those of extensions.
+#[doc(hidden)]
+pub fn known_features() -> impl Iterator<Item = &'static str> {
+    let floats = float_controls(&vk::PhysicalDeviceVulkan12Properties::default()).map(|(_, name)| name);
+    let subgroups = SUBGROUP_OPERATIONS.map(|(_, name)| name);
+    let implied = IMPLIED_BY_1_3.into_iter().filter(|name| !name.starts_with("VK_"));
+    SWITCHED.iter().copied().chain(floats).chain(subgroups).chain(implied)
+}
+
 macro_rules! features {
     (
         core { $($core_field:ident: $core_name:literal,)* }
         $($group:ident: $structure:ident in $extension:expr => { $($field:ident: $name:literal,)* })*
     ) => {
+        const SWITCHED: &[&str] = &[$($core_name,)* $($($name,)*)*];
+
         /// The feature structures for creating a device.
         #[derive(Default)]
         pub(crate) struct Features {
@@ -115,41 +161,15 @@ impl Features {
 
     /// Adds the controls of denormals and rounding, which need no switching on.
     pub fn add_float_controls(&mut self, it: &vk::PhysicalDeviceVulkan12Properties, allowed: &dyn Fn(&str) -> bool) {
-        for (offered, name) in [
-            (it.shader_denorm_preserve_float16, "shaderDenormPreserveFloat16"),
-            (it.shader_denorm_preserve_float32, "shaderDenormPreserveFloat32"),
-            (it.shader_denorm_preserve_float64, "shaderDenormPreserveFloat64"),
-            (it.shader_denorm_flush_to_zero_float16, "shaderDenormFlushToZeroFloat16"),
-            (it.shader_denorm_flush_to_zero_float32, "shaderDenormFlushToZeroFloat32"),
-            (it.shader_denorm_flush_to_zero_float64, "shaderDenormFlushToZeroFloat64"),
-            (it.shader_signed_zero_inf_nan_preserve_float16, "shaderSignedZeroInfNanPreserveFloat16"),
-            (it.shader_signed_zero_inf_nan_preserve_float32, "shaderSignedZeroInfNanPreserveFloat32"),
-            (it.shader_signed_zero_inf_nan_preserve_float64, "shaderSignedZeroInfNanPreserveFloat64"),
-            (it.shader_rounding_mode_rte_float16, "shaderRoundingModeRTEFloat16"),
-            (it.shader_rounding_mode_rte_float32, "shaderRoundingModeRTEFloat32"),
-            (it.shader_rounding_mode_rte_float64, "shaderRoundingModeRTEFloat64"),
-            (it.shader_rounding_mode_rtz_float16, "shaderRoundingModeRTZFloat16"),
-            (it.shader_rounding_mode_rtz_float32, "shaderRoundingModeRTZFloat32"),
-            (it.shader_rounding_mode_rtz_float64, "shaderRoundingModeRTZFloat64"),
-        ] {
+        for (offered, name) in float_controls(it) {
             self.keep(offered, name, allowed);
         }
     }
 
     /// Adds the subgroup operations of compute shaders, which need no switching on.
     pub fn add_subgroups(&mut self, properties: &vk::PhysicalDeviceVulkan11Properties, allowed: &dyn Fn(&str) -> bool) {
-        use vk::SubgroupFeatureFlags as Operation;
         let in_compute = properties.subgroup_supported_stages.contains(vk::ShaderStageFlags::COMPUTE);
-        for (operation, name) in [
-            (Operation::BASIC, "subgroupBasic"),
-            (Operation::VOTE, "subgroupVote"),
-            (Operation::ARITHMETIC, "subgroupArithmetic"),
-            (Operation::BALLOT, "subgroupBallot"),
-            (Operation::SHUFFLE, "subgroupShuffle"),
-            (Operation::SHUFFLE_RELATIVE, "subgroupShuffleRelative"),
-            (Operation::CLUSTERED, "subgroupClustered"),
-            (Operation::QUAD, "subgroupQuad"),
-        ] {
+        for (operation, name) in SUBGROUP_OPERATIONS {
             self.keep(
                 (in_compute && properties.subgroup_supported_operations.contains(operation)).into(),
                 name,

@@ -40,6 +40,7 @@ pub use ash;
 pub use device::{Device, DeviceOptions};
 pub use error::DeviceError;
 pub use faults::Faults;
+pub use features::known_features;
 pub use gather::GATHER_SHADER;
 pub use image::{Channel, ImageShape};
 pub use instance::ValidationLog;

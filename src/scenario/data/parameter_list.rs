@@ -18,7 +18,9 @@ use crate::scenario::problem::{Problem, Result, refuse};
 /// At least one row, of at least one of the `known` parameters.
 pub fn read_parameter_list(path: &Path, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
     let file = read_file(path, limits::DATA_BYTES)?;
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&file);
+    // Windows-1252 is what Excel's plain "CSV" is in western languages. A byte-order mark overrides it.
+    let encoding = if str::from_utf8(&file).is_ok() { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
+    let (text, _, malformed) = encoding.decode(&file);
     let list =
         if malformed { Err(Problem::invalid("it is not UTF-8; save it as \"CSV UTF-8\"")) } else { read(&text, known) };
     list.map_err(|problem| problem.about(format!("`{}`", path.display())))
@@ -53,9 +55,11 @@ fn read(text: &str, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
         refuse!("it has no row under the header on line {}", line(&header));
     }
 
+    // pandas and R number the rows in a first column with no name.
+    let is_numbered = header[0].is_empty() && body.iter().all(|row| row[0].parse::<u64>().is_ok());
     let mut evidence = Evidence::default();
     for row in &body {
-        check_named(row, &header)?;
+        check_named(row, &header, usize::from(is_numbered))?;
         let numbers = columns.iter().filter(|(_, parameter)| !parameter.is_text);
         numbers.for_each(|&(column, _)| evidence.see(row.get(column).unwrap_or(""), line(row)));
     }
@@ -73,15 +77,21 @@ fn read(text: &str, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
     body.iter().map(|row| columns.iter().map(|column| read_cell(row, column)).collect()).collect()
 }
 
-fn check_named(row: &StringRecord, header: &StringRecord) -> Result<()> {
+fn check_named(row: &StringRecord, header: &StringRecord, skipped: usize) -> Result<()> {
     match row
         .iter()
         .enumerate()
+        .skip(skipped)
         .find(|&(column, cell)| !cell.is_empty() && header.get(column).is_none_or(str::is_empty))
     {
         Some((column, cell)) => {
             let problem = format!("line {} has {cell:?} in column {}, which has no name", line(row), column + 1);
-            Err(Problem::invalid(problem).note("a cell that holds the delimiter needs quotes"))
+            let hint = if column < width(header) {
+                "name the column, or remove it"
+            } else {
+                "a cell that holds the delimiter needs quotes"
+            };
+            Err(Problem::invalid(problem).note(hint))
         }
         None => Ok(()),
     }
@@ -95,6 +105,9 @@ fn as_toml(cell: &str, decimal: Decimal, default: &str) -> Result<String> {
     if cell.starts_with(['[', '{']) && DeValue::parse(cell).is_ok() {
         return Ok(cell.to_owned());
     }
+    if default.parse::<bool>().is_ok() && numerals::parse(cell, decimal).is_err() {
+        return translated_boolean(cell).map(|flag| flag.to_string());
+    }
     Ok(match (numerals::parse(cell, decimal)?, DeValue::parse(default).map(Spanned::into_inner)) {
         (Value::Int(whole), Ok(DeValue::Float(_))) if whole.unsigned_abs() <= EXACT.into() => format!("{whole}.0"),
         (Value::Float(whole), Ok(DeValue::Integer(_))) if whole.fract() == 0.0 && whole.abs() <= EXACT as f64 => {
@@ -103,4 +116,13 @@ fn as_toml(cell: &str, decimal: Decimal, default: &str) -> Result<String> {
         (Value::Float(number), _) => format!("{number:?}").to_lowercase(),
         (other, _) => other.to_string(),
     })
+}
+
+/// Spreadsheets write booleans in their user's language.
+fn translated_boolean(cell: &str) -> Result<bool> {
+    match cell.to_lowercase().as_str() {
+        "wahr" | "vrai" | "verdadero" | "verdadeiro" | "vero" | "waar" => Ok(true),
+        "falsch" | "faux" | "falso" | "onwaar" => Ok(false),
+        _ => refuse!("{cell:?} is not a boolean; write true or false"),
+    }
 }

@@ -76,6 +76,9 @@ fn tag_lists(parent: &mut DeTable) -> Result<()> {
                 let Some(key) = table.keys().min_by_key(|key| nearest(key.get_ref())) else {
                     refuse!(at span, "this {what} is empty")
                 };
+                if ["ops", "until", "steps", "index"].contains(&key.get_ref().as_ref()) {
+                    refuse!(at key.span(), "a group of {what}s needs `repeat`: how many times, or at most how many");
+                }
                 let problem = Problem::unknown(what, key.get_ref(), keys).at(key.span());
                 return Err(problem.note(format!("each {what} needs one of those keys, to say what it does")));
             };
@@ -174,7 +177,7 @@ table! {
         /// The tensor.
         pub resize: Name,
         /// The new shape.
-        pub shape: Vec<u64>,
+        pub shape: Sides,
     }
 }
 

@@ -8,7 +8,7 @@ use std::ops::Deref;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
-use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeOwned, Error, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use tickgraph_shader::{Key, Value};
 
@@ -102,6 +102,7 @@ inline_schema!(Number, |_| json_schema!({ "type": "number" }));
 inline_schema!(Many<T> where T, |generator| json_schema!({
     "anyOf": [generator.subschema_for::<T>(), generator.subschema_for::<Vec<T>>()]
 }));
+inline_schema!(Sides, |generator| Many::<u64>::json_schema(generator));
 inline_schema!(OrName<T> where T, |generator| json_schema!({
     "anyOf": [{ "type": "string" }, generator.subschema_for::<T>()]
 }));
@@ -230,6 +231,46 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Many<T> {
             Form::Table(value) => vec![Placed { span, value }],
             Form::Text(text) => vec![Placed { span, value: T::deserialize(StrDeserializer::<D::Error>::new(&text))? }],
         }))
+    }
+}
+
+/// A shape: the length of each axis, or of the only one.
+#[derive(Clone, Debug)]
+pub struct Sides(pub Vec<u64>);
+
+impl Deref for Sides {
+    type Target = Vec<u64>;
+
+    fn deref(&self) -> &Vec<u64> {
+        &self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Sides {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(SidesVisitor).map(Self)
+    }
+}
+
+struct SidesVisitor;
+
+impl<'de> Visitor<'de> for SidesVisitor {
+    type Value = Vec<u64>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a whole number, or a list of them")
+    }
+
+    fn visit_i64<E: Error>(self, side: i64) -> Result<Vec<u64>, E> {
+        u64::deserialize(side.into_deserializer()).map(|side| vec![side])
+    }
+
+    fn visit_u64<E: Error>(self, side: u64) -> Result<Vec<u64>, E> {
+        Ok(vec![side])
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, sides: A) -> Result<Vec<u64>, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(sides))
     }
 }
 

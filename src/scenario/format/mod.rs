@@ -9,7 +9,7 @@ mod schema;
 use std::collections::BTreeMap;
 
 pub use actions::*;
-pub use literal::{Literal, Many, Name, Number, OrName, Placed, key};
+pub use literal::{Literal, Many, Name, Number, OrName, Placed, Sides, key};
 pub use schema::schema;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -86,7 +86,7 @@ table! {
         /// The type of its elements. The default is the file's, or else f32.
         pub dtype: Option<Dtype>,
         /// The length of each axis, row-major. The default is that of the data.
-        pub shape: Option<Placed<Vec<u64>>>,
+        pub shape: Option<Placed<Sides>>,
         /// Where it lies.
         #[serde(default)]
         pub memory: Memory,

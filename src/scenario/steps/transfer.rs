@@ -81,11 +81,17 @@ impl Walk<'_, '_> {
             if !(1..=MOST_SCALARS).contains(&count) {
                 refuse!("it picks {count} numbers, and may pick 1 to {MOST_SCALARS}; give a slice, as in `name[0]`");
             }
-            if self.mode == Mode::Run {
-                let bytes = self.fetch(&selection)?;
-                let name = |(nth, leaf)| if count == 1 { (*what).to_owned() } else { selection.place(nth, leaf) };
-                let mut columns = selection.numbers().map(name).zip(selection.cells(&bytes));
-                self.trace.harvest.iter_mut().for_each(|harvest| harvest.scalars.extend(&mut columns));
+            if self.mode != Mode::Run {
+                return Ok(());
+            }
+            let bytes = self.fetch(&selection)?;
+            let Some(harvest) = &mut self.trace.harvest else { return Ok(()) };
+            for ((nth, leaf), cell) in selection.numbers().zip(selection.cells(&bytes)) {
+                let mut name = selection.place(nth, leaf);
+                if count == 1 && name != *what {
+                    harvest.places.insert((*what).to_owned(), std::mem::replace(&mut name, (*what).to_owned()));
+                }
+                harvest.scalars.push((name, cell));
             }
             Ok(())
         };

@@ -48,6 +48,8 @@ fn a_list_reads_the_same_however_it_was_saved() {
         "\u{feff}Trial of gain;;\r\n;;\r\n GAIN ;Label;On;\r\n0,5;007;TRUE;\r\n\r\n1.200;a b;True;\r\n".as_bytes(),
         b"\"gain\",\"label\",\"on\"\n5E-01,\"007\",true\ngain,label,on\n1 200.00,a b,true\n",
         &utf_16,
+        b"Gr\xf6\xdfen;;\r\ngain;label;on\r\n0,5;007;WAHR\r\n1200;a b;VRAI\r\n",
+        b",gain,label,on\n0,0.5,007,True\n1,1200.0,a b,True\n",
     ];
     // Each is taken for the same sweep.
     for file in files {
@@ -56,6 +58,9 @@ fn a_list_reads_the_same_however_it_was_saved() {
     }
     let table = "run,status,gain,label,on,x[0],error\n0,ok,0.5,007,true,0.5,\n1,ok,1200,a b,true,1200.0,\n";
     assert_eq!(sandbox.text("s.sweep/results.csv"), table);
+
+    sweep(sandbox.write("other.csv", b"label\nGr\xf6\xdfe \x80\n"), "--params other.csv --out accents").passes();
+    contains_all(&sandbox.text("accents/results.csv"), &["Größe €"]);
 
     // As a define, 1200 would make a shader divide whole numbers.
     sweep(sandbox.write("s.toml", ECHO.replace("gain = 1,", "gain = 1.0,")), "--params list.csv --out floats").passes();
@@ -73,6 +78,8 @@ fn a_list_that_could_be_misread_is_refused() {
         ("gain,label\n1,a\n,b\n", &["line 3, column `gain`", "empty"]),
         ("gain,label\n1,a\nTotal,b\n", &["line 3", "\"Total\" is not a number"]),
         ("gain,label\n1,5,a\n", &["line 2", "column 3, which has no name"]),
+        (",gain\nfirst,1\n", &["column 1, which has no name", "name the column"]),
+        ("on\nperhaps\n", &["\"perhaps\" is not a boolean"]),
         ("gain;label\n1.234;a\n", &["line 2", "decimals or thousands"]),
     ] {
         sweep(sandbox.write("list.csv", file), "--params list.csv").exits(2).says(&["`list.csv`"]).says(parts);
@@ -82,7 +89,22 @@ fn a_list_that_could_be_misread_is_refused() {
 #[test]
 fn text_stays_text() {
     let sandbox = echo();
-    let labels = ["=1+1", "+a", "-b", "@c", "-5", "a,\"b\"\nc", "\"quoted\"", "$gain", "é\u{7f}\\n", ""];
+    let labels = [
+        "=1+1",
+        "+a",
+        "-b",
+        "@c",
+        "-5",
+        "+4930123",
+        "-inf",
+        "a;=1+1",
+        "a\t=1",
+        "a,\"b\"\nc",
+        "\"quoted\"",
+        "$gain",
+        "é\u{7f}\\n",
+        "",
+    ];
     let mut list = csv::Writer::from_path(sandbox.path("list.csv")).unwrap();
     [["label", "status"]]
         .into_iter()
@@ -90,8 +112,9 @@ fn text_stays_text() {
         .for_each(|row| list.write_record(row).unwrap());
     drop(list);
     sweep(&sandbox, "--params list.csv --vary gain=-1 --scalar gain").passes();
-    let guarded = labels.iter().enumerate().map(|(nth, label)| format!("{}{label}", if nth < 4 { "'" } else { "" }));
+    let guarded = labels.iter().enumerate().map(|(nth, label)| format!("{}{label}", if nth < 7 { "'" } else { "" }));
     assert_eq!(column(&sandbox, "label"), guarded.collect::<Vec<_>>());
+    contains_all(&sandbox.text("s.sweep/results.csv"), &[",\"a;=1+1\",", ",\"a\t=1\","]);
     let row = &table(&sandbox, "s.sweep")[0];
     assert_eq!(
         ["status", "status_2", "gain", "gain_2", "x[0]"].map(|name| &row[name]),
@@ -134,4 +157,22 @@ fn mistakes_are_refused_before_a_folder_is_made() {
         sweep(&sandbox, options).exits(2).says(&[part]);
         assert!(!sandbox.path("s.sweep").exists(), "{options}");
     }
+}
+
+#[test]
+fn lists_and_tables_of_the_matrix_show_as_toml() {
+    let sandbox = Sandbox::new();
+    let cases = ["{a=1}", r#"{"b c"=1}"#, r#"["a,b"]"#, r#"["a","b"]"#];
+    sweep(sandbox.write("s.toml", format!("matrix.p = [{}]\ntensors.x.data = [1]", cases.join(","))), "").passes();
+    assert_eq!(column(&sandbox, "p"), cases);
+}
+
+#[test]
+fn a_lone_number_joins_the_column_that_other_runs_have_for_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.toml", "matrix.n = [1, 2]\ntensors = { x = { shape = ['$n'], fill = '$n' }, y.data = [7] }");
+    sandbox.tickgraph(&["sweep", "s.toml", "--scalar", "x", "--scalar", "y", "--stats", "stats.json"]).passes();
+    let table = "run,status,n,x[0],y,x[1],error\n0,ok,1,1.0,7.0,,\n1,ok,2,2.0,7.0,2.0,\n";
+    assert_eq!(sandbox.text("s.sweep/results.csv"), table);
+    assert_eq!(sandbox.json("stats.json")["version"], 1);
 }

@@ -63,10 +63,11 @@ fn ranks_need_not_overlap_and_their_number_may_change() {
 #[test]
 fn the_local_rank_picks_the_device() {
     let sandbox = with_model(PLAIN_STEPS);
-    let rank = |local: &str| {
+    let rank = |local: &str, options: &str| {
         let variables = [("MPI_LOCALRANKID", local), ("MPI_LOCALNRANKS", "2")];
-        Output::of(sandbox.command(&args("--device abacus,0")).envs(variables))
+        Output::of(sandbox.command(&args(&format!("--device abacus,0 {options}"))).envs(variables))
     };
-    rank("0").exits(2).says(&["abacus"]);
-    rank("1").passes();
+    rank("0", "").exits(2).says(&["abacus"]);
+    rank("1", "--rank 0/1").exits(2).says(&["abacus"]);
+    rank("1", "").passes();
 }

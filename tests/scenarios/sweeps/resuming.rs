@@ -75,12 +75,16 @@ fn a_torn_entry_or_a_damaged_file_does_not_count() {
     sweep(&sandbox, "--seeds 4").passes().says(&["2 finished runs have lost files", "running 2 of 4 runs"]);
     check_results(&sandbox, "s.sweep", 4);
     assert_eq!(sweep(&sandbox, "--seeds 4").passes().stderr, "");
+    sweep(sandbox.write("s.sweep/runs/1/x.bin", ""), "--seeds 4").passes().says(&["1 finished run has lost files"]);
 }
 
 #[test]
 fn a_run_whose_file_was_missing_can_be_retried() {
     let sandbox = with_model("{ write = 'x', slice = '0', file = '$source' }");
     sweep(sandbox.write("plain.bin", [1, 0, 0, 0]), "--vary source=plain.bin,late.bin").exits(1);
+    sweep(&sandbox, "--vary source=plain.bin,late.bin --retry-failed --device abacus").exits(2);
+    sweep(&sandbox, "--vary source=plain.bin,late.bin --table-only").passes().prints(&["1 ok, 1 invalid"]);
+    assert!(sandbox.path("s.sweep/runs/1.log").exists());
     sweep(sandbox.write("late.bin", [2, 0, 0, 0]), "--vary source=plain.bin,late.bin --retry-failed").passes();
     assert_eq!(column(&sandbox, "x[0]"), ["1", "2"]);
     assert!(!sandbox.path("s.sweep/runs/1.log").exists());
@@ -124,16 +128,33 @@ fn a_folder_from_a_different_sweep_is_refused() {
     assert_eq!(sweep("b/s.toml --vary seed=0,1 --together 1").passes().stderr, "");
 }
 
-#[test]
-fn a_file_that_changes_stops_the_sweep() {
+/// Sweeps with `plain.bin` as `change` leaves it while run 4 is under way.
+fn sweep_with_a_change(change: impl Fn(&Sandbox)) -> (Sandbox, Output) {
     let sandbox = gated();
-    let child = sandbox.command(&args(GATED)).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    reach_gate(&sandbox, 4);
-    sandbox.write("plain.bin", [1, 0, 0, 0]).write("gate.bin", [0; 4]);
-    let output = child.wait_with_output().unwrap();
-    assert_eq!(output.status.code(), Some(1));
-    contains_all(&String::from_utf8_lossy(&output.stderr), &["plain.bin` has changed during the sweep"]);
-    assert_eq!(column(&sandbox, "status")[4..], ["ok", "pending"]);
+    let output = std::thread::scope(|scope| {
+        let sweeping = scope.spawn(|| sweep(&sandbox, GATED));
+        reach_gate(&sandbox, 4);
+        change(&sandbox);
+        sandbox.write("gate.bin", [0; 4]);
+        sweeping.join().unwrap()
+    });
+    (sandbox, output)
+}
+
+#[test]
+fn a_file_that_changes_stops_the_sweep_and_no_later_ending_counts() {
+    for contents in [Some(&[1, 0, 0, 0][..]), Some(&[0]), None] {
+        let (sandbox, output) = sweep_with_a_change(|sandbox| match contents {
+            Some(contents) => _ = sandbox.write("plain.bin", contents),
+            None => fs::remove_file(sandbox.path("plain.bin")).unwrap(),
+        });
+        output.exits(1).says(&["plain.bin` has changed during the sweep"]);
+        assert_eq!(column(&sandbox, "status")[3..], ["ok", "pending", "pending"]);
+        open_gate(&sandbox);
+        sweep(sandbox.write("plain.bin", [0; 4]), GATED).passes();
+        check_results(&sandbox, "s.sweep", 6);
+    }
+    sweep_with_a_change(|sandbox| _ = sandbox.write("plain.bin", [0; 4])).1.passes();
 }
 
 #[test]
