@@ -33,7 +33,10 @@ impl Quirk {
         let (change, likely) = match self {
             Self::PoisonedScratch => ("with poisoned scratch memory", "scratch memory is read before it is written"),
             Self::BarrierAfterEverything => ("with a barrier after everything", "the scheduler missed a dependency"),
-            Self::EverythingBatched => ("with every dispatch batched", "batching changed what a shader does"),
+            Self::EverythingBatched => (
+                "with every dispatch batched",
+                "the driver rounds floats that are not `precise` differently in a batch",
+            ),
         };
         problem.about(change).note(format!("the usual run passed, so {likely}, or a shader's invocations race"))
     }
