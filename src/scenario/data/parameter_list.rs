@@ -15,14 +15,21 @@ use crate::scenario::limits;
 use crate::scenario::params::Parameter;
 use crate::scenario::problem::{Problem, Result, refuse};
 
+const NOT_UTF_8: &str = "it is not UTF-8; save it as \"CSV UTF-8\"";
+
 /// At least one row, of at least one of the `known` parameters.
 pub fn read_parameter_list(path: &Path, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
     let file = read_file(path, limits::DATA_BYTES)?;
-    // Windows-1252 is what Excel's plain "CSV" is in western languages. A byte-order mark overrides it.
-    let encoding = if str::from_utf8(&file).is_ok() { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
-    let (text, _, malformed) = encoding.decode(&file);
-    let list =
-        if malformed { Err(Problem::invalid("it is not UTF-8; save it as \"CSV UTF-8\"")) } else { read(&text, known) };
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&file);
+    let is_whole = |rows: &Vec<Vec<Parameter>>| {
+        !rows.iter().flatten().any(|cell| cell.shown.contains(char::REPLACEMENT_CHARACTER))
+    };
+    // Another encoding does no harm in a title.
+    let list = match read(&text, known) {
+        Ok(rows) if malformed && !is_whole(&rows) => Err(Problem::invalid(NOT_UTF_8)),
+        Err(problem) if malformed => Err(problem.note(NOT_UTF_8)),
+        list => list,
+    };
     list.map_err(|problem| problem.about(format!("`{}`", path.display())))
 }
 

@@ -59,8 +59,8 @@ fn a_list_reads_the_same_however_it_was_saved() {
     let table = "run,status,gain,label,on,x[0],error\n0,ok,0.5,007,true,0.5,\n1,ok,1200,a b,true,1200.0,\n";
     assert_eq!(sandbox.text("s.sweep/results.csv"), table);
 
-    sweep(sandbox.write("other.csv", b"label\nGr\xf6\xdfe \x80\n"), "--params other.csv --out accents").passes();
-    contains_all(&sandbox.text("accents/results.csv"), &["Größe €"]);
+    let accents = sweep(sandbox.write("other.csv", b"label\nGr\xf6\xdfe \x80\n"), "--params other.csv --out accents");
+    contains_all(&accents.exits(2).stderr, &["other.csv", "CSV UTF-8"]);
 
     // As a define, 1200 would make a shader divide whole numbers.
     sweep(sandbox.write("s.toml", ECHO.replace("gain = 1,", "gain = 1.0,")), "--params list.csv --out floats").passes();
