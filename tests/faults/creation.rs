@@ -191,7 +191,9 @@ fn a_tensor_gets_an_allocation_of_its_own_when_there_is_no_room_for_a_shared_blo
     let gpu = weakened_manager(Options::default(), injecting(&faults));
     let blocks = || gpu.with_world(|world| world.gpu().unwrap().census()["device allocations"]).unwrap();
     let mapped = |len: usize| gpu.add_tensor::<u32>(Tensor::new(&vec![7_u32; len]).with_memory(Memory::Host));
-    let _first = mapped(1 << 17).unwrap();
+    let first = mapped(1 << 17).unwrap();
+    // On a discrete GPU, the table of a gathered fill takes a block of another kind of memory.
+    gpu.eval(Op::fill(first.view(0..1), 8_u32)).unwrap();
     let before = blocks();
     let _neighbour = mapped(1 << 17).unwrap();
     assert_eq!(blocks(), before);

@@ -198,9 +198,11 @@ unsafe extern "system" fn on_message(
     let about_set_up = kind == vk::DebugUtilsMessageTypeFlagsEXT::GENERAL || id.to_lowercase().contains("setting");
     // Older layers advise against copying images in the general layout, which is valid and meant.
     let about_layouts = kind == vk::DebugUtilsMessageTypeFlagsEXT::PERFORMANCE && id.contains("InvalidImageLayout");
+    // So is an allocation above the size that a driver vouches for: it works, or reports a lack of memory.
+    let about_size = id.contains("vkAllocateMemory-maxMemoryAllocationSize");
     if id.contains("DEBUG-PRINTF") {
         tracing::info!(target: "tickgraph::printf", "{}", text.trim_end());
-    } else if about_set_up || about_layouts || severity == vk::DebugUtilsMessageSeverityFlagsEXT::INFO {
+    } else if about_set_up || about_layouts || about_size || severity == vk::DebugUtilsMessageSeverityFlagsEXT::INFO {
         tracing::debug!(target: "tickgraph::validation", "{id}: {text}");
     } else {
         log.push(format!("{id}: {text}"));

@@ -18,8 +18,9 @@ pub const COMPUTE_LANES: usize = 4;
 /// All lanes.
 pub const LANES: usize = COMPUTE_LANES + 1;
 
-/// Waking from a blocking wait costs about 23 µs, which is 1% of a wait this long.
-const SPIN: Duration = Duration::from_millis(2);
+/// Waking from a blocking wait costs from 20 to over 200 µs, depending on the host. That is at most a few
+/// percent of a wait this long.
+const SPIN: Duration = Duration::from_millis(5);
 
 /// A timeline of submissions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
