@@ -58,7 +58,7 @@ impl TicketHandle {
     }
 
     /// How the run ended; `None` while it is queued or running. It does not wait.
-    pub fn poll(&self) -> Option<Result> {
+    pub fn outcome(&self) -> Option<Result> {
         advance(&self.shared, &self.ticket).err()
     }
 

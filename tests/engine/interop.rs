@@ -21,7 +21,7 @@ fn after_a_timeout_the_run_is_still_pending_and_a_second_wait_completes_it() {
     let ticket = gpu.submit(Run::new(&sequence).wait_for(timeline.at(1)).signal(timeline.at(2))).unwrap();
 
     let error = fails_with(ticket.wait_timeout(Duration::from_millis(20)), &["sequence `gated`", "still pending"]);
-    assert!(matches!(error.kind(), ErrorKind::Timeout(_)) && ticket.poll().is_none());
+    assert!(matches!(error.kind(), ErrorKind::Timeout(_)) && ticket.outcome().is_none());
     assert!(matches!(tensor.try_map(|_| ()).unwrap_err().kind(), ErrorKind::Busy));
     tensor.write(&[50.0]).unwrap();
     assert_eq!(timeline.value(), 0);

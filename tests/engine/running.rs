@@ -15,7 +15,7 @@ fn tickets_are_polled_waited_for_and_awaited() {
     let gpu = manager_with(Options::default().ticks_in_flight(1));
     let (tensor, add) = counter(&gpu);
     let polled = add.submit().unwrap();
-    while polled.poll().is_none() {
+    while polled.outcome().is_none() {
         std::thread::yield_now();
     }
     add.submit().unwrap().wait().unwrap();
