@@ -209,9 +209,7 @@ impl<'a> Recorder<'a> {
         let Some(pipeline) = self.gather else { return Ok(()) };
         // Every device allows this many workgroups.
         for rows in table.chunks(usize::from(u16::MAX)) {
-            let bytes: &[u8] = bytemuck::cast_slice(rows);
-            let storage = self.device.create_staging(bytes.len() as u64, Location::Both)?;
-            storage.with_bytes(|mapped| mapped[..bytes.len()].copy_from_slice(bytes));
+            let storage = self.device.create_table(bytemuck::cast_slice(rows))?;
             let address = storage.address().ok_or_else(|| self.device.info().lacks("bufferDeviceAddress"))?;
             self.bind(pipeline, &address.to_ne_bytes());
             // SAFETY: see `Recorder`. Each row addresses part of a span.

@@ -45,6 +45,13 @@ impl Device {
         self.create_charged(Charge::Staging(size), location, None, &"staging")
     }
 
+    /// A small buffer of `bytes` for shaders to read, outside the memory budget.
+    pub fn create_table(self: &Arc<Self>, bytes: &[u8]) -> Result<Arc<Storage>, DeviceError> {
+        let storage = self.create_staging(bytes.len() as u64, Location::Both)?;
+        storage.with_bytes(|mapped| mapped[..bytes.len()].copy_from_slice(bytes));
+        Ok(storage)
+    }
+
     fn create_charged(
         self: &Arc<Self>,
         charge: Charge,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tickgraph_vulkan::{Descriptor, Device, Dispatch, Groups, Level, Location, Pipeline, Span, Work};
+use tickgraph_vulkan::{Descriptor, Device, Dispatch, Groups, Level, Pipeline, Span, Work};
 
 use super::{BatchJob, BatchedPipeline, fewest_batched, groups};
 use crate::Result;
@@ -74,10 +74,8 @@ impl Merged {
         if let Some(known) = self.tables.get(&bytes) {
             return Ok(known.clone());
         }
-        let storage = device.create_staging(bytes.len() as u64, Location::Both)?;
-        storage.with_bytes(|mapped| mapped[..bytes.len()].copy_from_slice(&bytes));
         // A descriptor cannot be empty.
-        let span = storage.into_span(0..bytes.len().max(1) as u64);
+        let span = device.create_table(&bytes)?.into_span(0..bytes.len().max(1) as u64);
         Ok(self.tables.entry(bytes).or_insert(span).clone())
     }
 

@@ -27,7 +27,10 @@ pub(crate) fn keep_handed_over_scratch(
             *is_handed_over |= *first != index;
         }
     }
-    for request in held.into_iter().flatten().take(if users.is_empty() { 0 } else { usize::MAX }) {
+    if users.is_empty() {
+        return Vec::new();
+    }
+    for request in held.into_iter().flatten() {
         request.for_each_access(|access| {
             if let Some((cell, _, is_handed_over)) = users.get_mut(&access.resource) {
                 cell.is_awaited.store(true, Relaxed);
