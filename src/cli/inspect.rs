@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::{ParamArgs, complain, for_each_case, remark};
+use super::{ParamArgs, for_each_case, print_to_stderr, report_problem};
 use crate::scenario::{Document, Engine, Job, Result, Setup, Template, plan, print, printable};
 
 #[derive(Args)]
@@ -25,7 +25,7 @@ impl Check {
                 Job::of(template, &self.params.set, case)?.check(&mut engine)?;
                 print(format_args!("ok {}\n", printable(&format!("{}{label}", file.display()))))
             }),
-            Err(problem) => complain(None, &problem),
+            Err(problem) => report_problem(None, &problem),
         });
         Ok(statuses.max().unwrap_or(0).into())
     }
@@ -56,7 +56,9 @@ impl Plan {
         let document = Document::read(&self.file)?;
         let status = for_each_case(&document, &self.params, |template, case, label| {
             if case == 1 {
-                remark(&format!("that was the first case of the matrix; pick another, such as {label}, with --set"));
+                print_to_stderr(&format!(
+                    "that was the first case of the matrix; pick another, such as {label}, with --set"
+                ));
             }
             if case == 0 { self.show(template) } else { Ok(()) }
         });

@@ -116,17 +116,17 @@ pub fn command_line() -> ExitCode {
         Command::Devices(devices) => devices.execute().map(|()| ExitCode::SUCCESS),
         Command::Schema => print(format_args!("{:#}\n", schema().as_value())).map(|()| ExitCode::SUCCESS),
     };
-    outcome.unwrap_or_else(|problem| complain(None, &problem).into())
+    outcome.unwrap_or_else(|problem| report_problem(None, &problem).into())
 }
 
 /// Shows a problem, and gives the exit status for it.
-fn complain(document: Option<&Document>, problem: &Problem) -> u8 {
+fn report_problem(document: Option<&Document>, problem: &Problem) -> u8 {
     let text = document.map_or_else(|| problem.render("", ""), |document| document.render(problem));
-    remark(&text);
+    print_to_stderr(&text);
     if problem.cause == Cause::Invalid { 2 } else { 1 }
 }
 
-fn remark(text: &str) {
+fn print_to_stderr(text: &str) {
     // There is nowhere left to report a failure to.
     let _ = writeln!(io::stderr(), "{text}");
 }
@@ -140,12 +140,12 @@ fn for_each_case(
     let (labels, template) = match document.template().and_then(|template| Ok((template.cases(&params.set)?, template)))
     {
         Ok(parsed) => parsed,
-        Err(problem) => return complain(Some(document), &problem),
+        Err(problem) => return report_problem(Some(document), &problem),
     };
     template.warn_if_idle();
     let statuses = labels.iter().enumerate().filter_map(|(case, label)| {
         let problem = each(&template, case, label).err()?;
-        Some(complain(
+        Some(report_problem(
             Some(document),
             &if label.is_empty() { problem } else { problem.note(format!("in case {label}")) },
         ))

@@ -7,9 +7,11 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 
-use super::{DeviceArgs, ParamArgs, for_each_case, progress_bar, remark};
+use super::{DeviceArgs, ParamArgs, for_each_case, print_to_stderr, progress_bar};
 use crate::Stats;
-use crate::scenario::{Document, Engine, Job, Profile, Result, Setup, Trace, Validation, print, printable, write_file};
+use crate::scenario::{
+    Document, Engine, Job, Profile, Result, RunContext, Setup, Validation, print, printable, write_file,
+};
 
 #[derive(Args)]
 pub struct Run {
@@ -41,7 +43,7 @@ pub(super) type Counts = BTreeMap<&'static str, u64>;
 impl Run {
     pub fn execute(self) -> Result<ExitCode> {
         let document = Document::read(&self.file)?;
-        let mut trace = Trace::default();
+        let mut trace = RunContext::default();
         trace.profile = (self.profile || self.trace.is_some()).then(Profile::default);
         let mut counts = Counts::new();
         let status = for_each_case(&document, &self.params, |template, case, label| {
@@ -58,7 +60,7 @@ impl Run {
         Ok(status.into())
     }
 
-    fn run(&self, mut job: Job, trace: &mut Trace, counts: &mut Counts) -> Result<()> {
+    fn run(&self, mut job: Job, trace: &mut RunContext, counts: &mut Counts) -> Result<()> {
         self.print.iter().try_for_each(|what| job.print_at_end(what))?;
         let setup = Setup {
             device: self.device.device.clone(),
@@ -77,7 +79,7 @@ impl Run {
         outcome.and(engine.close())
     }
 
-    fn report(&self, trace: &Trace, counts: &Counts) -> Result<()> {
+    fn report(&self, trace: &RunContext, counts: &Counts) -> Result<()> {
         if let Some(path) = &self.stats {
             write_file(path, format!("{:#}\n", stats_file(counts)).as_bytes())?;
         }
@@ -86,7 +88,7 @@ impl Run {
             let default = || PathBuf::from(self.file.file_name().unwrap_or_default()).with_extension("trace.json");
             let path = self.trace.clone().unwrap_or_else(default);
             write_file(&path, profile.trace().as_bytes())?;
-            remark(&format!("wrote {}, which Perfetto opens", path.display()));
+            print_to_stderr(&format!("wrote {}, which Perfetto opens", path.display()));
         }
         Ok(())
     }

@@ -11,10 +11,10 @@ use clap::Args;
 use serde_json::json;
 
 use super::run::{Counts, add, stats_file};
-use super::{EngineArgs, ParamArgs, before_interrupt, complain, remark};
+use super::{EngineArgs, ParamArgs, before_interrupt, print_to_stderr, report_problem};
 use crate::Options;
 use crate::scenario::{Document, Problem, Result, Setup, Validation, print, write_file};
-use crate::sweep::{self, Design, Device, Environment, Folder, Share, Terms, Vary, devices};
+use crate::sweep::{self, Device, Environment, Folder, ParameterSpace, RankOptions, Share, Vary, choose_devices};
 
 #[derive(Args)]
 pub struct Sweep {
@@ -69,11 +69,11 @@ impl Sweep {
     pub fn execute(self) -> Result<ExitCode> {
         let began = Instant::now();
         let document = Document::read(&self.file)?;
-        Ok(self.sweep(&document, began).unwrap_or_else(|problem| complain(Some(&document), &problem).into()))
+        Ok(self.sweep(&document, began).unwrap_or_else(|problem| report_problem(Some(&document), &problem).into()))
     }
 
     fn sweep(&self, document: &Document, began: Instant) -> Result<ExitCode> {
-        let sweep = sweep::Sweep::new(document.template()?, self.design(), &self.scalar, self.folder())?;
+        let sweep = sweep::Sweep::new(document.template()?, self.space(), &self.scalar, self.folder())?;
         let (has_begun, table) = (sweep.has_begun()?, &sweep.table);
         if self.table_only {
             if !has_begun {
@@ -87,7 +87,7 @@ impl Sweep {
         let open = || {
             let began = Instant::now();
             let is_placed_by_hand = self.rank.is_some() && !self.device.is_empty();
-            let devices = devices::choose(&self.device, if is_placed_by_hand { None } else { environment.local()? })?;
+            let devices = choose_devices(&self.device, if is_placed_by_hand { None } else { environment.local()? })?;
             let devices = devices.into_iter().map(|device| Device::open(self.setup(device), Options::default()));
             devices.collect::<Result<Vec<_>>>().inspect(|_| opening.set(began.elapsed()))
         };
@@ -99,11 +99,11 @@ impl Sweep {
 
         let interrupted = table.clone();
         before_interrupt(move || match interrupted.merge(share.count == 1) {
-            Ok(tally) => remark(&format!("\ninterrupted; the same command resumes\n{}", tally.summary())),
-            Err(problem) => _ = complain(None, &problem),
+            Ok(counts) => print_to_stderr(&format!("\ninterrupted; the same command resumes\n{}", counts.summary())),
+            Err(problem) => _ = report_problem(None, &problem),
         });
-        let terms = Terms { share, together: self.together.get(), retries_failed: self.retry_failed };
-        let outcome = sweep.resume(&terms, &mut devices, open);
+        let options = RankOptions { share, together: self.together.get(), retries_failed: self.retry_failed };
+        let outcome = sweep.resume(&options, &mut devices, open);
         if devices.is_empty() {
             outcome.clone()?;
         }
@@ -117,9 +117,9 @@ impl Sweep {
         Ok(if has_failures && share.count == 1 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 
-    fn design(&self) -> Design {
+    fn space(&self) -> ParameterSpace {
         let vary = self.vary.iter().cloned().chain(self.seeds.map(|count| Vary::seeds(count.get()))).collect();
-        Design { set: self.fixed.set.clone(), list: self.params.clone(), vary }
+        ParameterSpace { set: self.fixed.set.clone(), list: self.params.clone(), vary }
     }
 
     fn folder(&self) -> Folder {
@@ -135,9 +135,9 @@ impl Sweep {
 
 /// Writes the table and prints its summary. It says whether any run has failed.
 fn report(table: &sweep::Table, is_alone: bool) -> Result<bool> {
-    let tally = table.merge(is_alone)?;
-    print(format!("{}; see {}\n", tally.summary(), table.folder.table().display()))?;
-    Ok(tally.has_failures())
+    let counts = table.merge(is_alone)?;
+    print(format!("{}; see {}\n", counts.summary(), table.folder.table().display()))?;
+    Ok(counts.has_failures())
 }
 
 fn stats(devices: &[Device], working: Duration, opening: Duration) -> String {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{Args, value_parser};
 use serde_json::json;
 
-use super::{DeviceArgs, ParamArgs, complain, progress_bar, remark};
+use super::{DeviceArgs, ParamArgs, print_to_stderr, progress_bar, report_problem};
 use crate::ops::Knob;
 use crate::scenario::tune::{Goal, Metric, TunedLayer, Tuning, tune};
 use crate::scenario::{Document, Engine, Job, Result, Setup, print, printable};
@@ -50,12 +50,12 @@ fn knob(text: &str) -> Result<Knob, Box<dyn std::error::Error + Send + Sync>> {
 impl Tune {
     pub fn execute(self) -> Result<ExitCode> {
         let document = Document::read(&self.file)?;
-        Ok(self.tune(&document).map_or_else(|problem| complain(Some(&document), &problem), |()| 0).into())
+        Ok(self.tune(&document).map_or_else(|problem| report_problem(Some(&document), &problem), |()| 0).into())
     }
 
     fn tune(self, document: &Document) -> Result<()> {
         if let [first, _, ..] = &document.cases(&self.params.set)?[..] {
-            remark(&format!("tuning the first case, {}; --set picks another", printable(first)));
+            print_to_stderr(&format!("tuning the first case, {}; --set picks another", printable(first)));
         }
         let job = Job::load(document, &self.params.set, 0)?;
         let setup = Setup {

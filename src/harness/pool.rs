@@ -16,7 +16,7 @@ const OUTPUT_BYTES: usize = 1 << 20;
 /// The longest line that is held while its end is awaited.
 const LINE_BYTES: u64 = 64 << 20;
 /// How long a worker has to close its device.
-const GOODBYE: Duration = Duration::from_secs(5);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Pool {
     conditions: Conditions,
@@ -125,7 +125,7 @@ impl Drop for Worker {
     /// Lets it leave by itself, so that it writes its pipeline cache.
     fn drop(&mut self) {
         drop(self.child.stdin.take());
-        let deadline = Instant::now() + GOODBYE;
+        let deadline = Instant::now() + EXIT_TIMEOUT;
         while self.lines.recv_deadline(deadline).is_ok() {}
         self.stop();
     }

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use super::protocol::{Conditions, Failure, Reply, Request, Start, WORKER_VARIABLE, receive, send};
 use crate::scenario::{
-    Cause, Document, Engine, Job, Problem, Quirk, Result, Setup, Trace, Validation, exit_between_saves, log_to_stderr,
+    Cause, Document, Engine, Job, ParanoidMode, Problem, Result, RunContext, Setup, Validation, exit_between_saves,
+    log_to_stderr,
 };
 
 static BUSY: AtomicBool = AtomicBool::new(false);
@@ -79,21 +80,24 @@ impl Worker {
             validation,
             ..job.setup()
         };
-        let mut usual = Trace::new(conditions.paranoid);
+        let mut usual = RunContext::new(conditions.paranoid);
         usual.bless = conditions.bless;
         self.run(job, &setup, timeout, &mut usual)?;
         if !conditions.paranoid {
             return Ok(());
         }
-        for quirk in [Quirk::PoisonedScratch, Quirk::BarrierAfterEverything, Quirk::EverythingBatched] {
-            let mut again = Trace::rerun();
-            let outcome = self.run(job, &Setup { quirk: Some(quirk), ..setup.clone() }, timeout, &mut again);
-            outcome.and_then(|()| again.check_same_as(&usual)).map_err(|problem| quirk.blame(problem))?;
+        for paranoid_mode in
+            [ParanoidMode::PoisonedScratch, ParanoidMode::BarrierAfterEverything, ParanoidMode::EverythingBatched]
+        {
+            let mut again = RunContext::rerun();
+            let outcome =
+                self.run(job, &Setup { paranoid_mode: Some(paranoid_mode), ..setup.clone() }, timeout, &mut again);
+            outcome.and_then(|()| again.check_same_as(&usual)).map_err(|problem| paranoid_mode.blame(problem))?;
         }
         Ok(())
     }
 
-    fn run(&mut self, job: &Job, setup: &Setup, timeout: Duration, trace: &mut Trace) -> Result<()> {
+    fn run(&mut self, job: &Job, setup: &Setup, timeout: Duration, context: &mut RunContext) -> Result<()> {
         let mut engine = match self.engines.iter().position(|engine| engine.setup() == setup) {
             Some(open) => self.engines.remove(open),
             None => Engine::open(setup.clone()).map_err(|problem| job.locate(problem))?,
@@ -101,7 +105,7 @@ impl Worker {
         let (device, driver) = engine.device();
         let expected_failure = job.expected_failure(&device, &driver);
         reply(&Reply::Started(Start { device, validated: engine.is_validated(), timeout, expected_failure }));
-        let outcome = job.run(&mut engine, trace);
+        let outcome = job.run(&mut engine, context);
         // After a fault the device may be lost, so the next case gets a new one.
         if !matches!(outcome, Err(Problem { cause: Cause::Fault, .. })) {
             self.engines.push(engine);

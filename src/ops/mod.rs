@@ -1,6 +1,8 @@
 //! The built-in operators, for [`Algorithm::operator`](crate::Algorithm::operator).
 
 mod agents;
+#[cfg(feature = "scenarios")]
+mod arg_types;
 mod blocks;
 mod checks;
 pub(crate) mod conv;
@@ -9,6 +11,8 @@ mod kernel;
 mod layers;
 mod multiply;
 mod spline;
+#[cfg(feature = "scenarios")]
+pub(crate) mod table;
 
 pub use agents::{NeighbourGrid, Random};
 pub use blocks::{Append, Compact, Reduce, Scan, Sort};

@@ -21,13 +21,13 @@ pub enum Validation {
 
 /// A change that must not alter a sound scenario's results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Quirk {
+pub enum ParanoidMode {
     PoisonedScratch,
     BarrierAfterEverything,
     EverythingBatched,
 }
 
-impl Quirk {
+impl ParanoidMode {
     /// Explains a problem that showed only with this change.
     pub fn blame(self, problem: Problem) -> Problem {
         let (change, likely) = match self {
@@ -52,12 +52,12 @@ pub struct Setup {
     pub printf: bool,
     pub timing: bool,
     pub no_batching: bool,
-    pub quirk: Option<Quirk>,
+    pub paranoid_mode: Option<ParanoidMode>,
     pub memory_budget: Option<u64>,
 }
 
 pub struct Engine {
-    pub(super) world: RefCell<World>,
+    pub world: RefCell<World>,
     setup: Setup,
     log: Option<ValidationLog>,
 }
@@ -75,10 +75,10 @@ impl Engine {
         }
         options = setup.without.iter().fold(options, Options::without_feature);
         options = setup.extensions.iter().fold(options, Options::extension);
-        options = match setup.quirk {
-            Some(Quirk::PoisonedScratch) => options.poison_scratch(true),
-            Some(Quirk::BarrierAfterEverything) => options.barriers(Barriers::AfterEverything),
-            Some(Quirk::EverythingBatched) => options.batching(Batching::Always),
+        options = match setup.paranoid_mode {
+            Some(ParanoidMode::PoisonedScratch) => options.poison_scratch(true),
+            Some(ParanoidMode::BarrierAfterEverything) => options.barriers(Barriers::AfterEverything),
+            Some(ParanoidMode::EverythingBatched) => options.batching(Batching::Always),
             None => options,
         };
         if setup.no_batching {
@@ -106,7 +106,7 @@ impl Engine {
     }
 
     /// With no device, and touching no cache.
-    pub(super) fn in_memory() -> Result<Self> {
+    pub fn in_memory() -> Result<Self> {
         Self::install(Options::default().without_device().cache_dir(None), Setup::default(), None)
             .map_err(Problem::fault)
     }
@@ -149,7 +149,7 @@ impl Engine {
     }
 
     /// Fails if the validation layer has said anything since the last call.
-    pub(super) fn check_log(&self) -> Result<()> {
+    pub fn check_log(&self) -> Result<()> {
         const SHOWN: usize = 5;
         let messages = self.log.as_ref().map(ValidationLog::take).unwrap_or_default();
         if messages.is_empty() {
@@ -170,7 +170,7 @@ pub fn check_feature(name: &str) -> Result<()> {
 }
 
 /// An engine's error as a problem. What is not the device's doing has the cause `otherwise`.
-pub(super) fn problem(error: &Error, otherwise: Cause) -> Problem {
+pub fn problem(error: &Error, otherwise: Cause) -> Problem {
     let cause = match error.root_cause().kind() {
         ErrorKind::MissingFeature { .. } | ErrorKind::Device(DeviceError::Unsupported { .. }) => Cause::Unsupported,
         ErrorKind::Device(_) | ErrorKind::HostMemory(_) | ErrorKind::Timeout(_) => Cause::Fault,

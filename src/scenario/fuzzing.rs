@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use super::{Document, Engine, Job, Result, plan};
+use super::engine::Engine;
+use super::load::{Document, Job};
+use super::problem::Result;
+use crate::scenario::report::plan;
 
 /// Does what `tickgraph plan` does, for a scenario's first and last cases, and keeps its world between files.
 pub struct Planner(Engine);

@@ -1,51 +1,40 @@
 //! Scenario files: GPU jobs and their checks, written in TOML.
 //!
-//! A [`Document`] is a file's text. `params` makes its cases, and each is typed by `format` into a [`Job`]. A job
-//! spawns a `stage` of entities in an [`Engine`]'s world, and `steps` walks over it, all through the public API.
+//! A file becomes a document, then entities, then steps, then a report. Each folder imports only those above it:
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `format` | The tables of a scenario file, as Rust types |
+//! | `load` | A file becomes a [`Document`], and each case of it a [`Job`] |
+//! | `values` | Where a tensor's numbers come from and go to, and how they are compared |
+//! | `spawn` | A job becomes entities in an [`Engine`]'s world |
+//! | `report` | What a run leaves for people: plans, profiles, printed tensors and a sweep's files |
+//! | `steps` | Takes the steps of one job, or of a [`JobGroup`] that shares a world |
+//! | `tune` | Searches for the fastest knobs of a job's convolutions |
+//!
+//! The files beside them serve all. Whatever goes wrong is a [`Problem`], which points at a line of the file where it
+//! can: no scenario and no data file may cause a panic.
 
-mod agent_args;
-mod compare;
 mod console;
-mod conv_args;
-mod data;
-mod describe;
-mod diagnose;
-mod document;
 mod engine;
-mod fill;
+mod files;
 mod format;
 pub mod fuzzing;
-mod group;
-mod harvest;
-mod job;
-mod layout;
 mod limits;
-mod operator_args;
-mod operators;
-mod outputs;
-mod params;
-mod patch;
-pub mod plan;
+mod load;
 mod problem;
-mod profile;
-mod region;
-mod screen;
-mod stage;
+mod report;
+mod spawn;
 mod steps;
-mod structs;
-mod tensors;
-mod trace;
 pub mod tune;
+mod values;
 
 pub use console::{log_to_stderr, print, printable};
-pub use data::{exit_between_saves, read_parameter_list, write_file};
-pub use document::{Document, Template};
-pub use engine::{Engine, Quirk, Setup, Validation, check_feature};
+pub use engine::{Engine, ParanoidMode, Setup, Validation, check_feature};
+pub use files::{exit_between_saves, unwritable, write_file};
 pub use format::schema;
-pub use group::{Group, Setback};
-pub use harvest::{Harvest, unwritable};
-pub use job::Job;
-pub use params::{Parameter, Setting};
+pub use load::{Document, Job, Parameter, Setting, Template};
 pub use problem::{Cause, Problem, Result, quoted};
-pub use profile::Profile;
-pub use trace::Trace;
+pub use report::{Profile, RunContext, RunOutput, plan};
+pub use steps::{JobGroup, RunFailure};
+pub use values::read_parameter_list;

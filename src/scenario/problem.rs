@@ -32,7 +32,8 @@ pub struct Excerpt {
     pub label: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Problem {
     pub cause: Cause,
     pub message: String,
@@ -52,6 +53,11 @@ impl Problem {
 
     pub fn fault(message: impl Display) -> Self {
         Self::new(Cause::Fault, message)
+    }
+
+    /// A mistake that the TOML parser has found.
+    pub fn syntax(error: toml::de::Error) -> Self {
+        Self { span: error.span(), ..Self::invalid(error.message()) }
     }
 
     /// There is no `what` called `name`. Suggests the nearest of the `known` names.

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::runs::Runs;
-use crate::scenario::{Document, Harvest, Problem, Result, quoted, unwritable};
+use crate::scenario::{Document, Problem, Result, RunOutput, quoted, unwritable};
 use crate::whole_file::SAVING;
 
 /// Of the whole folder: this file, the journals and the layout.
@@ -150,7 +150,7 @@ impl Folder {
     pub fn clear(&self, runs: &[usize]) -> Result<()> {
         fs::create_dir_all(self.runs()).map_err(unwritable(&self.runs()))?;
         let begun = names_in(&self.runs())?.into_iter().filter_map(|name| name.trim_end_matches(".log").parse().ok());
-        begun.filter(|run| runs.binary_search(run).is_ok()).try_for_each(|run| Harvest::remove(&self.run(run)))
+        begun.filter(|run| runs.binary_search(run).is_ok()).try_for_each(|run| RunOutput::remove(&self.run(run)))
     }
 }
 

@@ -54,7 +54,7 @@ pub struct Record {
     pub revision: u64,
     pub status: Status,
     pub scalars: Vec<(String, String)>,
-    /// See [`Harvest::places`](crate::scenario::Harvest::places).
+    /// See [`RunOutput::places`](crate::scenario::RunOutput::places).
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub places: BTreeMap<String, String>,
     /// The size of each file in the run's folder.

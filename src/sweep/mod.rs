@@ -1,27 +1,27 @@
 //! Sweeps: one scenario under many parameters, over all devices and any number of processes.
 //!
-//! `runs` numbers the runs, and `rank` says which are this process's. A `shift` does those that the `journal`s do not
+//! `runs` numbers the runs, and `rank` says which are this process's. A `rank` does those that the `journal`s do not
 //! list yet, with a `worker` for each device. The `table` is made from all the journals.
 
 mod device;
-pub mod devices;
 mod folder;
 mod inputs;
 mod journal;
 mod progress;
 mod queue;
 mod rank;
+mod rank_runner;
 mod runs;
-mod shift;
 mod table;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod vary;
 mod worker;
 
 use std::sync::Arc;
 
-pub use device::Device;
+pub use device::{Device, choose_devices};
 pub use folder::Folder;
 use folder::Manifest;
 use inputs::Inputs;
@@ -29,13 +29,13 @@ use journal::{History, Journal, Record, Status};
 use progress::Progress;
 use queue::Queue;
 pub use rank::{Environment, Share};
-pub use runs::Design;
+use rank_runner::RankRunner;
+pub use runs::ParameterSpace;
 use runs::Runs;
-use shift::Shift;
 pub use table::Table;
 pub use vary::Vary;
 
-use crate::scenario::{Cause, Group, Job, Problem, Result, Setting, Template};
+use crate::scenario::{Cause, Job, JobGroup, Problem, Result, Setting, Template};
 
 /// How many runs, spread over a new sweep, are tried to find one that is valid.
 const SAMPLES: usize = 8;
@@ -48,15 +48,15 @@ pub struct Sweep<'a> {
 }
 
 /// How this process is to work. None of it changes what the sweep is.
-pub struct Terms {
+pub struct RankOptions {
     pub share: Share,
     pub together: usize,
     pub retries_failed: bool,
 }
 
 impl<'a> Sweep<'a> {
-    pub fn new(template: Template<'a>, design: Design, scalars: &'a [String], folder: Folder) -> Result<Self> {
-        let runs = Runs::new(&template, design)?;
+    pub fn new(template: Template<'a>, space: ParameterSpace, scalars: &'a [String], folder: Folder) -> Result<Self> {
+        let runs = Runs::new(&template, space)?;
         let manifest = Manifest::new(template.document, &runs, scalars);
         Ok(Self { template, scalars, manifest, table: Arc::new(Table::new(runs, folder)) })
     }
@@ -72,8 +72,8 @@ impl<'a> Sweep<'a> {
         let runs = &self.table.runs;
         let mut mistake = |(settings, case): (Vec<Setting>, usize)| {
             let check = self.load(&settings, case).and_then(|job| {
-                let setbacks = Group::new(device.engine_for(&job)?).admit([(0, &job)]);
-                setbacks.into_iter().try_for_each(|(_, setback)| Err(setback.problem))
+                let failures = JobGroup::new(device.engine_for(&job)?).add_jobs([(0, &job)]);
+                failures.into_iter().try_for_each(|(_, failure)| Err(failure.problem))
             });
             check.err().filter(|problem| problem.cause == Cause::Invalid)
         };
@@ -90,16 +90,16 @@ impl<'a> Sweep<'a> {
     /// Does what is left of the process's share. `open` is called only if there is work and no device yet.
     pub fn resume(
         &self,
-        terms: &Terms,
+        options: &RankOptions,
         devices: &mut Vec<Device>,
         open: impl FnOnce() -> Result<Vec<Device>>,
     ) -> Result<()> {
         let Table { runs, folder, .. } = &*self.table;
-        let journal = &Journal::open(folder, terms.share)?;
+        let journal = &Journal::open(folder, options.share)?;
         let mut history = History::read(folder, runs.len())?;
         let inputs = Inputs::check(self.template.document.folder(), &history.inputs);
         let inputs = inputs.map_err(|why| folder.is_of_another_sweep(&why))?;
-        let (left, damaged) = self.runs_left(terms, &history);
+        let (left, damaged) = self.runs_left(options, &history);
         if left.is_empty() {
             return Ok(());
         }
@@ -117,7 +117,7 @@ impl<'a> Sweep<'a> {
         }
         folder.clear(&left)?;
 
-        let progress = Progress::new(terms.share, left.len(), devices.len());
+        let progress = Progress::new(options.share, left.len(), devices.len());
         match damaged {
             0 => {}
             1 => progress.say("1 finished run has lost files, and runs again"),
@@ -127,19 +127,19 @@ impl<'a> Sweep<'a> {
         progress.say(&format!("running {} of {} runs on {}", left.len(), runs.len(), names.join(" and ")));
         // Groups of one size, and as many for each device.
         let each = left.len().div_ceil(devices.len());
-        let together = each.div_ceil(each.div_ceil(terms.together));
-        let (queue, history, obstacle) = (Queue::new(&left), &history, Default::default());
-        Shift { queue, together, journal, history, inputs, progress, obstacle }.work(self, devices)?;
-        if terms.share.count > 1 { journal.publish() } else { Ok(()) }
+        let together = each.div_ceil(each.div_ceil(options.together));
+        let (queue, history, fatal_problem) = (Queue::new(&left), &history, Default::default());
+        RankRunner { queue, together, journal, history, inputs, progress, fatal_problem }.work(self, devices)?;
+        if options.share.count > 1 { journal.publish() } else { Ok(()) }
     }
 
     /// The runs to do, and how many of them had finished and have lost files.
-    fn runs_left(&self, terms: &Terms, history: &History) -> (Vec<usize>, usize) {
+    fn runs_left(&self, options: &RankOptions, history: &History) -> (Vec<usize>, usize) {
         let (mut left, mut damaged) = (Vec::new(), 0);
-        for run in terms.share.runs(history.records.len()) {
+        for run in options.share.runs(history.records.len()) {
             let record = &history.records[run];
             let is_damaged = record.status == Status::Ok && !record.has_its_files(&self.table.folder.run(run));
-            if is_damaged || record.status == Status::Pending || (record.status.is_bad() && terms.retries_failed) {
+            if is_damaged || record.status == Status::Pending || (record.status.is_bad() && options.retries_failed) {
                 left.push(run);
             }
             damaged += usize::from(is_damaged);

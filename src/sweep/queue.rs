@@ -11,7 +11,7 @@ pub struct Queue {
 }
 
 /// Where the runs of one group come from. What is left goes back when it is dropped.
-pub struct Supply<'a> {
+pub struct RunSource<'a> {
     queue: &'a Queue,
     own: VecDeque<usize>,
     is_apart: bool,
@@ -27,11 +27,11 @@ impl Queue {
     }
 
     /// It holds at least one run.
-    pub fn supply(&self) -> Option<Supply<'_>> {
+    pub fn source(&self) -> Option<RunSource<'_>> {
         let apart = self.apart.lock().pop();
         let is_apart = apart.is_some();
         let own = apart.or_else(|| Some([self.fresh.lock().pop_front()?].into()))?;
-        Some(Supply { queue: self, own, is_apart })
+        Some(RunSource { queue: self, own, is_apart })
     }
 
     pub fn set_apart(&self, runs: impl IntoIterator<Item = usize>) {
@@ -39,7 +39,7 @@ impl Queue {
     }
 }
 
-impl Supply<'_> {
+impl RunSource<'_> {
     pub fn take(&mut self) -> Option<usize> {
         self.own.pop_front().or_else(|| if self.is_apart { None } else { self.queue.fresh.lock().pop_front() })
     }
@@ -49,7 +49,7 @@ impl Supply<'_> {
     }
 }
 
-impl Drop for Supply<'_> {
+impl Drop for RunSource<'_> {
     fn drop(&mut self) {
         if self.is_apart {
             self.queue.set_apart(self.own.drain(..));

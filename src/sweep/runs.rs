@@ -4,17 +4,15 @@ use std::path::PathBuf;
 
 use xxhash_rust::xxh3::Xxh3;
 
-use super::vary::Vary;
+use super::vary::{MOST_RUNS, Vary};
 use crate::scenario::{Parameter, Problem, Result, Setting, Template, read_parameter_list};
-
-pub const MOST_RUNS: usize = 1_000_000;
 
 /// The alternatives for some parameters.
 type Axis = Vec<Vec<Parameter>>;
 
 /// What the command line says of the parameters.
 #[derive(Default)]
-pub struct Design {
+pub struct ParameterSpace {
     pub set: Vec<Setting>,
     pub list: Option<PathBuf>,
     pub vary: Vec<Vary>,
@@ -30,18 +28,18 @@ pub struct Runs {
 }
 
 impl Runs {
-    pub fn new(template: &Template, design: Design) -> Result<Self> {
-        let (defaults, cases) = template.parameters(&design.set)?;
+    pub fn new(template: &Template, space: ParameterSpace) -> Result<Self> {
+        let (defaults, cases) = template.parameters(&space.set)?;
         let mut known = defaults.clone();
         cases.iter().flatten().for_each(|parameter| add_new(&mut known, parameter));
-        let mut axes = Vec::from_iter(design.list.map(|path| read_parameter_list(&path, &known)).transpose()?);
-        for vary in &design.vary {
+        let mut axes = Vec::from_iter(space.list.map(|path| read_parameter_list(&path, &known)).transpose()?);
+        for vary in &space.vary {
             axes.push(
                 axis(vary, &known, template).map_err(|problem| problem.about(format!("varying `{}`", vary.name)))?,
             );
         }
 
-        let mut pinned = design.set.clone();
+        let mut pinned = space.set.clone();
         for parameter in axes.iter().flat_map(|axis| &axis[0]) {
             if pinned.iter().any(|setting| setting.name == parameter.name) {
                 return Err(Problem::invalid(format!("parameter `{}` is given values twice", parameter.name)));
@@ -60,7 +58,7 @@ impl Runs {
         if count > MOST_RUNS as u128 {
             return Err(Problem::invalid(format!("the sweep has {count} runs; the limit is {MOST_RUNS}")));
         }
-        Ok(Self { set: design.set, names: varying.into_iter().map(|one| one.name).collect(), defaults, axes })
+        Ok(Self { set: space.set, names: varying.into_iter().map(|one| one.name).collect(), defaults, axes })
     }
 
     pub fn len(&self) -> usize {

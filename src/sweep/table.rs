@@ -17,9 +17,9 @@ pub struct Table {
 }
 
 /// How many runs have each status.
-pub struct Tally(BTreeMap<Status, usize>);
+pub struct StatusCounts(BTreeMap<Status, usize>);
 
-impl Tally {
+impl StatusCounts {
     pub fn has_failures(&self) -> bool {
         self.0.keys().any(|status| status.is_bad())
     }
@@ -37,7 +37,7 @@ impl Table {
     }
 
     /// Every rank does this as it ends, so none has to outlive another.
-    pub fn merge(&self, is_alone: bool) -> Result<Tally> {
+    pub fn merge(&self, is_alone: bool) -> Result<StatusCounts> {
         let _writing = self.writing.lock();
         let mut history = History::read(&self.folder, self.runs.len())?;
         loop {
@@ -50,7 +50,7 @@ impl Table {
         }
         let mut counts = BTreeMap::new();
         history.records.iter().for_each(|record| *counts.entry(record.status).or_default() += 1);
-        Ok(Tally(counts))
+        Ok(StatusCounts(counts))
     }
 
     fn encode(&self, records: &[Record]) -> String {

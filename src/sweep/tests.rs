@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::devices::own;
+use super::device::own;
 use super::rank::Local;
 use super::*;
 use crate::Options;
@@ -82,16 +82,16 @@ fn sweep_that_loses_the_device(seeds: u32, skip: u64) -> (String, u64, bool) {
         steps = [{ run = 'main', ticks = 3 }]";
     fs::write(folder.path().join("s.toml"), scenario).unwrap();
     let (document, scalars) = (Document::read(&folder.path().join("s.toml")).unwrap(), ["x".to_owned()]);
-    let design = Design { vary: vec![Vary::seeds(seeds)], ..Design::default() };
-    let sweep = Sweep::new(document.template().unwrap(), design, &scalars, Folder(folder.path().join("out"))).unwrap();
+    let space = ParameterSpace { vary: vec![Vary::seeds(seeds)], ..ParameterSpace::default() };
+    let sweep = Sweep::new(document.template().unwrap(), space, &scalars, Folder(folder.path().join("out"))).unwrap();
 
     let faults = Faults::default();
     let options = Options::default().testing(Testing { faults: faults.clone(), ..Testing::default() });
     let mut devices = vec![Device::open(Setup::default(), options).unwrap()];
     sweep.begin(&mut devices[0]).unwrap();
     faults.lose_device(skip);
-    let terms = Terms { share: Share::WHOLE, together: 256, retries_failed: false };
-    sweep.resume(&terms, &mut devices, || unreachable!()).unwrap();
+    let options = RankOptions { share: Share::WHOLE, together: 256, retries_failed: false };
+    sweep.resume(&options, &mut devices, || unreachable!()).unwrap();
     sweep.table.merge(true).unwrap();
     (fs::read_to_string(sweep.table.folder.table()).unwrap(), devices[0].groups, !faults.disarm())
 }

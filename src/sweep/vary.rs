@@ -4,8 +4,10 @@ use std::str::FromStr;
 
 use toml::de::DeValue;
 
-use super::runs::MOST_RUNS;
 use crate::scenario::{Parameter, Problem, Result};
+
+/// The most runs in a sweep, and so the most values in a range.
+pub const MOST_RUNS: usize = 1_000_000;
 
 #[derive(Clone)]
 pub struct Vary {

@@ -1,5 +1,7 @@
 //! Operators for simulations of many agents.
 
+#[cfg(feature = "scenarios")]
+pub(super) mod args;
 mod grid;
 mod random;
 

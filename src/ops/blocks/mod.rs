@@ -2,6 +2,8 @@
 //!
 //! No workgroup waits for another. All that passes between them goes through the end of a dispatch.
 
+#[cfg(feature = "scenarios")]
+pub(super) mod args;
 mod compact;
 mod reduce;
 mod scan;

@@ -1,12 +1,14 @@
 //! Two-dimensional convolution, exact and approximate.
 
 mod approximation;
+#[cfg(feature = "scenarios")]
+pub(crate) mod args;
 mod geometry;
+mod output_order;
 mod passes;
 mod tile;
 mod tiled;
 mod tiled_passes;
-mod walk;
 
 pub use approximation::{Approximation, Knob};
 pub(super) use geometry::Geometry;

@@ -2,8 +2,8 @@
 
 use half::f16;
 
-use super::tiled::Tiled;
-use super::{Conv2d, Geometry, tile};
+use super::tiled::{Tiled, choose};
+use super::{Conv2d, Geometry};
 use crate::ops::kernel::{embedded, glsl_type, workgroup_grid};
 use crate::{Algorithm, DType, Expansion, Operand, Result, Scalar, Shader};
 
@@ -53,7 +53,7 @@ fn convolve(ops: &mut Expansion, conv: &Conv2d, geometry: Geometry, tensors: &Te
     let Tensors { x, w, out } = tensors;
     let tiled = ops.device().and_then(|device| match conv.tile {
         Some(tile) => Tiled::new(geometry, is_f16(x), tile, device),
-        None => tile::choose(geometry, is_f16(x), device, scratch_bytes),
+        None => choose(geometry, is_f16(x), device, scratch_bytes),
     });
     match (tiled, conv.tile) {
         (Some(tiled), _) => return tiled.list(ops, tensors),

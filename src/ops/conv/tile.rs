@@ -1,8 +1,4 @@
-//! The tiles, and the rule that picks one for a shape.
-
-use super::Geometry;
-use super::tiled::Tiled;
-use crate::DeviceInfo;
+//! The tiles that a convolution can use, with the measured pace of each.
 
 /// The part of a convolution that one workgroup computes, and how.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,12 +27,12 @@ pub struct Tile {
 
 /// What a step of a tile takes on one multiprocessor.
 #[derive(Clone, Copy)]
-struct Pace {
+pub(super) struct Pace {
     /// The workgroups that run at a time.
-    together: u64,
-    nanoseconds_each: f64,
+    pub together: u64,
+    pub nanoseconds_each: f64,
     /// Waiting, which those that run together share.
-    nanoseconds_together: f64,
+    pub nanoseconds_together: f64,
 }
 
 const fn scalars(size: [u64; 2], own: [u64; 2], depth: u64, slices: u64) -> Tile {
@@ -65,7 +61,7 @@ const fn pace(together: u64, nanoseconds_each: f64, nanoseconds_together: f64) -
 
 /// Paces and the constants of `estimate` are fitted to what `conv --tiles` measured on Hopper GPUs, over 15 layers.
 /// The smallest of each kind comes first.
-const TILES: [(Tile, Pace); 18] = [
+pub(super) const TILES: [(Tile, Pace); 18] = [
     (scalars([32, 32], [4, 4], 32, 4), pace(3, 348.0, 193.0)),
     (scalars([16, 128], [4, 4], 8, 1), pace(4, 68.0, 554.0)),
     (scalars([32, 128], [4, 8], 8, 1), pace(2, 50.0, 612.0)),
@@ -86,18 +82,13 @@ const TILES: [(Tile, Pace); 18] = [
     (Tile { ahead: 2, checked: true, packs: false, ..matrices([64, 256], [64, 32], 32, 1) }, pace(1, 988.0, 0.0)),
 ];
 
-/// With fewer filters in a group, most of any tile would be padding.
-const LEAST_FILTERS: u64 = 4;
-/// For a driver that does not tell.
-const USUAL_PROCESSORS: u32 = 32;
-
 impl Tile {
     /// Those that the rule picks from, each with and without `interpolates`.
     pub fn all() -> impl Iterator<Item = Self> {
         TILES.iter().flat_map(|(tile, _)| tile.both_ways())
     }
 
-    fn both_ways(self) -> [Self; 2] {
+    pub(super) fn both_ways(self) -> [Self; 2] {
         [self, Self { interpolates: false, ..self }]
     }
 
@@ -118,53 +109,5 @@ impl Tile {
     /// Every depth is a multiple of this: whole units of either type, and a whole matrix for each slice.
     pub(super) fn least_depth(&self) -> u64 {
         if self.matrices { 16 * self.slices } else { self.slices.max(8) }
-    }
-}
-
-/// The tile that should be fastest of those that need at most `scratch_bytes`; `None` for the direct kernel.
-pub(super) fn choose(geometry: Geometry, is_f16: bool, device: &DeviceInfo, scratch_bytes: u64) -> Option<Tiled> {
-    let processors = device.processors.unwrap_or(USUAL_PROCESSORS).into();
-    let tiles = TILES.iter().filter(|_| geometry.filters >= LEAST_FILTERS);
-    let timed = tiles.flat_map(|&(tile, pace)| tile.both_ways().map(|tile| (tile, pace))).filter_map(|(tile, pace)| {
-        let tiled =
-            Tiled::new(geometry, is_f16, tile, device).filter(|tiled| tiled.scratch.total() <= scratch_bytes)?;
-        Some((estimate(&tiled, pace, processors), tiled))
-    });
-    timed.min_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, tiled)| tiled)
-}
-
-/// Nanoseconds, less what all tiles have in common. The multiprocessor with the most workgroups decides.
-fn estimate(tiled: &Tiled, pace: Pace, processors: u64) -> f64 {
-    let Tiled { tile, scratch, .. } = tiled;
-    let share = tiled.workgroups().div_ceil(processors);
-    let (share, rounds) = (share as f64, share.div_ceil(pace.together) as f64);
-    let steps = (tiled.steps * tiled.depth()) as f64 / tile.depth as f64;
-    let summing = steps * (share * pace.nanoseconds_each + rounds * pace.nanoseconds_together);
-    let storing = share * 0.07 * (tile.filters * tile.pixels * tile.slices) as f64 + rounds * 1850.0;
-    let packing = 0.000_83 * scratch.input as f64;
-    let expanding = if scratch.lines > 0 { 1300.0 + 0.001_15 * scratch.lines as f64 } else { 0.0 };
-    summing + storing * if tiled.interpolates() { 1.55 } else { 1.0 } + packing + expanding
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::ops::{Conv2d, Knob};
-
-    #[test]
-    fn approximations_skip_their_share_of_the_multiplications() {
-        let device = crate::list_devices().unwrap().remove(0);
-        let products = |knob: Knob| {
-            let conv = Conv2d::new().pad([1, 1]).knob(knob);
-            let geometry = Geometry::new(&conv, [64, 192, 48, 48], [128, 192, 3, 3]).unwrap();
-            let tiled = choose(geometry, knob.is_f16(), &device, u64::MAX).unwrap();
-            (tiled.workgroups() * tiled.tile.filters * tiled.tile.pixels * tiled.steps * tiled.depth()) as f64
-        };
-        let exact = (64_u64 * 48 * 48 * 128 * 192 * 9) as f64;
-        for knob in Knob::all() {
-            let kept = knob.approximation().skip().map_or(1.0, |skip| 1.0 - 1.0 / skip.rate as f64);
-            let excess = products(knob) / (kept * exact);
-            assert!((0.999..1.1).contains(&excess), "knob {knob} multiplies {excess} times what it needs");
-        }
     }
 }

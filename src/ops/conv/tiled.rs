@@ -1,6 +1,9 @@
 //! What one tile comes to for one convolution on one device: its workgroups, shared memory and scratch memory.
+//!
+//! [`choose`] picks the tile whose estimated time is least.
 
-use super::walk::Walk;
+use super::output_order::OutputOrder;
+use super::tile::{Pace, TILES};
 use super::{Geometry, Tile};
 use crate::{DeviceInfo, DeviceKind};
 
@@ -11,11 +14,15 @@ const TERM_BYTES: u64 = 8;
 const LONGEST_SIDE: u64 = 1 << 15;
 /// Each allocation is rounded up to this many bytes.
 const GRANULE: u64 = 256;
+/// With fewer filters in a group, most of any tile would be padding.
+const LEAST_FILTERS: u64 = 4;
+/// For a driver that does not tell.
+const USUAL_PROCESSORS: u32 = 32;
 
 pub(super) struct Tiled {
     pub geometry: Geometry,
     pub tile: Tile,
-    pub walk: Walk,
+    pub order: OutputOrder,
     /// Elements in a unit.
     pub lanes: u64,
     /// The shape of the cooperative matrices, if the tile uses them.
@@ -87,7 +94,10 @@ impl Tiled {
         let fits = threads <= limits.invocations.min(limits.local_size[0].into())
             && scratch.parts().iter().all(|&bytes| bytes <= limits.storage_binding_bytes.min(limits.tensor_bytes));
         fits.then(|| Self {
-            walk: if tile.interpolates { Walk::interpolated } else { Walk::computed }(&geometry, tile.pixels),
+            order: if tile.interpolates { OutputOrder::interpolated } else { OutputOrder::computed }(
+                &geometry,
+                tile.pixels,
+            ),
             checked: tile.checked && device.supports("robustBufferAccess2"),
             unrolls: device.kind != DeviceKind::Cpu,
             geometry,
@@ -104,7 +114,7 @@ impl Tiled {
     }
 
     pub fn workgroups(&self) -> u64 {
-        self.geometry.groups * self.geometry.filters.div_ceil(self.tile.filters) * self.walk.tiles
+        self.geometry.groups * self.geometry.filters.div_ceil(self.tile.filters) * self.order.tiles
     }
 
     /// The elements summed in a step.
@@ -162,4 +172,52 @@ fn matrix_shape(tile: &Tile, device: &DeviceInfo) -> Option<[u64; 3]> {
         shapes.filter(|shape| shape.iter().all(|side| [8, 16].contains(side)) && tile.own[1].is_multiple_of(shape[1]));
     let needs = ["shaderFloat16", "vulkanMemoryModel", "subgroupBasic", "computeFullSubgroups"];
     usable.max().filter(|_| needs.iter().all(|feature| device.supports(feature)))
+}
+
+/// The tile that should be fastest of those that need at most `scratch_bytes`; `None` for the direct kernel.
+pub(super) fn choose(geometry: Geometry, is_f16: bool, device: &DeviceInfo, scratch_bytes: u64) -> Option<Tiled> {
+    let processors = device.processors.unwrap_or(USUAL_PROCESSORS).into();
+    let tiles = TILES.iter().filter(|_| geometry.filters >= LEAST_FILTERS);
+    let timed = tiles.flat_map(|&(tile, pace)| tile.both_ways().map(|tile| (tile, pace))).filter_map(|(tile, pace)| {
+        let tiled =
+            Tiled::new(geometry, is_f16, tile, device).filter(|tiled| tiled.scratch.total() <= scratch_bytes)?;
+        Some((estimate(&tiled, pace, processors), tiled))
+    });
+    timed.min_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, tiled)| tiled)
+}
+
+/// Nanoseconds, less what all tiles have in common. The multiprocessor with the most workgroups decides.
+fn estimate(tiled: &Tiled, pace: Pace, processors: u64) -> f64 {
+    let Tiled { tile, scratch, .. } = tiled;
+    let share = tiled.workgroups().div_ceil(processors);
+    let (share, rounds) = (share as f64, share.div_ceil(pace.together) as f64);
+    let steps = (tiled.steps * tiled.depth()) as f64 / tile.depth as f64;
+    let summing = steps * (share * pace.nanoseconds_each + rounds * pace.nanoseconds_together);
+    let storing = share * 0.07 * (tile.filters * tile.pixels * tile.slices) as f64 + rounds * 1850.0;
+    let packing = 0.000_83 * scratch.input as f64;
+    let expanding = if scratch.lines > 0 { 1300.0 + 0.001_15 * scratch.lines as f64 } else { 0.0 };
+    summing + storing * if tiled.interpolates() { 1.55 } else { 1.0 } + packing + expanding
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::{Conv2d, Knob};
+
+    #[test]
+    fn approximations_skip_their_share_of_the_multiplications() {
+        let device = crate::list_devices().unwrap().remove(0);
+        let products = |knob: Knob| {
+            let conv = Conv2d::new().pad([1, 1]).knob(knob);
+            let geometry = Geometry::new(&conv, [64, 192, 48, 48], [128, 192, 3, 3]).unwrap();
+            let tiled = choose(geometry, knob.is_f16(), &device, u64::MAX).unwrap();
+            (tiled.workgroups() * tiled.tile.filters * tiled.tile.pixels * tiled.steps * tiled.depth()) as f64
+        };
+        let exact = (64_u64 * 48 * 48 * 128 * 192 * 9) as f64;
+        for knob in Knob::all() {
+            let kept = knob.approximation().skip().map_or(1.0, |skip| 1.0 - 1.0 / skip.rate as f64);
+            let excess = products(knob) / (kept * exact);
+            assert!((0.999..1.1).contains(&excess), "knob {knob} multiplies {excess} times what it needs");
+        }
+    }
 }

@@ -1,8 +1,8 @@
 //! The dispatches of a tiled convolution: packing, the product itself, and expanding perforated lines.
 
+use super::output_order::widest;
 use super::passes::{Tensors, per_item, with_geometry};
 use super::tiled::{Tiled, UNIT_BYTES};
-use super::walk::widest;
 use crate::ops::kernel::{embedded, workgroup_grid};
 use crate::{Algorithm, Expansion, Operand, Result, Scalar, Shader, View};
 
@@ -32,9 +32,9 @@ impl Tiled {
             .push("items", self.workgroups())
             .push("bundles", self.bundles)
             .push("steps", self.steps)
-            .push("strip", self.walk.strip)
-            .push("strips", self.walk.strips)
-            .push("span", self.walk.span);
+            .push("strip", self.order.strip)
+            .push("strips", self.order.strips)
+            .push("span", self.order.span);
         ops.dispatch(multiply.workgroups(workgroup_grid(self.workgroups())))?;
         if self.scratch.lines > 0 { self.expand(ops, &lines, out) } else { Ok(()) }
     }
@@ -70,7 +70,7 @@ impl Tiled {
     }
 
     fn product_shader(&self) -> Shader {
-        let Self { tile, walk, shared, threads, .. } = self;
+        let Self { tile, order, shared, threads, .. } = self;
         let longest_span = tile.pixels * if self.interpolates() { 2 } else { 1 };
         let [m, n, k] = self.matrix.unwrap_or_default();
         let defines = [
@@ -94,9 +94,9 @@ impl Tiled {
             ("LONGEST_SPAN", longest_span),
             ("GATHER_COLUMNS", gcd(*threads, tile.pixels / if self.runs { self.lanes } else { 1 })),
             ("WEIGHT_COLUMNS", gcd(*threads, tile.filters)),
-            ("STORE_COLUMNS", gcd(*threads, (longest_span / walk.width).next_power_of_two())),
+            ("STORE_COLUMNS", gcd(*threads, (longest_span / order.width).next_power_of_two())),
         ];
-        let shader = self.storing(self.loading(embedded!("conv/tiled.comp")), tile.interpolates, walk.width);
+        let shader = self.storing(self.loading(embedded!("conv/tiled.comp")), tile.interpolates, order.width);
         let shader = including!(shader, "multiply_matrices.glsl", "multiply_scalars.glsl", "store.glsl")
             .define("UNROLL", if self.unrolls { "[[unroll]]" } else { "[[dont_unroll]]" });
         defines.into_iter().fold(shader, |shader, (name, value)| shader.define(name, value))

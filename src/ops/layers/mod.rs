@@ -1,5 +1,7 @@
 //! The layers of a neural network, other than convolution.
 
+#[cfg(feature = "scenarios")]
+pub(super) mod args;
 mod gemm;
 mod pointwise;
 mod pool;

@@ -1,5 +1,7 @@
 //! B-spline kernels on the edges of a graph: basis, weighting, convolution, and their gradients.
 
+#[cfg(feature = "scenarios")]
+pub(super) mod args;
 mod basis;
 mod buckets;
 mod conv;

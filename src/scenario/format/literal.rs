@@ -8,12 +8,16 @@ use std::ops::Deref;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
-use serde::de::{DeserializeOwned, Error, IntoDeserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 use tickgraph_shader::{Key, Value};
+use toml::Spanned;
+use toml::de::{DeValue, ValueDeserializer};
 
-use crate::scenario::document::explain;
 use crate::scenario::problem::{Problem, Result, Span, refuse};
+
+/// What messages call a `u64`.
+pub const WHOLE_NUMBER: &str = "a whole number, 0 or more";
 
 /// A value and where it is written. It compares as the value does.
 #[derive(Clone, Debug, Default)]
@@ -72,7 +76,7 @@ impl Ord for Name {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Placed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let spanned = toml::Spanned::deserialize(deserializer)?;
+        let spanned = Spanned::deserialize(deserializer)?;
         Ok(Self { span: spanned.span(), value: spanned.into_inner() })
     }
 }
@@ -130,23 +134,24 @@ impl Placed<Literal> {
         })
     }
 
-    /// As a type of the format, with the usual errors for unknown and missing keys.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        T::deserialize(self.to_toml()?).map_err(|error| Problem { span: Some(self.span()), ..explain(error) })
-    }
-
-    fn to_toml(&self) -> Result<toml::Value> {
-        Ok(match &self.value {
-            Literal::Single(Value::Bool(flag)) => (*flag).into(),
-            Literal::Single(Value::Float(number)) => (*number).into(),
-            Literal::Single(Value::Int(number)) if let Ok(number) = i64::try_from(*number) => number.into(),
-            Literal::Single(other) => refuse!(at self.span(), "{other} is above the limit of {}", i64::MAX),
-            Literal::Text(text) => text.as_str().into(),
-            Literal::List(items) => toml::Value::Array(items.iter().map(Self::to_toml).collect::<Result<_>>()?),
-            Literal::Table(entries) => toml::Value::Table(
-                entries.iter().map(|(name, item)| Ok((name.value.clone(), item.to_toml()?))).collect::<Result<_>>()?,
-            ),
-        })
+    /// The same tree, with its numbers parsed.
+    pub fn from_toml(toml: Spanned<DeValue>) -> Result<Self> {
+        let span = toml.span();
+        let value = match toml.into_inner() {
+            DeValue::Datetime(_) => refuse!(at span, "invalid type: date, expected a number or quoted text"),
+            DeValue::Array(items) => Literal::List(items.into_iter().map(Self::from_toml).collect::<Result<_>>()?),
+            DeValue::Table(table) => {
+                let entries = table.into_iter().map(|(name, item)| {
+                    Ok((Name { span: name.span(), value: name.into_inner().into_owned() }, Self::from_toml(item)?))
+                });
+                Literal::Table(entries.collect::<Result<_>>()?)
+            }
+            single => {
+                let single = ValueDeserializer::from(Spanned::new(span.clone(), single));
+                Literal::deserialize(single).map_err(Problem::syntax)?
+            }
+        };
+        Ok(Self { span, value })
     }
 }
 
@@ -225,11 +230,10 @@ impl<T> Deref for Many<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Many<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Placed { span, value } = Placed::<Form<Vec<Placed<T>>, T>>::deserialize(deserializer)?;
+        let Placed { span, value } = Placed::<Form<T, Vec<Placed<T>>, T>>::deserialize(deserializer)?;
         Ok(Self(match value {
             Form::List(items) => items,
-            Form::Table(value) => vec![Placed { span, value }],
-            Form::Text(text) => vec![Placed { span, value: T::deserialize(StrDeserializer::<D::Error>::new(&text))? }],
+            Form::Text(value) | Form::Table(value) => vec![Placed { span, value }],
         }))
     }
 }
@@ -262,7 +266,8 @@ impl<'de> Visitor<'de> for SidesVisitor {
     }
 
     fn visit_i64<E: Error>(self, side: i64) -> Result<Vec<u64>, E> {
-        u64::deserialize(side.into_deserializer()).map(|side| vec![side])
+        let side = u64::try_from(side).map_err(|_| E::invalid_value(Unexpected::Signed(side), &WHOLE_NUMBER))?;
+        Ok(vec![side])
     }
 
     fn visit_u64<E: Error>(self, side: u64) -> Result<Vec<u64>, E> {
@@ -280,7 +285,7 @@ pub struct OrName<T>(pub T);
 
 impl<'de, T: Deserialize<'de> + From<String>> Deserialize<'de> for OrName<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Form::<serde::de::IgnoredAny, T>::deserialize(deserializer)? {
+        match Form::<String, IgnoredAny, T>::deserialize(deserializer)? {
             Form::Text(name) => Ok(Self(name.into())),
             Form::Table(table) => Ok(Self(table)),
             Form::List(_) => Err(Error::custom("expected one name or table, found a list")),
@@ -288,30 +293,31 @@ impl<'de, T: Deserialize<'de> + From<String>> Deserialize<'de> for OrName<T> {
     }
 }
 
-/// Like an untagged enum, which would lose the places of errors inside it.
-enum Form<L, T> {
-    Text(String),
+/// A value that is read as one of three types, by how it is written. An untagged enum would do the same, but lose the
+/// places of errors inside it.
+enum Form<S, L, T> {
+    Text(S),
     List(L),
     Table(T),
 }
 
-impl<'de, L: Deserialize<'de>, T: Deserialize<'de>> Deserialize<'de> for Form<L, T> {
+impl<'de, S: Deserialize<'de>, L: Deserialize<'de>, T: Deserialize<'de>> Deserialize<'de> for Form<S, L, T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(FormVisitor(PhantomData))
     }
 }
 
-struct FormVisitor<L, T>(PhantomData<(L, T)>);
+struct FormVisitor<S, L, T>(PhantomData<(S, L, T)>);
 
-impl<'de, L: Deserialize<'de>, T: Deserialize<'de>> Visitor<'de> for FormVisitor<L, T> {
-    type Value = Form<L, T>;
+impl<'de, S: Deserialize<'de>, L: Deserialize<'de>, T: Deserialize<'de>> Visitor<'de> for FormVisitor<S, L, T> {
+    type Value = Form<S, L, T>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a name in quotes")
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
-        Ok(Form::Text(text.to_owned()))
+        S::deserialize(StrDeserializer::new(text)).map(Form::Text)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {

@@ -4,12 +4,14 @@
 mod tables;
 mod actions;
 mod literal;
+mod reader;
 mod schema;
 
 use std::collections::BTreeMap;
 
 pub use actions::*;
 pub use literal::{Literal, Many, Name, Number, OrName, Placed, Sides, key};
+pub use reader::read_toml;
 pub use schema::schema;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -18,7 +20,6 @@ use serde::de::value::{Error, StrDeserializer};
 pub use tables::*;
 use tickgraph_shader::Scalar;
 
-use super::data::Decimal;
 use crate::DType;
 
 pub type Named<T> = BTreeMap<Name, Placed<T>>;

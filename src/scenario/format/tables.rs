@@ -158,6 +158,15 @@ pub enum FileFormat {
     Raw,
 }
 
+/// The mark between a number's whole part and its fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Decimal {
+    #[serde(rename = ".")]
+    Point,
+    #[serde(rename = ",")]
+    Comma,
+}
+
 table! {
     /// The values of one member of each struct.
     Member {} + source(data)

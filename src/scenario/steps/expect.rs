@@ -4,15 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::sources::files;
-use super::{Mode, Walk};
-use crate::scenario::compare::{Bound, Tolerance};
+use super::{Mode, StepRunner};
 use crate::scenario::format::{Expect, FileFormat, FileKeys, Name, Origin, Part, Source, Step};
-use crate::scenario::job::Job;
-use crate::scenario::layout::Selection;
-use crate::scenario::patch::Patch;
+use crate::scenario::load::Job;
 use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
+use crate::scenario::values::{Bound, Patch, Selection, Tolerance};
 
-impl Walk<'_, '_> {
+impl StepRunner<'_, '_> {
     pub(super) fn expect(&mut self, expect: &Expect) -> Result<()> {
         let (source, tolerance, bounds) = (expect.source()?, Tolerance::of(expect)?, Bound::all_of(expect));
         let has_values = source.is_some() || expect.tensor.is_some();
@@ -48,12 +46,12 @@ impl Walk<'_, '_> {
     }
 
     fn expect_state(&mut self, expect: &Expect) -> Result<()> {
-        let (name, entity) = (&expect.expect, self.stage.any(&expect.expect)?);
+        let (name, entity) = (&expect.expect, self.spawned.any(&expect.expect)?);
         if self.mode != Mode::Run {
             return Ok(());
         }
-        self.stage.settle()?;
-        let is_live = self.stage.world.borrow().get_entity(entity).is_ok();
+        self.spawned.settle()?;
+        let is_live = self.spawned.world.borrow().get_entity(entity).is_ok();
         if expect.live.is_some_and(|live| live != is_live) {
             let (is, should) = if is_live { ("is live", "destroyed") } else { ("was destroyed", "live") };
             return Err(Problem::new(Cause::Unmet, format!("`{name}` {is}, and was expected to be {should}")));
@@ -61,7 +59,7 @@ impl Walk<'_, '_> {
         expect
             .error
             .iter()
-            .try_for_each(|text| self.check_error(&format!("`{name}`"), text, self.stage.error_of(entity).as_ref()))
+            .try_for_each(|text| self.check_error(&format!("`{name}`"), text, self.spawned.error_of(entity).as_ref()))
     }
 
     fn expect_tensor(
@@ -92,23 +90,23 @@ impl Walk<'_, '_> {
         tolerance: &Tolerance,
     ) -> Result<()> {
         let golden = if let Origin::File(file) = source.value { Some(file) } else { None };
-        let blessed = golden.filter(|file| self.trace.bless && !self.is_input(file));
+        let blessed = golden.filter(|file| self.context.bless && !self.is_input(file));
         let Some(got) = got else {
             return match (blessed, golden) {
                 (Some(file), _) => self.plan_to_save(selection, &file),
-                (None, Some(file)) if !file.path(self.stage.job.folder())?.exists() => {
+                (None, Some(file)) if !file.path(self.spawned.job.folder())?.exists() => {
                     let loaded = self.patches(source, selection, true).map(drop);
                     loaded.map_err(|problem| problem.note("`tickgraph test --bless` writes golden files"))
                 }
                 _ => self.patches(source, selection, true).map(drop),
             };
         };
-        let check = |walk: &mut Self| tolerance.check(selection, &got, &walk.patches(source, selection, true)?);
+        let check = |runner: &mut Self| tolerance.check(selection, &got, &runner.patches(source, selection, true)?);
         match (check(self), blessed) {
             (Err(_), Some(file)) => {
-                file.check_can_replace(self.stage.job.folder()).at(source.span())?;
+                file.check_can_replace(self.spawned.job.folder()).at(source.span())?;
                 self.store(selection, got.clone(), &file)?;
-                self.say(&format!("blessed {}\n", file.path(self.stage.job.folder())?.display()))?;
+                self.say(&format!("blessed {}\n", file.path(self.spawned.job.folder())?.display()))?;
                 // Such as a NaN that the rule refuses, which would fail the next run.
                 check(self)
             }
@@ -118,7 +116,7 @@ impl Walk<'_, '_> {
 
     /// Whether the scenario takes values from the file or saves it. Blessing it would destroy an input, or hide a change.
     fn is_input(&self, file: &FileKeys) -> bool {
-        let job = self.stage.job;
+        let job = self.spawned.job;
         let users = self.used_files.get_or_init(|| used_files(job));
         let Some(keys) = file.path(job.folder()).ok().and_then(|path| users.get(&identity(&path))) else {
             return false;

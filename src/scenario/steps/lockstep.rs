@@ -1,56 +1,56 @@
-//! Takes the steps of several walks in one world, so that their runs share ticks and their reads share a wait.
+//! Takes the steps of several runners in one world, so that their runs share ticks and their reads share a wait.
 
 use std::cell::RefCell;
 
 use bevy_ecs::world::World;
 
-use super::Walk;
+use super::StepRunner;
 use crate::scenario::problem::Result;
 use crate::{Error, GpuWorld, Sequence};
 
-/// Tells `ended` of each walk as soon as it ends, with its position, and `ticked` of the others after each tick.
+/// Tells `ended` of each runner as soon as it ends, with its position, and `ticked` of the others after each tick.
 pub fn in_lockstep<'w, 'a>(
-    walks: &mut [Walk<'w, 'a>],
-    mut ticked: impl FnMut(&[(usize, &mut Walk<'w, 'a>)]),
-    mut ended: impl FnMut(usize, &mut Walk<'w, 'a>, Result<()>),
+    runners: &mut [StepRunner<'w, 'a>],
+    mut ticked: impl FnMut(&[(usize, &mut StepRunner<'w, 'a>)]),
+    mut ended: impl FnMut(usize, &mut StepRunner<'w, 'a>, Result<()>),
 ) {
-    let mut live: Vec<_> = walks.iter_mut().enumerate().collect();
+    let mut live: Vec<_> = runners.iter_mut().enumerate().collect();
     loop {
-        live.retain_mut(|(position, walk)| {
-            let outcome = walk.advance();
-            let goes_on = outcome.is_ok() && walk.ticking.is_some();
+        live.retain_mut(|(position, runner)| {
+            let outcome = runner.advance();
+            let goes_on = outcome.is_ok() && runner.active_run.is_some();
             if !goes_on {
-                ended(*position, walk, outcome);
+                ended(*position, runner, outcome);
             }
             goes_on
         });
-        let Some(world) = live.first().map(|(_, walk)| walk.stage.world) else { return };
-        // The host stays a few ticks ahead of the device, until some walk needs to go on to another step.
+        let Some(world) = live.first().map(|(_, runner)| runner.spawned.world) else { return };
+        // The host stays a few ticks ahead of the device, until some runner needs to go on to another step.
         let mut outcome = Ok(());
-        while outcome.is_ok() && live.iter().all(|(_, walk)| walk.wants_tick()) {
+        while outcome.is_ok() && live.iter().all(|(_, runner)| runner.wants_tick()) {
             outcome = tick(world, &mut live);
             ticked(&live);
         }
         if let Err(error) = outcome.and(finish(world, &live)) {
-            live.iter_mut().for_each(|(_, walk)| walk.interrupt(error.clone()));
+            live.iter_mut().for_each(|(_, runner)| runner.interrupt(error.clone()));
         }
     }
 }
 
-fn tick(world: &RefCell<World>, live: &mut [(usize, &mut Walk)]) -> Result<(), Error> {
+fn tick(world: &RefCell<World>, live: &mut [(usize, &mut StepRunner)]) -> Result<(), Error> {
     {
         let mut world = world.borrow_mut();
         let mut gpu = world.gpu()?;
-        live.iter_mut().for_each(|(_, walk)| walk.ask_for_runs(&mut gpu));
+        live.iter_mut().for_each(|(_, runner)| runner.ask_for_runs(&mut gpu));
         gpu.tick_waiting()?;
     }
-    live.iter_mut().try_for_each(|(_, walk)| walk.count_tick())
+    live.iter_mut().try_for_each(|(_, runner)| runner.count_tick())
 }
 
 /// Waits for the device, and in the same wait fetches what the next steps will read.
-fn finish(world: &RefCell<World>, live: &[(usize, &mut Walk)]) -> Result<(), Error> {
-    let stopping = live.iter().filter(|(_, walk)| !walk.wants_tick());
-    let views: Vec<_> = stopping.flat_map(|(_, walk)| walk.next_reads()).collect();
+fn finish(world: &RefCell<World>, live: &[(usize, &mut StepRunner)]) -> Result<(), Error> {
+    let stopping = live.iter().filter(|(_, runner)| !runner.wants_tick());
+    let views: Vec<_> = stopping.flat_map(|(_, runner)| runner.next_reads()).collect();
     let mut world = world.borrow_mut();
     if views.is_empty() {
         return world.gpu()?.finish();

@@ -2,6 +2,8 @@
 
 mod cursor;
 mod expect;
+mod group;
+mod job;
 mod lockstep;
 mod run;
 mod sources;
@@ -14,22 +16,21 @@ use std::path::PathBuf;
 use bevy_ecs::prelude::{Bundle, Entity};
 use cursor::Cursor;
 use expect::UsedFiles;
-pub use lockstep::in_lockstep;
-use run::Ticking;
+pub use group::{JobGroup, RunFailure};
+use lockstep::in_lockstep;
+use run::ActiveRun;
 
-use super::describe::find;
 use super::format::{Change, Name, Part, Placed, Resize, Step};
-use super::layout::Selection;
-use super::plan::PlannedStep;
 use super::problem::{At, Cause, Problem, Result, Span, refuse};
-use super::stage::Stage;
-use super::trace::Trace;
+use super::report::{PlannedStep, RunContext};
+use super::spawn::{SpawnedScenario, find};
+use super::values::{Selection, count};
 use crate::{Algorithm, Error, ErrorKind, Gpu, Sequence};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     /// Checks names, shapes and data, and leaves the world as it is.
-    Rehearse,
+    DryRun,
     /// Also changes the world and sees whether each run could start, with no device.
     Check,
     /// Also keeps the plan of each run.
@@ -37,15 +38,15 @@ pub enum Mode {
     Run,
 }
 
-pub struct Walk<'w, 'a> {
-    pub stage: &'w mut Stage<'a>,
+pub struct StepRunner<'w, 'a> {
+    pub spawned: &'w mut SpawnedScenario<'a>,
     mode: Mode,
-    pub trace: &'w mut Trace,
+    pub context: &'w mut RunContext,
     cursor: Cursor<'a>,
     /// The step being taken.
     step: Span,
     /// The `run` step that is waiting for its ticks.
-    ticking: Option<Ticking<'a>>,
+    active_run: Option<ActiveRun<'a>>,
     ticks: u64,
     all_ticks: u64,
     destroyed: HashSet<Entity>,
@@ -62,18 +63,18 @@ pub struct Walk<'w, 'a> {
     checked: HashSet<Vec<Entity>>,
 }
 
-impl<'w, 'a> Walk<'w, 'a> {
-    pub fn new(stage: &'w mut Stage<'a>, mode: Mode, trace: &'w mut Trace) -> Self {
+impl<'w, 'a> StepRunner<'w, 'a> {
+    pub fn new(spawned: &'w mut SpawnedScenario<'a>, mode: Mode, context: &'w mut RunContext) -> Self {
         let (destroyed, remains, saved, inputs, used_files, plans, checked) = Default::default();
-        let cursor = Cursor::new(&stage.job.scenario.steps, if mode == Mode::Run { u64::MAX } else { 1 });
-        let (step, ticking, ticks, all_ticks) = (0..0, None, 0, stage.job.ticks());
+        let cursor = Cursor::new(&spawned.job.scenario.steps, if mode == Mode::Run { u64::MAX } else { 1 });
+        let (step, active_run, ticks, all_ticks) = (0..0, None, 0, spawned.job.ticks());
         Self {
-            stage,
+            spawned,
             mode,
-            trace,
+            context,
             cursor,
             step,
-            ticking,
+            active_run,
             ticks,
             all_ticks,
             destroyed,
@@ -87,22 +88,22 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     /// Finds a mistake in the last step without waiting for the others to run. Gives the data files that are read.
-    pub fn rehearse(stage: &mut Stage<'a>, trace: &mut Trace) -> Result<HashSet<PathBuf>> {
-        let (job, tensors) = (stage.job, stage.tensors.clone());
-        let mut walk = Walk::new(stage, Mode::Rehearse, trace);
+    pub fn dry_run(spawned: &mut SpawnedScenario<'a>, context: &mut RunContext) -> Result<HashSet<PathBuf>> {
+        let (job, tensors) = (spawned.job, spawned.tensors.clone());
+        let mut runner = StepRunner::new(spawned, Mode::DryRun, context);
         for source in job.scenario.tensors.values().filter_map(|tensor| tensor.source().ok().flatten()) {
-            walk.note_inputs(&sources::files(&source));
+            runner.note_inputs(&sources::files(&source));
         }
-        walk.advance()?;
-        walk.stage.tensors = tensors;
-        Ok(walk.inputs)
+        runner.advance()?;
+        runner.spawned.tensors = tensors;
+        Ok(runner.inputs)
     }
 
     pub fn all(mut self) -> Result<Vec<PlannedStep>> {
         let mut outcome = Ok(());
         in_lockstep(std::slice::from_mut(&mut self), |_| {}, |_, _, ending| outcome = ending);
         outcome?;
-        if self.mode == Mode::Run && self.trace.record.is_some() {
+        if self.mode == Mode::Run && self.context.record.is_some() {
             self.record_finals();
         }
         Ok(self.plans)
@@ -120,7 +121,7 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     fn take_steps(&mut self) -> Result<()> {
         self.end_run_if_over().at(self.step.clone())?;
-        while self.ticking.is_none() {
+        while self.active_run.is_none() {
             let Some(step) = self.cursor.next() else { return self.take_scalars() };
             self.step(step).at(step.span())?;
         }
@@ -133,8 +134,8 @@ impl<'w, 'a> Walk<'w, 'a> {
             self.checked = HashSet::new();
         }
         match &step.value {
-            Step::Expect(_) | Step::Save(_) | Step::Print(_) | Step::Destroy(_) if self.trace.only_computes => Ok(()),
-            Step::Run(run) if self.trace.only_computes && run.error.is_some() => Ok(()),
+            Step::Expect(_) | Step::Save(_) | Step::Print(_) | Step::Destroy(_) if self.context.only_computes => Ok(()),
+            Step::Run(run) if self.context.only_computes && run.error.is_some() => Ok(()),
             Step::Run(run) => self.run(run),
             Step::Write(write) => self.write(write),
             Step::Expect(expect) => self.expect(expect),
@@ -150,15 +151,15 @@ impl<'w, 'a> Walk<'w, 'a> {
     /// An engine's error in a step. With no device, only the scenario can have caused it.
     fn fault(&self, error: &Error) -> Problem {
         let is_mistake = self.mode != Mode::Run || matches!(error.root_cause().kind(), ErrorKind::Cycle { .. });
-        self.stage.problem(error, if is_mistake { Cause::Invalid } else { Cause::Fault })
+        self.spawned.problem(error, if is_mistake { Cause::Invalid } else { Cause::Fault })
     }
 
     fn gpu<T>(&mut self, action: impl FnOnce(&mut Gpu) -> Result<T, Error>) -> Result<T> {
-        self.stage.gpu(action).map_err(|error| self.fault(&error))
+        self.spawned.gpu(action).map_err(|error| self.fault(&error))
     }
 
     fn select(&self, name: &Name, part: &Part) -> Result<Selection> {
-        let tensor = find("tensor", &self.stage.tensors, name)?;
+        let tensor = find("tensor", &self.spawned.tensors, name)?;
         if tensor.is_scratch {
             refuse!(at name.span(), "`{name}` is scratch memory, which the host cannot reach; copy it to another tensor");
         }
@@ -175,28 +176,28 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     fn resize(&mut self, Resize { resize: name, shape }: &Resize) -> Result<()> {
-        let entity = find("tensor", &self.stage.tensors, name)?.entity;
+        let entity = find("tensor", &self.spawned.tensors, name)?.entity;
         self.check_live(name, entity)?;
-        super::data::count(shape)?;
-        if self.mode != Mode::Rehearse {
+        count(shape)?;
+        if self.mode != Mode::DryRun {
             self.gpu(|gpu| gpu.resize(entity, &shape[..]))?;
         }
-        self.stage.tensors.entry(name.to_string()).and_modify(|tensor| tensor.shape.clone_from(shape));
+        self.spawned.tensors.entry(name.to_string()).and_modify(|tensor| tensor.shape.clone_from(shape));
         Ok(())
     }
 
     fn change(&mut self, change: &Change) -> Result<()> {
         let Change { change: name, bind, push, workgroups, ops } = change;
-        let (scope, world) = (self.stage.scope(), self.stage.world);
+        let (scope, world) = (&*self.spawned, self.spawned.world);
         match (ops, bind.is_some() || !push.is_empty() || workgroups.is_some()) {
             (Some(ops), false) => {
-                let entity = *find("sequence", scope.sequences, name)?;
+                let entity = *find("sequence", &scope.sequences, name)?;
                 let old = world.borrow().get::<Sequence>(entity).ok_or_else(|| self.gone(name))?.clone();
                 let sequence = scope.with_ops(old, ops)?;
                 self.replace(entity, sequence);
             }
             (None, true) => {
-                let entity = *find("algorithm", scope.algorithms, name)?;
+                let entity = *find("algorithm", &scope.algorithms, name)?;
                 let old = world.borrow().get::<Algorithm>(entity).ok_or_else(|| self.gone(name))?.clone();
                 let algorithm = scope.adjusted(old, bind.as_ref(), push, workgroups.as_ref())?;
                 self.replace(entity, algorithm);
@@ -207,30 +208,30 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     fn replace(&mut self, entity: Entity, description: impl Bundle) {
-        if self.mode != Mode::Rehearse {
-            self.stage.insert(entity, description);
+        if self.mode != Mode::DryRun {
+            self.spawned.insert(entity, description);
         }
     }
 
     fn destroy(&mut self, name: &Name) -> Result<()> {
-        let entity = self.stage.any(name)?;
-        if !self.destroyed.insert(entity) || self.mode == Mode::Rehearse {
+        let entity = self.spawned.any(name)?;
+        if !self.destroyed.insert(entity) || self.mode == Mode::DryRun {
             return Ok(());
         }
-        if self.mode == Mode::Run && self.stage.tensors.get(name.as_str()).is_some_and(|tensor| !tensor.is_scratch) {
+        if self.mode == Mode::Run && self.spawned.tensors.get(name.as_str()).is_some_and(|tensor| !tensor.is_scratch) {
             let bytes = self.gpu(|gpu| gpu.read_bytes(entity));
             self.remains.insert(entity, bytes);
         }
-        self.stage.world.borrow_mut().despawn(entity);
+        self.spawned.world.borrow_mut().despawn(entity);
         Ok(())
     }
 
     fn record_finals(&mut self) {
-        for name in self.stage.job.scenario.tensors.keys() {
+        for name in self.spawned.job.scenario.tensors.keys() {
             // Scratch and failed tensors have no values to compare.
             let Ok(selection) = self.select(name, &Part::default()) else { continue };
             let Ok(bytes) = self.fetch(&selection) else { continue };
-            self.trace.record.get_or_insert_default().finals.push((name.span(), selection, bytes));
+            self.context.record.get_or_insert_default().finals.push((name.span(), selection, bytes));
         }
     }
 }

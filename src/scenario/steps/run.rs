@@ -4,16 +4,15 @@ use std::collections::VecDeque;
 
 use bevy_ecs::entity::Entity;
 
-use super::{Mode, Walk};
-use crate::scenario::describe::find;
+use super::{Mode, StepRunner};
 use crate::scenario::format::{Placed, Run};
-use crate::scenario::plan::PlannedStep;
 use crate::scenario::problem::{Cause, Problem, Result};
-use crate::scenario::stage::mentions;
+use crate::scenario::report::PlannedStep;
+use crate::scenario::spawn::{find, mentions};
 use crate::{Error, Gpu, Plan, Ticket, Timings};
 
 /// A `run` step that is under way.
-pub(super) struct Ticking<'a> {
+pub(super) struct ActiveRun<'a> {
     run: &'a Run,
     sequences: Vec<Entity>,
     ticks_left: u64,
@@ -22,7 +21,7 @@ pub(super) struct Ticking<'a> {
     error: Option<Error>,
 }
 
-impl Ticking<'_> {
+impl ActiveRun<'_> {
     fn take_outcomes(&mut self) {
         while let Some(outcome) = self.tickets.front().and_then(Ticket::outcome) {
             self.error = self.error.take().or(outcome.err());
@@ -31,62 +30,62 @@ impl Ticking<'_> {
     }
 }
 
-impl<'a> Walk<'_, 'a> {
+impl<'a> StepRunner<'_, 'a> {
     pub(super) fn run(&mut self, run: &'a Run) -> Result<()> {
-        let sequences = run.run.iter().map(|name| find("sequence", &self.stage.sequences, name).copied());
+        let sequences = run.run.iter().map(|name| find("sequence", &self.spawned.sequences, name).copied());
         let sequences = sequences.collect::<Result<Vec<_>>>()?;
         if run.error.is_none() {
             run.run.iter().zip(&sequences).try_for_each(|(name, &sequence)| self.check_live(name, sequence))?;
         }
         match self.mode {
-            Mode::Rehearse => Ok(()),
+            Mode::DryRun => Ok(()),
             Mode::Check if run.error.is_some() || !self.checked.insert(sequences.clone()) => Ok(()),
             Mode::Check => self.gpu(|gpu| gpu.plan(&sequences)).map(drop),
             Mode::Plan => self.plan(run, &sequences),
             Mode::Run => {
                 let ticks_left = run.ticks.unwrap_or(1);
-                self.ticking = Some(Ticking { run, sequences, ticks_left, tickets: VecDeque::new(), error: None });
+                self.active_run = Some(ActiveRun { run, sequences, ticks_left, tickets: VecDeque::new(), error: None });
                 Ok(())
             }
         }
     }
 
     pub(super) fn wants_tick(&self) -> bool {
-        self.ticking.as_ref().is_some_and(|ticking| ticking.ticks_left > 0 && ticking.error.is_none())
+        self.active_run.as_ref().is_some_and(|active_run| active_run.ticks_left > 0 && active_run.error.is_none())
     }
 
     pub(super) fn ask_for_runs(&mut self, gpu: &mut Gpu) {
-        let Some(ticking) = &mut self.ticking else { return };
-        match gpu.run_all(ticking.sequences.iter().copied()) {
-            Ok(ticket) => ticking.tickets.push_back(ticket),
-            Err(error) => ticking.error = Some(error),
+        let Some(active_run) = &mut self.active_run else { return };
+        match gpu.run_all(active_run.sequences.iter().copied()) {
+            Ok(ticket) => active_run.tickets.push_back(ticket),
+            Err(error) => active_run.error = Some(error),
         }
     }
 
     pub(super) fn count_tick(&mut self) -> Result<(), Error> {
-        if self.trace.profile.is_some() {
-            self.stage.gpu(|gpu| gpu.finish())?;
+        if self.context.profile.is_some() {
+            self.spawned.gpu(|gpu| gpu.finish())?;
             self.add_timings();
         }
-        if let Some(ticking) = &mut self.ticking {
-            ticking.take_outcomes();
-            ticking.ticks_left -= 1;
+        if let Some(active_run) = &mut self.active_run {
+            active_run.take_outcomes();
+            active_run.ticks_left -= 1;
         }
         self.ticks += 1;
-        self.trace.progress.iter().for_each(|bar| bar.inc(1));
+        self.context.progress.iter().for_each(|bar| bar.inc(1));
         Ok(())
     }
 
     /// Ends the `run` step with an error of the whole world.
     pub(super) fn interrupt(&mut self, error: Error) {
-        self.stage.device_failed.set(true);
-        self.ticking.iter_mut().for_each(|ticking| _ = ticking.error.get_or_insert(error.clone()));
+        self.spawned.device_failed.set(true);
+        self.active_run.iter_mut().for_each(|active_run| _ = active_run.error.get_or_insert(error.clone()));
     }
 
     pub(super) fn end_run_if_over(&mut self) -> Result<()> {
-        self.ticking.iter_mut().for_each(Ticking::take_outcomes);
+        self.active_run.iter_mut().for_each(ActiveRun::take_outcomes);
         let is_over = !self.wants_tick();
-        let Some(Ticking { run, error, .. }) = self.ticking.take_if(|_| is_over) else { return Ok(()) };
+        let Some(ActiveRun { run, error, .. }) = self.active_run.take_if(|_| is_over) else { return Ok(()) };
         match &run.error {
             None => error.map_or(Ok(()), |error| Err(self.fault(&error))),
             Some(text) => self.check_error("the run", text, error.as_ref()),
@@ -110,18 +109,18 @@ impl<'a> Walk<'_, 'a> {
             plan => plan?,
         };
         let names: Vec<_> = run.run.iter().map(|name| name.as_str()).collect();
-        let title = format!("run {} (line {})", names.join(", "), self.stage.job.document.line_of(self.step.start));
-        self.plans.push(PlannedStep::new(title, &plan, |op| self.stage.name_of(op.sequence)));
+        let title = format!("run {} (line {})", names.join(", "), self.spawned.job.document.line_of(self.step.start));
+        self.plans.push(PlannedStep::new(title, &plan, |op| self.spawned.name_of(op.sequence)));
         Ok(())
     }
 
     fn add_timings(&mut self) {
-        let Some(Ticking { run, sequences, .. }) = &self.ticking else { return };
-        let (mut world, mut operations) = (self.stage.world.borrow_mut(), Vec::new());
+        let Some(ActiveRun { run, sequences, .. }) = &self.active_run else { return };
+        let (mut world, mut operations) = (self.spawned.world.borrow_mut(), Vec::new());
         for (name, &sequence) in run.run.iter().zip(sequences) {
             let timings = world.get_entity_mut(sequence).ok().and_then(|mut entity| entity.take::<Timings>());
             operations.extend(timings.unwrap_or_default().operations().iter().map(|op| (name.as_str(), op.clone())));
         }
-        self.trace.profile.iter_mut().for_each(|profile| profile.add(self.ticks, &operations));
+        self.context.profile.iter_mut().for_each(|profile| profile.add(self.ticks, &operations));
     }
 }

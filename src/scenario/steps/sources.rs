@@ -2,25 +2,24 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Mode, Walk};
+use super::{Mode, StepRunner};
 use crate::scenario::format::{FileKeys, Member, Named, Origin, Placed, Source};
-use crate::scenario::harvest::Harvest;
-use crate::scenario::layout::Selection;
-use crate::scenario::patch::{Patch, Patcher};
 use crate::scenario::problem::Result;
+use crate::scenario::report::RunOutput;
+use crate::scenario::values::{Patch, Patcher, Selection};
 
-impl Walk<'_, '_> {
+impl StepRunner<'_, '_> {
     /// None before the run, for a file that is yet to be saved.
     pub(super) fn patches(&mut self, source: &Source, selection: &Selection, is_expected: bool) -> Result<Vec<Patch>> {
-        let folder = self.stage.job.folder();
+        let folder = self.spawned.job.folder();
         let (saved, given): (Vec<_>, Vec<_>) = files(source).into_iter().partition(|file| self.is_saved(file));
         self.note_inputs(&given);
         let from = |folder: &Path, source: &Source| Patcher { folder, selection, is_expected }.patches(source);
-        let own_folder = match &mut self.trace.harvest {
+        let own_folder = match &mut self.context.output {
             _ if saved.is_empty() => return from(folder, source),
             _ if self.mode != Mode::Run => return Ok(Vec::new()),
             None => return from(folder, source),
-            Some(harvest) => harvest.write().map(|()| harvest.folder().to_owned())?,
+            Some(output) => output.write().map(|()| output.folder().to_owned())?,
         };
         let Origin::Members(members) = source.value else { return from(&own_folder, source) };
         let mut patches = Vec::new();
@@ -32,12 +31,12 @@ impl Walk<'_, '_> {
     }
 
     pub(super) fn note_inputs(&mut self, files: &[FileKeys]) {
-        self.inputs.extend(files.iter().filter_map(|file| file.path(self.stage.job.folder()).ok()));
+        self.inputs.extend(files.iter().filter_map(|file| file.path(self.spawned.job.folder()).ok()));
     }
 
     /// Where the file goes when it is saved. In a sweep, that is relative to the run's folder.
     pub(super) fn destination(&self, file: &FileKeys) -> Result<PathBuf> {
-        if self.trace.harvest.is_some() { Harvest::place(file) } else { file.path(self.stage.job.folder()) }
+        if self.context.output.is_some() { RunOutput::place(file) } else { file.path(self.spawned.job.folder()) }
     }
 
     pub(super) fn is_saved(&self, file: &FileKeys) -> bool {

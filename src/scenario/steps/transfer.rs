@@ -3,30 +3,31 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use super::{Mode, Walk};
+use super::{Mode, StepRunner};
 use crate::View;
-use crate::scenario::console::{print, show};
-use crate::scenario::data::{reserve, row_width, write_file};
+use crate::scenario::console::print;
+use crate::scenario::files::write_file;
 use crate::scenario::format::{FileFormat, FileKeys, Name, Part, Print, Save, Step, Write};
-use crate::scenario::layout::Selection;
 use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
+use crate::scenario::report::show;
+use crate::scenario::values::{Selection, reserve, row_width};
 
 /// How many steps ahead reads are looked for.
 const STEPS_AHEAD: usize = 64;
 /// The most columns that one `--scalar` may make.
 const MOST_SCALARS: u64 = 1000;
 
-impl Walk<'_, '_> {
+impl StepRunner<'_, '_> {
     /// The run of elements that holds the selection.
     fn cover(&self, selection: &Selection) -> View {
-        let tensor = &self.stage.tensors[&selection.tensor];
+        let tensor = &self.spawned.tensors[&selection.tensor];
         let cover = selection.region.cover();
         if cover == (0..tensor.len()) { tensor.entity.into() } else { View::new(tensor.entity, cover) }
     }
 
     /// The bytes of the selection's cover, even if its tensor has been destroyed.
     pub(super) fn fetch(&mut self, selection: &Selection) -> Result<Vec<u8>> {
-        if let Some(remains) = self.remains.get(&self.stage.tensors[&selection.tensor].entity) {
+        if let Some(remains) = self.remains.get(&self.spawned.tensors[&selection.tensor].entity) {
             let (cover, size) = (selection.region.cover(), selection.dtype.size());
             let bytes = remains.as_ref().map_err(Problem::clone)?;
             return Ok(bytes[(cover.start * size) as usize..(cover.end * size) as usize].to_vec());
@@ -37,13 +38,13 @@ impl Walk<'_, '_> {
 
     /// What the steps up to the next `run` will read, for a sweep to fetch along with other runs' reads.
     pub(super) fn next_reads(&self) -> Vec<View> {
-        if self.trace.harvest.is_none() {
+        if self.context.output.is_none() {
             return Vec::new();
         }
         let (mut steps, mut reads) = (self.cursor.clone(), Vec::new());
         for _ in 0..STEPS_AHEAD {
             let Some(step) = steps.next() else {
-                reads.extend(self.stage.job.scalars.iter().map(|(_, pick)| self.select(&pick.print, &pick.part())));
+                reads.extend(self.spawned.job.scalars.iter().map(|(_, pick)| self.select(&pick.print, &pick.part())));
                 break;
             };
             match &step.value {
@@ -67,14 +68,14 @@ impl Walk<'_, '_> {
             }
         }
         let is_sound = |selection: &Selection| {
-            let entity = self.stage.tensors[&selection.tensor].entity;
-            !self.destroyed.contains(&entity) && self.stage.error_of(entity).is_none()
+            let entity = self.spawned.tensors[&selection.tensor].entity;
+            !self.destroyed.contains(&entity) && self.spawned.error_of(entity).is_none()
         };
         reads.into_iter().flatten().filter(is_sound).map(|selection| self.cover(&selection)).collect()
     }
 
     pub(super) fn take_scalars(&mut self) -> Result<()> {
-        let job = self.stage.job;
+        let job = self.spawned.job;
         let mut take = |(what, pick): &(&str, Print)| {
             let selection = self.select(&pick.print, &pick.part())?;
             let count = selection.region.len().saturating_mul(selection.leaves.len() as u64);
@@ -85,13 +86,13 @@ impl Walk<'_, '_> {
                 return Ok(());
             }
             let bytes = self.fetch(&selection)?;
-            let Some(harvest) = &mut self.trace.harvest else { return Ok(()) };
+            let Some(output) = &mut self.context.output else { return Ok(()) };
             for ((nth, leaf), cell) in selection.numbers().zip(selection.cells(&bytes)) {
                 let mut name = selection.place(nth, leaf);
                 if count == 1 && name != *what {
-                    harvest.places.insert((*what).to_owned(), std::mem::replace(&mut name, (*what).to_owned()));
+                    output.places.insert((*what).to_owned(), std::mem::replace(&mut name, (*what).to_owned()));
                 }
-                harvest.scalars.push((name, cell));
+                output.scalars.push((name, cell));
             }
             Ok(())
         };
@@ -103,13 +104,13 @@ impl Walk<'_, '_> {
     /// Fetches for the current step, and remembers what it saw.
     pub(super) fn observe(&mut self, selection: &Selection) -> Result<Vec<u8>> {
         let bytes = self.fetch(selection)?;
-        self.trace.record.iter_mut().for_each(|record| record.saw(&self.step, &bytes));
+        self.context.record.iter_mut().for_each(|record| record.saw(&self.step, &bytes));
         Ok(bytes)
     }
 
     pub(super) fn write(&mut self, write: &Write) -> Result<()> {
         let selection = self.select(&write.write, &write.part())?;
-        self.check_live(&write.write, self.stage.tensors[&selection.tensor].entity)?;
+        self.check_live(&write.write, self.spawned.tensors[&selection.tensor].entity)?;
         let Some(source) = write.source()? else {
             refuse!("a write needs `data`, `fill`, `range`, `random`, `members` or `file`")
         };
@@ -136,7 +137,7 @@ impl Walk<'_, '_> {
             return Ok(());
         }
         let bytes = self.observe(&selection)?;
-        if self.trace.is_rerun { Ok(()) } else { self.store(&selection, bytes, &file) }
+        if self.context.is_rerun { Ok(()) } else { self.store(&selection, bytes, &file) }
     }
 
     /// Refuses what the file's format cannot hold, and notes that the file will exist.
@@ -153,11 +154,11 @@ impl Walk<'_, '_> {
     /// Saves the selection, whose cover's bytes are `cover`.
     pub(super) fn store(&mut self, selection: &Selection, cover: Vec<u8>, file: &FileKeys) -> Result<()> {
         let (path, has_others) = (self.destination(file)?, file.format()? == FileFormat::Safetensors);
-        let saved = match &mut self.trace.harvest {
-            Some(harvest) => {
-                let old = (has_others && harvest.sizes.contains_key(&path)).then(|| harvest.folder().join(path));
-                let written = if old.is_some() { harvest.write() } else { Ok(()) };
-                written.and_then(|()| harvest.save(file, encode(selection, cover, file, old.as_deref())?))
+        let saved = match &mut self.context.output {
+            Some(output) => {
+                let old = (has_others && output.sizes.contains_key(&path)).then(|| output.folder().join(path));
+                let written = if old.is_some() { output.write() } else { Ok(()) };
+                written.and_then(|()| output.save(file, encode(selection, cover, file, old.as_deref())?))
             }
             None => {
                 let _turn = has_others.then(|| wait_for_turn(&path));
@@ -177,9 +178,9 @@ impl Walk<'_, '_> {
     }
 
     pub(super) fn say(&mut self, text: &str) -> Result<()> {
-        match (&mut self.trace.harvest, &self.trace.progress) {
-            _ if self.trace.is_rerun => Ok(()),
-            (Some(harvest), _) => harvest.log(text),
+        match (&mut self.context.output, &self.context.progress) {
+            _ if self.context.is_rerun => Ok(()),
+            (Some(output), _) => output.log(text),
             (None, Some(bar)) => bar.suspend(|| print(text)),
             (None, None) => print(text),
         }

@@ -8,12 +8,13 @@ use std::collections::HashMap;
 
 use indicatif::ProgressBar;
 pub use metric::Metric;
-use search::{Choice, Trade, search};
+use search::{Choice, Tradeoff, search};
 use serde::Serialize;
 use trials::{Layer, Trial, median};
 
+use super::engine::Engine;
+use super::load::Job;
 use super::problem::{Result, refuse};
-use super::{Engine, Job};
 use crate::ops::Knob;
 
 /// A knob must save this share of its convolution's time. Less may be noise, and is not worth an error.
@@ -91,8 +92,8 @@ pub fn tune(job: &Job, engine: &mut Engine, goal: &Goal, progress: &ProgressBar)
             .map(|(layer, at)| at.map_or(layer.knob, |at| layer.measured[at].knob))
             .collect()
     };
-    let trades: Vec<_> = convolutions.iter().map(TunedLayer::trades).collect();
-    let (choice, error) = search(&trades, goal.budget, |choice| tuner.error(knobs_of(choice)))?;
+    let tradeoffs: Vec<_> = convolutions.iter().map(TunedLayer::tradeoffs).collect();
+    let (choice, error) = search(&tradeoffs, goal.budget, |choice| tuner.error(knobs_of(choice)))?;
 
     let [exact_us, tuned_us] = tuner.time_in_turn([&exact, &knobs_of(&choice)])?;
     if tuned_us >= exact_us || choice.iter().all(Option::is_none) {
@@ -107,9 +108,10 @@ pub fn tune(job: &Job, engine: &mut Engine, goal: &Goal, progress: &ProgressBar)
 }
 
 impl TunedLayer {
-    fn trades(&self) -> Vec<Trade> {
-        let trade = |it: &Measured| Trade { saving: self.exact_us - it.us, error: it.error.unwrap_or(f64::INFINITY) };
-        self.measured.iter().map(trade).collect()
+    fn tradeoffs(&self) -> Vec<Tradeoff> {
+        let tradeoff =
+            |it: &Measured| Tradeoff { saving: self.exact_us - it.us, error: it.error.unwrap_or(f64::INFINITY) };
+        self.measured.iter().map(tradeoff).collect()
     }
 }
 

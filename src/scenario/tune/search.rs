@@ -2,7 +2,7 @@
 
 /// One knob of one convolution, measured with all the others exact.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Trade {
+pub struct Tradeoff {
     pub saving: f64,
     pub error: f64,
 }
@@ -15,33 +15,34 @@ pub type Choice = Vec<Option<usize>>;
 /// It keeps taking the step that saves most for the error that it adds. Errors do not simply add up, so a step
 /// counts only once `measure` has confirmed it.
 pub fn search<E>(
-    trades: &[Vec<Trade>],
+    tradeoffs: &[Vec<Tradeoff>],
     budget: f64,
     mut measure: impl FnMut(&Choice) -> Result<f64, E>,
 ) -> Result<(Choice, f64), E> {
-    let trade = |layer: usize, knob: Option<usize>| knob.map_or(Trade::default(), |knob| trades[layer][knob]);
-    let saving = |choice: &Choice| (0..).zip(choice).map(|(layer, &knob)| trade(layer, knob).saving).sum::<f64>();
-    let all = (0..trades.len()).flat_map(|layer| (0..trades[layer].len()).map(move |knob| (layer, knob)));
-    let affordable: Vec<_> = all.filter(|&(layer, knob)| trades[layer][knob].error <= budget).collect();
+    let tradeoff = |layer: usize, knob: Option<usize>| knob.map_or(Tradeoff::default(), |knob| tradeoffs[layer][knob]);
+    let saving = |choice: &Choice| (0..).zip(choice).map(|(layer, &knob)| tradeoff(layer, knob).saving).sum::<f64>();
+    let all = (0..tradeoffs.len()).flat_map(|layer| (0..tradeoffs[layer].len()).map(move |knob| (layer, knob)));
+    let affordable: Vec<_> = all.filter(|&(layer, knob)| tradeoffs[layer][knob].error <= budget).collect();
 
     // Small steps can use up the budget that one large step needs, so it also starts from the largest.
-    let by_saving =
-        |&&(a, i): &&(usize, usize), &&(b, j): &&(usize, usize)| trades[a][i].saving.total_cmp(&trades[b][j].saving);
-    let exact = (vec![None; trades.len()], 0.0);
+    let by_saving = |&&(a, i): &&(usize, usize), &&(b, j): &&(usize, usize)| {
+        tradeoffs[a][i].saving.total_cmp(&tradeoffs[b][j].saving)
+    };
+    let exact = (vec![None; tradeoffs.len()], 0.0);
     let largest = affordable.iter().max_by(by_saving).map(|&(layer, knob)| {
         let mut choice = exact.0.clone();
         choice[layer] = Some(knob);
-        (choice, trades[layer][knob].error)
+        (choice, tradeoffs[layer][knob].error)
     });
 
     let mut best = exact.clone();
     for (mut choice, mut error) in [exact].into_iter().chain(largest) {
         let mut untried = affordable.clone();
         loop {
-            untried.retain(|&(layer, knob)| trades[layer][knob].saving > trade(layer, choice[layer]).saving);
+            untried.retain(|&(layer, knob)| tradeoffs[layer][knob].saving > tradeoff(layer, choice[layer]).saving);
             let worth = |position: &usize| {
                 let (layer, knob) = untried[*position];
-                let (new, old) = (trades[layer][knob], trade(layer, choice[layer]));
+                let (new, old) = (tradeoffs[layer][knob], tradeoff(layer, choice[layer]));
                 (new.saving - old.saving) / (new.error - old.error).max(1e-12)
             };
             let Some(next) = (0..untried.len()).max_by(|a, b| worth(a).total_cmp(&worth(b))) else { break };
@@ -61,17 +62,17 @@ pub fn search<E>(
 
 #[cfg(test)]
 mod tests {
-    use super::{Choice, Trade, search};
+    use super::{Choice, Tradeoff, search};
 
     /// Each knob is (saving, error), and errors add up with `penalty` for each further one that is on.
     fn chosen(layers: &[&[(f64, f64)]], budget: f64, penalty: f64) -> (Choice, f64) {
-        let trade = |&(saving, error): &(f64, f64)| Trade { saving, error };
-        let trades: Vec<Vec<_>> = layers.iter().map(|knobs| knobs.iter().map(trade).collect()).collect();
+        let tradeoff = |&(saving, error): &(f64, f64)| Tradeoff { saving, error };
+        let tradeoffs: Vec<Vec<_>> = layers.iter().map(|knobs| knobs.iter().map(tradeoff).collect()).collect();
         let measure = |choice: &Choice| {
             let errors = choice.iter().zip(layers).filter_map(|(&knob, knobs)| Some(knobs[knob?].1));
             Ok::<_, ()>(errors.map(|error| error + penalty).sum::<f64>() - penalty)
         };
-        search(&trades, budget, measure).unwrap()
+        search(&tradeoffs, budget, measure).unwrap()
     }
 
     #[test]

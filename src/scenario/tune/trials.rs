@@ -4,15 +4,16 @@ use std::cell::RefCell;
 
 use bevy_ecs::world::World;
 
+use crate::ops::conv::args::ConvArgs;
 use crate::ops::{Conv2d, Knob};
-use crate::scenario::conv_args::ConvArgs;
-use crate::scenario::data::{Array, as_f64};
 use crate::scenario::engine::problem;
 use crate::scenario::format::{Name, Values};
+use crate::scenario::load::Job;
 use crate::scenario::problem::{Cause, Problem, Result, refuse};
-use crate::scenario::stage::Stage;
-use crate::scenario::steps::{Mode, Walk};
-use crate::scenario::{Job, Profile, Trace};
+use crate::scenario::report::{Profile, RunContext};
+use crate::scenario::spawn::SpawnedScenario;
+use crate::scenario::steps::{Mode, StepRunner};
+use crate::scenario::values::{Array, as_f64};
 use crate::{Algorithm, DType, Error, Op, Scalar, Sequence, Timings};
 
 /// How many knobs are set up together. Their shaders compile in parallel, and each holds scratch memory.
@@ -28,7 +29,7 @@ pub struct Layer<'a> {
 }
 
 /// The scenario, freshly set up.
-pub struct Trial<'a>(Stage<'a>);
+pub struct Trial<'a>(SpawnedScenario<'a>);
 
 fn fault(error: Error) -> Problem {
     problem(&error, Cause::Fault)
@@ -41,7 +42,7 @@ pub fn median(mut times: Vec<f64>) -> f64 {
 
 impl<'a> Trial<'a> {
     pub fn new(job: &'a Job<'a>, world: &'a RefCell<World>) -> Result<Self> {
-        Stage::new(job, world).map(Self)
+        SpawnedScenario::new(job, world).map(Self)
     }
 
     /// In the order of the file.
@@ -52,7 +53,10 @@ impl<'a> Trial<'a> {
             if dispatches == 0 || spec.op.as_ref().is_none_or(|op| op.as_str() != "conv2d") {
                 continue;
             }
-            let conv = spec.args.as_ref().map_or(Ok(Conv2d::new()), |args| args.parse::<ConvArgs>()?.operator())?;
+            let conv = spec
+                .args
+                .as_ref()
+                .map_or(Ok(Conv2d::new()), |args| args.parse::<ConvArgs>()?.operator().map_err(fault))?;
             let algorithm = self.algorithm(name, conv)?;
             let out = self.0.gpu(|gpu| gpu.describe_output(&algorithm, "out")).map_err(fault)?;
             let exact = Knob::new(if out.dtype() == Scalar::F16.into() { 12 } else { 11 }).map_err(fault)?;
@@ -72,9 +76,10 @@ impl<'a> Trial<'a> {
 
     /// Takes the steps that compute, and none that check, save, print or destroy.
     pub fn take_steps(&mut self) -> Result<Profile> {
-        let mut trace = Trace { profile: Some(Profile::default()), only_computes: true, ..Trace::default() };
-        Walk::new(&mut self.0, Mode::Run, &mut trace).all()?;
-        Ok(trace.profile.unwrap_or_default())
+        let mut context =
+            RunContext { profile: Some(Profile::default()), only_computes: true, ..RunContext::default() };
+        StepRunner::new(&mut self.0, Mode::Run, &mut context).all()?;
+        Ok(context.profile.unwrap_or_default())
     }
 
     /// A tensor's values, and the length of its first axis if it has several.
@@ -132,6 +137,6 @@ impl<'a> Trial<'a> {
 
     fn algorithm(&self, name: &Name, conv: Conv2d) -> Result<Algorithm> {
         let bind = self.0.job.scenario.algorithms[name].bind.as_ref();
-        self.0.scope().adjusted(Algorithm::operator(conv).named(name.to_string()), bind, &Values::new(), None)
+        self.0.adjusted(Algorithm::operator(conv).named(name.to_string()), bind, &Values::new(), None)
     }
 }

@@ -1,0 +1,62 @@
+//! The one table of built-in operators, by the name that a scenario's `op` gives.
+//!
+//! An operator's arguments are a struct in the `args.rs` of its folder. They are read from any serde deserializer, so
+//! nothing here knows about scenario files. A new operator needs a row here, and one in the manual's table.
+
+use serde::de::{Deserialize, Deserializer, Error};
+
+use super::agents::args::{GridArgs, RandomArgs};
+use super::blocks::args::{ScanArgs, SortArgs};
+use super::conv::args::ConvArgs;
+use super::layers::args::{ClipArgs, NormArgs, PoolArgs};
+use super::spline::args::SplineArgs;
+use crate::{Algorithm, Operator, Result, ops};
+
+/// Makes an operator's algorithm from its `args`.
+type Build<D, E> = fn(D) -> Result<Algorithm, E>;
+
+/// Every operator, in order of name.
+pub fn operators<'de, D: Deserializer<'de>>() -> Vec<(&'static str, Build<D, D::Error>)> {
+    vec![
+        ("add", |args| no_args(args, ops::Add)),
+        ("append", |args| no_args(args, ops::Append)),
+        ("batch_norm", |args| build(args, NormArgs::operator)),
+        ("clipped_relu", |args| build(args, ClipArgs::operator)),
+        ("compact", |args| no_args(args, ops::Compact)),
+        ("conv2d", |args| build(args, ConvArgs::operator)),
+        ("gemm", |args| no_args(args, ops::Gemm)),
+        ("max", |args| no_args(args, ops::Reduce::max())),
+        ("max_pool", |args| build(args, |pool: PoolArgs| pool.operator(ops::Pool::max))),
+        ("mean_pool", |args| build(args, |pool: PoolArgs| pool.operator(ops::Pool::mean))),
+        ("min", |args| no_args(args, ops::Reduce::min())),
+        ("multiply", |args| no_args(args, ops::Multiply)),
+        ("neighbour_grid", |args| build(args, GridArgs::operator)),
+        ("random", |args| build(args, RandomArgs::operator)),
+        ("relu", |args| no_args(args, ops::Relu)),
+        ("scan", |args| build(args, ScanArgs::operator)),
+        ("softmax", |args| no_args(args, ops::Softmax)),
+        ("sort", |args| build(args, SortArgs::operator)),
+        ("spline_basis", |args| build(args, |it: SplineArgs| it.spline().map(ops::SplineBasis::new))),
+        ("spline_basis_backward", |args| build(args, |it: SplineArgs| it.spline().map(ops::SplineBasisBackward::new))),
+        ("spline_conv", |args| build(args, SplineArgs::conv)),
+        ("spline_weighting", |args| no_args(args, ops::SplineWeighting)),
+        ("spline_weighting_backward", |args| no_args(args, ops::SplineWeightingBackward)),
+        ("sum", |args| no_args(args, ops::Reduce::sum())),
+        ("tanh", |args| no_args(args, ops::Tanh)),
+    ]
+}
+
+/// Reads `args` as an `A`. Give `A` `#[serde(deny_unknown_fields)]`, so that a misspelt argument gets a suggestion.
+fn build<'de, D: Deserializer<'de>, A: Deserialize<'de>, O: Operator>(
+    args: D,
+    operator: impl FnOnce(A) -> Result<O>,
+) -> Result<Algorithm, D::Error> {
+    operator(A::deserialize(args)?).map(Algorithm::operator).map_err(Error::custom)
+}
+
+fn no_args<'de, D: Deserializer<'de>>(args: D, operator: impl Operator) -> Result<Algorithm, D::Error> {
+    #[derive(serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct NoArgs {}
+    build(args, |NoArgs {}| Ok(operator))
+}

@@ -1,0 +1,47 @@
+//! Reading a file within a limit, and writing one whole or not at all.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::problem::{Problem, Result, refuse};
+use crate::whole_file::{SAVING, replace};
+
+pub fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let unreadable = |error| Problem::invalid(format!("cannot read `{}`: {error}", path.display()));
+    let file = File::open(path).map_err(unreadable)?;
+    let mut size = file.metadata().map_err(unreadable)?.len();
+    let mut bytes = Vec::new();
+    if size <= limit {
+        if bytes.try_reserve_exact(size as usize).is_err() {
+            return Err(Problem::fault(format!("the host has no memory for the {size} bytes of `{}`", path.display())));
+        }
+        // A pipe claims to be empty.
+        size = file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64;
+    }
+    if size > limit {
+        refuse!("`{}` has {size} bytes; the limit is {limit}", path.display());
+    }
+    Ok(bytes)
+}
+
+/// Makes the folders on the way. If anything fails, an older file stays as it was.
+pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace(path, bytes).map_err(|error| Problem::fault(format!("cannot write `{}`: {error}", path.display())))
+}
+
+/// Ends the process once no save is under way, so that no temporary file is left.
+pub fn exit_between_saves(status: i32) -> ! {
+    let _no_more_saves = SAVING.write();
+    // `std::process::exit` would run the driver's destructors under its own threads.
+    signal_hook::low_level::exit(status)
+}
+
+/// A path as a scenario gives it. One typed on Windows works everywhere.
+pub fn resolve(folder: &Path, path: &str) -> PathBuf {
+    folder.join(path.replace('\\', "/"))
+}
+
+pub fn unwritable(path: &Path) -> impl Fn(io::Error) -> Problem {
+    move |error| Problem::fault(format!("cannot write `{}`: {error}", path.display()))
+}

@@ -1,0 +1,143 @@
+//! From a scenario file to its cases, and from a case to a typed [`Scenario`].
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::params::{Parameter, Params, Setting};
+use super::size_checks;
+use super::substitute::fill_in;
+use crate::scenario::console::printable;
+use crate::scenario::files::read_file;
+use crate::scenario::format::{Scenario, read_toml, tag_actions};
+use crate::scenario::limits;
+use crate::scenario::problem::{Problem, Result, refuse};
+
+/// A scenario file's text.
+pub struct Document {
+    pub path: PathBuf,
+    pub text: String,
+    /// Where each line break is.
+    breaks: OnceLock<Vec<usize>>,
+}
+
+impl Document {
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = read_file(path, limits::SCENARIO_BYTES)?;
+        let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if malformed {
+            let line = 1 + text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count();
+            refuse!("line {line} of `{}` is not {} text; save the file as UTF-8", path.display(), encoding.name());
+        }
+        Ok(Self { path: path.to_owned(), text: text.into_owned(), breaks: OnceLock::new() })
+    }
+
+    /// The line, counted from 1, that holds the byte at `offset`.
+    pub fn line_of(&self, offset: usize) -> usize {
+        let breaks = self.breaks.get_or_init(|| self.text.match_indices('\n').map(|(offset, _)| offset).collect());
+        1 + breaks.partition_point(|&at| at < offset)
+    }
+
+    /// The folder that the scenario's paths start from.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// A label such as `[n=4,dtype=f16]` for each case. Without a matrix there is one, which is empty.
+    pub fn cases(&self, settings: &[Setting]) -> Result<Vec<String>> {
+        self.template()?.cases(settings)
+    }
+
+    /// The scenario with the parameters of one of its [`cases`](Self::cases) filled in.
+    pub fn scenario(&self, settings: &[Setting], case: usize) -> Result<Scenario> {
+        self.template()?.scenario(settings, case)
+    }
+
+    pub fn template(&self) -> Result<Template<'_>> {
+        let mut root = self.parse()?;
+        Ok(Template { document: self, params: Params::take(root.get_mut())?, root })
+    }
+
+    pub fn render(&self, problem: &Problem) -> String {
+        problem.render(&self.path.to_string_lossy(), &self.text)
+    }
+
+    fn parse(&self) -> Result<Spanned<DeTable<'_>>> {
+        size_checks::text(&self.text)?;
+        let root = DeTable::parse(&self.text).map_err(|error| self.explain_syntax(error))?;
+        // Before anything else, since a later version may have keys that this one lacks.
+        if let Some(version) = root.get_ref().get("version")
+            && version.get_ref().as_integer().is_none_or(|version| version.as_str() != "1")
+        {
+            let written = &self.text[version.span()];
+            refuse!(at version.span(), "the scenario has version {written}, and this tickgraph reads version 1");
+        }
+        root.get_ref().values().try_for_each(|value| size_checks::nesting(value, 1))?;
+        Ok(root)
+    }
+
+    fn explain_syntax(&self, error: toml::de::Error) -> Problem {
+        let problem = Problem::syntax(error);
+        let line = problem.span.as_ref().and_then(|span| self.text.lines().nth(self.line_of(span.start) - 1));
+        match line.unwrap_or_default() {
+            line if line.contains(['“', '”', '‘', '’']) => {
+                problem.note("this line has curly quotes; type \" instead")
+            }
+            line if line.contains('\u{a0}') => problem.note("this line has a no-break space; type a plain one"),
+            line if line.contains('\\') => problem.note("write paths with / or in 'single quotes'"),
+            _ => problem,
+        }
+    }
+}
+
+/// A document that has been parsed, and makes any number of scenarios.
+pub struct Template<'a> {
+    pub document: &'a Document,
+    /// All but `params` and `matrix`.
+    root: Spanned<DeTable<'a>>,
+    params: Params<'a>,
+}
+
+impl Template<'_> {
+    pub fn scenario(&self, settings: &[Setting], case: usize) -> Result<Scenario> {
+        let texts = bumpalo::Bump::new();
+        let mut root = Spanned::new(self.root.span(), DeValue::Table(self.root.get_ref().clone()));
+        fill_in(&mut root, self.params.with(settings)?.values(case)?, &texts)?;
+        tag_actions(&mut root)?;
+        let scenario = read_toml(root)?;
+        size_checks::operations(&scenario)?;
+        Ok(scenario)
+    }
+
+    /// The names that `--set` may give a value.
+    pub fn parameter_names(&self) -> Vec<String> {
+        self.params.names()
+    }
+
+    /// A scenario whose author forgot the steps would pass in silence.
+    pub fn warn_if_idle(&self) {
+        let has = |key: &str| match self.root.get_ref().get(key).map(Spanned::get_ref) {
+            Some(DeValue::Table(entries)) => !entries.is_empty(),
+            Some(DeValue::Array(items)) => !items.is_empty(),
+            other => other.is_some(),
+        };
+        if has("sequences") && !has("steps") {
+            let path = printable(&self.document.path.to_string_lossy());
+            // A warning that cannot be shown is no reason to stop.
+            let _ = writeln!(io::stderr(), "warning: `{path}` has sequences but no `steps`, so none of them runs");
+        }
+    }
+
+    /// As [`Document::cases`].
+    pub fn cases(&self, settings: &[Setting]) -> Result<Vec<String>> {
+        Ok(self.params.with(settings)?.labels())
+    }
+
+    /// The parameters that are not in the matrix, and then the matrix's in each case.
+    pub fn parameters(&self, settings: &[Setting]) -> Result<(Vec<Parameter>, Vec<Vec<Parameter>>)> {
+        Ok(self.params.with(settings)?.describe())
+    }
+}

@@ -1,0 +1,15 @@
+//! A file becomes a [`Document`], and each case of it a [`Job`].
+//!
+//! The text is parsed once, into a [`Template`]. For each case, `params` picks the parameters' values, `substitute`
+//! puts them into a copy of the TOML tree, and the tree is read into the types of `format`. `size_checks` bounds each
+//! of these forms before memory is spent on the next. Nothing here opens a device or reads a data file.
+
+mod document;
+mod job;
+mod params;
+mod size_checks;
+mod substitute;
+
+pub use document::{Document, Template};
+pub use job::Job;
+pub use params::{Parameter, Setting};

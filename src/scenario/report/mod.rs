@@ -1,0 +1,15 @@
+//! What a run leaves for people and for other programs: plans, profiles, printed tensors and a sweep's files.
+//!
+//! The steps fill these in, through the [`RunContext`] that their caller gives them. Nothing here touches a world.
+
+mod context;
+pub mod plan;
+mod profile;
+mod run_output;
+mod tensor_text;
+
+pub use context::RunContext;
+pub use plan::PlannedStep;
+pub use profile::Profile;
+pub use run_output::RunOutput;
+pub use tensor_text::show;

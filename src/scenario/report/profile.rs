@@ -1,0 +1,115 @@
+//! The device's time for each operation, as a table and as a trace.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use crate::OpTiming;
+use crate::scenario::console::printable;
+
+/// Beyond this many, operations count in the table and are left out of the trace.
+const MOST_EVENTS: usize = 200_000;
+
+#[derive(Default)]
+pub struct Profile {
+    /// By sequence, position and name.
+    totals: BTreeMap<(String, usize, String), Total>,
+    events: Vec<Event>,
+    /// Where the current device's clock stands in the trace.
+    offset: Option<i128>,
+}
+
+#[derive(Default)]
+struct Total {
+    runs: u64,
+    /// With every round of a loop.
+    issued: u64,
+    nanoseconds: u64,
+    longest: u64,
+}
+
+struct Event {
+    sequence: String,
+    name: String,
+    tick: u64,
+    start: i128,
+    nanoseconds: u64,
+}
+
+impl Profile {
+    /// Adds one tick's operations, each with its sequence.
+    pub fn add(&mut self, tick: u64, operations: &[(&str, OpTiming)]) {
+        let Some(earliest) = operations.iter().map(|(_, op)| op.start).min() else { return };
+        let end = self.events.last().map_or(0, |last| last.start + i128::from(last.nanoseconds));
+        let offset = *self.offset.get_or_insert(end - i128::from(earliest));
+        let mut previous = (None, 0);
+        for &(sequence, OpTiming { index, ref name, start, nanoseconds, count, .. }) in operations {
+            // The sums of a loop's operations would overlap, so they are laid end to end.
+            let start = if previous.0 == Some((sequence, index)) { start.max(previous.1) } else { start };
+            previous = (Some((sequence, index)), start.saturating_add(nanoseconds));
+            let total = self.totals.entry((sequence.to_owned(), index, name.clone())).or_default();
+            total.runs += 1;
+            total.issued += count;
+            total.nanoseconds = total.nanoseconds.saturating_add(nanoseconds);
+            total.longest = total.longest.max(nanoseconds);
+            if self.events.len() < MOST_EVENTS {
+                let start = i128::from(start) + offset;
+                self.events.push(Event { sequence: sequence.to_owned(), name: name.clone(), tick, start, nanoseconds });
+            }
+        }
+    }
+
+    /// Puts what follows, which another device's clock may time, after what is there.
+    pub fn restart_clock(&mut self) {
+        self.offset = None;
+    }
+
+    /// How often the algorithm of this name was dispatched.
+    pub fn runs_of(&self, algorithm: &str) -> u64 {
+        self.totals.iter().filter(|((.., name), _)| name == algorithm).map(|(_, total)| total.issued).sum()
+    }
+
+    pub fn nanoseconds(&self) -> u64 {
+        self.totals.values().fold(0, |all, total| all.saturating_add(total.nanoseconds))
+    }
+
+    pub fn table(&self) -> String {
+        let label =
+            |(sequence, index, name): &(String, usize, String)| printable(&format!("{sequence}[{index}] {name}"));
+        let width = self.totals.keys().map(|key| label(key).chars().count()).max().unwrap_or(0).max(9);
+        let all: f64 = self.totals.values().map(|total| total.nanoseconds as f64).sum();
+        let mut text = format!("{:width$}     runs     total µs    mean µs longest µs  share\n", "operation");
+        for (key, Total { runs, nanoseconds, longest, .. }) in &self.totals {
+            let (total, longest) = (*nanoseconds as f64 / 1e3, *longest as f64 / 1e3);
+            let (mean, share) = (total / *runs as f64, 100.0 * *nanoseconds as f64 / all.max(1.0));
+            text +=
+                &format!("{:width$} {runs:>8} {total:>12.1} {mean:>10.1} {longest:>10.1} {share:>5.1}%\n", label(key));
+        }
+        if self.events.len() == MOST_EVENTS {
+            text += &format!("the trace holds the first {MOST_EVENTS} operations\n");
+        }
+        text
+    }
+
+    /// In Chrome's trace event format, which Perfetto opens, with a track for each sequence.
+    pub fn trace(&self) -> String {
+        let tracks: BTreeMap<_, _> = self.totals.keys().map(|(sequence, ..)| sequence).zip(1..).collect();
+        let names = (tracks.iter()).map(
+            |(name, tid)| json!({ "ph": "M", "name": "thread_name", "pid": 1, "tid": tid, "args": { "name": name } }),
+        );
+        let slices = self.events.iter().map(|event| {
+            json!({
+                "ph": "X",
+                "cat": "gpu",
+                "name": event.name,
+                "pid": 1,
+                "tid": tracks[&event.sequence],
+                "ts": event.start as f64 / 1e3,
+                "dur": event.nanoseconds as f64 / 1e3,
+                "args": { "tick": event.tick },
+            })
+        });
+        let events: Vec<_> = names.chain(slices).map(|event| event.to_string()).collect();
+        format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{}\n]}}\n", events.join(",\n"))
+    }
+}

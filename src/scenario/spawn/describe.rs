@@ -1,0 +1,218 @@
+//! Turns a scenario's algorithms, sequences and views into the engine's descriptions of them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::spawned::SpawnedScenario;
+use crate::ops::table::operators;
+use crate::scenario::files::resolve;
+use crate::scenario::format::{self, Literal, Name, OrName, Placed, Values, key};
+use crate::scenario::problem::{At, Problem, Result, distance, refuse};
+use crate::scenario::values::element_range;
+use crate::{Algorithm, Binding, Dispatch, Op, Queue, Sequence, Shader, Uniform, View, Workgroups};
+
+pub fn find<'a, T>(what: &str, named: &'a BTreeMap<String, T>, name: &Name) -> Result<&'a T> {
+    named.get(name.as_str()).ok_or_else(|| Problem::unknown(what, name, named.keys()).at(name.span()))
+}
+
+/// The shader of an algorithm, or `None` for an operator.
+pub fn shader(name: &str, algorithm: &format::Algorithm, folder: &Path) -> Result<Option<Shader>> {
+    let mut shader = match (&algorithm.glsl, &algorithm.shader, &algorithm.op) {
+        (Some(glsl), None, None) => Shader::glsl(glsl.as_str()).include_dir(folder),
+        (None, Some(path), None) => Shader::file(resolve(folder, path)),
+        (None, None, Some(_)) => {
+            let for_shaders = [
+                ("defines", !algorithm.defines.is_empty()),
+                ("includes", !algorithm.includes.is_empty()),
+                ("entry_point", algorithm.entry_point.is_some()),
+                ("constants", !algorithm.constants.is_empty()),
+                ("push", !algorithm.push.is_empty()),
+                ("workgroups", algorithm.workgroups.is_some()),
+            ];
+            return match for_shaders.into_iter().find(|&(_, is_set)| is_set) {
+                Some((key, _)) => refuse!("`{key}` is for shaders, and `{name}` is an operator, which takes `args`"),
+                None => Ok(None),
+            };
+        }
+        _ => refuse!("algorithm `{name}` needs exactly one of `glsl`, `shader` and `op`"),
+    };
+    if let Some(args) = &algorithm.args {
+        refuse!(at args.span(), "`args` is for operators; a shader takes `push` and `constants`");
+    }
+    for (name, value) in &algorithm.defines {
+        shader = match &value.value {
+            Literal::Single(value) => shader.define(name.as_str(), value),
+            Literal::Text(text) => shader.define(name.as_str(), text),
+            _ => refuse!(at value.span(), "a define is a number, a boolean or text"),
+        };
+    }
+    shader = algorithm.includes.iter().fold(shader, |shader, path| shader.include_dir(resolve(folder, path)));
+    Ok(Some(algorithm.entry_point.iter().fold(shader, |shader, function| shader.entry_point(function.as_str()))))
+}
+
+/// The built-in operator called `op`.
+fn operator(op: &Name, args: Option<&Placed<Literal>>) -> Result<Algorithm> {
+    let operators = operators();
+    let Some((_, build)) = operators.iter().find(|(name, _)| *name == op.value) else {
+        return Err(Problem::unknown("operator", op, operators.iter().map(|(name, _)| name)).at(op.span()));
+    };
+    let no_args = Placed { span: op.span(), value: Literal::Table(Vec::new()) };
+    args.unwrap_or(&no_args).parse_with(build)
+}
+
+/// Each key of a `bind` with what is bound to it.
+pub fn bound(bind: &Placed<Literal>) -> Result<Vec<(crate::Key, &Placed<Literal>)>> {
+    match &bind.value {
+        Literal::List(items) => Ok((0_u32..).map(Into::into).zip(items).collect()),
+        Literal::Table(entries) => Ok(entries.iter().map(|(name, item)| (key(name), item)).collect()),
+        Literal::Text(_) => Ok(vec![(0_u32.into(), bind)]),
+        _ => refuse!(at bind.span(), "`bind` is a tensor, a list of tensors, or a table of them by name"),
+    }
+}
+
+/// A name, or a table whose `tensor`, even if misspelt, is text. No member of a uniform block takes text.
+pub fn is_view(literal: &Literal) -> bool {
+    match literal {
+        Literal::Table(entries) => entries.iter().any(|(name, item)| match &item.value {
+            Literal::Text(_) => distance(name, "tensor") <= 2,
+            _ => false,
+        }),
+        other => matches!(other, Literal::Text(_)),
+    }
+}
+
+impl SpawnedScenario<'_> {
+    pub fn algorithm(&self, name: &str, spec: &format::Algorithm) -> Result<Algorithm> {
+        let mut algorithm = match (shader(name, spec, self.job.folder())?, &spec.op) {
+            (Some(shader), _) => Algorithm::new(shader),
+            (None, op) => operator(&op.clone().unwrap_or_default(), spec.args.as_ref())?,
+        };
+        for (name, value) in &spec.constants {
+            algorithm = algorithm.constant(key(name), value.to_value()?);
+        }
+        self.adjusted(algorithm.named(name.to_owned()), spec.bind.as_ref(), &spec.push, spec.workgroups.as_ref())
+    }
+
+    /// `algorithm` with these in place of its own.
+    pub fn adjusted(
+        &self,
+        mut algorithm: Algorithm,
+        bind: Option<&Placed<Literal>>,
+        push: &Values,
+        workgroups: Option<&Placed<Literal>>,
+    ) -> Result<Algorithm> {
+        for (key, value) in bind.map(bound).transpose()?.unwrap_or_default() {
+            algorithm = algorithm.bind_to(key, self.binding(value)?);
+        }
+        for (name, value) in push {
+            algorithm = algorithm.push(key(name), value.to_value()?);
+        }
+        workgroups
+            .into_iter()
+            .try_fold(algorithm, |algorithm, counts| Ok(algorithm.workgroups(self.workgroups(counts)?)))
+    }
+
+    fn binding(&self, value: &Placed<Literal>) -> Result<Binding> {
+        Ok(match &value.value {
+            view if is_view(view) => self.written_view(value)?.into(),
+            Literal::List(items) => {
+                Binding::array(items.iter().map(|item| self.written_view(item)).collect::<Result<Vec<_>>>()?)
+            }
+            Literal::Table(members) => {
+                let set = |block: Uniform, (name, value): &(Name, Placed<Literal>)| {
+                    Ok(block.set(key(name), value.to_value()?))
+                };
+                members.iter().try_fold(Uniform::new(), set)?.into()
+            }
+            _ => {
+                refuse!(at value.span(), "bind a tensor's name, a view, a list of those, or a uniform block's members")
+            }
+        })
+    }
+
+    fn workgroups(&self, counts: &Placed<Literal>) -> Result<Workgroups> {
+        if is_view(counts) {
+            return Ok(Workgroups::indirect(self.written_view(counts)?));
+        }
+        let list = if let Literal::List(items) = &counts.value { &items[..] } else { std::slice::from_ref(counts) };
+        Ok(match list.iter().map(Placed::parse).collect::<Result<Vec<u32>>>()?[..] {
+            [x] => x.into(),
+            [x, y] => [x, y].into(),
+            [x, y, z] => [x, y, z].into(),
+            _ => refuse!(at counts.span(), "`workgroups` has {} counts; it takes 1 to 3", list.len()),
+        })
+    }
+
+    fn written_view(&self, literal: &Placed<Literal>) -> Result<View> {
+        self.view(&Placed { span: literal.span(), value: literal.parse()? })
+    }
+
+    fn view(&self, view: &Placed<OrName<format::View>>) -> Result<View> {
+        let format::View { tensor, offset, len, reinterpret } = &view.0;
+        let tensor = find("tensor", &self.tensors, &Name { span: view.span(), value: tensor.clone() })?;
+        // The engine checks a given length, and does so again after a resize.
+        let elements = if len.is_some() { u64::MAX } else { tensor.len() };
+        let part = match offset.or(*len) {
+            Some(_) => View::new(tensor.entity, element_range(elements, *offset, *len).at(view.span())?),
+            None => tensor.entity.into(),
+        };
+        Ok(if *reinterpret { part.reinterpreted() } else { part })
+    }
+
+    fn views(&self, views: &[Placed<OrName<format::View>>]) -> Result<Vec<View>> {
+        views.iter().map(|view| self.view(view)).collect()
+    }
+
+    pub fn sequence(&self, name: &str, spec: &format::Sequence) -> Result<Sequence> {
+        let queue = match spec.queue {
+            format::Queue::Main => Queue::Main,
+            format::Queue::Compute1 => Queue::Compute(1),
+            format::Queue::Compute2 => Queue::Compute(2),
+            format::Queue::Compute3 => Queue::Compute(3),
+            format::Queue::Transfer => Queue::Transfer,
+        };
+        let mut sequence = Sequence::new().named(name.to_owned()).on(queue);
+        for other in spec.after.iter() {
+            sequence = sequence.after(find("sequence", &self.sequences, other)?);
+        }
+        self.with_ops(sequence, &spec.ops)
+    }
+
+    pub fn with_ops(&self, sequence: Sequence, ops: &[Placed<format::Op>]) -> Result<Sequence> {
+        ops.iter().try_fold(sequence.cleared(), |sequence, op| Ok(sequence.then(self.op(op).at(op.span())?)))
+    }
+
+    fn op(&self, op: &format::Op) -> Result<Op> {
+        Ok(match op {
+            format::Op::Dispatch(op) => {
+                let mut dispatch = Dispatch::new(find("algorithm", &self.algorithms, &op.dispatch)?);
+                for (name, value) in &op.push {
+                    dispatch = dispatch.push(key(name), value.to_value()?);
+                }
+                if let Some(counts) = &op.workgroups {
+                    dispatch = dispatch.workgroups(self.workgroups(counts)?);
+                }
+                Op::dispatch(dispatch)
+            }
+            format::Op::Copy(op) => Op::copy_to_all(self.view(&op.copy)?, self.views(&op.to)?),
+            format::Op::Fill(op) => {
+                let view = self.view(&op.fill)?;
+                let (name, tensor) = (&op.fill.0.tensor, &self.tensors[&op.fill.0.tensor]);
+                Op::fill_bytes(view, tensor.layout.dtype, tensor.element(name, &op.value)?)
+            }
+            format::Op::Upload(op) => Op::upload(self.views(&op.upload)?),
+            format::Op::Download(op) => Op::download(self.views(&op.download)?),
+            format::Op::Loop(op) => {
+                let body = op.ops.iter().map(|inner| self.op(inner).at(inner.span())).collect::<Result<Vec<_>>>()?;
+                match &op.until {
+                    Some(flag) => Op::repeat_until(self.view(flag)?, op.repeat, body),
+                    None => Op::repeat(op.repeat, body),
+                }
+            }
+            format::Op::Swap(op) => match &op.swap[..] {
+                [a, b] => Op::swap(find("tensor", &self.tensors, a)?.entity, find("tensor", &self.tensors, b)?.entity),
+                other => refuse!("a swap takes 2 tensors, not {}", other.len()),
+            },
+        })
+    }
+}

@@ -1,0 +1,81 @@
+//! Puts an engine's error at the line of the scenario, or of the shader, that caused it.
+
+use std::path::Path;
+
+use tickgraph_shader::{Diagnostic, ShaderError};
+
+use crate::Key;
+use crate::scenario::files::read_file;
+use crate::scenario::format::{Algorithm, Placed};
+use crate::scenario::limits;
+use crate::scenario::load::Document;
+use crate::scenario::problem::{Excerpt, Problem, Span};
+
+/// What the compiler calls GLSL that has no file.
+const INLINE: &str = "<inline>";
+/// Later errors mostly follow from the first few.
+const SHOWN: usize = 5;
+
+pub fn shader_problem(document: &Document, name: &str, algorithm: &Algorithm, error: &ShaderError) -> Problem {
+    let source = algorithm.glsl.as_ref().or(algorithm.shader.as_ref()).map(Placed::span);
+    let problem = Problem::invalid(error).about(format!("algorithm `{name}`"));
+    let span = match error {
+        ShaderError::Compile { diagnostics } => return compile_problem(document, name, algorithm, diagnostics),
+        ShaderError::UnknownConstant { key: Key::Name(key), .. } => {
+            algorithm.constants.get_key_value(&**key).map(|(key, _)| key.span())
+        }
+        ShaderError::UnknownMember { key: Key::Name(key), .. } => {
+            algorithm.push.get_key_value(&**key).map(|(key, _)| key.span())
+        }
+        ShaderError::Value { path, .. } => {
+            let member =
+                path.split(['.', '[']).find_map(|key| algorithm.push.get(key).or(algorithm.constants.get(key)));
+            member.map(Placed::span)
+        }
+        ShaderError::Define { name, .. } => algorithm.defines.get(name.as_str()).map(Placed::span),
+        ShaderError::MissingMembers { .. } => None,
+        _ => source,
+    };
+    Problem { span, ..problem }
+}
+
+fn compile_problem(document: &Document, name: &str, algorithm: &Algorithm, diagnostics: &[Diagnostic]) -> Problem {
+    let mut problem = Problem::invalid(format!("algorithm `{name}` does not compile"));
+    for diagnostic in diagnostics.iter().take(SHOWN) {
+        match excerpt(document, algorithm, diagnostic) {
+            Some(excerpt) => problem.excerpts.push(excerpt),
+            None => problem.notes.push(diagnostic.to_string()),
+        }
+    }
+    if problem.excerpts.first().is_none_or(|first| first.path != document.path.to_string_lossy()) {
+        problem.span = algorithm.glsl.as_ref().or(algorithm.shader.as_ref()).map(Placed::span);
+    }
+    problem
+}
+
+fn excerpt(document: &Document, algorithm: &Algorithm, diagnostic: &Diagnostic) -> Option<Excerpt> {
+    let number = diagnostic.line? as usize;
+    let line_in = |text: &str| text.lines().nth(number.checked_sub(1)?).map(str::to_owned);
+    let (path, line, text) = match &algorithm.glsl {
+        Some(glsl) if diagnostic.file == INLINE => {
+            let text = line_in(glsl)?;
+            match written_at(document, glsl.span(), number, &text) {
+                Some((line, text)) => (document.path.to_string_lossy().into_owned(), line, text.to_owned()),
+                None => ("glsl".to_owned(), number, text),
+            }
+        }
+        _ => {
+            let file = read_file(Path::new(&diagnostic.file), limits::SCENARIO_BYTES).ok()?;
+            (diagnostic.file.clone(), number, line_in(&encoding_rs::UTF_8.decode(&file).0)?)
+        }
+    };
+    Some(Excerpt { path, line, text, label: diagnostic.message.clone() })
+}
+
+/// The scenario's line that holds line `number` of the string at `span`, unless escapes or a parameter moved it.
+fn written_at<'a>(document: &'a Document, span: Span, number: usize, code: &str) -> Option<(usize, &'a str)> {
+    // TOML drops a line break that follows the opening quotes.
+    let skipped = usize::from(document.text.get(span.start + 3..)?.starts_with(['\r', '\n']));
+    let line = document.line_of(span.start) + skipped + number - 1;
+    document.text.lines().nth(line - 1).filter(|text| text.contains(code.trim())).map(|text| (line, text))
+}

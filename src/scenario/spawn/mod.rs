@@ -1,0 +1,56 @@
+//! A job becomes entities in a world.
+//!
+//! Tensors come first, since algorithms bind them. A tensor of structs takes its layout from a shader (`structs`), and
+//! an operator's output may take its shape from the operator (`outputs`). Then `describe` makes the algorithms and
+//! sequences. [`SpawnedScenario`] owns all these entities, and despawns them when it is dropped.
+
+mod describe;
+mod diagnose;
+mod outputs;
+mod spawned;
+mod structs;
+mod tensors;
+
+use std::cell::RefCell;
+
+use bevy_ecs::world::World;
+pub use describe::find;
+pub use spawned::{SpawnedScenario, mentions};
+
+use super::load::Job;
+use super::problem::{At, Result};
+use structs::struct_layouts;
+
+impl<'a> SpawnedScenario<'a> {
+    /// Spawns everything and waits until it is ready. Dropping the spawned despawns it.
+    pub fn new(job: &'a Job<'a>, world: &'a RefCell<World>) -> Result<Self> {
+        let mut spawned = Self::empty(job, world);
+        spawned.spawn()?;
+        spawned.check_ready()?;
+        Ok(spawned)
+    }
+
+    pub fn spawn(&mut self) -> Result<()> {
+        let scenario = &self.job.scenario;
+        let mut layouts = struct_layouts(self)?;
+        let mut waiting = self.reserve(&scenario.tensors);
+        for (name, spec) in &scenario.tensors {
+            let layout = layouts.remove(name.as_str());
+            if (layout.is_some() || !outputs::is_unshaped(spec))
+                && let Some(entity) = waiting.remove(name.as_str())
+            {
+                self.declare(name, spec, entity, layout)?;
+            }
+        }
+        outputs::infer(self, waiting)?;
+        self.algorithms = self.reserve(&scenario.algorithms);
+        self.sequences = self.reserve(&scenario.sequences);
+        for (name, spec) in &scenario.algorithms {
+            self.insert(self.algorithms[name.as_str()], self.algorithm(name, spec).at(name.span())?);
+        }
+        for (name, spec) in &scenario.sequences {
+            self.insert(self.sequences[name.as_str()], self.sequence(name, spec).at(name.span())?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! A scenario's entities in a world: spawning them, finding them by name, and reporting those that failed.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use bevy_ecs::prelude::{Bundle, Entity, World};
+
+use super::diagnose::shader_problem;
+use super::tensors;
+use super::tensors::Tensors;
+use crate::scenario::engine::problem;
+use crate::scenario::format::{Name, Named, Placed, Tensor};
+use crate::scenario::load::Job;
+use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
+use crate::scenario::values::Layout;
+use crate::{Error, ErrorKind, Gpu, GpuWorld, Status};
+
+/// Entities by the name that the scenario gives them.
+pub type Entities = BTreeMap<String, Entity>;
+
+pub struct SpawnedScenario<'a> {
+    pub job: &'a Job<'a>,
+    /// Other stages may share it.
+    pub world: &'a RefCell<World>,
+    pub tensors: Tensors,
+    pub algorithms: Entities,
+    pub sequences: Entities,
+    /// Whether an error of the device or of the host's memory has reached it.
+    pub device_failed: Cell<bool>,
+    /// Each entity with the name that declares it.
+    declarations: HashMap<Entity, &'a Name>,
+}
+
+impl<'a> SpawnedScenario<'a> {
+    pub fn empty(job: &'a Job<'a>, world: &'a RefCell<World>) -> Self {
+        let (tensors, algorithms, sequences, device_failed, declarations) = Default::default();
+        Self { job, world, tensors, algorithms, sequences, device_failed, declarations }
+    }
+
+    pub fn insert(&self, entity: Entity, description: impl Bundle) {
+        self.world.borrow_mut().entity_mut(entity).insert(description);
+    }
+
+    pub(super) fn reserve<T>(&mut self, named: &'a Named<T>) -> Entities {
+        let entities = named.keys().map(|name| {
+            let entity = self.world.borrow_mut().spawn_empty().id();
+            self.declarations.insert(entity, name);
+            (name.to_string(), entity)
+        });
+        entities.collect()
+    }
+
+    pub fn declare(&mut self, name: &Name, spec: &Tensor, entity: Entity, layout: Option<Layout>) -> Result<()> {
+        let (declared, tensor) = tensors::declare(name, spec, entity, layout, self.job.folder()).at(name.span())?;
+        self.insert(entity, tensor);
+        self.tensors.insert(name.to_string(), declared);
+        Ok(())
+    }
+
+    /// The tensor, algorithm or sequence of that name.
+    pub fn any(&self, name: &Name) -> Result<Entity> {
+        let tensor = self.tensors.get(name.as_str()).map(|tensor| &tensor.entity);
+        let found = [tensor, self.algorithms.get(name.as_str()), self.sequences.get(name.as_str())];
+        match found.into_iter().flatten().collect::<Vec<_>>()[..] {
+            [&entity] => Ok(entity),
+            [] => {
+                let names = self.tensors.keys().chain(self.algorithms.keys()).chain(self.sequences.keys());
+                Err(Problem::unknown("name", name, names).at(name.span()))
+            }
+            _ => refuse!(at name.span(), "more than one tensor, algorithm or sequence is called `{name}`; rename one"),
+        }
+    }
+
+    pub fn settle(&self) -> Result<()> {
+        self.gpu(|gpu| gpu.settle()).map_err(|error| self.problem(&error, Cause::Fault))
+    }
+
+    /// An engine's error as a problem. What is not the device's doing has the cause `otherwise`.
+    pub fn problem(&self, error: &Error, otherwise: Cause) -> Problem {
+        let problem = problem(error, otherwise);
+        let is_of_device = matches!(error.root_cause().kind(), ErrorKind::Device(_) | ErrorKind::HostMemory(_));
+        self.device_failed.update(|failed| failed || (is_of_device && problem.cause == Cause::Fault));
+        problem
+    }
+
+    pub fn gpu<T>(&self, action: impl FnOnce(&mut Gpu) -> Result<T, Error>) -> Result<T, Error> {
+        action(&mut self.world.borrow_mut().gpu()?)
+    }
+
+    /// The name that the scenario gave an entity.
+    pub fn name_of(&self, entity: Entity) -> &'a str {
+        self.declarations.get(&entity).map_or("", |name| name.as_str())
+    }
+
+    pub fn error_of(&self, entity: Entity) -> Option<Error> {
+        self.world.borrow().get::<Status>(entity)?.error().cloned()
+    }
+
+    /// Refuses a scenario in which anything has failed, unless a step expects that very error.
+    pub fn check_ready(&self) -> Result<()> {
+        self.settle()?;
+        let expected = self.job.expected_errors();
+        let errors = self.declarations.keys().filter_map(|&entity| self.error_of(entity));
+        let (tolerated, errors): (Vec<_>, Vec<_>) =
+            errors.partition(|error| expected.iter().any(|text| mentions(error, text)));
+        let tolerated: HashSet<_> = tolerated.iter().map(|error| error.root_cause().entity()).collect();
+        let causes = errors.iter().map(Error::root_cause).filter(|cause| !tolerated.contains(&cause.entity()));
+        // A mistake must not hide behind a skip.
+        let first = causes.min_by_key(|cause| {
+            let declaration = cause.entity().and_then(|entity| self.declarations.get(&entity));
+            (self.problem(cause, Cause::Invalid).cause == Cause::Unsupported, declaration.map(|name| name.span.start))
+        });
+        first.map_or(Ok(()), |cause| Err(self.explain(cause, Cause::Invalid)))
+    }
+
+    /// The error, at the declaration of its entity.
+    fn explain(&self, error: &Error, otherwise: Cause) -> Problem {
+        let Some((entity, name)) = error.entity().and_then(|entity| self.declarations.get_key_value(&entity)) else {
+            return self.problem(error, otherwise);
+        };
+        let is_algorithm = self.algorithms.get(name.as_str()) == Some(entity);
+        let algorithm = self.job.scenario.algorithms.get(*name).filter(|_| is_algorithm);
+        let located = match (error.kind(), algorithm) {
+            (ErrorKind::Shader(error), Some(algorithm)) => shader_problem(self.job.document, name, algorithm, error),
+            (ErrorKind::Interface { .. } | ErrorKind::Misaligned { .. }, Some(algorithm)) => {
+                Problem { span: algorithm.bind.as_ref().map(Placed::span), ..self.problem(error, otherwise) }
+            }
+            _ => self.problem(error, otherwise),
+        };
+        located.at(name.span())
+    }
+}
+
+/// Whether the error's message holds `text`, in any letter case.
+pub fn mentions(error: &Error, text: &str) -> bool {
+    error.to_string().to_lowercase().contains(&text.to_lowercase())
+}
+
+impl Drop for SpawnedScenario<'_> {
+    fn drop(&mut self) {
+        let mut world = self.world.borrow_mut();
+        for &entity in self.declarations.keys() {
+            let _ = world.try_despawn(entity);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! A scenario's tensors: their types, shapes and first values, and what the steps know of them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use bevy_ecs::entity::Entity;
+use tickgraph_shader::Scalar;
+
+use crate::scenario::format::{self, Dtype, FileFormat, FileKeys, Image, Literal, Name, Origin, Part, Placed, Source};
+use crate::scenario::problem::{At, Problem, Result, refuse};
+use crate::scenario::values::{Layout, Patcher, Selection, Target, count, load_values, reserve, structs};
+use crate::{Memory, Tensor};
+
+pub type Tensors = BTreeMap<String, SpawnedTensor>;
+
+#[derive(Clone)]
+pub struct SpawnedTensor {
+    pub entity: Entity,
+    pub layout: Layout,
+    pub shape: Vec<u64>,
+    pub is_scratch: bool,
+}
+
+/// Whether its layout has to come from a shader.
+pub fn holds_structs(spec: &format::Tensor) -> bool {
+    let has_tables = [&spec.data, &spec.fill].into_iter().flatten().any(|literal| structs(literal).is_some());
+    spec.dtype.map_or(has_tables || spec.members.is_some(), |dtype| dtype == Dtype::Struct)
+}
+
+/// The tensor's record and its component. A tensor of structs comes with their `layout`.
+pub fn declare(
+    name: &str,
+    spec: &format::Tensor,
+    entity: Entity,
+    layout: Option<Layout>,
+    folder: &Path,
+) -> Result<(SpawnedTensor, Tensor)> {
+    let source = spec.source()?;
+    let is_scratch = spec.memory == format::Memory::Scratch;
+    let declared_shape =
+        spec.shape.as_ref().map(|shape| count(shape).at(shape.span()).map(|_| &shape[..])).transpose()?;
+    let scalar = spec.dtype.and_then(Dtype::scalar);
+    let is_image = spec.image.is_some();
+    let target = Target { folder, tensor: name, scalar, shape: declared_shape, is_image, is_expected: false };
+    let (layout, shape, bytes) = match (source, layout, declared_shape) {
+        (Some(source), ..) if is_scratch => refuse!(at source.span(), "scratch memory takes no values from the host"),
+        (Some(source), None, _) => {
+            let array = load_values(&source, &target)?;
+            (Layout::of_scalar(array.scalar), array.shape, Some(array.bytes))
+        }
+        (Some(source), Some(layout), shape) => {
+            let shape =
+                shape.map_or_else(|| struct_shape(&source, &layout, &target).at(source.span()), |to| Ok(to.into()))?;
+            let bytes = filled(name, &shape, &layout, &source, folder)?;
+            (layout, shape, Some(bytes))
+        }
+        (None, layout, Some(shape)) => {
+            (layout.unwrap_or(Layout::of_scalar(scalar.unwrap_or(Scalar::F32))), shape.into(), None)
+        }
+        (None, _, None) => refuse!("tensor `{name}` needs a `shape`, or values from `data` or `file`"),
+    };
+    let tensor = match bytes {
+        Some(bytes) => Tensor::from_bytes(layout.dtype, &shape[..], bytes),
+        None => Tensor::zeros_of(layout.dtype, &shape[..]),
+    };
+    Ok((SpawnedTensor { entity, layout, shape, is_scratch }, with_kind(tensor.named(name.to_owned()), spec)?))
+}
+
+fn with_kind(tensor: Tensor, spec: &format::Tensor) -> Result<Tensor> {
+    let tensor = tensor.with_memory(match spec.memory {
+        format::Memory::Device => Memory::Device,
+        format::Memory::Host => Memory::Host,
+        format::Memory::DeviceAndHost => Memory::DeviceAndHost,
+        format::Memory::DeviceOnly => Memory::DeviceOnly,
+        format::Memory::Scratch => Memory::Scratch,
+    });
+    let tensor = match spec.image {
+        Some(Image::Flat) => tensor.image_2d(),
+        Some(Image::Volume) => tensor.image_3d(),
+        None if spec.normalized => refuse!("`normalized` goes with `image`"),
+        None => tensor,
+    };
+    Ok(if spec.normalized { tensor.normalized() } else { tensor })
+}
+
+/// The bytes of a whole tensor, with zeros for padding and for members that `source` leaves out.
+fn filled(name: &str, shape: &[u64], layout: &Layout, source: &Source, folder: &Path) -> Result<Vec<u8>> {
+    let selection = Selection::new(name, shape, layout, &Part::default())?;
+    let mut bytes = reserve(layout.dtype.size(), shape)?;
+    bytes.resize((selection.region.len() * layout.dtype.size()) as usize, 0);
+    let patches = Patcher { folder, selection: &selection, is_expected: false }.patches(source)?;
+    patches.iter().for_each(|patch| patch.store(&selection, &mut bytes));
+    Ok(bytes)
+}
+
+/// One axis, as long as the source has rows.
+fn struct_shape(source: &Source, layout: &Layout, target: &Target) -> Result<Vec<u64>> {
+    let rows = |source: &Source, scalar| Ok(load_values(source, &Target { scalar: Some(scalar), ..*target })?.shape);
+    let shape = match source.value {
+        Origin::List(list) if let Some(items) = structs(list) => vec![items.len() as u64],
+        Origin::Members(members) => {
+            let mut sized = members.values().filter(|member| member.data.is_some() || member.file.is_some());
+            let first = sized.next().map(|member| member.source()).transpose()?.flatten();
+            rows(
+                &first.ok_or_else(|| Problem::invalid("these `members` need the tensor to have a `shape`"))?,
+                Scalar::F64,
+            )?
+        }
+        Origin::File(file) if file.format()? == FileFormat::Raw => {
+            vec![rows(source, Scalar::U8)?.iter().product::<u64>() / layout.dtype.size().max(1)]
+        }
+        Origin::File(file) if file.format()? == FileFormat::Csv && file.columns.is_empty() => {
+            let columns =
+                layout.leaves.iter().take(1).map(|leaf| Name { span: source.span(), value: leaf.path.clone() });
+            let first = FileKeys { columns: &columns.collect::<Vec<_>>(), ..file };
+            rows(&Placed { span: source.span(), value: Origin::File(first) }, Scalar::F64)?
+        }
+        _ => rows(source, Scalar::F64)?,
+    };
+    Ok(vec![shape.first().copied().unwrap_or(1)])
+}
+
+impl SpawnedTensor {
+    pub fn len(&self) -> u64 {
+        self.shape.iter().product()
+    }
+
+    /// The bytes of one element.
+    pub fn element(&self, name: &str, value: &Placed<Literal>) -> Result<Vec<u8>> {
+        filled(name, &[1], &self.layout, &Placed { span: value.span(), value: Origin::Fill(value) }, Path::new(""))
+    }
+}

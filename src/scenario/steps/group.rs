@@ -1,0 +1,102 @@
+//! Several jobs in one world, which run together.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::lockstep::in_lockstep;
+use super::{Mode, StepRunner};
+use crate::GpuWorld;
+use crate::scenario::engine::Engine;
+use crate::scenario::load::Job;
+use crate::scenario::problem::{Problem, Result};
+use crate::scenario::report::{RunContext, RunOutput};
+use crate::scenario::spawn::SpawnedScenario;
+
+/// Why a job did not finish.
+pub struct RunFailure {
+    pub problem: Problem,
+    /// Whether another job in its world may be to blame, as for a lack of memory or a lost device.
+    pub is_shared: bool,
+}
+
+pub struct JobGroup<'a> {
+    engine: &'a Engine,
+    /// Each job's number, as its caller knows it.
+    members: Vec<(usize, SpawnedScenario<'a>)>,
+    /// The data files that they read.
+    data_files: BTreeSet<PathBuf>,
+}
+
+impl<'a> JobGroup<'a> {
+    pub fn new(engine: &'a Engine) -> Self {
+        Self { engine, members: Vec::new(), data_files: BTreeSet::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    /// The device memory that the jobs hold.
+    pub fn bytes(&self) -> u64 {
+        self.engine.world.borrow_mut().gpu().map_or(0, |mut gpu| gpu.memory_usage().bytes)
+    }
+
+    /// The data, shader and include files that the jobs read.
+    pub fn inputs(&self) -> BTreeSet<PathBuf> {
+        let shaders = self.engine.world.borrow_mut().gpu().map(|gpu| gpu.shader_files()).unwrap_or_default();
+        self.data_files.iter().cloned().chain(shaders).collect()
+    }
+
+    /// Sets the jobs up, compiling their shaders side by side, and gives those that cannot start.
+    pub fn add_jobs(&mut self, jobs: impl IntoIterator<Item = (usize, &'a Job<'a>)>) -> Vec<(usize, RunFailure)> {
+        let spawn = |(number, job): (usize, &'a Job<'a>)| {
+            let mut spawned = SpawnedScenario::empty(job, &self.engine.world);
+            (number, job.check_requirements(self.engine).and_then(|()| spawned.spawn()), spawned)
+        };
+        let (spawned, mut refused) = (jobs.into_iter().map(spawn).collect::<Vec<_>>(), Vec::new());
+        for (number, outcome, mut spawned) in spawned {
+            let mut context = RunContext { output: Some(RunOutput::default()), ..RunContext::default() };
+            match outcome
+                .and_then(|()| spawned.check_ready())
+                .and_then(|()| StepRunner::dry_run(&mut spawned, &mut context))
+            {
+                Ok(files) => {
+                    self.data_files.extend(files);
+                    self.members.push((number, spawned));
+                }
+                Err(problem) => refused.push((number, RunFailure { problem, is_shared: spawned.device_failed.get() })),
+            }
+        }
+        refused
+    }
+
+    /// Runs the jobs. After each tick `progress` learns how many jobs' worth of ticks the unfinished ones have had.
+    pub fn run(
+        mut self,
+        folder_of: impl Fn(usize) -> PathBuf,
+        progress: impl Fn(f64),
+        mut ended: impl FnMut(usize, RunOutput, Result<(), RunFailure>),
+    ) {
+        let numbers: Vec<_> = self.members.iter().map(|(number, _)| *number).collect();
+        let context = |&number| RunContext { output: Some(RunOutput::new(folder_of(number))), ..RunContext::default() };
+        let mut contexts: Vec<_> = numbers.iter().map(context).collect();
+        let mut runners: Vec<_> = self
+            .members
+            .iter_mut()
+            .zip(&mut contexts)
+            .map(|((_, spawned), context)| StepRunner::new(spawned, Mode::Run, context))
+            .collect();
+        // The validation layer does not say whose work it speaks of.
+        let mut messages = Ok(());
+        in_lockstep(
+            &mut runners,
+            |live| progress(live.iter().map(|(_, runner)| runner.share_done()).sum()),
+            |position, runner, outcome| {
+                messages = messages.clone().and(self.engine.check_log());
+                let is_shared = runner.spawned.device_failed.get() || messages.is_err();
+                let outcome = outcome.and(messages.clone()).map_err(|problem| RunFailure { problem, is_shared });
+                ended(numbers[position], runner.context.output.take().unwrap_or_default(), outcome);
+            },
+        );
+    }
+}

@@ -1,0 +1,185 @@
+//! Where the numbers of a tensor's elements lie, and which of them a step picks.
+
+use tickgraph_shader::limits::MAX_LEAVES;
+use tickgraph_shader::{Member, Scalar, Type, Value};
+use tickgraph_systems::DType;
+
+use super::array::{Array, check_fits, digits, reserve};
+use super::region::Region;
+use crate::scenario::format::Part;
+use crate::scenario::problem::{At, Problem, Result, refuse};
+
+/// One number of an element.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Leaf {
+    /// Such as `position.x`. Empty where the element is one number.
+    pub path: String,
+    pub offset: u64,
+    pub scalar: Scalar,
+}
+
+/// An element: one number, or a struct as a shader lays it out.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout {
+    pub dtype: DType,
+    pub leaves: Vec<Leaf>,
+}
+
+impl Layout {
+    pub fn of_scalar(scalar: Scalar) -> Self {
+        Self { dtype: scalar.into(), leaves: vec![Leaf { path: String::new(), offset: 0, scalar }] }
+    }
+
+    /// The elements of a block that is one array, or else the block itself.
+    pub fn of_block(block: &Type) -> Result<Self> {
+        let (element, size) = block.element().unwrap_or((block, block.size()));
+        if let Type::Struct { members, .. } = element
+            && let Some(tail) = members.iter().find(|member| matches!(member.ty, Type::Array { len: None, .. }))
+        {
+            refuse!("block `{block}` has other members before `{}[]`; give the array a block of its own", tail.name);
+        }
+        if let (Some(_), Type::Struct { members, .. }) = (block.element(), block)
+            && let [Member { name, offset: offset @ 1.., .. }] = &members[..]
+        {
+            refuse!("`{name}` starts {offset} bytes into block `{block}`; an array of structs must start at 0");
+        }
+        let leaves = element.leaves();
+        if leaves.len() >= MAX_LEAVES {
+            refuse!("a struct of block `{block}` has more numbers than the limit of {}", MAX_LEAVES - 1);
+        }
+        let leaves = leaves.into_iter().map(|(path, offset, scalar)| Leaf { path, offset, scalar });
+        Ok(Self { dtype: DType::Struct(size), leaves: leaves.collect() })
+    }
+
+    /// Whether the same numbers lie at the same places, whatever they are called.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let place = |leaf: &Leaf| (leaf.offset, leaf.scalar);
+        self.dtype == other.dtype && self.leaves.iter().map(place).eq(other.leaves.iter().map(place))
+    }
+}
+
+/// `name` as a member of what is at `parent`.
+pub fn join(parent: &str, name: &str) -> String {
+    if parent.is_empty() || name.is_empty() || name.starts_with('[') {
+        format!("{parent}{name}")
+    } else {
+        format!("{parent}.{name}")
+    }
+}
+
+/// The leaves at or inside the member at `path`.
+pub fn member(leaves: &[Leaf], path: &str) -> Result<Vec<Leaf>> {
+    let is_inside = |leaf: &&Leaf| {
+        leaf.path
+            .strip_prefix(path)
+            .is_some_and(|rest| path.is_empty() || rest.is_empty() || rest.starts_with(['.', '[']))
+    };
+    let inside: Vec<_> = leaves.iter().filter(is_inside).cloned().collect();
+    if inside.is_empty() {
+        let depth = path.split('.').count();
+        let names = leaves.iter().map(|leaf| leaf.path.split('.').take(depth).collect::<Vec<_>>().join("."));
+        let without_index = |name: String| match name.rsplit_once('[') {
+            Some((array, _)) if name.ends_with(']') && !path.ends_with(']') => array.to_owned(),
+            _ => name,
+        };
+        let mut names: Vec<_> = names.map(without_index).filter(|name| !name.is_empty()).collect();
+        names.dedup();
+        return Err(Problem::unknown("member", path, names));
+    }
+    Ok(inside)
+}
+
+/// The type that all of `leaves` have, if they have one.
+pub fn common_scalar(leaves: &[Leaf]) -> Option<Scalar> {
+    leaves.first().map(|first| first.scalar).filter(|&scalar| leaves.iter().all(|leaf| leaf.scalar == scalar))
+}
+
+/// Some numbers of some elements of a tensor.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub tensor: String,
+    pub tensor_shape: Vec<u64>,
+    pub dtype: DType,
+    pub region: Region,
+    /// The path that all of `leaves` start with.
+    pub member: String,
+    pub leaves: Vec<Leaf>,
+}
+
+impl Selection {
+    pub fn new(tensor: &str, shape: &[u64], layout: &Layout, part: &Part) -> Result<Self> {
+        let leaves = match part.member {
+            Some(path) => member(&layout.leaves, path).at(path.span())?,
+            None => layout.leaves.clone(),
+        };
+        Ok(Self {
+            tensor: tensor.to_owned(),
+            tensor_shape: shape.to_vec(),
+            dtype: layout.dtype,
+            region: Region::new(shape, part)?,
+            member: part.member.map(ToString::to_string).unwrap_or_default(),
+            leaves,
+        })
+    }
+
+    pub fn is_struct(&self) -> bool {
+        matches!(self.dtype, DType::Struct(_))
+    }
+
+    /// The region's shape, with an axis more where several `leaves` are taken from each element.
+    pub fn shape_with(&self, leaves: &[Leaf]) -> Vec<u64> {
+        self.region.shape.iter().copied().chain(Some(leaves.len() as u64).filter(|&len| len > 1)).collect()
+    }
+
+    /// Refuses to stand for the expected values of `other` unless their numbers pair up.
+    pub fn check_comparable(&self, other: &Self) -> Result<()> {
+        if common_scalar(&self.leaves).is_none() && self.leaves.len() != other.leaves.len() {
+            refuse!("the elements of `{}` and `{}` have different members", self.tensor, other.tensor);
+        }
+        check_fits(&self.shape_with(&self.leaves), &other.shape_with(&other.leaves))
+            .map_err(|problem| problem.about(format!("`{}`", self.tensor)))
+    }
+
+    /// Where a number of the `nth` element starts, in the bytes of the region's cover.
+    pub fn start(&self, nth: u64, leaf: &Leaf) -> usize {
+        ((self.region.element(nth) - self.region.element(0)) * self.dtype.size() + leaf.offset) as usize
+    }
+
+    /// A number of the `nth` element, from the bytes of the region's cover.
+    pub fn value(&self, cover: &[u8], nth: u64, leaf: &Leaf) -> Value {
+        cover.get(self.start(nth, leaf)..).and_then(|bytes| leaf.scalar.decode(bytes)).unwrap_or(f64::NAN.into())
+    }
+
+    /// Such as `particles[3].mass`.
+    pub fn place(&self, nth: u64, leaf: &Leaf) -> String {
+        join(&format!("{}{}", self.tensor, self.region.place(nth, &self.tensor_shape)), &leaf.path)
+    }
+
+    /// Each element's index with each of its leaves, in order.
+    pub fn numbers(&self) -> impl Iterator<Item = (u64, &Leaf)> {
+        (0..self.region.len()).flat_map(|nth| self.leaves.iter().map(move |leaf| (nth, leaf)))
+    }
+
+    /// The numbers as text, in order.
+    pub fn cells(&self, cover: &[u8]) -> impl Iterator<Item = String> {
+        self.numbers().map(|(nth, leaf)| digits(leaf.scalar, &self.value(cover, nth, leaf)))
+    }
+
+    pub fn scalar(&self) -> Result<Scalar> {
+        common_scalar(&self.leaves).ok_or_else(|| {
+            let problem = Problem::invalid(format!("the members of `{}` have several types", self.tensor));
+            problem.note("pick one with `member`, or use a CSV or raw file")
+        })
+    }
+
+    /// The numbers side by side, from the bytes of the region's cover.
+    pub fn to_array(&self, cover: Vec<u8>) -> Result<Array> {
+        let (scalar, shape) = (self.scalar()?, self.shape_with(&self.leaves));
+        if !self.is_struct() && self.region.is_contiguous() {
+            return Ok(Array { scalar, shape, bytes: cover });
+        }
+        let mut bytes = reserve(scalar.size(), &shape)?;
+        self.numbers().for_each(|(nth, leaf)| bytes.extend(&cover[self.start(nth, leaf)..][..scalar.size() as usize]));
+        Ok(Array { scalar, shape, bytes })
+    }
+}

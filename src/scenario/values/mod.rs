@@ -1,0 +1,32 @@
+//! A tensor's numbers on the host: where they come from, where they lie, and how they are compared and saved.
+//!
+//! - `source` turns a list, a fill, a range, a random draw or a `data_file` into an [`Array`].
+//! - A [`Selection`] is the part of a tensor that a step names: a `region` of its elements, and some members of each.
+//! - A [`Patch`] pairs a source's values with the numbers of a selection. A write stores patches, and an expectation
+//!   compares with them.
+//!
+//! Nothing here touches a device. Sizes are checked against the limits before memory is reserved for them.
+
+mod array;
+mod compare;
+mod csv;
+mod data_file;
+mod generate;
+mod layout;
+mod npy;
+mod numerals;
+mod parameter_list;
+mod patch;
+mod png;
+mod region;
+mod safetensors;
+mod source;
+
+pub use array::{Array, as_f64, count, reserve};
+pub use compare::{Bound, Tolerance};
+pub use data_file::row_width;
+pub use layout::{Layout, Selection, join};
+pub use parameter_list::read_parameter_list;
+pub use patch::{Patch, Patcher, structs};
+pub use region::element_range;
+pub use source::{Target, load_values};

@@ -1,0 +1,137 @@
+//! A CSV file with a column for each of some parameters, and a row for each run of a sweep.
+
+use std::cmp::Reverse;
+use std::path::Path;
+
+use csv::StringRecord;
+use tickgraph_shader::Value;
+use toml::Spanned;
+use toml::de::DeValue;
+
+use super::csv::{DELIMITERS, PREAMBLE_ROWS, folded, line, rows, width};
+use super::numerals;
+use super::numerals::DecimalDetector;
+use crate::scenario::files::read_file;
+use crate::scenario::format::Decimal;
+use crate::scenario::limits;
+use crate::scenario::load::Parameter;
+use crate::scenario::problem::{Problem, Result, refuse};
+
+const NOT_UTF_8: &str = "it is not UTF-8; save it as \"CSV UTF-8\"";
+
+/// At least one row, of at least one of the `known` parameters.
+pub fn read_parameter_list(path: &Path, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
+    let file = read_file(path, limits::DATA_BYTES)?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&file);
+    let is_whole = |rows: &Vec<Vec<Parameter>>| {
+        !rows.iter().flatten().any(|cell| cell.shown.contains(char::REPLACEMENT_CHARACTER))
+    };
+    // Another encoding does no harm in a title.
+    let list = match read(&text, known) {
+        Ok(rows) if malformed && !is_whole(&rows) => Err(Problem::invalid(NOT_UTF_8)),
+        Err(problem) if malformed => Err(problem.note(NOT_UTF_8)),
+        list => list,
+    };
+    list.map_err(|problem| problem.about(format!("`{}`", path.display())))
+}
+
+fn read(text: &str, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
+    let named = |cell: &str| {
+        let exact = known.iter().find(|parameter| parameter.name == cell);
+        exact.or_else(|| known.iter().find(|parameter| folded(&parameter.name) == folded(cell)))
+    };
+    let early_rows = DELIMITERS.into_iter().flat_map(|delimiter| {
+        rows(text, delimiter).take(PREAMBLE_ROWS).enumerate().map(move |(index, row)| (delimiter, index, row))
+    });
+    let best =
+        early_rows.max_by_key(|(_, index, row)| (row.iter().filter_map(named).count(), Reverse(*index), width(row)));
+    let Some((delimiter, index, header)) = best else { refuse!("it is empty") };
+
+    let mut columns = Vec::<(usize, &Parameter)>::new();
+    for (column, name) in header.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+        let Some(parameter) = named(name) else {
+            let problem = Problem::unknown("parameter", name, known.iter().map(|parameter| &parameter.name));
+            let hint = "to carry a label into the results, declare it under [params] as \"\"";
+            return Err(problem.about(format!("line {}", line(&header))).note(hint));
+        };
+        if columns.iter().any(|(_, other)| other.name == parameter.name) {
+            refuse!("line {}: two columns are called `{}`", line(&header), parameter.name);
+        }
+        columns.push((column, parameter));
+    }
+    let body: Vec<_> = rows(text, delimiter).skip(index + 1).filter(|row| *row != header).collect();
+    if body.is_empty() {
+        refuse!("it has no row under the header on line {}", line(&header));
+    }
+
+    // pandas and R number the rows in a first column with no name.
+    let is_numbered = header[0].is_empty() && body.iter().all(|row| row[0].parse::<u64>().is_ok());
+    let mut detector = DecimalDetector::default();
+    for row in &body {
+        check_named(row, &header, usize::from(is_numbered))?;
+        let numbers = columns.iter().filter(|(_, parameter)| !parameter.is_text);
+        numbers.for_each(|&(column, _)| detector.see(row.get(column).unwrap_or(""), line(row)));
+    }
+    let decimal = detector.decide(delimiter, header.len()).map_err(|problem| Problem {
+        notes: vec!["write it with no thousands separator, or with another number of decimals".to_owned()],
+        ..problem
+    })?;
+    let read_cell = |row: &StringRecord, &(column, parameter): &(usize, &Parameter)| {
+        let cell = row.get(column).unwrap_or("");
+        let shown = if parameter.is_text { Ok(cell.to_owned()) } else { as_toml(cell, decimal, &parameter.shown) };
+        let shown =
+            shown.map_err(|problem| problem.about(format!("line {}, column `{}`", line(row), &header[column])))?;
+        Ok(Parameter { shown, ..parameter.clone() })
+    };
+    body.iter().map(|row| columns.iter().map(|column| read_cell(row, column)).collect()).collect()
+}
+
+fn check_named(row: &StringRecord, header: &StringRecord, skipped: usize) -> Result<()> {
+    match row
+        .iter()
+        .enumerate()
+        .skip(skipped)
+        .find(|&(column, cell)| !cell.is_empty() && header.get(column).is_none_or(str::is_empty))
+    {
+        Some((column, cell)) => {
+            let problem = format!("line {} has {cell:?} in column {}, which has no name", line(row), column + 1);
+            let hint = if column < width(header) {
+                "name the column, or remove it"
+            } else {
+                "a cell that holds the delimiter needs quotes"
+            };
+            Err(Problem::invalid(problem).note(hint))
+        }
+        None => Ok(()),
+    }
+}
+
+/// A number or a boolean as spreadsheets write it, or a list or a table in TOML. Spreadsheets do not tell 2 from 2.0,
+/// so a whole number takes the type of the parameter's `default`.
+fn as_toml(cell: &str, decimal: Decimal, default: &str) -> Result<String> {
+    /// Up to here a float holds every whole number.
+    const EXACT: u64 = 1 << 53;
+    if cell.starts_with(['[', '{']) && DeValue::parse(cell).is_ok() {
+        return Ok(cell.to_owned());
+    }
+    if default.parse::<bool>().is_ok() && numerals::parse(cell, decimal).is_err() {
+        return translated_boolean(cell).map(|flag| flag.to_string());
+    }
+    Ok(match (numerals::parse(cell, decimal)?, DeValue::parse(default).map(Spanned::into_inner)) {
+        (Value::Int(whole), Ok(DeValue::Float(_))) if whole.unsigned_abs() <= EXACT.into() => format!("{whole}.0"),
+        (Value::Float(whole), Ok(DeValue::Integer(_))) if whole.fract() == 0.0 && whole.abs() <= EXACT as f64 => {
+            (whole as i64).to_string()
+        }
+        (Value::Float(number), _) => format!("{number:?}").to_lowercase(),
+        (other, _) => other.to_string(),
+    })
+}
+
+/// Spreadsheets write booleans in their user's language.
+fn translated_boolean(cell: &str) -> Result<bool> {
+    match cell.to_lowercase().as_str() {
+        "wahr" | "vrai" | "verdadero" | "verdadeiro" | "vero" | "waar" => Ok(true),
+        "falsch" | "faux" | "falso" | "onwaar" => Ok(false),
+        _ => refuse!("{cell:?} is not a boolean; write true or false"),
+    }
+}

@@ -1,0 +1,114 @@
+//! Some of a tensor's elements: all, a run of them, or a slice along each axis.
+
+use std::ops::Range;
+
+use super::array::{coordinates, count};
+use crate::scenario::format::Part;
+use crate::scenario::problem::{At, Result, refuse};
+
+#[derive(Clone, Debug)]
+pub struct Region {
+    first: u64,
+    /// The shape of what is picked. An axis picked by one index is left out.
+    pub shape: Vec<u64>,
+    /// The distance in the tensor between neighbours along each of those axes.
+    strides: Vec<u64>,
+}
+
+impl Region {
+    pub fn new(shape: &[u64], part: &Part) -> Result<Self> {
+        let elements = count(shape)?;
+        match (part.slice, part.offset.or(part.len)) {
+            (Some(slice), Some(_)) => refuse!(at slice.span(), "give `slice`, or `offset` and `len`, but not both"),
+            (Some(slice), None) => Self::sliced(shape, slice).at(slice.span()),
+            (None, None) => Self::sliced(shape, ""),
+            (None, Some(_)) => {
+                let run = element_range(elements, part.offset, part.len)?;
+                Ok(Self { first: run.start, shape: vec![run.end - run.start], strides: vec![1] })
+            }
+        }
+    }
+
+    fn sliced(shape: &[u64], slice: &str) -> Result<Self> {
+        let picks: Vec<_> = slice.trim().trim_matches(['[', ']']).split_terminator(',').collect();
+        if picks.len() > shape.len() {
+            refuse!("the slice has {} axes, and shape {shape:?} has {}", picks.len(), shape.len());
+        }
+        let mut region = Self { first: 0, shape: Vec::new(), strides: Vec::new() };
+        for (axis, &side) in shape.iter().enumerate() {
+            let pick = picks.get(axis).map_or(":", |pick| pick.trim());
+            let stride = count(&shape[axis + 1..])?;
+            let index = |text: &str, default: u64| match text.trim().parse::<i128>() {
+                _ if text.trim().is_empty() => Ok(default),
+                Ok(index) if index.unsigned_abs() > side.into() => {
+                    refuse!("`{pick}` reaches outside axis {axis}, whose length is {side}")
+                }
+                Ok(index) => Ok(if index < 0 { index + i128::from(side) } else { index } as u64),
+                Err(_) => refuse!("`{pick}` is not an index, `start:stop` or `start:stop:step`"),
+            };
+            let (start, stop, step) = match pick.splitn(3, ':').collect::<Vec<_>>()[..] {
+                [start, stop] => (index(start, 0)?, index(stop, side)?, 1),
+                [start, stop, step] => match step.trim().parse::<u64>() {
+                    Ok(step @ 1..) => (index(start, 0)?, index(stop, side)?, step.min(side.max(1))),
+                    _ => refuse!("the step of `{pick}` is not a whole number, 1 or more"),
+                },
+                _ => {
+                    let only = index(pick, side)?;
+                    if only == side {
+                        refuse!("`{pick}` is not an index of axis {axis}, whose length is {side}");
+                    }
+                    region.first = region.first.saturating_add(only * stride);
+                    continue;
+                }
+            };
+            if start > stop {
+                refuse!("`{pick}` ends before it starts");
+            }
+            region.first = region.first.saturating_add(start * stride);
+            region.shape.push((stop - start).div_ceil(step));
+            region.strides.push(stride * step);
+        }
+        if region.len() == 0 {
+            region.first = 0;
+        }
+        Ok(region)
+    }
+
+    pub fn len(&self) -> u64 {
+        self.shape.iter().product()
+    }
+
+    /// The row-major index in the tensor of the `nth` element picked.
+    pub fn element(&self, mut nth: u64) -> u64 {
+        let mut element = self.first;
+        for (side, stride) in self.shape.iter().zip(&self.strides).rev() {
+            element += nth % side * stride;
+            nth /= side;
+        }
+        element
+    }
+
+    /// The shortest run of the tensor's elements that holds them all.
+    pub fn cover(&self) -> Range<u64> {
+        self.first..self.len().checked_sub(1).map_or(self.first, |last| self.element(last) + 1)
+    }
+
+    pub fn is_contiguous(&self) -> bool {
+        self.cover().end - self.first == self.len()
+    }
+
+    /// Such as `[3, 0]`, in a tensor of `shape`.
+    pub fn place(&self, nth: u64, shape: &[u64]) -> String {
+        format!("{:?}", coordinates(self.element(nth), shape))
+    }
+}
+
+/// `len` elements from `offset`, which must lie among the tensor's `elements`.
+pub fn element_range(elements: u64, offset: Option<u64>, len: Option<u64>) -> Result<Range<u64>> {
+    let start = offset.unwrap_or(0);
+    let end = len.map_or(elements.max(start), |len| start.saturating_add(len));
+    if end > elements {
+        refuse!("elements {start}..{end} are not within the tensor's {elements}");
+    }
+    Ok(start..end)
+}
