@@ -7,9 +7,9 @@ use std::str::FromStr;
 
 use ash::vk;
 
-use crate::allocator::UNIT;
 use crate::features::{Features, IMPLIED_BY_1_3};
 use crate::instance::{Instance, LayerUse};
+use crate::limits::UNIT;
 use crate::{DeviceError, Limits, ValidationLog};
 
 /// Which device to open.

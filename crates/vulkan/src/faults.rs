@@ -8,11 +8,11 @@ use ash::vk;
 
 /// Makes chosen Vulkan calls fail. Clones share one state, so a test can keep one and arm it later.
 #[derive(Clone, Debug, Default)]
-pub struct Faults(Arc<Fuses>);
+pub struct Faults(Arc<Countdowns>);
 
 /// The calls left until each fault, counting the one that fails; 0 when not armed.
 #[derive(Debug, Default)]
-struct Fuses {
+struct Countdowns {
     creation: AtomicU64,
     loss: AtomicU64,
     silent_loss: AtomicBool,
@@ -45,7 +45,7 @@ impl Faults {
     }
 
     pub(crate) fn before_creation(&self) -> VkResult<()> {
-        burn(&self.0.creation, vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)
+        count_down(&self.0.creation, vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)
     }
 
     pub(crate) fn counter(&self, value: u64) -> u64 {
@@ -53,12 +53,12 @@ impl Faults {
     }
 
     pub(crate) fn before_submit_or_wait(&self) -> VkResult<()> {
-        burn(&self.0.loss, vk::Result::ERROR_DEVICE_LOST)
+        count_down(&self.0.loss, vk::Result::ERROR_DEVICE_LOST)
     }
 }
 
-fn burn(fuse: &AtomicU64, fault: vk::Result) -> VkResult<()> {
-    match fuse.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)) {
+fn count_down(calls_left: &AtomicU64, fault: vk::Result) -> VkResult<()> {
+    match calls_left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)) {
         Ok(1) => Err(fault),
         _ => Ok(()),
     }

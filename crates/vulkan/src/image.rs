@@ -3,7 +3,7 @@
 use ash::vk;
 use gpu_allocator::vulkan::Allocation;
 
-use crate::allocator::Allocator;
+use crate::device::allocator::Allocator;
 use crate::{Device, DeviceError};
 
 pub(crate) const WHOLE_IMAGE: vk::ImageSubresourceRange = vk::ImageSubresourceRange {

@@ -14,20 +14,16 @@
 #![expect(unsafe_code, reason = "this crate is the layer that calls Vulkan")]
 
 mod adapter;
-mod allocator;
-mod descriptors;
 mod device;
 mod error;
 mod faults;
 mod features;
-mod gather;
 mod image;
 mod instance;
 mod interop;
+mod lane;
 mod limits;
 mod pipeline;
-mod queues;
-mod recorder;
 mod recording;
 mod storage;
 mod streaming;
@@ -35,21 +31,19 @@ mod submitter;
 mod work;
 
 pub use adapter::{DeviceChoice, DeviceInfo, DeviceKind, list_devices};
-pub use allocator::{Location, MemoryUsage};
 pub use ash;
-pub use device::{Device, DeviceOptions};
+pub use device::allocator::{Location, MemoryUsage};
+pub use device::{Device, DeviceOptions, HostDevice};
 pub use error::DeviceError;
 pub use faults::Faults;
 pub use features::known_features;
-pub use gather::GATHER_SHADER;
 pub use image::{Channel, ImageShape};
 pub use instance::ValidationLog;
-pub use interop::{HostDevice, HostSemaphore, RawBuffer, RawDevice};
+pub use interop::{HostSemaphore, RawBuffer, RawDevice};
+pub use lane::{COMPUTE_LANES, LANES, Lane, Point};
 pub use limits::Limits;
 pub use pipeline::{DescriptorKind, Pipeline, PipelineSource, Slot};
-pub use queues::{COMPUTE_LANES, LANES, Lane, Point};
-pub use recorder::RecordOptions;
-pub use recording::Recording;
+pub use recording::{GATHER_SHADER, RecordOptions, Recording};
 pub use storage::{Span, Storage};
 pub use streaming::copy_past_caches;
 pub use submitter::{Submission, Submitter};

@@ -2,6 +2,9 @@
 
 use ash::vk;
 
+/// No device needs a binding, or a robust range, aligned to more than this.
+pub(crate) const UNIT: u64 = 256;
+
 macro_rules! limits {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// What a device allows. Work that passes a limit fails with an error that names both.

@@ -8,7 +8,7 @@ use ash::vk;
 use parking_lot::Mutex;
 use tickgraph_plan::Access;
 
-use crate::allocator::{Charge, Claim, Region, padded};
+use crate::device::allocator::{Charge, Claim, Region, padded};
 use crate::image::Image;
 use crate::{Device, DeviceError, ImageShape, Location};
 

@@ -10,10 +10,9 @@ use ash::vk;
 use gpu_allocator::vulkan::{Allocation, AllocationCreateDesc, AllocationScheme, AllocatorCreateDesc};
 use gpu_allocator::{AllocationError, AllocationSizes, MemoryLocation};
 
+use crate::limits::UNIT;
 use crate::{Device, DeviceError};
 
-/// No device needs a binding, or a robust range, aligned to more than this.
-pub(crate) const UNIT: u64 = 256;
 const SLAB_BYTES: u64 = 8 << 20;
 const LARGEST_SHARED: u64 = 256 << 10;
 /// The most that is asked of the driver at once, to be shared out among buffers and images.
@@ -89,7 +88,7 @@ struct Slab {
     region: Region,
     memory: Allocation,
     units: offset_allocator::Allocator,
-    tenants: usize,
+    parts: usize,
 }
 
 pub(crate) struct Allocator {
@@ -180,11 +179,11 @@ impl Allocator {
                 };
                 let slab = &mut self.slabs[index];
                 slab.units.free(part);
-                slab.tenants -= 1;
+                slab.parts -= 1;
                 let location = slab.location;
                 // One empty slab stays, so that churn does not create and destroy it each tick.
-                let mut empty = self.slabs.iter().filter(|slab| slab.location == location && slab.tenants == 0);
-                if self.slabs[index].tenants > 0 || empty.nth(1).is_none() {
+                let mut empty = self.slabs.iter().filter(|slab| slab.location == location && slab.parts == 0);
+                if self.slabs[index].parts > 0 || empty.nth(1).is_none() {
                     return;
                 }
                 self.slabs.remove(index).memory
@@ -205,7 +204,7 @@ impl Allocator {
     /// Every region has been freed.
     pub unsafe fn destroy(mut self, device: &ash::Device) {
         for slab in std::mem::take(&mut self.slabs) {
-            // SAFETY: the slab has no tenants.
+            // SAFETY: the slab has no parts.
             unsafe { device.destroy_buffer(slab.region.buffer, None) };
             self.release(slab.memory);
         }
@@ -246,7 +245,7 @@ impl Allocator {
         loop {
             for slab in self.slabs.iter_mut().rev().filter(|slab| slab.location == location) {
                 let Some(part) = slab.units.allocate(units) else { continue };
-                slab.tenants += 1;
+                slab.parts += 1;
                 let offset = u64::from(part.offset) * UNIT;
                 let address = slab.region.address.map(|address| address + offset);
                 // SAFETY: the part lies within the slab, all of which is mapped.
@@ -257,7 +256,7 @@ impl Allocator {
             device.name(region.buffer, "small tensors");
             let count = (SLAB_BYTES / UNIT) as u32;
             let units = offset_allocator::Allocator::with_max_allocs(count, count + 2);
-            self.slabs.push(Slab { location, region, memory, units, tenants: 0 });
+            self.slabs.push(Slab { location, region, memory, units, parts: 0 });
         }
     }
 

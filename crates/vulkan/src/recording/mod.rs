@@ -1,11 +1,17 @@
 //! A finished command buffer, with all that it needs kept alive.
 
+mod descriptors;
+mod gather;
+mod recorder;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use ash::vk;
 use tickgraph_plan::Emitted;
 
+pub use self::gather::GATHER_SHADER;
+pub use self::recorder::RecordOptions;
 use crate::{Device, Lane, Level, Pipeline, Storage};
 
 /// Commands that can be submitted any number of times. Unless timed, those times may overlap.
@@ -13,19 +19,19 @@ pub struct Recording {
     pub(crate) device: Arc<Device>,
     pub(crate) lane: Lane,
     pub(crate) commands: vk::CommandBuffer,
-    pub(crate) descriptor_pool: vk::DescriptorPool,
-    pub(crate) timestamps: vk::QueryPool,
-    pub(crate) timed_levels: u32,
+    descriptor_pool: vk::DescriptorPool,
+    timestamps: vk::QueryPool,
+    timed_levels: u32,
     /// Where each run leaves its timestamps.
-    pub(crate) ticks: Option<Arc<Storage>>,
+    ticks: Option<Arc<Storage>>,
     pub(crate) has_barriers: bool,
     /// What the order checker sees; empty when it is off.
     pub(crate) emitted: Vec<Emitted>,
-    pub(crate) dispatches: u64,
-    pub(crate) barriers: u64,
-    pub(crate) transfers: u64,
-    pub(crate) kept_levels: Vec<Level>,
-    pub(crate) kept_tables: Vec<(Arc<Pipeline>, Arc<Storage>)>,
+    dispatches: u64,
+    barriers: u64,
+    transfers: u64,
+    kept_levels: Vec<Level>,
+    kept_tables: Vec<(Arc<Pipeline>, Arc<Storage>)>,
 }
 
 impl Recording {

@@ -1,7 +1,6 @@
-//! Lanes: timelines of submissions, mapped onto the queues that the device has.
+//! The device's queues, with a command pool for each, and a timeline semaphore for each [`Lane`].
 //!
-//! Every device has the same lanes, so a program takes the same path through its semaphores on a
-//! device with one queue as on a device with many.
+//! A queue, and its pool, are used only under their locks.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,51 +9,13 @@ use ash::vk;
 use parking_lot::Mutex;
 use tickgraph_plan::{Barrier, Stages};
 
+use super::commands;
 use crate::adapter::Adapter;
-use crate::{Device, DeviceError, DeviceKind, recorder};
-
-/// The lanes that can dispatch, the main one included.
-pub const COMPUTE_LANES: usize = 4;
-/// All lanes.
-pub const LANES: usize = COMPUTE_LANES + 1;
+use crate::{Device, DeviceError, DeviceKind, LANES, Lane, Point};
 
 /// Waking from a blocking wait costs from 20 to over 200 µs, depending on the host. That is at most a few
 /// percent of a wait this long.
 const SPIN: Duration = Duration::from_millis(5);
-
-/// A timeline of submissions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Lane(u8);
-
-impl Lane {
-    /// The default lane.
-    pub const MAIN: Self = Self(0);
-    /// The lane for copies and fills of buffers.
-    pub const TRANSFER: Self = Self(COMPUTE_LANES as u8);
-
-    /// Compute lane `index`, where 0 is the main one.
-    pub fn compute(index: usize) -> Option<Self> {
-        (index < COMPUTE_LANES).then_some(Self(index as u8))
-    }
-
-    /// A number below [`LANES`].
-    pub fn index(self) -> usize {
-        self.0.into()
-    }
-
-    pub(crate) fn all() -> impl Iterator<Item = Self> + Clone {
-        (0..LANES as u8).map(Self)
-    }
-}
-
-/// The moment when a submission, and all before it on its lane, have finished.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Point {
-    /// The submission's lane.
-    pub lane: Lane,
-    /// Its number on that lane, from 1.
-    pub value: u64,
-}
 
 pub(crate) struct Queue {
     /// Shared by all devices that adopt clones of one [`HostDevice`](crate::HostDevice).
@@ -114,10 +75,10 @@ impl Queues {
             *device.queues.queues[index].pool.get_mut() = pool;
             // SAFETY: no other thread has the pool yet. It frees the buffer when it is destroyed.
             device.queues.queues[index].separator = unsafe {
-                let commands = recorder::begin(device, pool)?;
-                recorder::barrier(&device.raw, commands, device.queues.queues[index].full_barrier(), true);
-                device.create("vkEndCommandBuffer", || device.raw.end_command_buffer(commands))?;
-                commands
+                let separator = commands::begin(device, pool)?;
+                commands::barrier(&device.raw, separator, device.queues.queues[index].full_barrier(), true);
+                device.create("vkEndCommandBuffer", || device.raw.end_command_buffer(separator))?;
+                separator
             };
         }
         for lane in 0..LANES {

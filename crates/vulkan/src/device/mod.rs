@@ -1,4 +1,11 @@
-//! The logical device: opening it, and destroying it after everything made from it.
+//! The logical device, with the memory and the queues that it owns.
+//!
+//! Everything made from a device holds an `Arc` of it, so it is destroyed last.
+
+pub(crate) mod allocator;
+pub(crate) mod commands;
+mod host;
+mod queues;
 
 use std::ffi::CString;
 use std::sync::Arc;
@@ -8,11 +15,12 @@ use ash::prelude::VkResult;
 use ash::{ext, khr, vk};
 use parking_lot::Mutex;
 
+use self::allocator::Allocator;
+pub use self::host::HostDevice;
+use self::queues::{Queue, Queues};
 use crate::adapter::Adapter;
-use crate::allocator::Allocator;
 use crate::instance::{Instance, LIFECYCLE, LayerUse};
-use crate::queues::{Queue, Queues};
-use crate::{DeviceChoice, DeviceError, DeviceInfo, Faults, HostDevice, Limits, MemoryUsage, ValidationLog};
+use crate::{DeviceChoice, DeviceError, DeviceInfo, Faults, Limits, MemoryUsage, ValidationLog};
 
 /// Vulkan forbids these unless a feature of version 1.1 or 1.2 is set otherwise than we set it.
 const CLASHING_EXTENSIONS: [&str; 7] = [
@@ -185,7 +193,7 @@ impl Drop for Device {
 }
 
 /// A device with nothing made from it yet, and its queues: the main one first.
-pub(crate) type Opened = (Instance, Adapter, ash::Device, Vec<Queue>);
+type Opened = (Instance, Adapter, ash::Device, Vec<Queue>);
 
 fn create_device(options: &DeviceOptions) -> Result<Opened, DeviceError> {
     let instance = Instance::new(LayerUse { validation: options.validation, printf: options.debug }, &options.log)?;
