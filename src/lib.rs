@@ -66,10 +66,10 @@ pub use tickgraph_vulkan::{
 pub use {bevy_ecs, bytemuck, half};
 
 /// For tickgraph's own tests. Not a stable interface.
-#[doc(hidden)]
+#[cfg(feature = "testing")]
 pub mod testing {
     pub use tickgraph_systems::Testing;
-    pub use tickgraph_vulkan::Faults;
+    pub use tickgraph_vulkan::{Faults, NO_LIMITS, matrix_shapes};
 
     pub use crate::ops::conv::Tile as ConvTile;
     #[cfg(feature = "scenarios")]

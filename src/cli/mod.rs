@@ -94,8 +94,7 @@ fn before_interrupt(action: impl Fn() + Send + Sync + 'static) {
     BEFORE_INTERRUPT.get_or_init(|| Box::new(action));
 }
 
-/// The whole of the `tickgraph` binary.
-#[doc(hidden)]
+/// The whole `main` of the `tickgraph` binary. It reads the arguments of the process, and handles its signals.
 pub fn command_line() -> ExitCode {
     const INTERRUPTED: i32 = 130;
     serve_if_worker();

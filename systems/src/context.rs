@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use bevy_ecs::prelude::Resource;
-use tickgraph_vulkan::{Device, Limits};
+use tickgraph_vulkan::{Device, Limits, NO_LIMITS};
 
 use crate::shaders::Shaders;
 use crate::{ErrorKind, Options, Result};
@@ -40,7 +40,7 @@ impl Context {
     }
 
     pub fn limits(&self) -> &Limits {
-        self.device.as_ref().map_or(&Limits::NONE, |device| &device.info().limits)
+        self.device.as_ref().map_or(&NO_LIMITS, |device| &device.info().limits)
     }
 
     /// Fails if there is a device and it lacks `feature`.

@@ -10,7 +10,7 @@ use crossbeam::channel::{Receiver, Sender, unbounded};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tickgraph_shader::{Compiler, DiskCache, Interface, Key, Module, Shader, Value};
+use tickgraph_shader::{Compiler, DiskCache, Interface, Key, Module, Shader, Value, shader_path};
 use tickgraph_vulkan::{Device, GATHER_SHADER, Pipeline, PipelineSource, Slot};
 
 use crate::batching::BatchJobs;
@@ -28,29 +28,12 @@ pub(crate) type Job<T> = Arc<OnceLock<Result<T>>>;
 pub(crate) struct Variant {
     pub module: Arc<Module>,
     pub interface: Interface,
-    unchecked: bool,
+    constants: Vec<(Key, Value)>,
 }
 
 impl Variant {
-    pub fn source<'a>(&'a self, device: &Device, slots: &'a [Slot], name: &'a str) -> PipelineSource<'a> {
-        let Self { module, interface, unchecked } = self;
-        let push_bytes = interface.push.as_ref().filter(|_| interface.push_used).map_or(0, |push| push.size());
-        let info = device.info();
-        // From SPIR-V 1.6 on, this is implied.
-        let full_subgroups = interface.uses_subgroups()
-            && !interface.features.contains(&"spirv1.6")
-            && info.supports("computeFullSubgroups")
-            && interface.local_size[0].is_multiple_of(info.subgroup_size);
-        PipelineSource {
-            words: module.words(),
-            entry_point: module.entry_point(),
-            constants: &interface.constants,
-            slots,
-            push_bytes: push_bytes.next_multiple_of(4) as u32,
-            unchecked: *unchecked,
-            full_subgroups,
-            name,
-        }
+    pub fn source<'a>(&'a self, slots: &'a [Slot], name: &'a str) -> PipelineSource<'a> {
+        PipelineSource { module: &self.module, constants: &self.constants, slots, name }
     }
 }
 
@@ -67,7 +50,6 @@ struct PipelineKey {
     module: u128,
     constants: Vec<(u32, Vec<u8>)>,
     slots: SmallVec<[Slot; 4]>,
-    unchecked: bool,
 }
 
 type Task = Box<dyn FnOnce(&Workshop) + Send>;
@@ -142,8 +124,8 @@ impl Shaders {
     /// Builds the pipeline that gathers transfers, here and now. It is left out of the statistics.
     pub fn gather_pipeline(&self, device: &Arc<Device>) -> Result<Arc<Pipeline>> {
         let module = self.workshop.compiler.compile(&Shader::glsl(GATHER_SHADER).label("gather.comp"))?;
-        let variant = Variant { interface: module.specialize(&[])?, module: Arc::new(module), unchecked: false };
-        Ok(self.workshop.build_pipeline(device, variant.module.id(), &variant.source(device, &[], "gather"))?.0)
+        let source = PipelineSource { module: &module, constants: &[], slots: &[], name: "gather" };
+        Ok(self.workshop.build_pipeline(device, &source)?.0)
     }
 
     pub fn variant(&self, shader: &Shader, constants: &[(Key, Value)]) -> Job<Variant> {
@@ -157,13 +139,8 @@ impl Shaders {
             self.start(move |workshop| {
                 let module = module.get_or_init(|| workshop.compile(&shader)).clone();
                 job.get_or_init(|| {
-                    module.and_then(|module| {
-                        Ok(Variant {
-                            interface: module.specialize(&constants)?,
-                            module,
-                            unchecked: shader.is_unchecked(),
-                        })
-                    })
+                    module
+                        .and_then(|module| Ok(Variant { interface: module.specialize(&constants)?, module, constants }))
                 });
             });
         }
@@ -180,18 +157,16 @@ impl Shaders {
         is_counted: bool,
     ) -> Job<Pipelines> {
         let constants = variant.interface.constants.clone();
-        let (job, is_new) = job_for(
-            &self.pipelines,
-            PipelineKey { module: variant.module.id(), constants, slots: slots.into(), unchecked: variant.unchecked },
-        );
+        let (job, is_new) =
+            job_for(&self.pipelines, PipelineKey { module: variant.module.id(), constants, slots: slots.into() });
         if is_new {
             let (job, source, slots, name) = (job.clone(), source.clone(), SmallVec::from(slots), name.to_string());
             self.start(move |workshop| {
                 job.get_or_init(|| {
                     let variant = source.wait().as_ref().map_err(Error::clone)?;
                     let build = |device: &Arc<Device>| {
-                        let source = variant.source(device, &slots, &name);
-                        let (pipeline, was_cached) = workshop.build_pipeline(device, variant.module.id(), &source)?;
+                        let source = variant.source(&slots, &name);
+                        let (pipeline, was_cached) = workshop.build_pipeline(device, &source)?;
                         workshop.pipelines.fetch_add(is_counted.into(), Relaxed);
                         workshop.cached_pipelines.fetch_add((is_counted && was_cached).into(), Relaxed);
                         Ok::<_, Error>(pipeline)
@@ -292,29 +267,17 @@ impl Workshop {
 
     fn compile(&self, shader: &Shader) -> Result<Arc<Module>> {
         // Before it is read, so that neither a save in the meantime nor the mending of an error is missed.
-        self.watched.lock().add(shader, shader.path());
+        self.watched.lock().add(shader, shader_path(shader));
         let module = self.compiler.compile(shader)?;
         self.watched.lock().add(shader, module.files().iter().map(AsRef::as_ref));
         Ok(Arc::new(module))
     }
 
-    /// `module` identifies the SPIR-V. Also says whether the disk cache had the driver's data.
-    pub fn build_pipeline(
-        &self,
-        device: &Arc<Device>,
-        module: u128,
-        source: &PipelineSource<'_>,
-    ) -> Result<(Arc<Pipeline>, bool)> {
-        let PipelineSource { entry_point, constants, slots, unchecked, name, .. } = source;
-        let description = format!("{module:x} {entry_point} {constants:?} {slots:?} {unchecked}");
-        let key = [device.pipeline_cache_id(), description.into_bytes()].concat();
-        let cached = self.pipeline_cache.as_ref().and_then(|cache| cache.get(&key));
-        let (pipeline, data) = device.create_pipeline(source, cached.as_deref().unwrap_or_default())?;
-        if let Some(cache) = self.pipeline_cache.as_ref().filter(|_| cached.as_ref() != Some(&data)) {
-            cache.put(&key, &data);
-        }
-        tracing::debug!(target: "tickgraph", name, cached = cached.is_some(), "created a pipeline");
-        Ok((Arc::new(pipeline), cached.is_some()))
+    /// Also says whether the disk cache had the driver's data.
+    pub fn build_pipeline(&self, device: &Arc<Device>, source: &PipelineSource<'_>) -> Result<(Arc<Pipeline>, bool)> {
+        let (pipeline, cached) = device.create_pipeline(source, self.pipeline_cache.as_ref())?;
+        tracing::debug!(target: "tickgraph", name = source.name, cached, "created a pipeline");
+        Ok((Arc::new(pipeline), cached))
     }
 }
 

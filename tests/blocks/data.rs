@@ -6,8 +6,8 @@ use rand::{RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tickgraph::bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut};
 use tickgraph::ops::cpu::Array;
-use tickgraph::testing::Testing;
-use tickgraph::{Algorithm, Limits, Manager, Op, Options, Result, TensorHandle};
+use tickgraph::testing::{NO_LIMITS, Testing};
+use tickgraph::{Algorithm, Manager, Op, Options, Result, TensorHandle};
 
 use crate::support::{Checked, manager_with, weakened_manager};
 
@@ -20,7 +20,7 @@ pub fn device() -> Checked<Manager> {
 
 /// A device with low limits, no subgroup operations and no 64-bit arithmetic.
 pub fn lesser_device() -> Checked<Manager> {
-    let mut limits = Limits::NONE;
+    let mut limits = NO_LIMITS;
     (limits.invocations, limits.shared_bytes) = (256, 16 << 10);
     let missing = ["subgroupBallot", "subgroupBasic", "subgroupArithmetic", "shaderInt64", "shaderFloat64"];
     let options = missing.into_iter().fold(Options::default().poison_scratch(true), Options::without_feature);

@@ -6,7 +6,7 @@ use rand::Rng;
 use tickgraph::bytemuck::Pod;
 use tickgraph::half::f16;
 use tickgraph::ops::{Conv2d, cpu};
-use tickgraph::testing::ConvTile;
+use tickgraph::testing::{ConvTile, matrix_shapes};
 use tickgraph::{Algorithm, DeviceKind, Manager, Op, Options, Result, Tensor};
 
 use crate::support::{Checked, manager_with};
@@ -18,7 +18,7 @@ pub fn device() -> Checked<Manager> {
 
 pub fn device_with_matrices() -> Option<Checked<Manager>> {
     let gpu = device();
-    let lacks_them = gpu.device_info().unwrap().matrix_shapes.is_empty();
+    let lacks_them = matrix_shapes(gpu.device_info().unwrap()).is_empty();
     if lacks_them {
         skip("the device has no cooperative matrices");
     }

@@ -1,6 +1,6 @@
 //! Dispatches of a level that share a pipeline become one, and each still sees only its own.
 
-use tickgraph::testing::Testing;
+use tickgraph::testing::{NO_LIMITS, Testing};
 use tickgraph::{
     Algorithm, AlgorithmHandle, Batching, EveryTick, Limits, Manager, Op, Options, Sequence, Tensor, TensorHandle,
     Uniform, Workgroups,
@@ -46,7 +46,7 @@ fn assert_counted(tensors: &[TensorHandle<f32>], times: usize) {
 }
 
 fn limited(lower: impl FnOnce(&mut Limits)) -> Testing {
-    let mut limits = Limits::NONE;
+    let mut limits = NO_LIMITS;
     lower(&mut limits);
     Testing { limits: Some(limits), ..Testing::default() }
 }

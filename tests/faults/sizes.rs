@@ -9,7 +9,7 @@ use tickgraph::ash::vk;
 use tickgraph::{Algorithm, DeviceKind, ErrorKind, Memory, Op, Options, Queue, Sequence, Tensor};
 
 use crate::fixtures::{READABLE, assert_limit};
-use crate::support::{add_one, fails_with, glsl, lowered, manager, weakened_manager};
+use crate::support::{add_one, fails_with, glsl, lowered, manager, manager_with, weakened_manager};
 
 thread_local!(static LARGEST: Cell<usize> = const { Cell::new(0) });
 
@@ -121,6 +121,23 @@ fn a_buffer_usage_that_needs_an_extension_is_refused() {
     let tensor = Tensor::zeros::<u8>(4).with_usage(vk::BufferUsageFlags::ACCELERATION_STRUCTURE_STORAGE_KHR);
     let error = fails_with(manager().add_tensor::<u8>(tensor), &["ACCELERATION_STRUCTURE_STORAGE_KHR"]);
     assert!(matches!(error.kind(), ErrorKind::MissingFeature { .. }));
+}
+
+#[test]
+fn an_extension_admits_only_its_own_buffer_usage() {
+    use vk::BufferUsageFlags as Usage;
+    let gpu = manager_with(Options::default().extension("VK_EXT_conditional_rendering"));
+    let add = |usage| gpu.add_tensor::<u8>(Tensor::zeros::<u8>(4).with_usage(usage));
+    add(Usage::CONDITIONAL_RENDERING_EXT | Usage::VERTEX_BUFFER | Usage::SHADER_DEVICE_ADDRESS).unwrap();
+
+    for (usage, words) in [
+        (Usage::TRANSFORM_FEEDBACK_BUFFER_EXT, ["TRANSFORM_FEEDBACK_BUFFER_EXT", "VK_EXT_transform_feedback"]),
+        (Usage::VIDEO_DECODE_SRC_KHR, ["VIDEO_DECODE_SRC_KHR", "tickgraph's support"]),
+        (Usage::from_raw(1 << 30), ["0x40000000", "tickgraph's support"]),
+    ] {
+        let error = fails_with(add(usage | Usage::CONDITIONAL_RENDERING_EXT), &words);
+        assert!(matches!(error.kind(), ErrorKind::MissingFeature { .. }));
+    }
 }
 
 /// Sends a tensor that reaches past element `edge` through every kind of transfer, and a dispatch on a view.

@@ -5,8 +5,8 @@ use rand_chacha::ChaCha8Rng;
 use tickgraph::bytemuck::Pod;
 use tickgraph::half::f16;
 use tickgraph::ops::cpu::Array;
-use tickgraph::testing::Testing;
-use tickgraph::{Algorithm, DType, GpuWorld, Limits, Manager, Op, Operator, Options, Result, Scalar, Tensor};
+use tickgraph::testing::{NO_LIMITS, Testing};
+use tickgraph::{Algorithm, DType, GpuWorld, Manager, Op, Operator, Options, Result, Scalar, Tensor};
 
 use crate::support::{Checked, weakened_manager};
 
@@ -15,7 +15,7 @@ pub const PRECISIONS: [Scalar; 2] = [Scalar::F32, Scalar::F16];
 /// A device with low limits, and none of the features that the operators promise to do without.
 pub fn plain_device() -> Checked<Manager> {
     let optional = ["VK_EXT_shader_atomic_float", "VK_EXT_shader_atomic_float2", "shaderFloat16", "shaderInt64"];
-    let mut limits = Limits::NONE;
+    let mut limits = NO_LIMITS;
     (limits.workgroups, limits.invocations, limits.shared_bytes, limits.push_bytes) = ([65_535; 3], 256, 16 << 10, 128);
     let options = optional.into_iter().fold(Options::default().poison_scratch(true), Options::without_feature);
     weakened_manager(options, Testing { limits: Some(limits), ..Testing::default() })

@@ -8,7 +8,7 @@ mod timeline;
 use std::ops::{Deref, DerefMut};
 
 use tickgraph::bevy_ecs::prelude::{Entity, World};
-use tickgraph::testing::Testing;
+use tickgraph::testing::{NO_LIMITS, Testing};
 use tickgraph::{
     Algorithm, Batching, Gpu, GpuWorld, Limits, Manager, Options, Shader, Status, TensorHandle, ValidationLog,
 };
@@ -93,7 +93,7 @@ pub fn installed(options: Options) -> World {
 
 /// Makes a device keep to the limits that `lower` sets.
 pub fn lowered(lower: impl FnOnce(&mut Limits)) -> Testing {
-    let mut limits = Limits::NONE;
+    let mut limits = NO_LIMITS;
     lower(&mut limits);
     Testing { limits: Some(limits), ..Testing::default() }
 }

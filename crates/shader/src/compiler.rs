@@ -48,12 +48,14 @@ impl Compiler {
     /// Reads the shader's files, compiles it if it is GLSL, and validates and analyses the SPIR-V.
     pub fn compile(&self, shader: &Shader) -> Result<Module, ShaderError> {
         let work = || self.load(shader.recipe());
-        thread::scope(|scope| {
+        let mut module = thread::scope(|scope| {
             let builder = thread::Builder::new().name("tickgraph-shader".to_owned()).stack_size(STACK_BYTES);
             let Ok(thread) = builder.spawn_scoped(scope, work) else { return work() };
             // shaderc's Rust wrapper panics on a status that is newer than it is.
             thread.join().unwrap_or_else(|_| Err(ShaderError::Compiler { reason: format!("it panicked on {shader}") }))
-        })
+        })?;
+        module.unchecked = shader.recipe().unchecked;
+        Ok(module)
     }
 
     /// How many times shaderc has turned GLSL into SPIR-V.

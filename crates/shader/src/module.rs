@@ -18,6 +18,7 @@ pub struct Module {
     entry_point: EntryPoint,
     usage: Usage,
     features: Vec<&'static str>,
+    pub(crate) unchecked: bool,
 }
 
 impl Module {
@@ -37,7 +38,7 @@ impl Module {
         let mut id = Xxh3::new();
         id.update(bytes);
         id.update(entry_point.name.as_bytes());
-        Ok(Self { words, id: id.digest128(), files, declarations, entry_point, usage, features })
+        Ok(Self { words, id: id.digest128(), files, declarations, entry_point, usage, features, unchecked: false })
     }
 
     /// The SPIR-V.
@@ -45,9 +46,14 @@ impl Module {
         &self.words
     }
 
-    /// A hash of the SPIR-V and the entry point's name, the same in every run.
+    /// A hash of the SPIR-V, the entry point's name and whether it is unchecked, the same in every run.
     pub fn id(&self) -> u128 {
-        self.id
+        self.id ^ u128::from(self.unchecked)
+    }
+
+    /// Whether its shader came from [`without_bounds_checks`](crate::without_bounds_checks).
+    pub fn is_unchecked(&self) -> bool {
+        self.unchecked
     }
 
     /// The name to give to Vulkan. For GLSL it is always `main`.
@@ -79,7 +85,7 @@ impl Module {
         let (words, table) = spirv::batch(&self.words, analysis, interface, capacity.into(), arrangement)?;
         let bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
         let module = Self::new(&bytes, None, Vec::new()).map_err(|error| Unbatchable::Invalid(error.to_string()))?;
-        Ok(Batched { module, table })
+        Ok(Batched { module: Self { unchecked: self.unchecked, ..module }, table })
     }
 
     /// The Vulkan features and extensions that it needs, as in [`Interface::features`].

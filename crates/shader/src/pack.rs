@@ -7,7 +7,7 @@ impl Type {
     ///
     /// A struct needs a value for each member but a runtime array. A matrix takes a list of columns, or one flat list
     /// column by column, whichever way it is stored. An address or a `uvec2` takes a `u64`. Numbers convert as in
-    /// [`Scalar::encode`].
+    /// [`ScalarBytes::encode`](crate::ScalarBytes::encode).
     ///
     /// ```
     /// # use tickgraph_shader::{Member, Scalar, Type, Value};

@@ -9,10 +9,9 @@ use crate::{Value, ValueError};
 /// A number type that tensors and shaders share.
 ///
 /// ```
-/// # use tickgraph_shader::{Scalar, Value};
+/// # use tickgraph_shader::Scalar;
 /// let scalar: Scalar = "u16".parse()?;
-/// assert_eq!(scalar.encode(&Value::from(258))?, [2, 1]);
-/// assert!(scalar.encode(&Value::from(-1)).is_err());
+/// assert_eq!((scalar, scalar.size()), (Scalar::U16, 2));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,6 +39,38 @@ pub enum Scalar {
     U32,
     /// `uint64_t` in GLSL.
     U64,
+}
+
+/// The bytes of a [`Scalar`]. They are a trait's methods so that tickgraph can export the type without them.
+pub trait ScalarBytes {
+    /// The little-endian bytes of `value` as this type.
+    ///
+    /// A float type takes any number and rounds it. An integer type takes whole numbers, and bools if it is unsigned.
+    /// A number that would wrap around, or round to infinity, is an error.
+    fn encode(self, value: &Value) -> Result<Vec<u8>, ValueError>;
+
+    /// The number at the start of `bytes`, or `None` if they are too few.
+    fn decode(self, bytes: &[u8]) -> Option<Value>;
+}
+
+impl ScalarBytes for Scalar {
+    fn encode(self, value: &Value) -> Result<Vec<u8>, ValueError> {
+        Ok(self.bits(value)?.to_le_bytes()[..self.size() as usize].to_vec())
+    }
+
+    fn decode(self, bytes: &[u8]) -> Option<Value> {
+        let size = self.size() as usize;
+        let mut padded = [0; 8];
+        padded[..size].copy_from_slice(bytes.get(..size)?);
+        let bits = u64::from_le_bytes(padded);
+        Some(match self {
+            Self::F16 => f16::from_bits(bits as u16).into(),
+            Self::F32 => f32::from_bits(bits as u32).into(),
+            Self::F64 => f64::from_bits(bits).into(),
+            _ if self.is_signed() => sign_extend(bits, size as u32 * 8).into(),
+            _ => bits.into(),
+        })
+    }
 }
 
 impl Scalar {
@@ -84,31 +115,6 @@ impl Scalar {
     /// Whether it can hold negative numbers, as floats can.
     pub const fn is_signed(self) -> bool {
         !matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
-    }
-
-    /// The little-endian bytes of `value` as this type.
-    ///
-    /// A float type takes any number and rounds it. An integer type takes whole numbers, and bools if it is unsigned.
-    /// A number that would wrap around, or round to infinity, is an error.
-    #[doc(hidden)]
-    pub fn encode(self, value: &Value) -> Result<Vec<u8>, ValueError> {
-        Ok(self.bits(value)?.to_le_bytes()[..self.size() as usize].to_vec())
-    }
-
-    /// The number at the start of `bytes`, or `None` if they are too few.
-    #[doc(hidden)]
-    pub fn decode(self, bytes: &[u8]) -> Option<Value> {
-        let size = self.size() as usize;
-        let mut padded = [0; 8];
-        padded[..size].copy_from_slice(bytes.get(..size)?);
-        let bits = u64::from_le_bytes(padded);
-        Some(match self {
-            Self::F16 => f16::from_bits(bits as u16).into(),
-            Self::F32 => f32::from_bits(bits as u32).into(),
-            Self::F64 => f64::from_bits(bits).into(),
-            _ if self.is_signed() => sign_extend(bits, size as u32 * 8).into(),
-            _ => bits.into(),
-        })
     }
 
     /// Like `encode`, in the low bytes of an integer.

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     hash::{Hash, Hasher},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
@@ -110,19 +110,6 @@ impl Shader {
         self.edit(|recipe| recipe.entry_point = Some(name.into()))
     }
 
-    /// Lets the device skip its bounds checks on storage buffers. For the built-in operators, whose indices follow
-    /// from shapes that they have checked.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn unchecked(self) -> Self {
-        self.edit(|recipe| recipe.unchecked = true)
-    }
-
-    #[doc(hidden)]
-    pub fn is_unchecked(&self) -> bool {
-        self.recipe().unchecked
-    }
-
     fn new(code: Code) -> Self {
         let recipe = Recipe {
             code,
@@ -143,12 +130,6 @@ impl Shader {
         self
     }
 
-    /// The file that it is read from, if any.
-    #[doc(hidden)]
-    pub fn path(&self) -> Option<&std::path::Path> {
-        if let Code::File(path) = &self.recipe().code { Some(path) } else { None }
-    }
-
     pub(crate) fn recipe(&self) -> &Recipe {
         &self.0.recipe
     }
@@ -160,6 +141,27 @@ impl Shader {
             hasher.finish()
         })
     }
+}
+
+/// Lets the device skip its bounds checks on the storage buffers of `shader`.
+///
+/// # Safety
+/// In every dispatch of the result, and of any shader that is made from it, each access to a storage buffer lies within
+/// what is bound there, whatever the buffers hold.
+///
+/// ```compile_fail,E0133
+/// # use tickgraph_shader::{Shader, without_bounds_checks};
+/// let shader = without_bounds_checks(Shader::glsl(""));
+/// ```
+#[expect(unsafe_code, reason = "an overrun without bounds checks can reach any memory")]
+#[must_use]
+pub unsafe fn without_bounds_checks(shader: Shader) -> Shader {
+    shader.edit(|recipe| recipe.unchecked = true)
+}
+
+/// The file that `shader` is read from, if any.
+pub fn shader_path(shader: &Shader) -> Option<&Path> {
+    if let Code::File(path) = &shader.recipe().code { Some(path) } else { None }
 }
 
 impl Recipe {

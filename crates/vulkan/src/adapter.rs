@@ -94,12 +94,8 @@ pub struct DeviceInfo {
     pub memory_bytes: u64,
     /// Invocations in a subgroup.
     pub subgroup_size: u32,
-    /// M, N and K of each cooperative-matrix product of f16 into f32 that a subgroup can do.
-    #[doc(hidden)]
-    pub matrix_shapes: Vec<[u32; 3]>,
-    /// Its multiprocessors or compute units, where the driver tells.
-    #[doc(hidden)]
-    pub processors: Option<u32>,
+    matrix_shapes: Vec<[u32; 3]>,
+    processors: Option<u32>,
     /// The hardware queues that sequences can be spread over, the main one included.
     pub compute_queues: usize,
     /// Whether it has a queue for copies alone.
@@ -119,6 +115,16 @@ impl DeviceInfo {
     pub(crate) fn lacks(&self, feature: impl Into<String>) -> DeviceError {
         DeviceError::Unsupported { feature: feature.into(), device: self.name.clone() }
     }
+}
+
+/// M, N and K of each cooperative-matrix product of f16 into f32 that a subgroup of `device` can do.
+pub fn matrix_shapes(device: &DeviceInfo) -> &[[u32; 3]] {
+    &device.matrix_shapes
+}
+
+/// The multiprocessors or compute units of `device`, where the driver tells.
+pub fn processors(device: &DeviceInfo) -> Option<u32> {
+    device.processors
 }
 
 /// Lists the devices that can run tickgraph: those with Vulkan 1.2 and a compute queue.

@@ -58,6 +58,15 @@ pub enum DeviceError {
     /// The device crashed or was reset. Nothing more runs on it.
     #[error("the device was lost")]
     Lost,
+    /// The host and unfinished work, or two threads of the host, were to use the same mapped bytes at once.
+    #[error("the mapped memory is in use")]
+    InUse,
+    /// A call was refused before it reached the driver. That is a bug in tickgraph.
+    #[error("tickgraph broke a rule of Vulkan: {rule}")]
+    Misuse {
+        /// The rule.
+        rule: &'static str,
+    },
     /// Another Vulkan call failed.
     #[error("{call} failed: {reason}")]
     Call {
@@ -76,4 +85,9 @@ impl DeviceError {
             _ => Self::Call { call, reason: format!("{result:?}") },
         }
     }
+}
+
+/// Fails unless `rule` holds.
+pub(crate) fn require(holds: bool, rule: &'static str) -> Result<(), DeviceError> {
+    if holds { Ok(()) } else { Err(DeviceError::Misuse { rule }) }
 }

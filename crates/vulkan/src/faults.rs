@@ -18,6 +18,7 @@ struct Countdowns {
     silent_loss: AtomicBool,
 }
 
+#[cfg(feature = "testing")]
 impl Faults {
     /// Lets `skip` allocations, creations and submits pass, and fails the next for lack of memory.
     pub fn fail_creation(&self, skip: u64) {
@@ -43,7 +44,9 @@ impl Faults {
     pub fn is_shared(&self) -> bool {
         Arc::strong_count(&self.0) > 1
     }
+}
 
+impl Faults {
     pub(crate) fn before_creation(&self) -> VkResult<()> {
         count_down(&self.0.creation, vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)
     }

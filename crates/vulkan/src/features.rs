@@ -54,7 +54,6 @@ fn float_controls(it: &vk::PhysicalDeviceVulkan12Properties) -> [(vk::Bool32, &'
 }
 
 /// Every name that a device can support, apart from those of extensions.
-#[doc(hidden)]
 pub fn known_features() -> impl Iterator<Item = &'static str> {
     let floats = float_controls(&vk::PhysicalDeviceVulkan12Properties::default()).map(|(_, name)| name);
     let subgroups = SUBGROUP_OPERATIONS.map(|(_, name)| name);

@@ -22,17 +22,16 @@ macro_rules! limits {
             $($(#[$doc])* pub $name: u64,)*
         }
 
-        impl Limits {
-            /// No limit at all.
-            #[doc(hidden)]
-            pub const NONE: Self = Self {
-                workgroups: [u32::MAX; 3],
-                local_size: [u32::MAX; 3],
-                storage_alignment: 1,
-                uniform_alignment: 1,
-                $($name: u64::MAX,)*
-            };
+        /// No limit at all.
+        pub const NO_LIMITS: Limits = Limits {
+            workgroups: [u32::MAX; 3],
+            local_size: [u32::MAX; 3],
+            storage_alignment: 1,
+            uniform_alignment: 1,
+            $($name: u64::MAX,)*
+        };
 
+        impl Limits {
             /// The stricter of each pair of limits.
             pub(crate) fn lowered_to(&self, other: &Self) -> Self {
                 Self {

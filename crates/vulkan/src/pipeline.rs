@@ -1,11 +1,16 @@
 //! Compute pipelines and their layouts.
+//!
+//! The code comes from a [`Module`], which only the validator makes. All that Vulkan needs to know of it is read from
+//! that module here, or checked against it.
 
 use std::ffi::CString;
 use std::sync::Arc;
 
 use ash::vk;
+use tickgraph_shader::{Binding, BindingKind, Count, DiskCache, Interface, Key, Module, Value};
 
-use crate::{Device, DeviceError};
+use crate::error::require;
+use crate::{Device, DeviceError, Limits};
 
 /// Every device with push descriptors takes at least this many.
 const MOST_PUSH_DESCRIPTORS: u32 = 32;
@@ -46,95 +51,184 @@ pub struct Slot {
     pub count: u32,
 }
 
+impl Slot {
+    fn suits(&self, binding: &Binding) -> bool {
+        let kind = match binding.kind {
+            BindingKind::Storage(_) => DescriptorKind::Storage,
+            BindingKind::Uniform(_) => DescriptorKind::Uniform,
+            BindingKind::Image(_) => DescriptorKind::Image,
+            BindingKind::Unsupported(_) => return false,
+        };
+        let fewest = if let Count::Array(len) = binding.count { len } else { 1 };
+        (self.set, self.binding, self.kind) == (binding.set, binding.binding, kind) && self.count >= fewest
+    }
+}
+
+/// A [`Slot`], with what the shader does to it.
+pub(crate) struct UsedSlot {
+    pub set: u32,
+    pub binding: u32,
+    pub kind: DescriptorKind,
+    pub count: u32,
+    pub reads: bool,
+    pub writes: bool,
+}
+
 /// All that a pipeline is made from.
 pub struct PipelineSource<'a> {
-    /// Validated SPIR-V, whose features the device has.
-    pub words: &'a [u32],
-    /// The entry point's name.
-    pub entry_point: &'a str,
-    /// The id and bytes of each specialization constant that is set.
-    pub constants: &'a [(u32, Vec<u8>)],
-    /// The bindings that the shader uses, in order of set and number.
+    /// The code.
+    pub module: &'a Module,
+    /// Its specialization constants.
+    pub constants: &'a [(Key, Value)],
+    /// The bindings that the shader uses, in order of set and number. They give open arrays their lengths.
     pub slots: &'a [Slot],
-    /// The size of its push constants, a multiple of 4.
-    pub push_bytes: u32,
-    /// Whether the shader keeps within its buffers by itself, so that the device need not check.
-    pub unchecked: bool,
-    /// Whether every subgroup must be full. The device can promise that, and the local size allows it.
-    pub full_subgroups: bool,
     /// Its name in debuggers.
     pub name: &'a str,
 }
 
 /// A shader, ready to dispatch.
 pub struct Pipeline {
-    device: Arc<Device>,
+    pub(crate) device: Arc<Device>,
     pub(crate) raw: vk::Pipeline,
     pub(crate) layout: vk::PipelineLayout,
     pub(crate) set_layouts: Vec<vk::DescriptorSetLayout>,
-    pub(crate) slots: Vec<Slot>,
+    pub(crate) slots: Vec<UsedSlot>,
+    /// The descriptors of all slots together.
+    pub(crate) descriptors: u32,
     pub(crate) push_bytes: u32,
     /// Whether its descriptors go in the command buffer, with no pool.
     pub(crate) pushes_descriptors: bool,
 }
 
 impl Device {
-    /// Creates a pipeline, and returns it with the driver's cache for it.
-    ///
-    /// `cache` is empty, or what an earlier call returned under the same [`Self::pipeline_cache_id`].
+    /// Creates a pipeline, and says whether `cache` had the driver's data for it. If not, that is put there.
     pub fn create_pipeline(
         self: &Arc<Self>,
         source: &PipelineSource<'_>,
-        cache: &[u8],
-    ) -> Result<(Pipeline, Vec<u8>), DeviceError> {
-        let mut pipeline = Pipeline::with_layout(self, source)?;
-        let entry_point = CString::new(source.entry_point).unwrap_or_default();
+        cache: Option<&DiskCache>,
+    ) -> Result<(Pipeline, bool), DeviceError> {
+        let PipelineSource { module, constants, slots, .. } = source;
+        let interface =
+            module.specialize(constants).map_err(|_| DeviceError::Misuse { rule: "constants suit the shader" })?;
+        if let Some(name) = module.features().iter().find(|it| !self.info().supports(it) || self.lacks_features_of(it))
+        {
+            return Err(self.info().lacks(*name));
+        }
+        require(keeps_to(&self.hardware_limits, &interface, slots), "a pipeline keeps to the limits")?;
+        let mut pipeline = Pipeline::with_layout(self, &interface, slots)?;
+
+        // The key names the driver, so that none is given another's data.
+        let driver = (self.pipeline_cache_id, &self.info().name, &self.info().driver);
+        let key = format!("{driver:?} {:x} {:?} {slots:?}", module.id(), interface.constants);
+        let cached = cache.and_then(|cache| cache.get(key.as_bytes()));
+        // SAFETY: the interface is the module's own, and suits the device. The data is what this driver gave.
+        let data = unsafe { pipeline.compile(source, &interface, cached.as_deref().unwrap_or_default()) }?;
+        if let Some(cache) = cache.filter(|_| cached.as_ref() != Some(&data)) {
+            cache.put(key.as_bytes(), &data);
+        }
+        Ok((pipeline, cached.is_some()))
+    }
+
+    /// Whether a shader must be told that each of its subgroups is full. From SPIR-V 1.6 on, that is implied.
+    fn needs_full_subgroups(&self, interface: &Interface) -> Result<bool, DeviceError> {
+        let is_implied = interface.features.contains(&"spirv1.6");
+        let are_full = interface.local_size[0].is_multiple_of(self.info().subgroup_size)
+            && (is_implied || self.info().supports("computeFullSubgroups"));
+        require(are_full || !interface.features.contains(&"cooperativeMatrix"), "matrices have full subgroups")?;
+        Ok(are_full && !is_implied && interface.uses_subgroups())
+    }
+}
+
+fn keeps_to(limits: &Limits, interface: &Interface, slots: &[Slot]) -> bool {
+    let count = |kind| slots.iter().filter(|slot| slot.kind == kind).map(|slot| u64::from(slot.count)).sum::<u64>();
+    let [storage, uniform, images] = DescriptorKind::ALL.map(count);
+    interface.local_size.iter().zip(limits.local_size).all(|(&size, most)| size <= most)
+        && interface.local_size.map(u128::from).iter().product::<u128>() <= limits.invocations.into()
+        && interface.shared_bytes <= limits.shared_bytes
+        && push_bytes(interface) <= limits.push_bytes
+        && slots.iter().all(|slot| u64::from(slot.set) < limits.sets)
+        && storage <= limits.storage_buffers
+        && uniform <= limits.uniform_buffers
+        && images <= limits.storage_images
+        && storage + uniform + images <= limits.resources
+}
+
+fn push_bytes(interface: &Interface) -> u64 {
+    interface.push.as_ref().filter(|_| interface.push_used).map_or(0, |push| push.size().next_multiple_of(4))
+}
+
+impl Pipeline {
+    /// Compiles the shader for this layout, and returns the driver's cache data for it.
+    ///
+    /// # Safety
+    /// `interface` is that of `source` and suits the device. `cached` is empty, or came from the same driver.
+    unsafe fn compile(
+        &mut self,
+        source: &PipelineSource<'_>,
+        interface: &Interface,
+        cached: &[u8],
+    ) -> Result<Vec<u8>, DeviceError> {
+        let device = &*self.device;
+        let full_subgroups = device.needs_full_subgroups(interface)?;
+        let entry_point = CString::new(source.module.entry_point()).unwrap_or_default();
         let (mut entries, mut data) = (Vec::new(), Vec::new());
-        for (id, bytes) in source.constants {
+        for (id, bytes) in &interface.constants {
             entries.push(vk::SpecializationMapEntry { constant_id: *id, offset: data.len() as u32, size: bytes.len() });
             data.extend_from_slice(bytes);
             data.resize(data.len().next_multiple_of(8), 0);
         }
         let constants = vk::SpecializationInfo::default().map_entries(&entries).data(&data);
 
-        // SAFETY: the caller vouches for the SPIR-V and the cache, and the layout was made from the
-        // same source. The module and the cache are destroyed after their only use.
+        // SAFETY: the SPIR-V is valid, the layout was made from its interface, and the caller vouches
+        // for the rest. The module and the cache are destroyed after their only use.
         unsafe {
-            let info = vk::ShaderModuleCreateInfo::default().code(source.words);
-            let module = self.create("vkCreateShaderModule", || self.raw.create_shader_module(&info, None))?;
+            let info = vk::ShaderModuleCreateInfo::default().code(source.module.words());
+            let module = device.create("vkCreateShaderModule", || device.raw.create_shader_module(&info, None))?;
             // The pipeline does not depend on a cache, so a null one will do.
-            let cache =
-                self.raw.create_pipeline_cache(&vk::PipelineCacheCreateInfo::default().initial_data(cache), None).ok();
+            let cache = device
+                .raw
+                .create_pipeline_cache(&vk::PipelineCacheCreateInfo::default().initial_data(cached), None)
+                .ok();
             let mut stage = vk::PipelineShaderStageCreateInfo::default()
                 .stage(vk::ShaderStageFlags::COMPUTE)
                 .module(module)
                 .name(&entry_point)
                 .specialization_info(&constants);
-            if source.full_subgroups {
+            if full_subgroups {
                 stage.flags |= vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
             }
-            let mut infos = [vk::ComputePipelineCreateInfo::default().stage(stage).layout(pipeline.layout)];
+            let mut infos = [vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.layout)];
             let mut unchecked = vk::PipelineRobustnessCreateInfoEXT::default()
                 .storage_buffers(vk::PipelineRobustnessBufferBehaviorEXT::DISABLED);
-            if source.unchecked && self.info().supports("pipelineRobustness") {
+            if source.module.is_unchecked() && device.info().supports("pipelineRobustness") {
                 infos[0] = infos[0].push_next(&mut unchecked);
             }
-            let created = self.create("vkCreateComputePipelines", || {
-                self.raw.create_compute_pipelines(cache.unwrap_or_default(), &infos, None).map_err(|(_, result)| result)
+            let created = device.create("vkCreateComputePipelines", || {
+                device
+                    .raw
+                    .create_compute_pipelines(cache.unwrap_or_default(), &infos, None)
+                    .map_err(|(_, result)| result)
             });
-            let cached = cache.and_then(|cache| self.raw.get_pipeline_cache_data(cache).ok());
-            self.raw.destroy_pipeline_cache(cache.unwrap_or_default(), None);
-            self.raw.destroy_shader_module(module, None);
-            pipeline.raw = created?[0];
-            self.name(pipeline.raw, source.name);
-            Ok((pipeline, cached.unwrap_or_default()))
+            let data = cache.and_then(|cache| device.raw.get_pipeline_cache_data(cache).ok());
+            device.raw.destroy_pipeline_cache(cache.unwrap_or_default(), None);
+            device.raw.destroy_shader_module(module, None);
+            self.raw = created?[0];
+            device.name(self.raw, source.name);
+            Ok(data.unwrap_or_default())
         }
     }
-}
 
-impl Pipeline {
-    fn with_layout(device: &Arc<Device>, source: &PipelineSource<'_>) -> Result<Self, DeviceError> {
-        let slots = source.slots;
+    /// A pipeline with its layout and no code yet. `slots` keep to the limits.
+    fn with_layout(device: &Arc<Device>, interface: &Interface, slots: &[Slot]) -> Result<Self, DeviceError> {
+        let used = || interface.bindings.iter().filter(|binding| binding.used);
+        let is_sorted = slots.is_sorted_by(|a, b| (a.set, a.binding) < (b.set, b.binding));
+        let are_complete = used().all(|binding| slots.iter().any(|slot| slot.suits(binding)));
+        require(is_sorted && are_complete && slots.iter().all(|slot| slot.count > 0), "slots suit the shader")?;
+        let with_use = |slot: &Slot| {
+            let Slot { set, binding, kind, count } = *slot;
+            let (reads, writes) = used().find(|it| slot.suits(it)).map_or((false, false), |it| (it.reads, it.writes));
+            UsedSlot { set, binding, kind, count, reads, writes }
+        };
         let sets = slots.last().map_or(0, |slot| slot.set + 1);
         let descriptors: u32 = slots.iter().map(|slot| slot.count).sum();
         // From here on, `Drop` destroys whatever has been made.
@@ -143,8 +237,9 @@ impl Pipeline {
             raw: vk::Pipeline::null(),
             layout: vk::PipelineLayout::null(),
             set_layouts: Vec::new(),
-            slots: slots.to_vec(),
-            push_bytes: source.push_bytes,
+            slots: slots.iter().map(with_use).collect(),
+            descriptors,
+            push_bytes: push_bytes(interface) as u32,
             pushes_descriptors: device.push_descriptors.is_some() && sets == 1 && descriptors <= MOST_PUSH_DESCRIPTORS,
         };
         for set in 0..sets {
@@ -165,12 +260,15 @@ impl Pipeline {
             let create = || unsafe { device.raw.create_descriptor_set_layout(&info, None) };
             pipeline.set_layouts.push(device.create("vkCreateDescriptorSetLayout", create)?);
         }
-        let push =
-            [vk::PushConstantRange { stage_flags: vk::ShaderStageFlags::COMPUTE, offset: 0, size: source.push_bytes }];
-        let push = if source.push_bytes > 0 { &push[..] } else { &[] };
+        let push = [vk::PushConstantRange {
+            stage_flags: vk::ShaderStageFlags::COMPUTE,
+            offset: 0,
+            size: pipeline.push_bytes,
+        }];
+        let push = if pipeline.push_bytes > 0 { &push[..] } else { &[] };
         let info =
             vk::PipelineLayoutCreateInfo::default().set_layouts(&pipeline.set_layouts).push_constant_ranges(push);
-        // SAFETY: the set layouts are alive, and the caller has kept to the limits.
+        // SAFETY: the set layouts are alive, and they and the push constants keep to the limits.
         pipeline.layout =
             device.create("vkCreatePipelineLayout", || unsafe { device.raw.create_pipeline_layout(&info, None) })?;
         Ok(pipeline)

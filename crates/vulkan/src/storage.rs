@@ -1,11 +1,13 @@
 //! Buffers and images, both addressed as a range of bytes.
+//!
+//! No two storages overlap, and every range that is handed out is cut off at the end of its storage.
 
 use std::ops::Range;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ash::vk;
-use parking_lot::Mutex;
 use tickgraph_plan::Access;
 
 use crate::device::allocator::{Charge, Claim, Region, padded};
@@ -14,12 +16,10 @@ use crate::{Device, DeviceError, ImageShape, Location};
 
 /// A buffer or an image.
 pub struct Storage {
-    device: Arc<Device>,
+    pub(crate) device: Arc<Device>,
     id: u64,
     size: u64,
     pub(crate) kind: Kind,
-    /// Makes the host's access to mapped bytes exclusive.
-    host_access: Mutex<()>,
 }
 
 pub(crate) enum Kind {
@@ -48,7 +48,7 @@ impl Device {
     /// A small buffer of `bytes` for shaders to read, outside the memory budget.
     pub fn create_table(self: &Arc<Self>, bytes: &[u8]) -> Result<Arc<Storage>, DeviceError> {
         let storage = self.create_staging(bytes.len() as u64, Location::Both)?;
-        storage.with_bytes(|mapped| mapped[..bytes.len()].copy_from_slice(bytes));
+        storage.write(0..bytes.len() as u64, |mapped| mapped.copy_from_slice(bytes))?;
         Ok(storage)
     }
 
@@ -83,13 +83,7 @@ impl Device {
 impl Storage {
     fn new(device: &Arc<Device>, size: u64, kind: Kind) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self {
-            device: device.clone(),
-            id: NEXT_ID.fetch_add(1, Relaxed),
-            size,
-            kind,
-            host_access: Mutex::new(()),
-        })
+        Arc::new(Self { device: device.clone(), id: NEXT_ID.fetch_add(1, Relaxed), size, kind })
     }
 
     /// A number that no other storage ever has.
@@ -107,15 +101,56 @@ impl Storage {
         self.region().is_some_and(|region| region.mapped.is_some())
     }
 
-    /// Lends the mapped bytes and their padding to `access`; `None` if the storage is not mapped.
+    /// Lends mapped `bytes`, cut off at the end of the padding, to `read`. Byte 0 is aligned to at least 64.
     ///
-    /// They are aligned to at least 64. The caller touches none that unfinished work conflicts with.
-    pub fn with_bytes<R>(&self, access: impl FnOnce(&mut [u8]) -> R) -> Option<R> {
-        let start = self.region()?.mapped?;
-        let _exclusive = self.host_access.lock();
-        // SAFETY: the mapping covers the padded size and lives as long as `self`. No other storage
-        // overlaps it, the lock keeps out other threads, and any bits are valid bytes.
-        Some(access(unsafe { std::slice::from_raw_parts_mut(start.as_ptr(), padded(self.size) as usize) }))
+    /// It fails with [`DeviceError::InUse`] if unfinished work or another borrow may write them.
+    pub fn read<R>(&self, bytes: Range<u64>, read: impl FnOnce(&[u8]) -> R) -> Result<R, DeviceError> {
+        let (mapped, access) = self.mapped_part(bytes, false)?;
+        let _borrow = self.device.borrow_mapped(access)?;
+        // SAFETY: the mapping lives as long as `self`, any bits are valid bytes, and the borrow keeps out writers.
+        Ok(read(unsafe { mapped.as_ref() }))
+    }
+
+    /// As [`Self::read`], to change them. It fails if anything else may read them, too.
+    pub fn write<R>(&self, bytes: Range<u64>, write: impl FnOnce(&mut [u8]) -> R) -> Result<R, DeviceError> {
+        let (mut mapped, access) = self.mapped_part(bytes, true)?;
+        let _borrow = self.device.borrow_mapped(access)?;
+        // SAFETY: the mapping lives as long as `self`, any bits are valid bytes, and the borrow keeps out all others.
+        Ok(write(unsafe { mapped.as_mut() }))
+    }
+
+    /// Copies each of `pieces` to its offset with `copy`. They lie within the storage.
+    ///
+    /// A lock between small copies would keep their cache misses from overlapping, so this borrows one range
+    /// that covers them all. Only if work uses the gaps does it borrow each by itself.
+    pub fn write_pieces<'a>(
+        &self,
+        mut pieces: impl Iterator<Item = (u64, &'a [u8])> + Clone,
+        copy: impl Fn(&[u8], &mut [u8]),
+    ) -> Result<(), DeviceError> {
+        let range = |(offset, bytes): (u64, &[u8])| offset..offset + bytes.len() as u64;
+        let cover = pieces.clone().map(range).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
+        let together = self.write(cover.clone(), |mapped| {
+            for (offset, bytes) in pieces.clone() {
+                copy(bytes, &mut mapped[(offset - cover.start) as usize..][..bytes.len()]);
+            }
+        });
+        together.or_else(|_| pieces.try_for_each(|piece| self.write(range(piece), |mapped| copy(piece.1, mapped))))
+    }
+
+    fn mapped_part(&self, bytes: Range<u64>, write: bool) -> Result<(NonNull<[u8]>, Access), DeviceError> {
+        let start = self.region().and_then(|region| region.mapped);
+        let start = start.ok_or(DeviceError::Misuse { rule: "the host reaches only mapped memory" })?;
+        let bytes = self.cut_off(bytes);
+        // SAFETY: the mapping covers the padded size, which `bytes` does not pass.
+        let first = unsafe { start.add(bytes.start as usize) };
+        let mapped = NonNull::slice_from_raw_parts(first, (bytes.end - bytes.start) as usize);
+        Ok((mapped, Access::new(self.id, bytes, write)))
+    }
+
+    fn cut_off(&self, bytes: Range<u64>) -> Range<u64> {
+        let end = bytes.end.min(if self.region().is_some() { padded(self.size) } else { self.size });
+        bytes.start.min(end)..end
     }
 
     /// Some of its bytes, cut off at the end of its padding.
@@ -125,9 +160,8 @@ impl Storage {
 
     /// As [`Self::span`], without counting another reference.
     pub fn into_span(self: Arc<Self>, bytes: Range<u64>) -> Span {
-        let end = bytes.end.min(if self.region().is_some() { padded(self.size) } else { self.size });
-        let offset = bytes.start.min(end);
-        Span { storage: self, offset, len: end - offset }
+        let Range { start, end } = self.cut_off(bytes);
+        Span { storage: self, offset: start, len: end - start }
     }
 
     pub(crate) fn address(&self) -> Option<u64> {
@@ -177,6 +211,16 @@ impl PartialEq for Span {
 impl Span {
     pub(crate) fn access(&self, write: bool) -> Access {
         Access::new(self.storage.id, self.offset..self.offset + self.len, write)
+    }
+
+    /// The image that it is part of, if any.
+    pub(crate) fn image(&self) -> Option<&Image> {
+        if let Kind::Image(image) = &self.storage.kind { Some(image) } else { None }
+    }
+
+    /// Whether its offset and its length are multiples of `unit`.
+    pub(crate) fn is_aligned(&self, unit: u64) -> bool {
+        self.offset.is_multiple_of(unit) && self.len.is_multiple_of(unit)
     }
 
     /// The Vulkan buffer and the span's offset in it; `None` for an image.

@@ -3,12 +3,14 @@
 use std::collections::VecDeque;
 use std::slice::from_ref;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ash::vk;
 use smallvec::SmallVec;
 use tickgraph_plan::{Checker, Emitted};
 
+use crate::error::require;
 use crate::{Device, DeviceError, HostSemaphore, LANES, Lane, Point, Recording};
 
 /// The work of one `vkQueueSubmit`.
@@ -31,12 +33,16 @@ struct InFlight {
     _recordings: SmallVec<[Arc<Recording>; 3]>,
 }
 
-/// The one way onto a device's queues. A device has one.
+/// The one way onto a device's queues. Only the first that is made for a device can submit.
 pub struct Submitter {
     device: Arc<Device>,
     in_flight: VecDeque<InFlight>,
     submitted: [u64; LANES],
     finished: [u64; LANES],
+    /// A second submitter would signal the same values of the timelines again.
+    is_first: bool,
+    /// Whether the device lists mapped ranges of ours. While it lists none, its lock is never taken.
+    has_listed: bool,
     checker: Option<Checker>,
     teardown_timeout: Duration,
 }
@@ -46,6 +52,8 @@ impl Submitter {
     pub fn new(device: Arc<Device>, teardown_timeout: Duration) -> Self {
         let checker = device.options.check_order.then(Checker::default);
         Self {
+            is_first: !device.has_submitter.swap(true, Relaxed),
+            has_listed: false,
             device,
             in_flight: VecDeque::new(),
             submitted: [0; LANES],
@@ -56,7 +64,15 @@ impl Submitter {
     }
 
     /// Submits the work, and returns the point at which it has finished.
+    ///
+    /// It fails with [`DeviceError::InUse`] if the work conflicts with mapped bytes that the host has borrowed.
     pub fn submit(&mut self, submission: Submission<'_>) -> Result<Point, DeviceError> {
+        // A submission that failed may have been listed, and uses nothing.
+        self.try_submit(submission).inspect_err(|_| self.unlist())
+    }
+
+    fn try_submit(&mut self, submission: Submission<'_>) -> Result<Point, DeviceError> {
+        require(self.is_first, "a device has one submitter")?;
         let Submission { lane, recordings, waits, host_waits, host_signals } = submission;
         let (device, queue) = (&*self.device, self.device.queues.of(lane));
         let point = Point { lane, value: self.submitted[lane.index()] + 1 };
@@ -66,6 +82,12 @@ impl Submitter {
         let mut commands = SmallVec::<[_; 6]>::new();
         let mut emitted = Vec::new();
         for (index, recording) in recordings.iter().enumerate() {
+            let is_ours = Arc::ptr_eq(&recording.device, &self.device) && recording.lane == lane;
+            require(is_ours, "a recording goes to the device and the lane that it was made for")?;
+            if let Some(touched) = &recording.mapped {
+                self.has_listed = true;
+                device.list_submission(point, touched)?;
+            }
             if (busy || index > 0) && recording.has_barriers {
                 commands.push(queue.separator);
                 emitted.extend(self.checker.as_ref().map(|_| Emitted::Barrier(queue.full_barrier())));
@@ -181,9 +203,17 @@ impl Submitter {
         }
         let finished = self.finished;
         self.in_flight.retain(|submission| finished[submission.point.lane.index()] < submission.point.value);
+        self.unlist();
         if let Some(checker) = &mut self.checker {
             finished.iter().enumerate().for_each(|(lane, &value)| checker.completed(lane, value));
         }
+    }
+
+    /// Frees, for the host, the mapped ranges of all that is not in flight.
+    fn unlist(&mut self) {
+        let is_in_flight =
+            |point: Point| !self.has_finished(point) && point.value <= self.submitted[point.lane.index()];
+        self.has_listed = self.has_listed && self.device.retain_submissions(is_in_flight);
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tickgraph_plan::{Emitted, Stages};
 
+use crate::pipeline::UsedSlot;
 use crate::{DescriptorKind, Pipeline, Span};
 
 /// Work that is independent, with a barrier before it.
@@ -54,7 +55,7 @@ pub struct Dispatch {
     pub label: Option<String>,
 }
 
-/// Something bound to a shader.
+/// Something bound to a shader. Its flags are for the order checker, and may leave out what is only padding.
 #[derive(PartialEq)]
 pub struct Descriptor {
     /// What is bound. An image is bound whole.
@@ -73,6 +74,14 @@ pub enum Groups {
     Indirect(Span),
 }
 
+impl Dispatch {
+    /// Each slot of the pipeline with its descriptors. It ends early if those run out.
+    pub(crate) fn by_slot(&self) -> impl Iterator<Item = (&UsedSlot, &[Descriptor])> {
+        let mut rest = self.descriptors.as_slice();
+        self.pipeline.slots.iter().map_while(move |slot| Some((slot, rest.split_off(..slot.count as usize)?)))
+    }
+}
+
 impl Work {
     /// The stages that it uses when recorded as a command of its own.
     pub(crate) fn stages(&self) -> Stages {
@@ -87,14 +96,26 @@ impl Work {
         matches!(self, Self::Dispatch(own) if own.pipeline.slots.iter().any(|slot| slot.kind == DescriptorKind::Uniform))
     }
 
-    /// Whether it may write memory that the host can read.
-    pub(crate) fn writes_mapped_memory(&self) -> bool {
+    /// Visits each span that it may touch, with whether it may write it.
+    ///
+    /// For a dispatch this follows the pipeline's own analysis of the shader, and not what a [`Descriptor`] claims.
+    pub(crate) fn for_each_access(&self, mut visit: impl FnMut(&Span, bool)) {
         match self {
             Self::Dispatch(dispatch) => {
-                dispatch.unbounded
-                    || dispatch.descriptors.iter().any(|bound| bound.writes && bound.span.storage.is_mapped())
+                for (slot, bound) in dispatch.by_slot().filter(|(slot, _)| slot.reads || slot.writes) {
+                    for descriptor in bound {
+                        visit(&descriptor.span, slot.writes);
+                    }
+                }
+                if let Groups::Indirect(counts) = &dispatch.groups {
+                    visit(counts, false);
+                }
             }
-            Self::Copy { to, .. } | Self::Fill { to, .. } | Self::Initialize(to) => to.storage.is_mapped(),
+            Self::Copy { from, to } => {
+                visit(from, false);
+                visit(to, true);
+            }
+            Self::Fill { to, .. } | Self::Initialize(to) => visit(to, true),
         }
     }
 
@@ -103,11 +124,8 @@ impl Work {
         let (accesses, unbounded) = match self {
             Self::Dispatch(dispatch) => {
                 if let Groups::Indirect(counts) = &dispatch.groups {
-                    emitted.push(Emitted::Work {
-                        stage: Stages::INDIRECT,
-                        accesses: vec![counts.access(false)],
-                        unbounded: false,
-                    });
+                    let accesses = vec![counts.access(false)];
+                    emitted.push(Emitted::Work { stage: Stages::INDIRECT, accesses, unbounded: false });
                 }
                 let touched = dispatch.descriptors.iter().filter(|bound| bound.reads || bound.writes);
                 (touched.map(|bound| bound.span.access(bound.writes)).collect(), dispatch.unbounded)

@@ -96,7 +96,7 @@ impl Conv2d {
     }
 
     /// Uses `tile` whatever the rule says, for tickgraph's own tests and tuning.
-    #[doc(hidden)]
+    #[cfg(feature = "testing")]
     pub fn in_tile(self, tile: Tile) -> Self {
         Self { tile: Some(tile), ..self }
     }

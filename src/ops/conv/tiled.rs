@@ -167,7 +167,7 @@ fn product<const N: usize>(factors: [u64; N]) -> u64 {
 
 /// The largest shape of cooperative matrix that divides a subgroup's part of the tile.
 fn matrix_shape(tile: &Tile, device: &DeviceInfo) -> Option<[u64; 3]> {
-    let shapes = device.matrix_shapes.iter().map(|shape| shape.map(u64::from));
+    let shapes = tickgraph_vulkan::matrix_shapes(device).iter().map(|shape| shape.map(u64::from));
     let usable =
         shapes.filter(|shape| shape.iter().all(|side| [8, 16].contains(side)) && tile.own[1].is_multiple_of(shape[1]));
     let needs = ["shaderFloat16", "vulkanMemoryModel", "subgroupBasic", "computeFullSubgroups"];
@@ -176,7 +176,7 @@ fn matrix_shape(tile: &Tile, device: &DeviceInfo) -> Option<[u64; 3]> {
 
 /// The tile that should be fastest of those that need at most `scratch_bytes`; `None` for the direct kernel.
 pub(super) fn choose(geometry: Geometry, is_f16: bool, device: &DeviceInfo, scratch_bytes: u64) -> Option<Tiled> {
-    let processors = device.processors.unwrap_or(USUAL_PROCESSORS).into();
+    let processors = tickgraph_vulkan::processors(device).unwrap_or(USUAL_PROCESSORS).into();
     let tiles = TILES.iter().filter(|_| geometry.filters >= LEAST_FILTERS);
     let timed = tiles.flat_map(|&(tile, pace)| tile.both_ways().map(|tile| (tile, pace))).filter_map(|(tile, pace)| {
         let tiled =

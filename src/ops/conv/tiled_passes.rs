@@ -110,7 +110,11 @@ impl Tiled {
     fn loading(&self, shader: Shader) -> Shader {
         let masks = self.geometry.window.iter().all(|&side| side <= MASKED_SIDE);
         let flags = [("PACKED", self.tile.packs), ("MASKS", masks), ("ZERO_PAST_THE_END", self.checked)];
-        let shader = including!(if self.checked { shader } else { shader.unchecked() }, "packing.glsl");
+        // SAFETY: every index follows from the geometry and the tile, which were checked against the shapes of the
+        // operands, and none from their values. Without `ZERO_PAST_THE_END` the shaders guard their own loads.
+        #[expect(unsafe_code, reason = "the device's bounds checks slow the inner loop")]
+        let shader = if self.checked { shader } else { unsafe { tickgraph_shader::without_bounds_checks(shader) } };
+        let shader = including!(shader, "packing.glsl");
         flags.into_iter().fold(shader, |shader, (name, on)| shader.define(name, u8::from(on)))
     }
 

@@ -1,6 +1,6 @@
 //! Numbers of one type with a shape: what every reader gives and every saver takes.
 
-use tickgraph_shader::{Scalar, Value};
+use tickgraph_shader::{Scalar, ScalarBytes, Value};
 
 use crate::scenario::limits;
 use crate::scenario::problem::{Problem, Result, refuse};

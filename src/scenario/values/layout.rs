@@ -1,7 +1,7 @@
 //! Where the numbers of a tensor's elements lie, and which of them a step picks.
 
 use tickgraph_shader::limits::MAX_LEAVES;
-use tickgraph_shader::{Member, Scalar, Type, Value};
+use tickgraph_shader::{Member, Scalar, ScalarBytes, Type, Value};
 use tickgraph_systems::DType;
 
 use super::array::{Array, check_fits, digits, reserve};

@@ -54,7 +54,7 @@ fn build(
     if let Some(feature) = module.features().iter().find(|feature| !device.info().supports(feature)) {
         return Err(Refusal::Feature(feature));
     }
-    let source = PipelineSource { words: module.words(), push_bytes: 0, ..variant.source(device, &slots, name) };
-    let (pipeline, _) = workshop.build_pipeline(device, module.id(), &source)?;
+    let source = PipelineSource { module: &module, ..variant.source(&slots, name) };
+    let (pipeline, _) = workshop.build_pipeline(device, &source)?;
     Ok(BatchedPipeline { pipeline: Some(pipeline), table, table_position })
 }

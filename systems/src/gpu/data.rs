@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use tickgraph_vulkan::DeviceError;
+use tickgraph_vulkan::{DeviceError, Storage};
 
 use super::Gpu;
 use crate::components::{Seed, Target};
@@ -73,7 +73,8 @@ impl Gpu<'_> {
         let (cell, out) = (&part.cell, bytemuck::cast_slice_mut(out));
         if cell.is_mapped() {
             self.wait_for(&uses(&part, false))?;
-            return self.with_mapped(&part, |mapped| copy_bytes(mapped, out));
+            let read = self.mapped_storage(&part)?.read(part.bytes.clone(), |mapped| copy_bytes(mapped, out));
+            return read.map_err(|error| cell.label.blame(error));
         }
         if cell.has_host_copy() && !cell.is_exposed() {
             // The host copy has the pending writes already. A download may be about to make it current.
@@ -230,7 +231,7 @@ impl Gpu<'_> {
             let mut host = part.cell.host.lock();
             let kept = part.cell.has_host_copy().then(|| host.begin_write(piece.bytes.clone())).transpose()?;
             match &staged {
-                Some(staged) => staged.with_bytes(|room| copy_to_both(bytes, room, kept)),
+                Some(staged) => staged.write(|room| copy_to_both(bytes, room, kept))?,
                 None => kept.into_iter().for_each(|kept| copy_bytes(bytes, kept)),
             }
             let payload = staged.is_none().then(|| Payload { bytes: Arc::new(bytes.to_vec()), offset: 0 });
@@ -260,7 +261,7 @@ impl Gpu<'_> {
             let Some((staged, version)) = inbox.lock().take() else { continue };
             let mut host = part.cell.host.lock();
             let kept = part.cell.has_host_copy().then(|| host.land_late(bytes, version)).flatten();
-            staged.with_bytes(|fetched| copy_to_both(fetched, out, kept));
+            staged.read(|fetched| copy_to_both(fetched, out, kept))?;
         }
         Ok(())
     }
@@ -291,16 +292,17 @@ impl Gpu<'_> {
     }
 
     fn with_mapped<R>(&self, part: &Part, access: impl FnOnce(&mut [u8]) -> R) -> Result<R> {
+        self.mapped_storage(part)?.write(part.bytes.clone(), access).map_err(|error| part.cell.label.blame(error))
+    }
+
+    fn mapped_storage(&self, part: &Part) -> Result<Arc<Storage>> {
         // Mapped memory is stale only where work on it was cut short.
         if let Err(lost) = self.context().working_device()
             && !part.cell.host.lock().is_current(&part.bytes)
         {
             return Err(part.cell.label.blame(lost));
         }
-        part.cell
-            .storage()?
-            .with_bytes(|bytes| access(&mut bytes[part.range()]))
-            .ok_or_else(|| ErrorKind::NoDevice.into())
+        part.cell.storage()
     }
 }
 

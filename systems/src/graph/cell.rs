@@ -119,12 +119,14 @@ impl Cell {
                 DeviceError::Unsupported { feature, device } => ErrorKind::MissingFeature { feature, device },
                 other => other.into(),
             })?;
-            storage.with_bytes(|mapped| {
-                let first = self.host.lock().take_bytes().unwrap_or_default();
-                let (data, rest) = mapped.split_at_mut(first.len());
-                copy_bytes(&first, data);
-                rest.fill(0);
-            });
+            if storage.is_mapped() {
+                storage.write(0..u64::MAX, |mapped| {
+                    let first = self.host.lock().take_bytes().unwrap_or_default();
+                    let (data, rest) = mapped.split_at_mut(first.len());
+                    copy_bytes(&first, data);
+                    rest.fill(0);
+                })?;
+            }
             self.set_storage(storage);
             Ok::<(), ErrorKind>(())
         };
@@ -171,8 +173,11 @@ impl Cell {
 
     /// Copies mapped memory to the host copy, for a handle that outlives the tensor.
     pub fn bequeath(&self) {
-        let Some(storage) = self.storage.lock().clone() else { return };
-        storage.with_bytes(|mapped| self.host.lock().replace(&mapped[..self.size as usize]));
+        let Some(storage) = self.storage.lock().clone().filter(|storage| storage.is_mapped()) else { return };
+        // After a loss or a teardown that timed out, work may still be writing it.
+        if storage.read(0..self.size, |mapped| self.host.lock().replace(mapped)).is_err() {
+            self.host.lock().mark_stale(0..self.size);
+        }
     }
 }
 

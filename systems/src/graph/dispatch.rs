@@ -86,8 +86,9 @@ impl DispatchNode {
             if let (Some((wanted, given)), Counts::Direct(counts), false) =
                 (self.gate.as_deref(), &lowered.counts, lowered.is_empty())
             {
-                let write = |bytes: &mut [u8]| bytes[wanted.range()].copy_from_slice(bytemuck::bytes_of(counts));
-                wanted.cell.storage().ok().and_then(|storage| storage.with_bytes(write));
+                if let Ok(storage) = wanted.cell.storage() {
+                    storage.write(wanted.bytes.clone(), |bytes| bytes.copy_from_slice(bytemuck::bytes_of(counts)))?;
+                }
                 lowered.counts = Counts::Indirect(given.clone());
             }
             Ok(lowered)

@@ -205,7 +205,7 @@ impl InFlight {
                     }
                 }
                 if let Some(codes) = codes {
-                    let codes: Vec<u32> = codes.with_bytes(|bytes| bytemuck::pod_collect_to_vec(bytes));
+                    let codes: Vec<u32> = codes.read(bytemuck::pod_collect_to_vec)?;
                     return node.steps.error_words.iter().zip(codes).try_for_each(|(word, code)| word.check(code));
                 }
             }
@@ -215,15 +215,14 @@ impl InFlight {
             }
             (Task::Download(part, Sink::HostCopy), Some(staged)) => {
                 self.landings += 1;
-                let land = |fetched: &mut [u8]| part.cell.host.lock().land(part.bytes.clone(), fetched).err();
-                return staged.with_bytes(land).map_or(Ok(()), Err);
+                return staged.read(|fetched| part.cell.host.lock().land(part.bytes.clone(), fetched))?;
             }
             (Task::Download(part, Sink::Inbox(inbox)), Some(staged)) => {
                 self.landings += 1;
                 *inbox.lock() = Some((staged.clone(), part.cell.host.lock().version()));
             }
             (Task::Download(part, Sink::Event(assembly)), Some(staged)) => {
-                self.reports.extend(staged.with_bytes(|fetched| assembly.add(part, fetched)).map(Report::Arrived));
+                self.reports.extend(staged.read(|fetched| assembly.add(part, fetched))?.map(Report::Arrived));
             }
             _ => {}
         }

@@ -61,24 +61,21 @@ impl Staged {
         [self.chunk.0.id(), self.offset]
     }
 
-    pub fn with_bytes<R: Default>(&self, access: impl FnOnce(&mut [u8]) -> R) -> R {
-        self.chunk.0.with_bytes(|bytes| access(&mut bytes[self.range()])).unwrap_or_default()
+    pub fn read<R>(&self, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
+        Ok(self.chunk.0.read(self.offset..self.offset + self.len, read)?)
     }
 
-    /// Fills each from the start of its bytes. A lock between small copies would keep their cache
-    /// misses from overlapping, so each chunk is locked once.
-    pub fn fill_all(pieces: &[(&Self, &[u8])]) {
+    pub fn write(&self, write: impl FnOnce(&mut [u8])) -> Result {
+        Ok(self.chunk.0.write(self.offset..self.offset + self.len, write)?)
+    }
+
+    /// Fills each from the start of its bytes, with one borrow for each chunk.
+    pub fn fill_all(pieces: &[(&Self, &[u8])]) -> Result {
         for together in pieces.chunk_by(|(a, _), (b, _)| Arc::ptr_eq(&a.chunk, &b.chunk)) {
-            together[0].0.chunk.0.with_bytes(|room| {
-                together
-                    .iter()
-                    .for_each(|(staged, bytes)| copy_bytes(&bytes[..staged.len as usize], &mut room[staged.range()]));
-            });
+            let placed = together.iter().map(|(staged, bytes)| (staged.offset, &bytes[..staged.len as usize]));
+            together[0].0.chunk.0.write_pieces(placed, copy_bytes)?;
         }
-    }
-
-    fn range(&self) -> std::ops::Range<usize> {
-        self.offset as usize..(self.offset + self.len) as usize
+        Ok(())
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rspirv::spirv::{Decoration, Op};
 
 use super::Declarations;
-use crate::{Key, Scalar, ShaderError, Value, ValueError, error::nearest};
+use crate::{Key, Scalar, ScalarBytes, ShaderError, Value, ValueError, error::nearest};
 
 struct SpecConstant<'a> {
     constant_id: u32,

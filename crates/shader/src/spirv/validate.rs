@@ -1,4 +1,4 @@
-//! The validator of SPIRV-Tools, which comes with shaderc. All of the crate's `unsafe` is here.
+//! The validator of SPIRV-Tools, which comes with shaderc. All of the crate's `unsafe` blocks are here.
 #![allow(unsafe_code, reason = "shaderc's Rust wrapper links the validator but does not expose it")]
 
 use std::{

@@ -147,3 +147,18 @@ fn what_cannot_be_rewritten_is_declined() {
     let shared_type = compile(&Shader::spirv(&assemble_as(0, &shared_type))).unwrap();
     assert!(matches!(batch(&shared_type), Err(Unbatchable::Invalid(_))));
 }
+
+#[test]
+#[expect(unsafe_code, reason = "it tests the call that switches bounds checks off")]
+fn only_a_shader_that_asks_loses_its_bounds_checks_and_so_does_its_batch() {
+    let shader =
+        Shader::glsl("#version 450\nlayout(binding = 0) buffer Word { uint word; }; void main() { word = 1; }");
+    // SAFETY: it is never dispatched.
+    let unchecked = unsafe { tickgraph_shader::without_bounds_checks(shader.clone()) };
+    let modules = [shader, unchecked].map(|shader| compile(&shader).unwrap());
+    assert_ne!(modules[0].id(), modules[1].id());
+    for (module, expected) in modules.iter().zip([false, true]) {
+        let batched = module.batched(&module.specialize(&[]).unwrap(), 8, Arrangement::Stacked).unwrap();
+        assert_eq!([module.is_unchecked(), batched.module.is_unchecked()], [expected; 2]);
+    }
+}

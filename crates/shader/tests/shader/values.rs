@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use tickgraph_shader::{Compiler, Module, Scalar, Shader, ShaderError, Value, ValueError};
+use tickgraph_shader::{Compiler, Module, Scalar, ScalarBytes, Shader, ShaderError, Value, ValueError};
 
 #[test]
 fn every_scalar_survives_its_name_and_its_bytes() {

@@ -10,6 +10,7 @@ use ash::vk;
 use gpu_allocator::vulkan::{Allocation, AllocationCreateDesc, AllocationScheme, AllocatorCreateDesc};
 use gpu_allocator::{AllocationError, AllocationSizes, MemoryLocation};
 
+use crate::error::require;
 use crate::limits::UNIT;
 use crate::{Device, DeviceError};
 
@@ -18,8 +19,6 @@ const LARGEST_SHARED: u64 = 256 << 10;
 /// The most that is asked of the driver at once, to be shared out among buffers and images.
 const DEVICE_BLOCK_BYTES: u64 = 256 << 20;
 const HOST_BLOCK_BYTES: u64 = 64 << 20;
-/// The usage flags of Vulkan 1.2, which need no extension.
-const CORE_USAGE: vk::BufferUsageFlags = vk::BufferUsageFlags::from_raw(0x2_01ff);
 
 /// Where memory lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -268,23 +267,20 @@ impl Allocator {
         extra: vk::BufferUsageFlags,
     ) -> Result<(Region, Allocation), DeviceError> {
         use vk::BufferUsageFlags as Usage;
+        super::usage::check(device.info(), extra)?;
+        require(size <= device.hardware_limits.tensor_bytes, "a buffer keeps to the largest size")?;
         let addressed = device.info().supports("bufferDeviceAddress");
         let mut usage = Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::INDIRECT_BUFFER | extra;
         usage |= Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
         if addressed {
             usage |= Usage::SHADER_DEVICE_ADDRESS;
-        } else if extra.contains(Usage::SHADER_DEVICE_ADDRESS) {
-            return Err(device.info().lacks("bufferDeviceAddress"));
-        }
-        if !CORE_USAGE.contains(extra) && device.options.host.is_none() && device.options.extensions.is_empty() {
-            return Err(device.info().lacks(format!("an extension for the buffer usage {:?}", extra & !CORE_USAGE)));
         }
         let info = vk::BufferCreateInfo::default()
             .size(size)
             .usage(usage)
             .sharing_mode(device.queues.sharing_mode())
             .queue_family_indices(&device.queues.families);
-        // SAFETY: the size is not 0, and the buffer is bound before any use or else destroyed.
+        // SAFETY: the size and the usage are valid, and the buffer is bound before any use or else destroyed.
         unsafe {
             let buffer = device.create("vkCreateBuffer", || device.raw.create_buffer(&info, None))?;
             let mut requirements = device.raw.get_buffer_memory_requirements(buffer);

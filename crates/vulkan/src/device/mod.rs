@@ -5,7 +5,9 @@
 pub(crate) mod allocator;
 pub(crate) mod commands;
 mod host;
+mod mapped;
 mod queues;
+mod usage;
 
 use std::ffi::CString;
 use std::sync::Arc;
@@ -17,10 +19,11 @@ use parking_lot::Mutex;
 
 use self::allocator::Allocator;
 pub use self::host::HostDevice;
+use self::mapped::MappedUsers;
 use self::queues::{Queue, Queues};
 use crate::adapter::Adapter;
 use crate::instance::{Instance, LIFECYCLE, LayerUse};
-use crate::{DeviceChoice, DeviceError, DeviceInfo, Faults, Limits, MemoryUsage, ValidationLog};
+use crate::{DeviceChoice, DeviceError, DeviceInfo, Faults, Limits, MemoryUsage, NO_LIMITS, ValidationLog};
 
 /// Vulkan forbids these unless a feature of version 1.1 or 1.2 is set otherwise than we set it.
 const CLASHING_EXTENSIONS: [&str; 7] = [
@@ -81,8 +84,12 @@ pub struct Device {
     pub(crate) nanoseconds_per_tick: f64,
     /// `None` before it is made and after it is destroyed, both of which need the device.
     pub(crate) allocator: Mutex<Option<Allocator>>,
+    /// The limits before [`DeviceOptions::limits`] lowers them. Only passing these is undefined behaviour.
+    pub(crate) hardware_limits: Limits,
+    pub(crate) has_submitter: AtomicBool,
+    mapped_users: Mutex<MappedUsers>,
     info: DeviceInfo,
-    pipeline_cache_id: [u8; vk::UUID_SIZE],
+    pub(crate) pipeline_cache_id: [u8; vk::UUID_SIZE],
     lost: AtomicBool,
     pub(crate) instance: Instance,
 }
@@ -95,7 +102,8 @@ impl Device {
             None => create_device(&options)?,
         };
         let mut info = adapter.info;
-        info.limits = info.limits.lowered_to(&options.limits.unwrap_or(Limits::NONE));
+        let hardware_limits = info.limits;
+        info.limits = hardware_limits.lowered_to(&options.limits.unwrap_or(NO_LIMITS));
         tracing::info!(target: "tickgraph", device = info.name, driver = info.driver, "opened a device");
 
         // From here on, `Drop` destroys whatever has been made.
@@ -108,7 +116,10 @@ impl Device {
             physical: adapter.physical,
             queues: Queues::default(),
             allocator: Mutex::new(None),
+            has_submitter: AtomicBool::new(false),
+            mapped_users: Mutex::default(),
             lost: AtomicBool::new(false),
+            hardware_limits,
             raw,
             options,
             info,
@@ -129,11 +140,6 @@ impl Device {
         self.options.host.is_none()
             && self.options.extensions.iter().any(|extension| extension == name)
             && !FEATURELESS_EXTENSIONS.iter().any(|start| name.starts_with(start))
-    }
-
-    /// Bytes that differ between drivers whose pipeline caches do not mix.
-    pub fn pipeline_cache_id(&self) -> Vec<u8> {
-        [&self.pipeline_cache_id, self.info.name.as_bytes(), self.info.driver.as_bytes()].concat()
     }
 
     /// The memory in use now, and its peak.

@@ -3,7 +3,6 @@
 use ash::vk;
 use smallvec::SmallVec;
 
-use crate::storage::Kind;
 use crate::{Descriptor, DescriptorKind, Device, DeviceError, Dispatch, Level, Work};
 
 /// A pool with exactly the room that `levels` need, so that it cannot run out; null if they need none.
@@ -15,7 +14,9 @@ pub(crate) fn create_pool(device: &Device, levels: &[Level]) -> Result<vk::Descr
             && !pipeline.pushes_descriptors
         {
             sets += pipeline.set_layouts.len() as u32;
-            pipeline.slots.iter().for_each(|slot| sizes[slot.kind as usize].descriptor_count += slot.count);
+            for slot in &pipeline.slots {
+                sizes[slot.kind as usize].descriptor_count += slot.count;
+            }
         }
     }
     if sets == 0 {
@@ -78,20 +79,10 @@ pub(crate) unsafe fn bind(
     Ok(())
 }
 
-/// Both forms of a descriptor, of which the one that does not apply is empty.
+/// Both forms of a descriptor, of which the one that does not apply has a null handle.
 fn describe(Descriptor { span, .. }: &Descriptor) -> (vk::DescriptorBufferInfo, vk::DescriptorImageInfo) {
-    match &span.storage.kind {
-        Kind::Buffer(region, _) => {
-            let buffer = vk::DescriptorBufferInfo {
-                buffer: region.buffer,
-                offset: region.offset + span.offset,
-                range: span.len,
-            };
-            (buffer, Default::default())
-        }
-        Kind::Image(image) => (
-            Default::default(),
-            vk::DescriptorImageInfo::default().image_view(image.view).image_layout(vk::ImageLayout::GENERAL),
-        ),
-    }
+    let (buffer, offset) = span.in_buffer().unwrap_or_default();
+    let view = span.image().map(|image| image.view).unwrap_or_default();
+    let image = vk::DescriptorImageInfo::default().image_view(view).image_layout(vk::ImageLayout::GENERAL);
+    (vk::DescriptorBufferInfo { buffer, offset, range: span.len }, image)
 }

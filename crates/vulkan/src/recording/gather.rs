@@ -53,6 +53,6 @@ pub(crate) fn pieces(work: &Work) -> Option<impl Iterator<Item = Piece> + use<>>
 
 /// The address of a small span of whole words.
 fn small_words(span: &Span) -> Option<u64> {
-    let fits = span.len <= LARGEST_GATHERED && span.len.is_multiple_of(4) && span.offset.is_multiple_of(4);
+    let fits = span.len <= LARGEST_GATHERED && span.is_aligned(4);
     Some(span.storage.address().filter(|_| fits)? + span.offset)
 }

@@ -1,5 +1,6 @@
 //! A finished command buffer, with all that it needs kept alive.
 
+mod check;
 mod descriptors;
 mod gather;
 mod recorder;
@@ -8,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ash::vk;
-use tickgraph_plan::Emitted;
+use tickgraph_plan::{Emitted, Footprint};
 
 pub use self::gather::GATHER_SHADER;
 pub use self::recorder::RecordOptions;
@@ -24,6 +25,8 @@ pub struct Recording {
     timed_levels: u32,
     /// Where each run leaves its timestamps.
     ticks: Option<Arc<Storage>>,
+    /// The mapped bytes that it touches, if there are any.
+    pub(crate) mapped: Option<Arc<Footprint>>,
     pub(crate) has_barriers: bool,
     /// What the order checker sees; empty when it is off.
     pub(crate) emitted: Vec<Emitted>,
@@ -51,10 +54,11 @@ impl Recording {
     }
 
     /// When each timed level began and ended in the last finished run, in nanoseconds of the
-    /// device's clock.
+    /// device's clock. It is empty while another run is unfinished.
     pub fn times(&self) -> Vec<Range<u64>> {
-        let read = |bytes: &mut [u8]| bytemuck::pod_collect_to_vec(&bytes[..16 * self.timed_levels as usize]);
-        let ticks: Vec<u64> = self.ticks.as_ref().and_then(|ticks| ticks.with_bytes(read)).unwrap_or_default();
+        let ticks =
+            self.ticks.as_ref().and_then(|ticks| ticks.read(0..ticks.size(), bytemuck::pod_collect_to_vec).ok());
+        let ticks: Vec<u64> = ticks.unwrap_or_default();
         let mask = u64::MAX.unbounded_shr(64 - self.device.queues.of(self.lane).timestamp_bits);
         // Fixed point, since a double cannot hold a clock that counts from 1970.
         let scale = (self.device.nanoseconds_per_tick * f64::from(1 << 24)) as u128;

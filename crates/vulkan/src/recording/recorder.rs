@@ -4,10 +4,10 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use ash::vk::{self, AccessFlags, PipelineStageFlags};
-use tickgraph_plan::{BarrierPlacer, Emitted, Stages};
+use tickgraph_plan::{Access, BarrierPlacer, Emitted, Footprint, Stages};
 
-use super::descriptors;
 use super::gather::{self, Piece};
+use super::{check, descriptors};
 use crate::device::commands::{barrier, begin, masks};
 use crate::image::{ONLY_LAYER, WHOLE_IMAGE, extent};
 use crate::storage::Kind;
@@ -34,6 +34,7 @@ impl Device {
         levels: Vec<Level>,
         options: &RecordOptions,
     ) -> Result<Recording, DeviceError> {
+        check::recording(self, lane, &levels, options.gather.as_deref())?;
         // From here on, `Drop` destroys whatever has been made.
         let mut recording = Recording {
             device: self.clone(),
@@ -43,6 +44,7 @@ impl Device {
             timestamps: vk::QueryPool::null(),
             timed_levels: 0,
             ticks: None,
+            mapped: None,
             has_barriers: options.barriers,
             emitted: Vec::new(),
             dispatches: 0,
@@ -62,6 +64,7 @@ impl Device {
             placer: BarrierPlacer::default(),
             bound: vk::Pipeline::null(),
             descriptors: None,
+            mapped: Vec::new(),
             host_reads: Stages::NONE,
             has_uniforms: levels.iter().flat_map(|level| &level.work).any(Work::has_uniforms),
         };
@@ -74,7 +77,8 @@ impl Device {
 }
 
 /// While it exists, `commands` is recording and its pool is locked. The recording keeps alive all
-/// that the commands name, and spans lie within their storage. Each block below relies on this.
+/// that the commands name, spans lie within their storage, and the work has passed [`check`].
+/// Each block below relies on this.
 struct Recorder<'a> {
     device: &'a Arc<Device>,
     commands: vk::CommandBuffer,
@@ -84,6 +88,8 @@ struct Recorder<'a> {
     bound: vk::Pipeline,
     /// What is bound for that pipeline, and need not be bound again.
     descriptors: Option<&'a [Descriptor]>,
+    /// What it does to mapped memory.
+    mapped: Vec<Access>,
     /// The stages that wrote memory which the host can read.
     host_reads: Stages,
     has_uniforms: bool,
@@ -131,7 +137,13 @@ impl<'a> Recorder<'a> {
                 }
                 None => self.command(work)?,
             };
-            if work.writes_mapped_memory() {
+            work.for_each_access(|span, write| {
+                if span.storage.is_mapped() {
+                    self.mapped.push(span.access(write));
+                    self.host_reads |= if write { stage } else { Stages::NONE };
+                }
+            });
+            if matches!(work, Work::Dispatch(Dispatch { unbounded: true, .. })) {
                 self.host_reads |= stage;
             }
             if self.device.options.check_order {
@@ -222,16 +234,13 @@ impl<'a> Recorder<'a> {
     }
 
     fn copy(&mut self, from: &Span, to: &Span) {
-        let (raw, commands, len) = (&self.device.raw, self.commands, from.len.min(to.len));
+        let (raw, commands, len) = (&self.device.raw, self.commands, to.len);
         // SAFETY: see `Recorder`. Images are in the general layout once initialized.
         unsafe {
             match (&from.storage.kind, &to.storage.kind) {
                 (Kind::Buffer(source, _), Kind::Buffer(target, _)) => {
-                    let region = vk::BufferCopy {
-                        src_offset: source.offset + from.offset,
-                        dst_offset: target.offset + to.offset,
-                        size: len,
-                    };
+                    let region = vk::BufferCopy::default().src_offset(source.offset + from.offset).size(len);
+                    let region = region.dst_offset(target.offset + to.offset);
                     raw.cmd_copy_buffer(commands, source.buffer, target.buffer, &[region]);
                 }
                 (Kind::Buffer(source, _), Kind::Image(image)) => {
@@ -244,21 +253,15 @@ impl<'a> Recorder<'a> {
                 }
                 (Kind::Image(source), Kind::Image(target)) => {
                     let whole = vk::ImageCopy::default().src_subresource(ONLY_LAYER).dst_subresource(ONLY_LAYER);
-                    raw.cmd_copy_image(
-                        commands,
-                        source.raw,
-                        GENERAL,
-                        target.raw,
-                        GENERAL,
-                        &[whole.extent(extent(source.shape.extent))],
-                    );
+                    let whole = whole.extent(extent(source.shape.extent));
+                    raw.cmd_copy_image(commands, source.raw, GENERAL, target.raw, GENERAL, &[whole]);
                 }
             }
         }
     }
 
     fn initialize(&mut self, span: &Span) {
-        let Kind::Image(image) = &span.storage.kind else { return };
+        let Some(image) = span.image() else { return };
         let transition = vk::ImageMemoryBarrier::default()
             .image(image.raw)
             .subresource_range(WHOLE_IMAGE)
@@ -267,16 +270,11 @@ impl<'a> Recorder<'a> {
             .src_queue_family_index(vk::QUEUE_FAMILY_IGNORED)
             .dst_queue_family_index(vk::QUEUE_FAMILY_IGNORED);
         let (raw, from, to) = (&self.device.raw, PipelineStageFlags::TOP_OF_PIPE, PipelineStageFlags::TRANSFER);
+        let zero = vk::ClearColorValue::default();
         // SAFETY: see `Recorder`. The undefined layout is always a valid one to leave.
         unsafe {
             raw.cmd_pipeline_barrier(self.commands, from, to, Default::default(), &[], &[], &[transition]);
-            raw.cmd_clear_color_image(
-                self.commands,
-                image.raw,
-                GENERAL,
-                &vk::ClearColorValue::default(),
-                &[WHOLE_IMAGE],
-            );
+            raw.cmd_clear_color_image(self.commands, image.raw, GENERAL, &zero, &[WHOLE_IMAGE]);
         }
     }
 
@@ -289,23 +287,14 @@ impl<'a> Recorder<'a> {
     /// `vkGetQueryPoolResults` would do, but on lavapipe it waits for all later work too.
     fn copy_timestamps(&mut self) -> Result<(), DeviceError> {
         let (pool, count) = (self.recording.timestamps, 2 * self.recording.timed_levels);
+        let raw = &self.device.raw;
         let ticks = self.recording.ticks.insert(self.device.create_staging(8 * u64::from(count), Location::Host)?);
         if let Some(to) = ticks.region() {
             let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
             // SAFETY: see `Recorder`. Each query has been written above, and the buffer has room for them all.
-            unsafe {
-                self.device.raw.cmd_copy_query_pool_results(
-                    self.commands,
-                    pool,
-                    0,
-                    count,
-                    to.buffer,
-                    to.offset,
-                    8,
-                    flags,
-                )
-            };
+            unsafe { raw.cmd_copy_query_pool_results(self.commands, pool, 0, count, to.buffer, to.offset, 8, flags) };
         }
+        self.mapped.push(Access::new(ticks.id(), 0..ticks.size(), true));
         self.host_reads |= Stages::TRANSFER;
         Ok(())
     }
@@ -314,6 +303,8 @@ impl<'a> Recorder<'a> {
         if self.recording.timed_levels > 0 {
             self.copy_timestamps()?;
         }
+        // A shader that follows addresses is trusted, so it does not claim all memory.
+        self.recording.mapped = (!self.mapped.is_empty()).then(|| Arc::new(Footprint::new(self.mapped, false)));
         let raw = &self.device.raw;
         let (stages, _, writes) = masks(self.host_reads);
         let to_host = vk::MemoryBarrier::default()
@@ -322,15 +313,8 @@ impl<'a> Recorder<'a> {
         // SAFETY: see `Recorder`.
         unsafe {
             if self.host_reads != Stages::NONE {
-                raw.cmd_pipeline_barrier(
-                    self.commands,
-                    stages,
-                    PipelineStageFlags::HOST,
-                    Default::default(),
-                    &[to_host],
-                    &[],
-                    &[],
-                );
+                let host = PipelineStageFlags::HOST;
+                raw.cmd_pipeline_barrier(self.commands, stages, host, Default::default(), &[to_host], &[], &[]);
             }
             self.device.create("vkEndCommandBuffer", || raw.end_command_buffer(self.commands))
         }
