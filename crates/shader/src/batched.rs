@@ -3,20 +3,9 @@
 //! The table is a storage buffer: a row for each instance, with its push constants and workgroup counts, and then, if
 //! they are listed, an entry for each workgroup, with its id and its instance.
 
-use crate::Module;
-
 /// Enough for any member of a push constant block.
 const ROW_ALIGNMENT: u32 = 32;
 pub(crate) const ENTRY_BYTES: u32 = 16;
-
-/// A module in which each binding is an array, with an element for each instance.
-#[derive(Debug)]
-pub struct Batched {
-    /// The module, which has passed the validator. It has no push constants.
-    pub module: Module,
-    /// Its table.
-    pub table: BatchTable,
-}
 
 /// How a workgroup finds its instance. A module does one or the other, since a branch between them costs an H100
 /// half a microsecond.

@@ -24,6 +24,7 @@
 mod batched;
 mod compiler;
 mod disk_cache;
+mod encoding;
 mod error;
 mod glsl;
 mod includes;
@@ -38,13 +39,14 @@ mod spirv;
 mod types;
 mod value;
 
-pub use batched::{Arrangement, BatchTable, Batched, Unbatchable};
+pub use batched::{Arrangement, BatchTable, Unbatchable};
 pub use compiler::Compiler;
 pub use disk_cache::DiskCache;
+pub use encoding::ScalarBytes;
 pub use error::{Diagnostic, ShaderError, ValueError};
 pub use interface::{Binding, BindingKind, Count, ImageFormat, ImageType, Interface};
-pub use module::Module;
-pub use scalar::{ParseScalarError, Scalar, ScalarBytes};
+pub use module::{Batched, Module};
+pub use scalar::{ParseScalarError, Scalar};
 pub use shader::{Shader, shader_path, without_bounds_checks};
 pub use types::{Member, Type};
 pub use value::{Key, Value};

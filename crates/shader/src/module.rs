@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::{
-    Arrangement, Batched, Interface, Key, ShaderError, Unbatchable, Value,
+    Arrangement, BatchTable, Interface, Key, ShaderError, Unbatchable, Value,
     spirv::{self, Declarations, EntryPoint, Usage},
 };
 
@@ -19,6 +19,15 @@ pub struct Module {
     usage: Usage,
     features: Vec<&'static str>,
     pub(crate) unchecked: bool,
+}
+
+/// A module in which each binding is an array, with an element for each instance.
+#[derive(Debug)]
+pub struct Batched {
+    /// The module, which has passed the validator. It has no push constants.
+    pub module: Module,
+    /// Its table.
+    pub table: BatchTable,
 }
 
 impl Module {

@@ -6,7 +6,7 @@ use rspirv::spirv::{Decoration, Op};
 use rustc_hash::FxHashMap;
 
 use super::{Declarations, declarations::Definition, instruction::Id};
-use crate::{ShaderError, scalar::sign_extend};
+use crate::{ShaderError, encoding::sign_extend};
 
 /// A scalar, or one component of a vector.
 #[derive(Clone, Copy)]
