@@ -106,6 +106,7 @@ impl Engine {
     }
 
     /// With no device, and touching no cache.
+    #[cfg(feature = "testing")]
     pub fn in_memory() -> Result<Self> {
         Self::install(Options::default().without_device().cache_dir(None), Setup::default(), None)
             .map_err(Problem::fault)

@@ -19,6 +19,7 @@ mod console;
 mod engine;
 mod files;
 mod format;
+#[cfg(feature = "testing")]
 pub mod fuzzing;
 mod limits;
 mod load;

@@ -84,6 +84,7 @@ pub(super) const TILES: [(Tile, Pace); 18] = [
 
 impl Tile {
     /// Those that the rule picks from, each with and without `interpolates`.
+    #[cfg(feature = "testing")]
     pub fn all() -> impl Iterator<Item = Self> {
         TILES.iter().flat_map(|(tile, _)| tile.both_ways())
     }
