@@ -12,6 +12,7 @@ use crate::problem::{
     Element, Problem, device, device_with_matrices, device_without_matrices, first_tile, is_software,
 };
 use crate::random::approximation;
+use crate::support::skip;
 
 /// Several tiles' worth of pixels, filters and terms, none of which divides evenly, in these turns of `approximation`.
 fn check_tile<T: Element>(gpu: &Manager, tile: ConvTile, turns: &[u32]) {
@@ -60,9 +61,8 @@ fn every_scalar_tile_agrees_with_the_cpu_in_f16() {
 
 #[test]
 fn every_matrix_tile_agrees_with_the_cpu() {
-    if let Some(gpu) = device_with_matrices() {
-        check_tiles::<f16>(&gpu, true);
-    }
+    let Some(gpu) = device_with_matrices() else { return skip("the device has no cooperative matrices") };
+    check_tiles::<f16>(&gpu, true);
 }
 
 fn smallest(packs: bool) -> ConvTile {

@@ -6,7 +6,7 @@ use tickgraph::{
     Uniform, Workgroups,
 };
 
-use crate::support::{add_one, glsl, manager, manager_with, weakened_manager, world};
+use crate::support::{add_one, glsl, manager, manager_with, skip, weakened_manager, world};
 
 /// Every device that can batch has room for this many instances of the shaders here.
 const FEW: usize = 9;
@@ -156,7 +156,7 @@ fn an_overrun_stays_within_its_own_view() {
     );
     let gpu = manager();
     if !gpu.device_info().unwrap().supports("robustBufferAccess2") {
-        return eprintln!("skipped: without robustBufferAccess2, an overrun may reach all of its tensor");
+        return skip("without robustBufferAccess2, an overrun may reach all of its tensor");
     }
     let all = gpu.zeros::<u32>(128 * FEW as u64).unwrap();
     let algorithms = (0..FEW as u64).map(|i| {

@@ -9,7 +9,7 @@ use tickgraph::{
     Algorithm, ErrorKind, EveryTick, HostDevice, Manager, Memory, Op, Options, Queue, Run, Sequence, Tensor,
 };
 
-use crate::support::{Timeline, add_one, fails_with, manager, manager_with, world_with};
+use crate::support::{Timeline, add_one, fails_with, manager, manager_with, skip, world_with};
 
 #[test]
 fn after_a_timeout_the_run_is_still_pending_and_a_second_wait_completes_it() {
@@ -60,6 +60,8 @@ fn work_on_another_queue_passes_a_run_that_waits_if_the_device_has_one() {
     let passing = gpu.sequence(Sequence::new().fill(&free, 2_u32).on(Queue::Compute(1))).unwrap().submit().unwrap();
     if gpu.device_info().unwrap().compute_queues > 1 {
         passing.wait().unwrap();
+    } else {
+        skip("the device has one compute queue");
     }
     timeline.signal(1);
     ticket.wait().and(passing.wait()).unwrap();

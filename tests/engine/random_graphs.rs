@@ -10,7 +10,7 @@ use tickgraph::{
     Algorithm, Barriers, Batching, DeviceKind, Memory, Op, Options, Queue, Sequence, Shader, Tensor, View,
 };
 
-use crate::support::{Checked, glsl, world_with};
+use crate::support::{Checked, glsl, skip, world_with};
 
 /// Views are whole blocks, which keeps them aligned on every device.
 const BLOCK: usize = 256;
@@ -220,7 +220,9 @@ fn without_barriers_the_checker_objects_and_a_gpu_gets_wrong_values() {
     let wrong = (0..10).filter(|&seed| !matches_model(&mut world, seed, &[Queue::Main])).count();
     world.gpu().finish().unwrap();
     assert!(world.silence.0.take().iter().any(|message| message.starts_with("order checker")));
-    let is_gpu = world.gpu().device_info().unwrap().kind != DeviceKind::Cpu;
+    if world.gpu().device_info().unwrap().kind == DeviceKind::Cpu {
+        return skip("a software driver cannot race");
+    }
     eprintln!("{wrong} of 10 graphs were wrong without barriers");
-    assert!(wrong > 0 || !is_gpu);
+    assert!(wrong > 0);
 }

@@ -4,7 +4,7 @@ use tickgraph::{Algorithm, Binding, Dispatch, ErrorKind, Op, Options, Sequence, 
 
 use crate::fixtures::{Counter, assert_limit};
 use crate::support::{
-    add_one, fails_with, failure, glsl, lowered, manager, manager_with, weakened_manager, weakened_world, world,
+    add_one, fails_with, failure, glsl, lowered, manager, manager_with, skip, weakened_manager, weakened_world, world,
 };
 
 #[test]
@@ -181,10 +181,10 @@ fn an_extension_without_its_features_does_not_admit_a_shader_that_needs_them() {
     let refusal =
         |gpu: &tickgraph::Manager| gpu.algorithm(rotate.clone().bind(&gpu.zeros::<f32>(1).unwrap())).unwrap_err();
     if matches!(refusal(&manager()).kind(), ErrorKind::Shader(_)) {
-        return eprintln!("skipped: this compiler has no subgroupRotate");
+        return skip("this compiler has no subgroupRotate");
     }
     match tickgraph::Manager::with_options(Options::default().extension(extension)) {
         Ok(gpu) => drop(fails_with(Err::<(), _>(refusal(&gpu)), &[extension, "adopted device"])),
-        Err(error) => eprintln!("skipped: {error}"),
+        Err(error) => skip(&error.to_string()),
     }
 }

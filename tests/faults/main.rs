@@ -14,6 +14,7 @@ mod model;
 mod opening;
 mod scale;
 mod sizes;
+mod skipping;
 mod soak;
 mod stalls;
 #[path = "../support/mod.rs"]

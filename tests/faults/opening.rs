@@ -57,16 +57,20 @@ fn a_bad_device_or_queue_choice_says_what_there_is() {
     assert_limit(&error, (4, 3));
 }
 
+fn run_as_child() {
+    for error in [Manager::new().unwrap_err(), list_devices().unwrap_err().into()] {
+        assert!(matches!(error.kind(), ErrorKind::Device(DeviceError::NoDriver { .. })), "{error}");
+        println!("{error}");
+    }
+    println!("{}", Manager::with_options(Options::default().debug(true)).unwrap_err());
+}
+
 /// The loader reads its environment, so this runs itself again in a process that has no driver and no layer.
 #[test]
 fn no_driver_or_no_layer_says_what_to_install() {
     const IS_CHILD: &str = "TICKGRAPH_TEST_NO_DRIVER";
     if std::env::var_os(IS_CHILD).is_some() {
-        for error in [Manager::new().unwrap_err(), list_devices().unwrap_err().into()] {
-            assert!(matches!(error.kind(), ErrorKind::Device(DeviceError::NoDriver { .. })), "{error}");
-            println!("{error}");
-        }
-        return println!("{}", Manager::with_options(Options::default().debug(true)).unwrap_err());
+        return run_as_child();
     }
     let nowhere = tempfile::tempdir().unwrap();
     let mut child = Command::new(std::env::current_exe().unwrap());

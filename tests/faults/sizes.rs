@@ -9,7 +9,7 @@ use tickgraph::ash::vk;
 use tickgraph::{Algorithm, DeviceKind, ErrorKind, Memory, Op, Options, Queue, Sequence, Tensor};
 
 use crate::fixtures::{READABLE, assert_limit};
-use crate::support::{add_one, fails_with, glsl, lowered, manager, manager_with, weakened_manager};
+use crate::support::{add_one, fails_with, glsl, lowered, manager, manager_with, skip, weakened_manager};
 
 thread_local!(static LARGEST: Cell<usize> = const { Cell::new(0) });
 
@@ -181,7 +181,7 @@ fn a_tensor_above_4_gib_round_trips_where_there_is_room() {
     let device = gpu.device_info().unwrap();
     // It takes about 9 GiB of the device's memory, and 17 GiB of the host's.
     if device.kind != DeviceKind::Discrete || device.memory_bytes < 32 << 30 {
-        return eprintln!("skipped above 4 GiB: `{}` is not a discrete GPU of 32 GiB", device.name);
+        return skip("the device is not a discrete GPU of 32 GiB");
     }
     for memory in [Memory::Device, Memory::DeviceOnly] {
         round_trip(&gpu, memory, 1 << 30);

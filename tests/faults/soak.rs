@@ -14,7 +14,7 @@ use tickgraph::{
 };
 
 use crate::fixtures::{Counter, Failures, Gate, READABLE};
-use crate::support::{add_one, installed, weakened_world, world};
+use crate::support::{add_one, installed, skip, weakened_world, world};
 
 /// How many short-lived groups of entities there are at a time.
 const GROUPS: usize = 16;
@@ -184,7 +184,9 @@ fn a_short_soak() {
 #[test]
 #[ignore = "it takes minutes, and measures the whole process, so it must run alone"]
 fn a_soak_of_100_000_ticks() {
-    let Some([start, end]) = soak(&mut installed(Options::default()), 100_000) else { return };
+    let Some([start, end]) = soak(&mut installed(Options::default()), 100_000) else {
+        return skip("the system does not tell the resident memory");
+    };
     println!("resident memory: {start} KiB at the start, {end} KiB at the end");
     assert!(end < start + (16 << 10));
 }

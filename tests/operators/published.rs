@@ -1,6 +1,5 @@
 //! The outputs of torch-spline-conv and poplibs, read from `shared/cases` beside the checkout.
 
-use std::io::Write;
 use std::path::Path;
 
 use serde_json::Value;
@@ -10,6 +9,7 @@ use tickgraph::ops::{Spline, SplineBasis, SplineBasisBackward, SplineConv, Splin
 use tickgraph::{Algorithm, Scalar};
 
 use crate::call::{Call, Tolerance, plain_device};
+use crate::support::skip;
 
 pub struct Case(pub Value);
 
@@ -17,9 +17,7 @@ pub struct Case(pub Value);
 pub fn cases() -> Vec<Case> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/cases/spline.json");
     let Ok(text) = std::fs::read_to_string(&path) else {
-        assert!(!std::env::var("CI").is_ok_and(|ci| ci == "true"), "{} is missing", path.display());
-        // Straight to the stream, since the harness hides what a passing test prints.
-        writeln!(std::io::stderr().lock(), "skipped: {} is missing", path.display()).unwrap();
+        skip(&format!("{} is missing", path.display()));
         return Vec::new();
     };
     let file: Value = serde_json::from_str(&text).unwrap();

@@ -14,6 +14,9 @@ mod manual;
 #[cfg(target_os = "linux")]
 mod processes;
 mod sandbox;
+#[cfg(target_os = "linux")]
+#[path = "../support/skip.rs"]
+mod skip;
 mod structs;
 mod sweeps;
 mod tables;

@@ -186,13 +186,17 @@ fn a_kill_or_a_full_disk_during_a_report_leaves_the_old_one() {
     }
 }
 
+fn run_as_child(path: std::ffi::OsString) {
+    let gpu = tickgraph::Manager::new().unwrap();
+    let _state = gpu.add_tensor::<u32>(tickgraph::Tensor::zeros::<u32>(100_000).named("state")).unwrap();
+    gpu.save_checkpoint("gate").and_then(|()| gpu.save_checkpoint(path)).unwrap();
+}
+
 #[test]
 fn a_kill_or_a_full_disk_during_a_checkpoint_leaves_the_old_one() {
     const NAME: &str = "processes::a_kill_or_a_full_disk_during_a_checkpoint_leaves_the_old_one";
     if let Some(path) = std::env::var_os("CHECKPOINT_TO_SAVE") {
-        let gpu = tickgraph::Manager::new().unwrap();
-        let _state = gpu.add_tensor::<u32>(tickgraph::Tensor::zeros::<u32>(100_000).named("state")).unwrap();
-        return gpu.save_checkpoint("gate").and_then(|()| gpu.save_checkpoint(path)).unwrap();
+        return run_as_child(path);
     }
     let sandbox = gated_sandbox();
     cut_short(&sandbox, "state", b"old", |setup| {

@@ -3,6 +3,7 @@
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+mod skip;
 mod timeline;
 
 use std::ops::{Deref, DerefMut};
@@ -13,7 +14,7 @@ use tickgraph::{
     Algorithm, Batching, Gpu, GpuWorld, Limits, Manager, Options, Shader, Status, TensorHandle, ValidationLog,
 };
 #[allow(unused_imports, reason = "each test binary uses a part")]
-pub use timeline::Timeline;
+pub use {skip::skip, timeline::Timeline};
 
 /// Fails the test when dropped, if anything was logged.
 #[derive(Default)]

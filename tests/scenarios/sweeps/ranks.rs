@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use super::resuming::{GATED, gated, open_gate, reach_gate};
 use super::*;
 use crate::processes::signal;
+use crate::skip::skip;
 
 const MPIRUN: &str = "mpirun.openmpi";
 
@@ -22,8 +23,7 @@ fn mpirun(sandbox: &Sandbox, ranks: usize, options: &str) -> Command {
 #[test]
 fn three_ranks_of_open_mpi_give_the_table_of_one_also_after_a_kill() {
     if Command::new(MPIRUN).arg("--version").output().is_err() {
-        assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "{MPIRUN} is missing; scripts/test installs it");
-        return eprintln!("skipped: {MPIRUN} is missing; scripts/test installs it");
+        return skip(&format!("{MPIRUN} is missing; scripts/test installs it"));
     }
     let sandbox = gated();
     let mut job = mpirun(&sandbox, 3, GATED).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
