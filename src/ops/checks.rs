@@ -28,28 +28,27 @@ pub(crate) trait Checks {
         }
     }
 
+    /// The operand's type, which must be a number that `suits`. `wanted` says which those are.
+    fn scalar_that(&self, name: &str, wanted: &str, suits: impl Fn(Scalar) -> bool) -> Result<Scalar> {
+        match self.form(name)?.0 {
+            DType::Scalar(scalar) if suits(scalar) => Ok(scalar),
+            other => Err(self.refusal(format_args!("needs {wanted} in `{name}`, not {other}"))),
+        }
+    }
+
     /// The operand's type, which must be a number.
     fn number_type(&self, name: &str) -> Result<Scalar> {
-        match self.form(name)?.0 {
-            DType::Scalar(scalar) => Ok(scalar),
-            other => Err(self.refusal(format_args!("needs numbers in `{name}`, not {other}"))),
-        }
+        self.scalar_that(name, "numbers", |_| true)
     }
 
     /// The operand's type, which must be `f32` or `f16`.
     fn float_type(&self, name: &str) -> Result<Scalar> {
-        match self.form(name)?.0 {
-            DType::Scalar(scalar @ (Scalar::F32 | Scalar::F16)) => Ok(scalar),
-            other => Err(self.refusal(format_args!("needs f32 or f16 in `{name}`, not {other}"))),
-        }
+        self.scalar_that(name, "f32 or f16", |scalar| matches!(scalar, Scalar::F32 | Scalar::F16))
     }
 
     /// The operand's type, which must be an integer of 32 or 64 bits.
     fn index_type(&self, name: &str) -> Result<Scalar> {
-        match self.form(name)?.0 {
-            DType::Scalar(scalar) if !scalar.is_float() && scalar.size() >= 4 => Ok(scalar),
-            other => Err(self.refusal(format_args!("needs i32, u32, i64 or u64 in `{name}`, not {other}"))),
-        }
+        self.scalar_that(name, "i32, u32, i64 or u64", |scalar| !scalar.is_float() && scalar.size() >= 4)
     }
 
     /// The shape of an operand that may have any number of axes.

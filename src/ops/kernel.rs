@@ -1,6 +1,6 @@
-//! What the built-in operators share in setting up their shaders.
+//! What the built-in operators share in declaring themselves, and in setting up their shaders.
 
-use crate::{Algorithm, Expansion, Result, Scalar, Shader, View};
+use crate::{Algorithm, Expansion, Operand, Result, Scalar, Shader, View};
 
 /// The invocations in a workgroup of a shader that includes `common.glsl`.
 pub(crate) const LOCAL_SIZE: u64 = 256;
@@ -19,10 +19,24 @@ macro_rules! embedded {
 }
 pub(crate) use embedded;
 
-/// The workgroups for `items`, up to what every device allows. The shader loops over what is left.
-pub(crate) fn workgroups(items: u64, per_group: u64) -> u32 {
-    items.div_ceil(per_group).min(MOST_WORKGROUPS) as u32
+/// The methods of [`Operator`](crate::Operator) that give constants: its name, its operands in the order in which a list
+/// binds them, and whether an output may be an input.
+macro_rules! signature {
+    ($name:expr, $operands:expr $(, works_in_place: $in_place:expr)?) => {
+        fn name(&self) -> &str {
+            $name
+        }
+
+        fn operands(&self) -> &[&str] {
+            &$operands
+        }
+
+        $(fn works_in_place(&self) -> bool {
+            $in_place
+        })?
+    };
 }
+pub(crate) use signature;
 
 /// At least `groups` workgroups, spread over x and y. The shader numbers them
 /// `gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x`, and skips the few that are too many.
@@ -54,9 +68,14 @@ pub(crate) fn for_indices(shader: Shader, scalar: Scalar) -> Shader {
     shader.define("INDEX", if scalar.size() == 8 { "uvec2" } else { "uint" })
 }
 
-/// The operands of these names, to bind in this order. Their types have been checked, and need not be the shader's.
+/// An operand whose type has been checked, and need not be the shader's.
+pub(crate) fn raw(operand: &Operand) -> View {
+    View::from(operand).reinterpreted()
+}
+
+/// The operands of these names, as [`raw`] views, to bind in this order.
 pub(crate) fn operands<const N: usize>(ops: &Expansion, names: [&str; N]) -> Result<Vec<View>> {
-    names.iter().map(|name| Ok(View::from(&ops.operand(name)?).reinterpreted())).collect()
+    names.iter().map(|name| Ok(raw(&ops.operand(name)?))).collect()
 }
 
 /// What lies side by side in memory, and so goes to neighbouring invocations.

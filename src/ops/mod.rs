@@ -1,4 +1,7 @@
 //! The built-in operators, for [`Algorithm::operator`](crate::Algorithm::operator).
+//!
+//! Each family has a folder, with the operators and the `args` that scenarios give them. An operator checks its
+//! operands once, in code that its reference in [`cpu`] shares, so both refuse the same things in the same words.
 
 mod agents;
 #[cfg(feature = "scenarios")]

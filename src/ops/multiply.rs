@@ -1,7 +1,7 @@
 //! Element-wise multiplication.
 
 use super::checks::Checks;
-use super::kernel::{embedded, glsl_type, workgroups};
+use super::kernel::{MOST_WORKGROUPS, embedded, glsl_type, signature};
 use crate::{Algorithm, Expansion, Operands, Operator, Result, Tensor};
 
 /// `out = a * b`, element by element, for numbers of any one type. Integers wrap around. `out` may be
@@ -20,13 +20,7 @@ use crate::{Algorithm, Expansion, Operands, Operator, Result, Tensor};
 pub struct Multiply;
 
 impl Operator for Multiply {
-    fn name(&self) -> &str {
-        "multiply"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["a", "b", "out"]
-    }
+    signature!("multiply", ["a", "b", "out"], works_in_place: true);
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         let (scalar, a) = (inputs.number_type("a")?, inputs.get("a")?);
@@ -34,13 +28,11 @@ impl Operator for Multiply {
         Ok(vec![("out", Tensor::zeros_of(scalar, a.shape()))])
     }
 
-    fn works_in_place(&self) -> bool {
-        true
-    }
-
     fn expand(&self, ops: &mut Expansion) -> Result {
-        let (a, b, out) = (ops.operand("a")?, ops.operand("b")?, ops.operand("out")?);
         let shader = embedded!("multiply.comp").define("T", glsl_type(ops.operands().number_type("a")?));
-        ops.dispatch(Algorithm::new(shader).bind_all([&a, &b, &out]).workgroups(workgroups(a.len(), 256)))
+        // The shader loops over what is left.
+        let workgroups = ops.operand("a")?.len().div_ceil(256).min(MOST_WORKGROUPS) as u32;
+        let tensors = [&ops.operand("a")?, &ops.operand("b")?, &ops.operand("out")?];
+        ops.dispatch(Algorithm::new(shader).bind_all(tensors).workgroups(workgroups))
     }
 }

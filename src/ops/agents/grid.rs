@@ -2,9 +2,9 @@
 
 use super::{Optional, check_word};
 use crate::ops::checks::{Checks, MOST_ELEMENTS, at_most};
-use crate::ops::kernel::{LOCAL_SIZE, embedded, workgroup_grid};
+use crate::ops::kernel::{LOCAL_SIZE, embedded, raw, signature, workgroup_grid};
 use crate::ops::{Scan, Sort};
-use crate::{Algorithm, DType, Expansion, Operands, Operator, Result, Scalar, Tensor, View};
+use crate::{Algorithm, DType, Expansion, Operands, Operator, Result, Scalar, Tensor};
 
 /// The words that describe the grid to `tickgraph/grid.glsl`.
 const SHAPE_WORDS: u64 = 8;
@@ -116,16 +116,11 @@ impl NeighbourGrid {
 }
 
 impl Operator for NeighbourGrid {
-    fn name(&self) -> &str {
-        "neighbour_grid"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["positions", "grid", "sorted", "order", "count"]
-    }
+    signature!("neighbour_grid", ["positions", "grid", "sorted", "order", "count"]);
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
-        let (Geometry { all_cells, agents, .. }, positions) = (self.geometry(inputs)?, inputs.get("positions")?);
+        let Geometry { all_cells, agents, .. } = self.geometry(inputs)?;
+        let positions = inputs.get("positions")?;
         Ok(vec![
             ("grid", Tensor::zeros::<u32>(all_cells + 1 + SHAPE_WORDS)),
             ("sorted", Tensor::zeros_of(positions.dtype(), positions.shape())),
@@ -135,9 +130,12 @@ impl Operator for NeighbourGrid {
 
     fn expand(&self, ops: &mut Expansion) -> Result {
         let Geometry { origin, inverse_side, cells, all_cells, agents, row_words } = self.geometry(ops.operands())?;
-        let (positions, grid) = (View::from(&ops.operand("positions")?).reinterpreted(), ops.operand("grid")?);
-        let (tallies, keys) = (ops.scratch(Scalar::U32, all_cells + 1)?, ops.scratch(Scalar::U32, agents)?);
+        let positions = raw(&ops.operand("positions")?);
+        let grid = ops.operand("grid")?;
+        let tallies = ops.scratch(Scalar::U32, all_cells + 1)?;
+        let keys = ops.scratch(Scalar::U32, agents)?;
         let optional = Optional::of(ops, &["Sorted", "Order", "Count"]);
+        // A deterministic grid sorts the agents, and needs their order whether or not the user does.
         let stable_order = match ops.optional_operand("order") {
             None if self.deterministic => Some(ops.scratch(Scalar::U32, agents)?),
             order => order.filter(|_| self.deterministic),

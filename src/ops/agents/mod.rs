@@ -11,6 +11,7 @@ pub use random::Random;
 
 use super::blocks::check_counter;
 use super::checks::Checks;
+use super::kernel::raw;
 use crate::{Algorithm, Expansion, Result, Shader, View};
 
 /// Fails if an optional operand is given, and is not one `u32`.
@@ -23,7 +24,7 @@ struct Optional(Vec<(&'static str, View)>);
 
 impl Optional {
     fn of(ops: &Expansion, blocks: &[&'static str]) -> Self {
-        let bound = |block: &str| Some(View::from(&ops.optional_operand(&block.to_lowercase())?).reinterpreted());
+        let bound = |block: &str| ops.optional_operand(&block.to_lowercase()).as_ref().map(raw);
         Self(blocks.iter().filter_map(|&block| Some((block, bound(block)?))).collect())
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Optional, check_word};
 use crate::ops::checks::Checks;
-use crate::ops::kernel::{LOCAL_SIZE, embedded, workgroup_grid};
+use crate::ops::kernel::{LOCAL_SIZE, embedded, signature, workgroup_grid};
 use crate::{Expansion, Operator, Result, Scalar};
 
 /// Fills `out` `[N, ...]` with random numbers that depend only on the seed, the agent (the row) and the step.
@@ -83,13 +83,7 @@ impl Random {
 }
 
 impl Operator for Random {
-    fn name(&self) -> &str {
-        "random"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["out", "step", "count"]
-    }
+    signature!("random", ["out", "step", "count"]);
 
     fn expand(&self, ops: &mut Expansion) -> Result {
         let [agents, width] = self.sizes(ops.operands())?;

@@ -2,8 +2,8 @@
 
 use super::{Live, Rows, Scan, check_apart, check_counter, raw, scratch, snapshot, with_includes};
 use crate::ops::checks::Checks;
-use crate::ops::kernel::{LOCAL_SIZE, embedded, workgroup_grid};
-use crate::{Algorithm, Expansion, Operands, Operator, Result, Scalar, Tensor, View};
+use crate::ops::kernel::{LOCAL_SIZE, embedded, signature, workgroup_grid};
+use crate::{Algorithm, Expansion, Operand, Operands, Operator, Result, Scalar, Tensor, View};
 
 /// Moves the rows of `x` whose `keep` is not 0 to the front of `out`, in order, and counts them in `new_count`.
 ///
@@ -59,7 +59,8 @@ impl Append {
     /// The rows of `x`, and the number that `pool` has room for.
     pub(in crate::ops) fn check(inputs: &impl Checks) -> Result<(Rows, u64)> {
         let (rows, pool) = (Compact::check(inputs)?, Rows::of(inputs, "pool")?);
-        let ((dtype, shape), (pool_dtype, pool_shape)) = (inputs.form("x")?, inputs.form("pool")?);
+        let (dtype, shape) = inputs.form("x")?;
+        let (pool_dtype, pool_shape) = inputs.form("pool")?;
         if dtype != pool_dtype || !shape.iter().skip(1).eq(pool_shape.iter().skip(1)) {
             return Err(inputs.misfit("pool", format_args!("rows like those of `x`, which is {dtype} {shape:?},")));
         }
@@ -68,13 +69,7 @@ impl Append {
 }
 
 impl Operator for Compact {
-    fn name(&self) -> &str {
-        "compact"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["x", "keep", "out", "new_count", "count"]
-    }
+    signature!("compact", ["x", "keep", "out", "new_count", "count"], works_in_place: true);
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         inputs.get("keep")?;
@@ -83,14 +78,11 @@ impl Operator for Compact {
         Ok(vec![("out", Tensor::zeros_of(x.dtype(), x.shape())), ("new_count", Tensor::zeros::<u32>(1))])
     }
 
-    fn works_in_place(&self) -> bool {
-        true
-    }
-
     fn expand(&self, ops: &mut Expansion) -> Result {
         check_apart(ops, "new_count", &["x", "out"])?;
-        let (rows, x, out) = (Self::check(ops.operands())?, ops.operand("x")?, ops.operand("out")?);
-        let source = if x.overlaps(&out) { snapshot(ops, &x)? } else { raw(&x) };
+        let rows = Self::check(ops.operands())?;
+        let out = ops.operand("out")?;
+        let source = source_rows(ops, &out)?;
         let dropped = scratch(ops, Scalar::U32, 1)?;
         let target = raw(&out);
         Move { rows, source, target, start: None, capacity: rows.len, dropped, drops_are_errors: false }.dispatch(ops)
@@ -98,13 +90,7 @@ impl Operator for Compact {
 }
 
 impl Operator for Append {
-    fn name(&self) -> &str {
-        "append"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["x", "pool", "pool_count", "new_count", "keep", "count", "dropped"]
-    }
+    signature!("append", ["x", "pool", "pool_count", "new_count", "keep", "count", "dropped"], works_in_place: true);
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         Self::check(inputs)?;
@@ -112,15 +98,12 @@ impl Operator for Append {
         Ok(["new_count", "dropped"].map(|name| (name, Tensor::zeros::<u32>(1))).into())
     }
 
-    fn works_in_place(&self) -> bool {
-        true
-    }
-
     fn expand(&self, ops: &mut Expansion) -> Result {
         check_apart(ops, "new_count", &["x", "pool", "dropped"])?;
         check_apart(ops, "dropped", &["x", "pool", "pool_count"])?;
-        let ((rows, capacity), x, pool) = (Self::check(ops.operands())?, ops.operand("x")?, ops.operand("pool")?);
-        let source = if x.overlaps(&pool) { snapshot(ops, &x)? } else { raw(&x) };
+        let (rows, capacity) = Self::check(ops.operands())?;
+        let pool = ops.operand("pool")?;
+        let source = source_rows(ops, &pool)?;
         let (dropped, drops_are_errors) = match ops.optional_operand("dropped") {
             Some(dropped) => (raw(&dropped), false),
             None => {
@@ -132,6 +115,12 @@ impl Operator for Append {
         let start = Some(raw(&ops.operand("pool_count")?));
         Move { rows, source, target: raw(&pool), start, capacity, dropped, drops_are_errors }.dispatch(ops)
     }
+}
+
+/// The operand `x`, or a copy of it if the rows would be written over it.
+fn source_rows(ops: &mut Expansion, target: &Operand) -> Result<View> {
+    let x = ops.operand("x")?;
+    if x.overlaps(target) { snapshot(ops, &x) } else { Ok(raw(&x)) }
 }
 
 /// The rows that `keep` and `count` choose, on their way to `target`.
@@ -151,8 +140,10 @@ impl Move {
     fn dispatch(self, ops: &mut Expansion) -> Result {
         let Self { rows, source, target, start, capacity, dropped, drops_are_errors } = self;
         let groups = |items: u64| workgroup_grid(items.div_ceil(LOCAL_SIZE).max(1));
-        let (places, keep) = (scratch(ops, Scalar::U32, rows.len + 1)?, ops.optional_operand("keep").as_ref().map(raw));
+        let places = scratch(ops, Scalar::U32, rows.len + 1)?;
+        let keep = ops.optional_operand("keep").as_ref().map(raw);
 
+        // Every binding needs a tensor, so the source stands in for those that the shader will not read.
         let tensors = [keep.as_ref().unwrap_or(&source), start.as_ref().unwrap_or(&source), &places];
         let mark = Live::counted(ops, rows.len)?
             .algorithm(ops, embedded!("blocks/mark.comp"), &tensors)

@@ -16,6 +16,7 @@ pub use scan::Scan;
 pub use sort::Sort;
 
 use super::checks::{Checks, MOST_ELEMENTS, at_most};
+use super::kernel::raw;
 use crate::{Algorithm, DeviceKind, Expansion, Operand, Result, Scalar, Shader, View};
 
 /// The type of an operand that must hold numbers of 32 or 64 bits.
@@ -41,11 +42,8 @@ impl Rows {
             return Err(inputs.misfit(name, "rows of a multiple of 4 bytes"));
         }
         let words = bytes / 4;
-        at_most(
-            format_args!("the number of words of `{name}`"),
-            u128::from(len.max(1)) * u128::from(words),
-            MOST_ELEMENTS,
-        )?;
+        let all_words = u128::from(len.max(1)) * u128::from(words);
+        at_most(format_args!("the number of words of `{name}`"), all_words, MOST_ELEMENTS)?;
         Ok(Self { len, words })
     }
 }
@@ -99,11 +97,6 @@ fn with_includes(shader: Shader) -> Shader {
         .include("digits.glsl", include_str!("../../../shaders/blocks/digits.glsl"))
 }
 
-/// An operand whose type has been checked, and need not be the shader's.
-fn raw(operand: &Operand) -> View {
-    View::from(operand).reinterpreted()
-}
-
 fn scratch(ops: &mut Expansion, scalar: Scalar, len: u64) -> Result<View> {
     Ok(raw(&ops.scratch(scalar, len)?))
 }
@@ -118,10 +111,7 @@ fn snapshot(ops: &mut Expansion, operand: &Operand) -> Result<View> {
 /// Fails if the operand `written`, which the engine does not know as an output, overlaps any of `others`.
 fn check_apart(ops: &Expansion, written: &str, others: &[&str]) -> Result {
     let Some(target) = ops.optional_operand(written) else { return Ok(()) };
-    match others.iter().find(|name| ops.optional_operand(name).is_some_and(|other| target.overlaps(&other))) {
-        Some(other) => {
-            Err(ops.operands().invalid(format_args!("cannot write `{written}` where it overlaps `{other}`")))
-        }
-        None => Ok(()),
-    }
+    let overlaps = |name: &&&str| ops.optional_operand(name).is_some_and(|other| target.overlaps(&other));
+    let Some(other) = others.iter().find(overlaps) else { return Ok(()) };
+    Err(ops.operands().invalid(format_args!("cannot write `{written}` where it overlaps `{other}`")))
 }

@@ -3,7 +3,7 @@
 use super::reduce::{Combine, Tiling};
 use super::{Live, check_apart, raw, scratch, wide_number};
 use crate::ops::checks::Checks;
-use crate::ops::kernel::{embedded, workgroup_grid};
+use crate::ops::kernel::{embedded, signature, workgroup_grid};
 use crate::{Expansion, Operands, Operator, Result, Scalar, Tensor, View};
 
 /// Up to this many, each tile adds up the totals before it by itself, which is cheaper than one more dispatch.
@@ -59,20 +59,10 @@ impl Scan {
 }
 
 impl Operator for Scan {
-    fn name(&self) -> &str {
-        "scan"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["x", "out", "count"]
-    }
+    signature!("scan", ["x", "out", "count"], works_in_place: true);
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         Ok(vec![("out", Tensor::zeros_of(wide_number(inputs, "x")?, inputs.shape("x")?.as_slice()))])
-    }
-
-    fn works_in_place(&self) -> bool {
-        true
     }
 
     fn expand(&self, ops: &mut Expansion) -> Result {

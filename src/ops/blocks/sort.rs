@@ -2,7 +2,7 @@
 
 use super::{Live, Rows, Scan, check_apart, raw, scratch, snapshot, wide_number};
 use crate::ops::checks::Checks;
-use crate::ops::kernel::{LOCAL_SIZE, embedded, workgroup_grid};
+use crate::ops::kernel::{LOCAL_SIZE, embedded, signature, workgroup_grid};
 use crate::{Algorithm, DeviceInfo, Expansion, Operator, Result, Scalar, Shader, View};
 
 const DIGIT_BITS: u32 = 8;
@@ -62,13 +62,7 @@ impl Sort {
 }
 
 impl Operator for Sort {
-    fn name(&self) -> &str {
-        "sort"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["keys", "values", "count"]
-    }
+    signature!("sort", ["keys", "values", "count"]);
 
     fn expand(&self, ops: &mut Expansion) -> Result {
         let (scalar, row_words) = self.check(ops.operands())?;
@@ -176,7 +170,9 @@ impl Passes<'_> {
             tensors.extend(columns.iter().flatten().skip(1));
             let place = self.for_digit(live.algorithm(ops, place.clone(), &tensors), shift);
             ops.dispatch(place.push("values_are_positions", u32::from(are_positions && shift == 0)))?;
-            columns.iter_mut().for_each(|column| column.reverse());
+            for column in &mut columns {
+                column.reverse();
+            }
         }
         Ok(())
     }

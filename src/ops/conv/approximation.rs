@@ -121,11 +121,8 @@ impl Knob {
                 (2..=4).flat_map(|rate| (0..rate).map(move |offset| Approximation::Sample { rate, offset }));
             let [exact, perforated, sampled] = if is_f16 { [12, 151, 261] } else { [11, 121, 231] };
             let numbered = (perforated..).zip(perforations).chain((sampled..).zip(samplings));
-            std::iter::once((exact, Approximation::Exact)).chain(numbered).map(move |(number, approximation)| Self {
-                number,
-                approximation,
-                is_f16,
-            })
+            let all = std::iter::once((exact, Approximation::Exact)).chain(numbered);
+            all.map(move |(number, approximation)| Self { number, approximation, is_f16 })
         })
     }
 

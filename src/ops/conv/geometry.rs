@@ -23,8 +23,11 @@ pub(crate) struct Geometry {
     pub approximation: Approximation,
 }
 
-fn invalid(complaint: std::fmt::Arguments<'_>) -> Error {
-    Error::invalid(format!("operator `conv2d` {complaint}"))
+/// Returns from the function with an error that names the operator.
+macro_rules! refuse {
+    ($($complaint:tt)+) => {
+        return Err(Error::invalid(format!("operator `conv2d` {}", format_args!($($complaint)+))))
+    };
 }
 
 impl Geometry {
@@ -34,25 +37,23 @@ impl Geometry {
         let ([images, all_channels, image @ ..], [all_filters, channels, window @ ..]) = (x, w);
         let (pad, stride, groups) = (conv.pad.map(u64::from), conv.stride.map(u64::from), u64::from(conv.groups));
         if stride.contains(&0) {
-            return Err(invalid(format_args!("needs a stride of at least 1, not {stride:?}")));
+            refuse!("needs a stride of at least 1, not {stride:?}");
         }
         if groups == 0 || all_filters % groups != 0 {
-            return Err(invalid(format_args!("cannot divide {all_filters} filters into {groups} groups")));
+            refuse!("cannot divide {all_filters} filters into {groups} groups");
         }
         if channels * groups != all_channels {
             let each = if groups > 1 { format!(" in each of {groups} groups") } else { String::new() };
-            return Err(invalid(format_args!("has {all_channels} channels in `x`, but `w` takes {channels}{each}")));
+            refuse!("has {all_channels} channels in `x`, but `w` takes {channels}{each}");
         }
         let padded = [0, 1].map(|axis| image[axis] + 2 * pad[axis]);
         at_most("the longer side of the padded image", padded[0].max(padded[1]), i32::MAX as u64)?;
         if window.contains(&0) {
-            return Err(invalid(format_args!("needs a filter of at least 1×1, not {}×{}", window[0], window[1])));
+            refuse!("needs a filter of at least 1×1, not {}×{}", window[0], window[1]);
         }
         if window[0] > padded[0] || window[1] > padded[1] {
-            return Err(invalid(format_args!(
-                "has a filter of {}×{}, which is larger than the padded image of {}×{}",
-                window[0], window[1], padded[0], padded[1]
-            )));
+            let [filter, image] = [window, padded].map(|[rows, columns]| format!("{rows}×{columns}"));
+            refuse!("has a filter of {filter}, which is larger than the padded image of {image}");
         }
         let output = [0, 1].map(|axis| (padded[axis] - window[axis]) / stride[axis] + 1);
         // A stride that is never taken need not fit 31 bits.
@@ -66,14 +67,12 @@ impl Geometry {
     fn with_checked_approximation(self) -> Result<Self> {
         let approximation = self.approximation;
         if approximation.skip().is_some_and(|Skip { rate, offset }| rate < 2 || offset >= rate) {
-            return Err(invalid(format_args!(
-                "needs a rate of at least 2 and an offset below the rate, not {approximation}"
-            )));
+            refuse!("needs a rate of at least 2 and an offset below the rate, not {approximation}");
         }
         match self.perforation() {
             Some((axis, _)) if self.computed()[axis] == 0 => {
                 let line = ["row", "column"][axis];
-                Err(invalid(format_args!("has only one output {line}, which {approximation} would skip")))
+                refuse!("has only one output {line}, which {approximation} would skip")
             }
             Some(_) if self.computed() == self.output => Ok(self.exact()),
             _ => Ok(self),

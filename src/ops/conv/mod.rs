@@ -15,6 +15,7 @@ pub(super) use geometry::Geometry;
 pub use tile::Tile;
 
 use super::checks::Checks;
+use super::kernel::signature;
 use crate::{Expansion, Operands, Operator, Result, Tensor};
 
 /// Convolves images `x` `[N, C, H, W]` with filters `w` `[F, C / groups, KH, KW]` into `out` `[N, F, OH, OW]`.
@@ -115,13 +116,7 @@ impl Default for Conv2d {
 }
 
 impl Operator for Conv2d {
-    fn name(&self) -> &str {
-        "conv2d"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["x", "w", "out"]
-    }
+    signature!("conv2d", ["x", "w", "out"]);
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         let shape = self.geometry(inputs)?.output_shape();

@@ -25,8 +25,12 @@ pub fn neighbour_grid(operator: &NeighbourGrid, positions: &Array) -> Result<(Ar
     let mut order: Vec<u32> = (0..grid.agents as u32).collect();
     order.sort_by_cached_key(cell_of);
     let mut starts = Array::zeros(&[grid.all_cells + 1])?;
-    order.iter().for_each(|agent| starts.data[cell_of(agent) as usize + 1] += 1);
-    (1..starts.data.len()).for_each(|cell| starts.data[cell] += starts.data[cell - 1]);
+    for agent in &order {
+        starts.data[cell_of(agent) as usize + 1] += 1;
+    }
+    for cell in 1..starts.data.len() {
+        starts.data[cell] += starts.data[cell - 1];
+    }
     Ok((starts, Array::new([grid.agents], order)?))
 }
 
@@ -41,7 +45,7 @@ pub fn random<T: Pod>(operator: &Random, shape: &[u64]) -> Result<Array<T>> {
     for (agent, row) in (0..).zip(out.data.chunks_mut(width.max(1) as usize)) {
         for (draw, elements) in (0..).zip(row.chunks_mut(4)) {
             let words = shaped(operator.distribution, philox4x32([agent, operator.step, draw, 0], key));
-            elements.iter_mut().zip(words).for_each(|(element, word)| *element = bytemuck::cast(word));
+            elements.copy_from_slice(&words.map(bytemuck::cast)[..elements.len()]);
         }
     }
     Ok(out)

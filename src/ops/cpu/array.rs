@@ -64,7 +64,9 @@ impl Array {
     /// An array whose element at each position is `value` of it.
     pub(super) fn from_fn(shape: &[u64], value: impl Fn(usize) -> f64) -> Result<Self> {
         let mut array = Self::zeros(shape)?;
-        array.data.iter_mut().enumerate().for_each(|(position, element)| *element = value(position) as f32);
+        for (position, element) in array.data.iter_mut().enumerate() {
+            *element = value(position) as f32;
+        }
         Ok(array)
     }
 

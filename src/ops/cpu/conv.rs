@@ -46,8 +46,7 @@ pub fn conv2d(conv: &Conv2d, x: &Array, w: &Array) -> Result<Array> {
             out[index(place)] = out[index(before)].midpoint(out[index(after)]);
         }
     }
-    out.iter_mut().for_each(|value| *value = round(*value));
-    Ok(Array { shape: shape.to_vec(), data: out })
+    Ok(Array { shape: shape.to_vec(), data: out.into_iter().map(round).collect() })
 }
 
 fn skipped_axis(geometry: &Geometry, place: [u64; 2]) -> Option<usize> {

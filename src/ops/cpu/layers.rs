@@ -85,12 +85,14 @@ pub fn gemm(x: &Array, w: &Array) -> Result<Array> {
 /// What [`Softmax`](crate::ops::Softmax) computes.
 pub fn softmax(x: &Array) -> Result<Array> {
     let channels = Channels::of_x(&Arguments::new("softmax", [("x", x)]))?;
-    let (count, inner, mut out) = (channels.count as usize, channels.inner as usize, Array::zeros(&x.shape)?);
+    let mut out = Array::zeros(&x.shape)?;
     for first in (0..x.data.len()).filter(|&i| channel(channels, i) == 0) {
-        let positions = (0..count).map(|c| first + c * inner);
+        let positions = (0..channels.count).map(|c| first + (c * channels.inner) as usize);
         let most = largest(positions.clone().map(|i| x.at(i)));
         let sum: f64 = positions.clone().map(|i| (x.at(i) - most).exp()).sum();
-        positions.for_each(|i| out.data[i] = ((x.at(i) - most).exp() / sum) as f32);
+        for i in positions {
+            out.data[i] = ((x.at(i) - most).exp() / sum) as f32;
+        }
     }
     Ok(out)
 }

@@ -171,7 +171,9 @@ pub fn spline_conv(
     let nodes = checked(edge_index, sizes.nodes, sizes.bad_node())?;
     let (receivers, senders) = nodes.split_at(nodes.len() / 2);
     let mut arrivals = Array::<f64>::zeros(&[sizes.nodes])?.data;
-    receivers.iter().for_each(|&receiver| arrivals[receiver] += 1.0);
+    for &receiver in receivers {
+        arrivals[receiver] += 1.0;
+    }
 
     let mut out = Array::zeros(&[sizes.nodes, sizes.outputs])?;
     for (edge, (&receiver, &sender)) in receivers.iter().zip(senders).enumerate() {
@@ -181,8 +183,12 @@ pub fn spline_conv(
         }
     }
     for node in 0..sizes.nodes as usize {
-        root_weight.inspect(|root| accumulate(out.row_mut(node), 1.0, x.row(node), &root.data));
-        bias.inspect(|bias| accumulate(out.row_mut(node), 1.0, &[1.0], &bias.data));
+        if let Some(root) = root_weight {
+            accumulate(out.row_mut(node), 1.0, x.row(node), &root.data);
+        }
+        if let Some(bias) = bias {
+            accumulate(out.row_mut(node), 1.0, &[1.0], &bias.data);
+        }
     }
     out.rounded()
 }

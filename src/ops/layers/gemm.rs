@@ -1,7 +1,7 @@
 //! The fully connected layer.
 
 use crate::ops::checks::{Checks, countable};
-use crate::ops::kernel::{Contiguous, embedded, for_floats, in_teams, operands, workgroup_grid};
+use crate::ops::kernel::{Contiguous, embedded, for_floats, in_teams, operands, signature, workgroup_grid};
 use crate::{Algorithm, Expansion, Operands, Operator, Result, Tensor};
 
 /// The side of a workgroup's tile in `gemm_tiles.comp`.
@@ -31,20 +31,15 @@ impl Gemm {
     pub(in crate::ops) fn sizes(inputs: &impl Checks) -> Result<[u64; 3]> {
         let (scalar, x) = (inputs.float_type("x")?, inputs.shape("x")?);
         let [rows, _, ..] = x[..] else { return Err(inputs.misfit("x", "[N, K, ...]")) };
-        let (depth, [_, columns]) = (x[1..].iter().product(), inputs.axes("w", scalar, ["K", "M"])?);
+        let depth = x[1..].iter().product();
+        let [_, columns] = inputs.axes("w", scalar, ["K", "M"])?;
         inputs.exactly("w", scalar, &[depth, columns])?;
         countable("out", &[rows, columns]).map(|()| [rows, depth, columns])
     }
 }
 
 impl Operator for Gemm {
-    fn name(&self) -> &str {
-        "gemm"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["x", "w", "out"]
-    }
+    signature!("gemm", ["x", "w", "out"]);
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         let [rows, _, columns] = Self::sizes(inputs)?;
@@ -52,7 +47,8 @@ impl Operator for Gemm {
     }
 
     fn expand(&self, ops: &mut Expansion) -> Result {
-        let ([rows, depth, columns], scalar) = (Self::sizes(ops.operands())?, ops.operands().float_type("x")?);
+        let [rows, depth, columns] = Self::sizes(ops.operands())?;
+        let scalar = ops.operands().float_type("x")?;
         let tiles = rows.div_ceil(TILE) * columns.div_ceil(TILE);
         let gemm = if tiles >= LEAST_TILES && rows.min(columns) >= TILE / 4 {
             let tiled = Algorithm::new(for_floats(embedded!("layers/gemm_tiles.comp"), scalar));

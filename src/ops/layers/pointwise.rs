@@ -2,7 +2,7 @@
 
 use super::{Channels, output_like_x};
 use crate::ops::checks::Checks;
-use crate::ops::kernel::{LOCAL_SIZE, embedded, for_floats, operands, workgroup_grid};
+use crate::ops::kernel::{LOCAL_SIZE, embedded, for_floats, operands, signature, workgroup_grid};
 use crate::{Algorithm, Expansion, Operands, Operator, Result, Tensor};
 
 /// `out = x + b`, where `b` has the shape of `x`, or one value for each channel of `x` `[N, C, ...]`.
@@ -115,20 +115,10 @@ fn clip(ops: &mut Expansion, bounds: [f32; 2]) -> Result {
 macro_rules! pointwise_operator {
     ($layer:ty, $name:literal, $operands:expr, $expand:expr) => {
         impl Operator for $layer {
-            fn name(&self) -> &str {
-                $name
-            }
-
-            fn operands(&self) -> &[&str] {
-                &$operands
-            }
+            signature!($name, $operands, works_in_place: true);
 
             fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
                 output_like_x(inputs)
-            }
-
-            fn works_in_place(&self) -> bool {
-                true
             }
 
             fn expand(&self, ops: &mut Expansion) -> Result {

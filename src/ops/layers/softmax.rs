@@ -2,7 +2,7 @@
 
 use super::{Channels, output_like_x};
 use crate::ops::checks::Checks;
-use crate::ops::kernel::{Contiguous, embedded, for_floats, in_teams, operands};
+use crate::ops::kernel::{Contiguous, embedded, for_floats, in_teams, operands, signature};
 use crate::{Algorithm, Expansion, Operands, Operator, Result, Tensor};
 
 /// The softmax across the channels of `x` `[N, C, ...]`, at each position. `out` may be `x`.
@@ -12,20 +12,10 @@ use crate::{Algorithm, Expansion, Operands, Operator, Result, Tensor};
 pub struct Softmax;
 
 impl Operator for Softmax {
-    fn name(&self) -> &str {
-        "softmax"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["x", "out"]
-    }
+    signature!("softmax", ["x", "out"], works_in_place: true);
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         output_like_x(inputs)
-    }
-
-    fn works_in_place(&self) -> bool {
-        true
     }
 
     fn expand(&self, ops: &mut Expansion) -> Result {

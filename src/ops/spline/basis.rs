@@ -2,7 +2,7 @@
 
 use super::{Grid, Spline, fault};
 use crate::ops::checks::Checks;
-use crate::ops::kernel::{Contiguous, embedded, in_teams, operands, workgroup_grid};
+use crate::ops::kernel::{Contiguous, embedded, in_teams, operands, signature, workgroup_grid};
 use crate::{Expansion, Operands, Operator, Result, Tensor};
 
 /// For coordinates `pseudo` `[E, D]` in `[0, 1]`, the B-splines that are not 0 there: their values in `basis`,
@@ -63,13 +63,7 @@ fn tile(grid: &Grid) -> u64 {
 }
 
 impl Operator for SplineBasis {
-    fn name(&self) -> &str {
-        "spline_basis"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["pseudo", "basis", "weight_index"]
-    }
+    signature!("spline_basis", ["pseudo", "basis", "weight_index"]);
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         let grid = self.0.grid(inputs)?;
@@ -89,13 +83,7 @@ impl Operator for SplineBasis {
 }
 
 impl Operator for SplineBasisBackward {
-    fn name(&self) -> &str {
-        "spline_basis_backward"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["grad_basis", "pseudo", "grad_pseudo"]
-    }
+    signature!("spline_basis_backward", ["grad_basis", "pseudo", "grad_pseudo"]);
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         Ok(vec![("grad_pseudo", Tensor::zeros_of(self.grid(inputs)?.scalar, inputs.shape("pseudo")?))])

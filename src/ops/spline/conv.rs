@@ -3,7 +3,7 @@
 use super::buckets::{self, Keys};
 use super::{Grid, Spline, fault};
 use crate::ops::checks::{Checks, countable};
-use crate::ops::kernel::{Contiguous, embedded, for_floats, for_indices, in_teams, operands};
+use crate::ops::kernel::{Contiguous, embedded, for_floats, for_indices, in_teams, operands, raw, signature};
 use crate::{Algorithm, Expansion, Operands, Operator, Result, Scalar, Tensor, View};
 
 /// Convolves the features `x` `[N, I]` of a graph's nodes with a spline kernel, into `out` `[N, O]`.
@@ -75,7 +75,7 @@ impl SplineConv {
 
     fn aggregate(&self, ops: &mut Expansion, sizes: &ConvSizes, messages: View) -> Result {
         let &ConvSizes { ref grid, nodes, inputs, outputs, index } = sizes;
-        let view = View::from(&ops.operand("edge_index")?).reinterpreted();
+        let view = raw(&ops.operand("edge_index")?);
         let fault = fault(ops, sizes.bad_node())?;
         let arrivals = buckets::sort(ops, Keys { view, scalar: index, count: grid.edges, buckets: nodes, fault })?;
 
@@ -119,13 +119,7 @@ impl ConvSizes {
 }
 
 impl Operator for SplineConv {
-    fn name(&self) -> &str {
-        "spline_conv"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["x", "edge_index", "pseudo", "weight", "root_weight", "bias", "out"]
-    }
+    signature!("spline_conv", ["x", "edge_index", "pseudo", "weight", "root_weight", "bias", "out"]);
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         let sizes = self.sizes(inputs)?;

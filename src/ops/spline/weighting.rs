@@ -3,7 +3,7 @@
 use super::buckets::{self, Keys};
 use super::fault;
 use crate::ops::checks::{Checks, countable};
-use crate::ops::kernel::{Contiguous, embedded, for_floats, for_indices, in_teams, operands};
+use crate::ops::kernel::{Contiguous, embedded, for_floats, for_indices, in_teams, operands, raw, signature};
 use crate::{Algorithm, Expansion, Operands, Operator, Result, Scalar, Tensor, View};
 
 /// Maps the features `x` `[E, I]` of each edge to `out` `[E, O]`, through a blend of the matrices in `weight`
@@ -87,7 +87,8 @@ impl WeightingSizes {
     }
 
     fn gather_grad_weight(self, ops: &mut Expansion) -> Result {
-        let (view, count) = (View::from(&ops.operand("weight_index")?).reinterpreted(), self.edges * self.terms);
+        let view = raw(&ops.operand("weight_index")?);
+        let count = self.edges * self.terms;
         let keys = Keys { view, scalar: self.index, count, buckets: self.points, fault: self.fault(ops)? };
         let gather = (self.push(Algorithm::new(for_floats(embedded!("spline/grad_weight.comp"), self.scalar))))
             .bind_all(buckets::sort(ops, keys)?)
@@ -102,13 +103,7 @@ impl WeightingSizes {
 }
 
 impl Operator for SplineWeighting {
-    fn name(&self) -> &str {
-        "spline_weighting"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["x", "weight", "basis", "weight_index", "out"]
-    }
+    signature!("spline_weighting", ["x", "weight", "basis", "weight_index", "out"]);
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         let sizes = WeightingSizes::forward(inputs)?;
@@ -121,13 +116,10 @@ impl Operator for SplineWeighting {
 }
 
 impl Operator for SplineWeightingBackward {
-    fn name(&self) -> &str {
-        "spline_weighting_backward"
-    }
-
-    fn operands(&self) -> &[&str] {
-        &["grad_out", "x", "weight", "basis", "weight_index", "grad_x", "grad_weight", "grad_basis"]
-    }
+    signature!(
+        "spline_weighting_backward",
+        ["grad_out", "x", "weight", "basis", "weight_index", "grad_x", "grad_weight", "grad_basis"]
+    );
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         let scalar = WeightingSizes::backward(inputs)?.scalar;
