@@ -17,10 +17,8 @@ impl Devices {
     pub fn execute(self) -> Result<()> {
         let devices = list_devices().map_err(Problem::fault)?;
         if self.json {
-            return print(format_args!(
-                "{:#}\n",
-                json!({ "devices": devices.iter().map(as_json).collect::<Vec<_>>() })
-            ));
+            let devices: Vec<_> = devices.iter().map(as_json).collect();
+            return print(format_args!("{:#}\n", json!({ "devices": devices })));
         }
         devices.iter().try_for_each(|device| print(as_text(device)))
     }

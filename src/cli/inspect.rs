@@ -22,7 +22,7 @@ impl Check {
         let mut engine = Engine::without_device(Setup::default())?;
         let statuses = self.files.iter().map(|file| match Document::read(file) {
             Ok(document) => for_each_case(&document, &self.params, |template, case, label| {
-                Job::of(template, &self.params.set, case)?.check(&mut engine)?;
+                Job::new(template, &self.params.set, case)?.check(&mut engine)?;
                 print(format_args!("ok {}\n", printable(&format!("{}{label}", file.display()))))
             }),
             Err(problem) => report_problem(None, &problem),
@@ -66,8 +66,9 @@ impl Plan {
     }
 
     fn show(&self, template: &Template) -> Result<()> {
-        let job = Job::of(template, &self.params.set, 0)?;
-        let steps = job.plan(&mut Engine::without_device(Setup { no_batching: self.no_batching, ..job.setup() })?)?;
+        let job = Job::new(template, &self.params.set, 0)?;
+        let setup = job.setup(&Setup { no_batching: self.no_batching, ..Setup::default() });
+        let steps = job.plan(&mut Engine::without_device(setup)?)?;
         print(match (self.json, self.dot, self.mermaid) {
             (true, ..) => plan::json(&steps),
             (_, true, _) => plan::graphviz(&steps),

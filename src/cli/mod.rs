@@ -1,4 +1,6 @@
 //! The command line. Results go to standard output, and everything else to standard error.
+//!
+//! The exit status is 0 for success, 2 for a mistake in what the user gave, and 1 for any other failure.
 
 mod devices;
 mod inspect;
@@ -7,7 +9,6 @@ mod sweep;
 mod test;
 mod tune;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::OnceLock;
 
@@ -16,8 +17,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::harness::serve_if_worker;
 use crate::scenario::{
-    Cause, Document, Problem, Result, Setting, Setup, Template, check_feature, exit_between_saves, log_to_stderr,
-    print, schema,
+    Cause, Document, Problem, Result, Setting, Setup, Template, Validation, check_feature, exit_between_saves,
+    log_to_stderr, print, print_to_stderr, schema,
 };
 
 /// Runs, tests and inspects GPU compute jobs that are described in scenario files.
@@ -82,8 +83,8 @@ fn feature(name: &str) -> Result<String, String> {
 }
 
 impl EngineArgs {
-    fn setup(&self) -> Setup {
-        Setup { without: self.without.clone(), no_batching: self.no_batching, ..Setup::default() }
+    fn setup(&self, device: Option<String>, validation: Validation) -> Setup {
+        Setup { device, validation, without: self.without.clone(), no_batching: self.no_batching, ..Setup::default() }
     }
 }
 
@@ -102,7 +103,9 @@ pub fn command_line() -> ExitCode {
     log_to_stderr(cli.verbose);
     // Without the handler, the signal's default still ends the process.
     let _ = ctrlc::set_handler(|| {
-        BEFORE_INTERRUPT.get().inspect(|action| action());
+        if let Some(action) = BEFORE_INTERRUPT.get() {
+            action();
+        }
         exit_between_saves(INTERRUPTED)
     });
     let outcome = match cli.command {
@@ -125,37 +128,31 @@ fn report_problem(document: Option<&Document>, problem: &Problem) -> u8 {
     if problem.cause == Cause::Invalid { 2 } else { 1 }
 }
 
-fn print_to_stderr(text: &str) {
-    // There is nowhere left to report a failure to.
-    let _ = writeln!(io::stderr(), "{text}");
-}
-
 /// Calls `each` with the index and label of every case, shows the problems, and gives the worst exit status.
 fn for_each_case(
     document: &Document,
     params: &ParamArgs,
     mut each: impl FnMut(&Template, usize, &str) -> Result<()>,
 ) -> u8 {
-    let (labels, template) = match document.template().and_then(|template| Ok((template.cases(&params.set)?, template)))
-    {
+    let parsed = document.template().and_then(|template| Ok((template.params.with(&params.set)?.labels(), template)));
+    let (labels, template) = match parsed {
         Ok(parsed) => parsed,
         Err(problem) => return report_problem(Some(document), &problem),
     };
     template.warn_if_idle();
-    let statuses = labels.iter().enumerate().filter_map(|(case, label)| {
-        let problem = each(&template, case, label).err()?;
-        Some(report_problem(
-            Some(document),
-            &if label.is_empty() { problem } else { problem.note(format!("in case {label}")) },
-        ))
-    });
-    statuses.max().unwrap_or(0)
+    let mut status = 0;
+    for (case, label) in labels.iter().enumerate() {
+        if let Err(problem) = each(&template, case, label) {
+            let problem = if label.is_empty() { problem } else { problem.note(format!("in case {label}")) };
+            status = status.max(report_problem(Some(document), &problem));
+        }
+    }
+    status
 }
 
 /// It shows only on a terminal, and leaves no trace.
 fn progress_bar(len: u64, unit: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(&format!("{{wide_bar}} {{human_pos}}/{{human_len}} {unit}, {{eta}} left"));
-    ProgressBar::new(len)
-        .with_style(style.unwrap_or(ProgressStyle::default_bar()))
-        .with_finish(ProgressFinish::AndClear)
+    let style = style.unwrap_or(ProgressStyle::default_bar());
+    ProgressBar::new(len).with_style(style).with_finish(ProgressFinish::AndClear)
 }

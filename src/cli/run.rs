@@ -9,9 +9,7 @@ use serde_json::json;
 
 use super::{DeviceArgs, ParamArgs, for_each_case, print_to_stderr, progress_bar};
 use crate::Stats;
-use crate::scenario::{
-    Document, Engine, Job, Profile, Result, RunContext, Setup, Validation, print, printable, write_file,
-};
+use crate::scenario::{Document, Engine, Job, Profile, Result, RunContext, Validation, print, printable, write_file};
 
 #[derive(Args)]
 pub struct Run {
@@ -38,52 +36,50 @@ pub struct Run {
     device: DeviceArgs,
 }
 
+/// The scheduler's counts by name, summed over engines.
 pub(super) type Counts = BTreeMap<&'static str, u64>;
 
 impl Run {
     pub fn execute(self) -> Result<ExitCode> {
         let document = Document::read(&self.file)?;
-        let mut trace = RunContext::default();
-        trace.profile = (self.profile || self.trace.is_some()).then(Profile::default);
+        let profile = (self.profile || self.trace.is_some()).then(Profile::default);
+        let mut context = RunContext { profile, ..RunContext::default() };
         let mut counts = Counts::new();
         let status = for_each_case(&document, &self.params, |template, case, label| {
-            let job = Job::of(template, &self.params.set, case)?;
+            let job = Job::new(template, &self.params.set, case)?;
             if !label.is_empty() {
                 print(format_args!("case {}\n", printable(label)))?;
             }
-            self.run(job, &mut trace, &mut counts)
+            self.run(job, &mut context, &mut counts)
         });
         // With no counts, no device was opened, and older reports are worth more than empty ones.
         if !counts.is_empty() {
-            self.report(&trace, &counts)?;
+            self.report(&context, &counts)?;
         }
         Ok(status.into())
     }
 
-    fn run(&self, mut job: Job, trace: &mut RunContext, counts: &mut Counts) -> Result<()> {
+    fn run(&self, mut job: Job, context: &mut RunContext, counts: &mut Counts) -> Result<()> {
         self.print.iter().try_for_each(|what| job.print_at_end(what))?;
-        let setup = Setup {
-            device: self.device.device.clone(),
-            without: self.device.engine.without.clone(),
-            no_batching: self.device.engine.no_batching,
-            validation: if self.validate { Validation::On } else { Validation::Off },
-            timing: trace.profile.is_some(),
-            ..job.setup()
-        };
+        let validation = if self.validate { Validation::On } else { Validation::Off };
+        let mut setup = job.setup(&self.device.engine.setup(self.device.device.clone(), validation));
+        if let Some(profile) = &mut context.profile {
+            setup.timing = true;
+            profile.restart_clock();
+        }
         let mut engine = Engine::open(setup).map_err(|problem| job.locate(problem))?;
-        trace.profile.iter_mut().for_each(Profile::restart_clock);
-        trace.progress = Some(progress_bar(job.ticks(), "ticks"));
-        let outcome = job.run(&mut engine, trace);
-        trace.progress = None;
-        add(counts, engine.stats());
+        context.progress = Some(progress_bar(job.ticks(), "ticks"));
+        let outcome = job.run(&mut engine, context);
+        context.progress = None;
+        add_stats(counts, engine.stats());
         outcome.and(engine.close())
     }
 
-    fn report(&self, trace: &RunContext, counts: &Counts) -> Result<()> {
+    fn report(&self, context: &RunContext, counts: &Counts) -> Result<()> {
         if let Some(path) = &self.stats {
             write_file(path, format!("{:#}\n", stats_file(counts)).as_bytes())?;
         }
-        if let Some(profile) = &trace.profile {
+        if let Some(profile) = &context.profile {
             print(profile.table())?;
             let default = || PathBuf::from(self.file.file_name().unwrap_or_default()).with_extension("trace.json");
             let path = self.trace.clone().unwrap_or_else(default);
@@ -101,7 +97,7 @@ pub(super) fn stats_file(counts: &Counts) -> serde_json::Value {
     file
 }
 
-pub(super) fn add(counts: &mut Counts, stats: Stats) {
+pub(super) fn add_stats(counts: &mut Counts, stats: Stats) {
     macro_rules! add {
         ($($field:ident)*) => { $(*counts.entry(stringify!($field)).or_default() += stats.$field;)* };
     }

@@ -10,10 +10,10 @@ use bytesize::ByteSize;
 use clap::Args;
 use serde_json::json;
 
-use super::run::{Counts, add, stats_file};
+use super::run::{Counts, add_stats, stats_file};
 use super::{EngineArgs, ParamArgs, before_interrupt, print_to_stderr, report_problem};
 use crate::Options;
-use crate::scenario::{Document, Problem, Result, Setup, Validation, print, write_file};
+use crate::scenario::{Document, Result, Setup, Validation, print, refuse, write_file};
 use crate::sweep::{self, Device, Environment, Folder, ParameterSpace, RankOptions, Share, Vary, choose_devices};
 
 #[derive(Args)]
@@ -74,15 +74,17 @@ impl Sweep {
 
     fn sweep(&self, document: &Document, began: Instant) -> Result<ExitCode> {
         let sweep = sweep::Sweep::new(document.template()?, self.space(), &self.scalar, self.folder())?;
-        let (has_begun, table) = (sweep.has_begun()?, &sweep.table);
+        let has_begun = sweep.has_begun()?;
+        let table = &sweep.table;
         if self.table_only {
             if !has_begun {
-                return Err(Problem::invalid(format!("no sweep has begun in `{}`", table.folder.0.display())));
+                refuse!("no sweep has begun in `{}`", table.folder.0.display());
             }
             return report(table, false).map(|_| ExitCode::SUCCESS);
         }
         let environment = Environment(|name: &str| std::env::var(name).ok());
         let share = self.rank.map_or_else(|| environment.share(), Ok)?;
+        // Devices are opened only if there is work, and that time is reported apart.
         let opening = Cell::new(Duration::ZERO);
         let open = || {
             let began = Instant::now();
@@ -94,7 +96,7 @@ impl Sweep {
         let mut devices = Vec::new();
         if !has_begun {
             devices = open()?;
-            devices.iter_mut().take(1).try_for_each(|device| sweep.begin(device))?;
+            sweep.begin(&mut devices[0])?;
         }
 
         let interrupted = table.clone();
@@ -104,6 +106,7 @@ impl Sweep {
         });
         let options = RankOptions { share, together: self.together.get(), retries_failed: self.retry_failed };
         let outcome = sweep.resume(&options, &mut devices, open);
+        // A sweep that failed before it had a device has changed nothing, so there is no table to write.
         if devices.is_empty() {
             outcome.clone()?;
         }
@@ -129,7 +132,7 @@ impl Sweep {
 
     fn setup(&self, device: Option<String>) -> Setup {
         let validation = if self.validate { Validation::On } else { Validation::Off };
-        Setup { device, validation, memory_budget: self.memory.map(|size| size.0), ..self.engine.setup() }
+        Setup { memory_budget: self.memory.map(|size| size.0), ..self.engine.setup(device, validation) }
     }
 }
 
@@ -142,9 +145,12 @@ fn report(table: &sweep::Table, is_alone: bool) -> Result<bool> {
 
 fn stats(devices: &[Device], working: Duration, opening: Duration) -> String {
     let mut counts = Counts::from([("groups", devices.iter().map(|device| device.groups).sum())]);
-    devices.iter().flat_map(Device::stats).for_each(|stats| add(&mut counts, stats));
+    for stats in devices.iter().flat_map(Device::stats) {
+        add_stats(&mut counts, stats);
+    }
     let mut stats = stats_file(&counts);
-    (stats["seconds"], stats["opening_seconds"]) = (working.as_secs_f64().into(), opening.as_secs_f64().into());
+    stats["seconds"] = working.as_secs_f64().into();
+    stats["opening_seconds"] = opening.as_secs_f64().into();
     stats["devices"] = devices.iter().map(|device| json!({ "name": device.name, "groups": device.groups })).collect();
     format!("{stats:#}\n")
 }

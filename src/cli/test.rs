@@ -1,16 +1,19 @@
 //! `tickgraph test`.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 
 use super::{DeviceArgs, ParamArgs, progress_bar};
 use crate::harness::report::{self, Report};
 use crate::harness::{Case, Conditions, Outcome, Pool, Verdict, discover};
-use crate::scenario::{Problem, Result, print, printable, quoted, write_file};
+use crate::scenario::{Problem, Result, Validation, print, printable, quoted, write_file};
 
 #[derive(Args)]
 pub struct Test {
@@ -73,11 +76,8 @@ impl Test {
         }
         let began = Instant::now();
         let verdicts = self.run(&cases)?;
-        let report = Report {
-            results: cases.into_iter().zip(verdicts).collect(),
-            time: began.elapsed(),
-            paranoid: self.paranoid,
-        };
+        let results = cases.into_iter().zip(verdicts).collect();
+        let report = Report { results, time: began.elapsed(), paranoid: self.paranoid };
         print(report.summary())?;
         if let Some(path) = &self.junit {
             write_file(path, report.junit()?.as_bytes())?;
@@ -92,9 +92,8 @@ impl Test {
         let mut cases = discover(&self.paths, &self.params.set)?;
         let found = cases.len();
         let names_any = |case: &Case, texts: &[String]| texts.iter().any(|text| case.name.contains(text));
-        cases.retain(|case| {
-            (self.filter.is_empty() || names_any(case, &self.filter)) && !names_any(case, &self.exclude)
-        });
+        cases.retain(|case| self.filter.is_empty() || names_any(case, &self.filter));
+        cases.retain(|case| !names_any(case, &self.exclude));
         if cases.is_empty() {
             let filters = quoted(self.filter.iter().chain(&self.exclude));
             let loss = if found == 1 { "out the only case".to_owned() } else { format!("none of the {found} cases") };
@@ -105,41 +104,27 @@ impl Test {
 
     /// The verdicts in the order of `cases`. They are printed in the order that they arrive.
     fn run(&self, cases: &[Case]) -> Result<Vec<Verdict>> {
-        let pool = &Pool::new(Conditions {
-            device: self.device.device.clone(),
-            without: self.device.engine.without.clone(),
-            no_batching: self.device.engine.no_batching,
-            validation: !self.no_validation,
-            paranoid: self.paranoid,
-            bless: self.bless,
-            timeout: self.timeout,
-        });
+        let validation = if self.no_validation { Validation::Off } else { Validation::IfInstalled };
+        let setup = self.device.engine.setup(self.device.device.clone(), validation);
+        let pool = Pool::new(Conditions { setup, paranoid: self.paranoid, bless: self.bless, timeout: self.timeout });
+        let bar = progress_bar(cases.len() as u64, "cases");
+        let run_case = |(index, case)| {
+            let mut verdict = pool.run(case);
+            if self.fail_on_skip && verdict.outcome == Outcome::Skip {
+                verdict.outcome = Outcome::Fail;
+            }
+            let shows_output = (self.show_output || self.bless) && !verdict.outcome.is_bad();
+            let output = if shows_output { verdict.output.as_str() } else { "" };
+            bar.suspend(|| print(format!("{}\n{output}", report::line(case, &verdict))))?;
+            bar.inc(1);
+            Ok((index, verdict))
+        };
         // Cases may share a golden file.
         let jobs = if self.bless { 1 } else { self.jobs.map_or_else(Pool::default_size, usize::from) };
-        let queue = &parking_lot::Mutex::new(cases.iter().enumerate());
-        let bar = progress_bar(cases.len() as u64, "cases");
-        let mut verdicts = Vec::new();
-        std::thread::scope(|scope| {
-            let (sender, arrivals) = crossbeam::channel::unbounded();
-            for sender in vec![sender; jobs.min(cases.len())] {
-                let waiting = std::iter::from_fn(|| queue.lock().next());
-                scope.spawn(move || {
-                    waiting.into_iter().try_for_each(|(index, case)| sender.send((index, pool.run(case))).ok())
-                });
-            }
-            arrivals.into_iter().try_for_each(|(index, mut verdict): (usize, Verdict)| {
-                if self.fail_on_skip && verdict.outcome == Outcome::Skip {
-                    verdict.outcome = Outcome::Fail;
-                }
-                let shows_output = (self.show_output || self.bless) && !verdict.outcome.is_bad();
-                let output = if shows_output { verdict.output.as_str() } else { "" };
-                bar.suspend(|| print(format_args!("{}\n{output}", report::line(&cases[index], &verdict))))?;
-                bar.inc(1);
-                verdicts.push((index, verdict));
-                Ok(())
-            })
-        })?;
-        verdicts.sort_by_key(|(index, _)| *index);
-        Ok(verdicts.into_iter().map(|(_, verdict)| verdict).collect())
+        let threads = ThreadPoolBuilder::new().num_threads(jobs.min(cases.len())).build().map_err(Problem::fault)?;
+        // A bridge starts the cases in order, which a parallel slice would not.
+        let verdicts: Result<BTreeMap<_, _>> =
+            threads.install(|| cases.iter().enumerate().par_bridge().map(run_case).collect());
+        Ok(verdicts?.into_values().collect())
     }
 }

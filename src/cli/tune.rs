@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{DeviceArgs, ParamArgs, print_to_stderr, progress_bar, report_problem};
 use crate::ops::Knob;
 use crate::scenario::tune::{Goal, Metric, TunedLayer, Tuning, tune};
-use crate::scenario::{Document, Engine, Job, Result, Setup, print, printable};
+use crate::scenario::{Document, Engine, Job, Result, Setup, Validation, print, printable};
 
 #[derive(Args)]
 pub struct Tune {
@@ -54,17 +54,12 @@ impl Tune {
     }
 
     fn tune(self, document: &Document) -> Result<()> {
-        if let [first, _, ..] = &document.cases(&self.params.set)?[..] {
+        let template = document.template()?;
+        if let [first, _, ..] = &template.params.with(&self.params.set)?.labels()[..] {
             print_to_stderr(&format!("tuning the first case, {}; --set picks another", printable(first)));
         }
-        let job = Job::load(document, &self.params.set, 0)?;
-        let setup = Setup {
-            device: self.device.device,
-            without: self.device.engine.without,
-            no_batching: self.device.engine.no_batching,
-            timing: true,
-            ..job.setup()
-        };
+        let job = Job::new(&template, &self.params.set, 0)?;
+        let setup = job.setup(&Setup { timing: true, ..self.device.engine.setup(self.device.device, Validation::Off) });
         let mut engine = Engine::open(setup).map_err(|problem| job.locate(problem))?;
         let knobs = Knob::all().filter(|knob| self.knobs.is_empty() || self.knobs.contains(knob)).collect();
         let goal = Goal { output: self.output, metric: self.metric, budget: self.budget, knobs, runs: self.runs };
@@ -74,8 +69,10 @@ impl Tune {
             return print(table(&tuning, &goal, &device));
         }
         let mut report = json!(tuning);
-        (report["device"], report["output"]) = (device.into(), goal.output.into());
-        (report["metric"], report["budget"]) = (json!(goal.metric), goal.budget.into());
+        report["device"] = device.into();
+        report["output"] = goal.output.into();
+        report["metric"] = json!(goal.metric);
+        report["budget"] = goal.budget.into();
         print(format_args!("{report:#}\n"))
     }
 }
@@ -88,9 +85,7 @@ fn table(tuning: &Tuning, goal: &Goal, device: &str) -> String {
         text += &format!("{:width$} {exact_us:>10.1} {tuned_us:>10.1}  {knob}\n", printable(name));
     }
     text += &format!("{:width$} {exact_us:>10.1} {tuned_us:>10.1}\n\n", "all steps");
-    let (metric, output) = (format!("{:?}", goal.metric).to_lowercase(), printable(&goal.output));
-    text + &format!(
-        "speed-up {speedup:.2} on {device}\n{metric} error {error:.3e} in `{output}`, within {}\n",
-        goal.budget
-    )
+    text += &format!("speed-up {speedup:.2} on {device}\n");
+    let metric = format!("{:?}", goal.metric).to_lowercase();
+    text + &format!("{metric} error {error:.3e} in `{}`, within {}\n", printable(&goal.output), goal.budget)
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use libtest_mimic::{Arguments, Completion, Trial};
 
+use super::protocol::DEFAULT_TIMEOUT;
 use super::{Conditions, Outcome, Pool, discover, serve_if_worker};
+use crate::scenario::{Setup, Validation};
 
 /// Runs each scenario under `folder` as a case of `cargo test`. It is the whole `main` of a test with
 /// `harness = false`.
@@ -31,9 +33,12 @@ pub fn test_scenarios(folder: impl AsRef<Path>) -> ExitCode {
         }
     };
     let is_on = |variable| std::env::var_os(variable).is_some_and(|value| value != "0" && !value.is_empty());
-    let (bless, paranoid) = (is_on("TICKGRAPH_BLESS"), is_on("TICKGRAPH_PARANOID"));
+    let bless = is_on("TICKGRAPH_BLESS");
+    let paranoid = is_on("TICKGRAPH_PARANOID");
+    // Cases may share a golden file.
     arguments.test_threads = if bless { Some(1) } else { arguments.test_threads.or(Some(Pool::default_size())) };
-    let pool = Arc::new(Pool::new(Conditions { bless, paranoid, ..Conditions::default() }));
+    let setup = Setup { validation: Validation::IfInstalled, ..Setup::default() };
+    let pool = Arc::new(Pool::new(Conditions { setup, paranoid, bless, timeout: DEFAULT_TIMEOUT }));
     let trials = cases.into_iter().map(|case| {
         let pool = pool.clone();
         Trial::ignorable_test(case.name.clone(), move || match pool.run(&case) {

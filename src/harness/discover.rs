@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::Case;
-use crate::scenario::{Document, Problem, Result, Setting, quoted};
+use crate::scenario::{Document, Problem, Result, Setting, quoted, refuse};
 
 /// The cases under `paths`, by file name. Each file takes those of the `settings` that it has a parameter for.
 pub fn discover(paths: &[PathBuf], settings: &[Setting]) -> Result<Vec<Case>> {
-    let (mut cases, mut seen, mut parameters) = (Vec::new(), HashSet::new(), Vec::new());
+    let mut cases = Vec::new();
+    let mut seen = HashSet::new();
+    let mut parameters = Vec::new();
     for path in files(paths)? {
         if !seen.insert(path.canonicalize().unwrap_or(path.clone())) {
             continue;
@@ -18,10 +20,10 @@ pub fn discover(paths: &[PathBuf], settings: &[Setting]) -> Result<Vec<Case>> {
         let listing = Document::read(&path).and_then(|document| {
             let template = document.template()?;
             template.warn_if_idle();
-            let own = template.parameter_names();
+            let own = template.params.names();
             let settings: Vec<_> = settings.iter().filter(|setting| own.contains(&setting.name)).cloned().collect();
             parameters.extend(own);
-            Ok((template.cases(&settings)?, settings))
+            Ok((template.params.with(&settings)?.labels(), settings))
         });
         // An invalid file is one case, which fails with the same problem when it runs.
         let (labels, settings) = listing.unwrap_or((vec![String::new()], Vec::new()));
@@ -34,10 +36,7 @@ pub fn discover(paths: &[PathBuf], settings: &[Setting]) -> Result<Vec<Case>> {
         }));
     }
     if cases.is_empty() {
-        return Err(Problem::invalid(format!(
-            "found no scenario in {}",
-            quoted(paths.iter().map(|path| path.display()))
-        )));
+        refuse!("found no scenario in {}", quoted(paths.iter().map(|path| path.display())));
     }
     match settings.iter().find(|setting| !parameters.contains(&setting.name)) {
         Some(unused) => Err(Problem::unknown("parameter", &unused.name, parameters).about("--set")),
@@ -45,6 +44,7 @@ pub fn discover(paths: &[PathBuf], settings: &[Setting]) -> Result<Vec<Case>> {
     }
 }
 
+/// The files among `paths`, and the .toml files in the folders among them.
 fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let walk = |path| WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_searched);
     let mut files = Vec::new();
@@ -54,22 +54,18 @@ fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
                 files.push(entry.into_path());
             }
             Ok(_) => {}
-            // A loop has been searched already, and a dangling link matters only if it would be a scenario.
+            // A loop has been searched already.
             Err(error) if error.loop_ancestor().is_some() => {}
-            Err(error)
-                if error.depth() > 0 && error.path().is_some_and(|path| is_dangling(path) && !is_scenario(path)) => {}
+            Err(error) if error.depth() > 0 && error.path().is_some_and(is_harmless_dangling_link) => {}
             Err(error) => return Err(Problem::invalid(error)),
         }
     }
     Ok(files)
 }
 
-fn is_dangling(path: &Path) -> bool {
-    path.is_symlink() && !path.exists()
-}
-
-fn is_scenario(path: &Path) -> bool {
-    is_toml(path) && !is_hidden(path)
+/// A link that leads nowhere matters only if it would be a scenario.
+fn is_harmless_dangling_link(path: &Path) -> bool {
+    path.is_symlink() && !path.exists() && (!is_toml(path) || is_hidden(path))
 }
 
 fn is_toml(path: &Path) -> bool {

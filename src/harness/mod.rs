@@ -1,4 +1,7 @@
 //! The test harness: it finds cases, runs each in a worker process, and reports.
+//!
+//! A case may crash the driver or never end, so none runs in the harness's own process. A worker that dies or overruns
+//! costs only its case.
 
 mod cargo_test;
 mod discover;

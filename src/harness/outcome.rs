@@ -47,6 +47,7 @@ pub enum Ending {
     Died(String),
 }
 
+/// All that is reported of one case.
 #[derive(Clone, Debug)]
 pub struct Verdict {
     pub outcome: Outcome,
@@ -60,6 +61,7 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// Judges how the worker left the case, against what the scenario expects.
     pub fn new(ending: Ending, start: Option<Start>, output: String, time: Duration) -> Self {
         let is_invalid = matches!(ending, Ending::Finished(Some(Failure { cause: Cause::Invalid, .. })));
         let (outcome, message, details) = match ending {

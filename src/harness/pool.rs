@@ -9,7 +9,7 @@ use crossbeam::channel::{Receiver, RecvTimeoutError, bounded};
 use parking_lot::Mutex;
 
 use super::outcome::{Ending, Verdict};
-use super::protocol::{Case, Conditions, Reply, Request, Start, WORKER_VARIABLE, receive, send};
+use super::protocol::{Case, Conditions, DEFAULT_TIMEOUT, Reply, Request, Start, WORKER_VARIABLE, receive, send};
 
 /// The most that is kept of what a case prints.
 const OUTPUT_BYTES: usize = 1 << 20;
@@ -18,6 +18,7 @@ const LINE_BYTES: u64 = 64 << 20;
 /// How long a worker has to close its device.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Workers that are started as they are needed.
 pub struct Pool {
     conditions: Conditions,
     idle: Mutex<Vec<Worker>>,
@@ -37,7 +38,8 @@ impl Pool {
     pub fn run(&self, case: &Case) -> Verdict {
         let began = Instant::now();
         let idle = self.idle.lock().pop().and_then(Worker::if_alive);
-        let (mut start, mut output) = (None, String::new());
+        let mut start = None;
+        let mut output = String::new();
         let ending = match idle.map_or_else(Worker::spawn, Ok) {
             Ok(mut worker) => {
                 let request = Request { case: case.clone(), conditions: self.conditions.clone() };
@@ -64,7 +66,8 @@ impl Worker {
         let (reader, writer) = io::pipe()?;
         let (sender, lines) = bounded(256);
         thread::Builder::new().spawn(move || {
-            let (mut reader, mut line) = (BufReader::new(reader), Vec::new());
+            let mut reader = BufReader::new(reader);
+            let mut line = Vec::new();
             while reader.by_ref().take(LINE_BYTES).read_until(b'\n', &mut line).is_ok_and(|bytes| bytes > 0)
                 && sender.send(String::from_utf8_lossy(&line).into_owned()).is_ok()
             {
@@ -80,12 +83,13 @@ impl Worker {
         matches!(self.child.try_wait(), Ok(None)).then_some(self)
     }
 
+    /// Runs one case. What is learnt on the way goes into `start` and `output`, which outlast a crash.
     fn run(&mut self, request: &Request, start: &mut Option<Start>, output: &mut String) -> Ending {
         if let Some(Err(error)) = self.child.stdin.as_mut().map(|stdin| send(stdin, request)) {
             return Ending::Died(error.to_string());
         }
         // Opening the device is not the case's time.
-        let mut limit = request.conditions.timeout.max(Conditions::default().timeout);
+        let mut limit = request.conditions.timeout.max(DEFAULT_TIMEOUT);
         let mut since = Instant::now();
         loop {
             let line = match limit.checked_sub(since.elapsed()).map(|left| self.lines.recv_timeout(left)) {
@@ -105,7 +109,8 @@ impl Worker {
             }
             match reply {
                 Some(Reply::Started(started)) => {
-                    (limit, since) = (started.timeout, Instant::now());
+                    limit = started.timeout;
+                    since = Instant::now();
                     *start = Some(started);
                 }
                 Some(Reply::Finished(failure)) => return Ending::Finished(failure),

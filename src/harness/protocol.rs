@@ -6,18 +6,22 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::scenario::{Cause, Setting};
+use crate::scenario::{Cause, Setting, Setup};
 
 /// Set in a worker's environment. It is not an argument, so that any test binary can be its own worker.
 pub const WORKER_VARIABLE: &str = "TICKGRAPH_WORKER";
 /// Starts each message, since drivers and shaders print to the same pipe.
 pub const MARK: &str = "\u{1e}tickgraph:";
 
+/// The time for a case, unless the scenario or the command line gives another.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
 /// One scenario file with one choice from its matrix.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Case {
     pub name: String,
     pub path: OsString,
+    /// Its number in the matrix.
     pub index: usize,
     pub settings: Vec<Setting>,
 }
@@ -25,41 +29,22 @@ pub struct Case {
 /// How all the cases run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Conditions {
-    pub device: Option<String>,
-    pub without: Vec<String>,
-    pub no_batching: bool,
-    pub validation: bool,
+    /// Each scenario adds what it asks for itself.
+    pub setup: Setup,
     pub paranoid: bool,
     pub bless: bool,
     /// For scenarios that give none.
     pub timeout: Duration,
 }
 
-impl Conditions {
-    pub const DEFAULT_SECONDS: u64 = 60;
-}
-
-impl Default for Conditions {
-    fn default() -> Self {
-        let timeout = Duration::from_secs(Self::DEFAULT_SECONDS);
-        Self {
-            device: None,
-            without: Vec::new(),
-            no_batching: false,
-            validation: true,
-            paranoid: false,
-            bless: false,
-            timeout,
-        }
-    }
-}
-
+/// From the harness to a worker.
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     pub case: Case,
     pub conditions: Conditions,
 }
 
+/// From a worker to the harness.
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
     /// The device is open. The harness needs this to judge a worker that never finishes.
@@ -76,6 +61,7 @@ pub struct Start {
     pub expected_failure: Option<String>,
 }
 
+/// A problem, rendered by the worker, which has the scenario's text.
 #[derive(Serialize, Deserialize)]
 pub struct Failure {
     pub cause: Cause,

@@ -48,18 +48,15 @@ impl Report {
         for (case, verdict) in self.results.iter().filter(|(_, verdict)| verdict.outcome.is_bad()) {
             text += &format!("\n---- {} ----\n{}{}\n", printable(&case.name), verdict.output, verdict.details);
         }
-        let counts = Outcome::ALL.map(|outcome| (self.count(outcome), outcome.name().replace('_', " ")));
-        let counts: Vec<_> =
-            counts.iter().filter(|(count, _)| *count > 0).map(|(n, name)| format!("{n} {name}")).collect();
+        let met = Outcome::ALL.into_iter().filter(|&outcome| self.count(outcome) > 0);
+        let counts: Vec<_> = met.map(|it| format!("{} {}", self.count(it), it.name().replace('_', " "))).collect();
         let cases = if self.results.len() == 1 { "case" } else { "cases" };
-        text +=
-            &format!("\n{} {cases} in {:.2} s: {}\n", self.results.len(), self.time.as_secs_f64(), counts.join(", "));
+        let seconds = self.time.as_secs_f64();
+        text += &format!("\n{} {cases} in {seconds:.2} s: {}\n", self.results.len(), counts.join(", "));
         if let Some(device) = self.device() {
             let validation = if self.was_validated() { "on" } else { "off" };
-            text += &format!(
-                "device: {device}; validation: {validation}{}\n",
-                if self.paranoid { "; paranoid" } else { "" }
-            );
+            let paranoid = if self.paranoid { "; paranoid" } else { "" };
+            text += &format!("device: {device}; validation: {validation}{paranoid}\n");
         }
         text
     }

@@ -6,11 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use super::protocol::{Conditions, Failure, Reply, Request, Start, WORKER_VARIABLE, receive, send};
-use crate::scenario::{
-    Cause, Document, Engine, Job, ParanoidMode, Problem, Result, RunContext, Setup, Validation, exit_between_saves,
-    log_to_stderr,
-};
+use crate::scenario::{Cause, Document, Engine, Job, Observations, ParanoidMode, Problem, Result, RunContext, Setup};
+use crate::scenario::{exit_between_saves, log_to_stderr};
 
+/// Whether a case has arrived that is not finished yet.
 static BUSY: AtomicBool = AtomicBool::new(false);
 
 /// In a process that the harness started, serves it and then exits. Otherwise returns at once.
@@ -41,7 +40,7 @@ pub fn serve_if_worker() {
         let document = Document::read(Path::new(&path));
         let template = document.as_ref().map_err(Problem::clone).and_then(Document::template);
         while let Some(Request { case, conditions }) = requests.next_if(|request| request.case.path == path) {
-            let job = template.as_ref().map_err(Problem::clone).and_then(|it| Job::of(it, &case.settings, case.index));
+            let job = template.as_ref().map_err(Problem::clone).and_then(|it| Job::new(it, &case.settings, case.index));
             let failure = job.and_then(|job| worker.test(&job, &conditions)).err().map(|problem| {
                 let details = document.as_ref().map_or_else(|_| problem.render("", ""), |it| it.render(&problem));
                 Failure { cause: problem.cause, message: problem.message, details }
@@ -70,41 +69,34 @@ impl Worker {
     /// Enough for a paranoid run's three, and one more for scenarios with options of their own.
     const OPEN_ENGINES: usize = 4;
 
+    /// Runs a case, and again in each paranoid mode if that is asked for.
     fn test(&mut self, job: &Job, conditions: &Conditions) -> Result<()> {
+        use ParanoidMode::{BarrierAfterEverything, EverythingBatched, PoisonedScratch};
         let timeout = job.timeout()?.unwrap_or(conditions.timeout);
-        let validation = if conditions.validation { Validation::IfInstalled } else { Validation::Off };
-        let setup = Setup {
-            device: conditions.device.clone(),
-            without: conditions.without.clone(),
-            no_batching: conditions.no_batching,
-            validation,
-            ..job.setup()
-        };
-        let mut usual = RunContext::new(conditions.paranoid);
-        usual.bless = conditions.bless;
+        let setup = job.setup(&conditions.setup);
+        let observations = conditions.paranoid.then(Observations::default);
+        let mut usual = RunContext { bless: conditions.bless, observations, ..RunContext::default() };
         self.run(job, &setup, timeout, &mut usual)?;
         if !conditions.paranoid {
             return Ok(());
         }
-        for paranoid_mode in
-            [ParanoidMode::PoisonedScratch, ParanoidMode::BarrierAfterEverything, ParanoidMode::EverythingBatched]
-        {
-            let mut again = RunContext::rerun();
-            let outcome =
-                self.run(job, &Setup { paranoid_mode: Some(paranoid_mode), ..setup.clone() }, timeout, &mut again);
-            outcome.and_then(|()| again.check_same_as(&usual)).map_err(|problem| paranoid_mode.blame(problem))?;
+        for mode in [PoisonedScratch, BarrierAfterEverything, EverythingBatched] {
+            let observations = Some(Observations::default());
+            let mut again = RunContext { is_rerun: true, observations, ..RunContext::default() };
+            let outcome = self.run(job, &Setup { paranoid_mode: Some(mode), ..setup.clone() }, timeout, &mut again);
+            outcome.and_then(|()| again.check_same_as(&usual)).map_err(|problem| mode.explain(problem))?;
         }
         Ok(())
     }
 
     fn run(&mut self, job: &Job, setup: &Setup, timeout: Duration, context: &mut RunContext) -> Result<()> {
-        let mut engine = match self.engines.iter().position(|engine| engine.setup() == setup) {
+        let mut engine = match self.engines.iter().position(|engine| engine.setup == *setup) {
             Some(open) => self.engines.remove(open),
             None => Engine::open(setup.clone()).map_err(|problem| job.locate(problem))?,
         };
         let (device, driver) = engine.device();
         let expected_failure = job.expected_failure(&device, &driver);
-        reply(&Reply::Started(Start { device, validated: engine.is_validated(), timeout, expected_failure }));
+        reply(&Reply::Started(Start { device, validated: engine.log.is_some(), timeout, expected_failure }));
         let outcome = job.run(&mut engine, context);
         // After a fault the device may be lost, so the next case gets a new one.
         if !matches!(outcome, Err(Problem { cause: Cause::Fault, .. })) {

@@ -1,4 +1,6 @@
-//! Standard output and the log.
+//! Standard output, standard error and the log.
+//!
+//! Nothing here panics when a stream is closed, as `println!` would.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
@@ -17,6 +19,11 @@ pub fn print(text: impl Display) -> Result<()> {
     }
 }
 
+/// Writes a line to standard error. If that fails, there is nowhere left to report it.
+pub fn print_to_stderr(text: &str) {
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
 /// A name on one line, with no character that a terminal would act on.
 pub fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
@@ -24,7 +31,12 @@ pub fn printable(text: &str) -> String {
 
 /// Shader printf always shows. Errors that become a scenario's problems show only when `verbosity` asks.
 pub fn log_to_stderr(verbosity: u8) {
-    let level = [None, Some(Level::INFO), Some(Level::DEBUG), Some(Level::TRACE)][usize::from(verbosity.min(3))];
+    let level = match verbosity {
+        0 => None,
+        1 => Some(Level::INFO),
+        2 => Some(Level::DEBUG),
+        _ => Some(Level::TRACE),
+    };
     let targets = Targets::new().with_default(level).with_target("tickgraph::printf", Level::INFO);
     let is_verbose = verbosity > 0;
     let format = tracing_subscriber::fmt::layer().without_time().with_level(is_verbose).with_target(is_verbose);

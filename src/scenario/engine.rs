@@ -1,8 +1,12 @@
 //! A world with tickgraph installed, set up as a scenario and the command line ask.
+//!
+//! What a [`Setup`] holds cannot change once the device is open. So callers keep an [`Engine`] for as long as their
+//! jobs ask for the same setup.
 
 use std::cell::RefCell;
 
 use bevy_ecs::world::World;
+use serde::{Deserialize, Serialize};
 use tickgraph_vulkan::known_features;
 
 use super::problem::{Cause, Problem, Result};
@@ -11,7 +15,8 @@ use crate::{
     ValidationLog, install,
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Whether to run under the Vulkan validation layer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Validation {
     #[default]
     Off,
@@ -19,8 +24,8 @@ pub enum Validation {
     On,
 }
 
-/// A change that must not alter a sound scenario's results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A change that must not alter a sound scenario's results. `test --paranoid` reruns each case with each of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ParanoidMode {
     PoisonedScratch,
     BarrierAfterEverything,
@@ -29,7 +34,7 @@ pub enum ParanoidMode {
 
 impl ParanoidMode {
     /// Explains a problem that showed only with this change.
-    pub fn blame(self, problem: Problem) -> Problem {
+    pub fn explain(self, problem: Problem) -> Problem {
         let (change, likely) = match self {
             Self::PoisonedScratch => ("with poisoned scratch memory", "scratch memory is read before it is written"),
             Self::BarrierAfterEverything => ("with a barrier after everything", "the scheduler missed a dependency"),
@@ -43,9 +48,10 @@ impl ParanoidMode {
 }
 
 /// All that is fixed when a device is opened.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setup {
     pub device: Option<String>,
+    /// Features and extensions to treat as missing.
     pub without: Vec<String>,
     pub extensions: Vec<String>,
     pub validation: Validation,
@@ -56,10 +62,34 @@ pub struct Setup {
     pub memory_budget: Option<u64>,
 }
 
+impl Setup {
+    fn apply(&self, options: Options) -> Options {
+        let mut options = options.debug(self.printf).timing(self.timing);
+        if let Some(bytes) = self.memory_budget {
+            options = options.memory_budget(bytes);
+        }
+        if let Some(Ok(choice)) = self.device.as_deref().map(str::parse::<DeviceChoice>) {
+            options = options.device(choice);
+        }
+        options = self.without.iter().fold(options, Options::without_feature);
+        options = self.extensions.iter().fold(options, Options::extension);
+        options = match self.paranoid_mode {
+            Some(ParanoidMode::PoisonedScratch) => options.poison_scratch(true),
+            Some(ParanoidMode::BarrierAfterEverything) => options.barriers(Barriers::AfterEverything),
+            Some(ParanoidMode::EverythingBatched) => options.batching(Batching::Always),
+            None => options,
+        };
+        if self.no_batching { options.batching(Batching::Off) } else { options }
+    }
+}
+
+/// A world, with or without a device, that jobs are spawned in.
 pub struct Engine {
+    /// Several spawned scenarios may share it.
     pub world: RefCell<World>,
-    setup: Setup,
-    log: Option<ValidationLog>,
+    pub setup: Setup,
+    /// The validation layer's messages, if the layer is on.
+    pub log: Option<ValidationLog>,
 }
 
 impl Engine {
@@ -67,40 +97,25 @@ impl Engine {
         Self::open_with(setup, Options::default())
     }
 
+    /// Opens with `options` as the base, to which the setup is applied.
     pub fn open_with(setup: Setup, options: Options) -> Result<Self> {
-        let mut options = options.debug(setup.printf).timing(setup.timing);
-        options = setup.memory_budget.into_iter().fold(options, Options::memory_budget);
-        if let Some(Ok(choice)) = setup.device.as_deref().map(str::parse::<DeviceChoice>) {
-            options = options.device(choice);
-        }
-        options = setup.without.iter().fold(options, Options::without_feature);
-        options = setup.extensions.iter().fold(options, Options::extension);
-        options = match setup.paranoid_mode {
-            Some(ParanoidMode::PoisonedScratch) => options.poison_scratch(true),
-            Some(ParanoidMode::BarrierAfterEverything) => options.barriers(Barriers::AfterEverything),
-            Some(ParanoidMode::EverythingBatched) => options.batching(Batching::Always),
-            None => options,
-        };
-        if setup.no_batching {
-            options = options.batching(Batching::Off);
-        }
-        let log = (setup.validation != Validation::Off).then(ValidationLog::default);
+        let options = setup.apply(options);
         let lacks_layer = |error: &Error| matches!(error.kind(), ErrorKind::Device(DeviceError::NoValidationLayer));
-        match Self::install(options.clone(), setup.clone(), log) {
-            Err(error) if lacks_layer(&error) && setup.validation == Validation::IfInstalled => {
-                Self::install(options, setup.clone(), None)
-            }
-            opened => opened,
+        let mut opened = Self::install(options.clone(), &setup, setup.validation != Validation::Off);
+        if setup.validation == Validation::IfInstalled && opened.as_ref().is_err_and(lacks_layer) {
+            opened = Self::install(options, &setup, false);
         }
-        .map_err(|error| match error.kind() {
+        opened.map_err(|error| match error.kind() {
             ErrorKind::Device(DeviceError::NoSuchDevice { .. }) => Problem::invalid(error),
+            // Nobody asked for validation, so it is printf that needs the layer.
             _ if lacks_layer(&error) && setup.validation != Validation::On => {
                 Problem::new(Cause::Unsupported, error).about("printf")
             }
-            _ => problem(&error, Cause::Fault),
+            _ => engine_problem(&error, Cause::Fault),
         })
     }
 
+    /// For `check` and `plan`.
     pub fn without_device(setup: Setup) -> Result<Self> {
         Self::open_with(setup, Options::default().without_device())
     }
@@ -108,22 +123,14 @@ impl Engine {
     /// With no device, and touching no cache.
     #[cfg(feature = "testing")]
     pub fn in_memory() -> Result<Self> {
-        Self::install(Options::default().without_device().cache_dir(None), Setup::default(), None)
-            .map_err(Problem::fault)
+        Self::open_with(Setup::default(), Options::default().without_device().cache_dir(None))
     }
 
-    fn install(options: Options, setup: Setup, log: Option<ValidationLog>) -> Result<Self, Error> {
+    fn install(options: Options, setup: &Setup, validates: bool) -> Result<Self, Error> {
+        let log = validates.then(ValidationLog::default);
         let mut world = World::new();
-        install(&mut world, log.iter().fold(options, Options::validation))?;
-        Ok(Self { world: world.into(), setup, log })
-    }
-
-    pub fn setup(&self) -> &Setup {
-        &self.setup
-    }
-
-    pub fn is_validated(&self) -> bool {
-        self.log.is_some()
+        install(&mut world, if let Some(log) = &log { options.validation(log) } else { options })?;
+        Ok(Self { world: world.into(), setup: setup.clone(), log })
     }
 
     /// The names of the device and of its driver.
@@ -131,6 +138,7 @@ impl Engine {
         self.info().map(|info| (info.name, info.driver)).unwrap_or_default()
     }
 
+    /// `None` without a device.
     pub fn info(&self) -> Option<DeviceInfo> {
         self.world.borrow_mut().gpu().ok()?.device_info().cloned()
     }
@@ -171,7 +179,7 @@ pub fn check_feature(name: &str) -> Result<()> {
 }
 
 /// An engine's error as a problem. What is not the device's doing has the cause `otherwise`.
-pub fn problem(error: &Error, otherwise: Cause) -> Problem {
+pub fn engine_problem(error: &Error, otherwise: Cause) -> Problem {
     let cause = match error.root_cause().kind() {
         ErrorKind::MissingFeature { .. } | ErrorKind::Device(DeviceError::Unsupported { .. }) => Cause::Unsupported,
         ErrorKind::Device(_) | ErrorKind::HostMemory(_) | ErrorKind::Timeout(_) => Cause::Fault,

@@ -7,17 +7,17 @@ use std::path::{Path, PathBuf};
 use super::problem::{Problem, Result, refuse};
 use crate::whole_file::{SAVING, replace};
 
+/// The file's bytes, unless it has more than `limit`. It may be a pipe.
 pub fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let unreadable = |error| Problem::invalid(format!("cannot read `{}`: {error}", path.display()));
-    let file = File::open(path).map_err(unreadable)?;
-    let mut size = file.metadata().map_err(unreadable)?.len();
+    let file = File::open(path).map_err(unreadable(path))?;
+    let mut size = file.metadata().map_err(unreadable(path))?.len();
     let mut bytes = Vec::new();
     if size <= limit {
         if bytes.try_reserve_exact(size as usize).is_err() {
             return Err(Problem::fault(format!("the host has no memory for the {size} bytes of `{}`", path.display())));
         }
-        // A pipe claims to be empty.
-        size = file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64;
+        // A pipe claims to be empty, so the limit is checked again on what was read.
+        size = file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable(path))? as u64;
     }
     if size > limit {
         refuse!("`{}` has {size} bytes; the limit is {limit}", path.display());
@@ -27,7 +27,7 @@ pub fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>> {
 
 /// Makes the folders on the way. If anything fails, an older file stays as it was.
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    replace(path, bytes).map_err(|error| Problem::fault(format!("cannot write `{}`: {error}", path.display())))
+    replace(path, bytes).map_err(unwritable(path))
 }
 
 /// Ends the process once no save is under way, so that no temporary file is left.
@@ -42,6 +42,12 @@ pub fn resolve(folder: &Path, path: &str) -> PathBuf {
     folder.join(path.replace('\\', "/"))
 }
 
+/// For `map_err`. A file that cannot be read counts as the scenario's mistake.
+pub fn unreadable<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> Problem {
+    move |error| Problem::invalid(format!("cannot read `{}`: {error}", path.display()))
+}
+
+/// For `map_err`. A file that cannot be written is not the scenario's mistake.
 pub fn unwritable(path: &Path) -> impl Fn(io::Error) -> Problem {
     move |error| Problem::fault(format!("cannot write `{}`: {error}", path.display()))
 }

@@ -24,10 +24,10 @@ impl Planner {
 
     fn plan_cases(&mut self, document: &Document) -> Result<String> {
         let template = document.template()?;
-        let last = template.cases(&[])?.len() - 1;
+        let last = template.params.with(&[])?.labels().len() - 1;
         if last > 0 {
-            Job::of(&template, &[], 0)?.check(&mut self.0)?;
+            Job::new(&template, &[], 0)?.check(&mut self.0)?;
         }
-        Ok(plan::text(&Job::of(&template, &[], last)?.plan(&mut self.0)?))
+        Ok(plan::text(&Job::new(&template, &[], last)?.plan(&mut self.0)?))
     }
 }

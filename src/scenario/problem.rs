@@ -1,4 +1,7 @@
 //! What stops a scenario, and how it is shown beside the line that caused it.
+//!
+//! A problem starts with a message. On its way up the stack it gains a place, a subject and notes. The first place that
+//! it is given wins, so the innermost one is shown.
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -32,11 +35,13 @@ pub struct Excerpt {
     pub label: String,
 }
 
+/// Anything that stops a scenario or a command.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
     pub cause: Cause,
     pub message: String,
+    /// Where in the scenario file it lies, if that is known.
     pub span: Option<Span>,
     pub notes: Vec<String>,
     pub excerpts: Vec<Excerpt>,
@@ -47,10 +52,12 @@ impl Problem {
         Self { cause, message: message.to_string(), span: None, notes: Vec::new(), excerpts: Vec::new() }
     }
 
+    /// A mistake in the scenario, or in a file that it names.
     pub fn invalid(message: impl Display) -> Self {
         Self::new(Cause::Invalid, message)
     }
 
+    /// A failure that is not the scenario's doing.
     pub fn fault(message: impl Display) -> Self {
         Self::new(Cause::Fault, message)
     }
@@ -62,20 +69,18 @@ impl Problem {
 
     /// There is no `what` called `name`. Suggests the nearest of the `known` names.
     pub fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
-        let known: Vec<_> = known.into_iter().collect();
-        let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
+        let known: Vec<String> = known.into_iter().map(|other| other.as_ref().to_owned()).collect();
         let lowercase = name.to_lowercase();
         let distances = known.iter().map(|other| (distance(&lowercase, &other.to_lowercase()), other));
-        let nearest = distances.min_by_key(|&(distance, _)| distance);
-        let suggestion = match nearest {
+        let suggestion = match distances.min_by_key(|&(distance, _)| distance) {
             Some((distance, other)) if distance <= name.len().div_ceil(2) => format!("; did you mean `{other}`?"),
             _ => String::new(),
         };
-        let choices = match known.is_empty() {
-            true => "there are none to choose from".to_owned(),
-            false => format!("the choices are {}", quoted(&known)),
-        };
-        Self::invalid(format!("unknown {what} `{name}`{suggestion}")).note(choices)
+        let problem = Self::invalid(format!("unknown {what} `{name}`{suggestion}"));
+        if known.is_empty() {
+            return problem.note("there are none to choose from");
+        }
+        problem.note(format!("the choices are {}", quoted(&known)))
     }
 
     /// Points at `span`, unless a closer place is known already.
@@ -84,6 +89,7 @@ impl Problem {
         self
     }
 
+    /// Adds a line under the message.
     pub fn note(mut self, note: impl Display) -> Self {
         self.notes.push(note.to_string());
         self
@@ -119,8 +125,9 @@ fn first_line<'a>(text: &'a str, span: &Span) -> Option<(usize, &'a str, Span)> 
     let (before, rest) = text.split_at_checked(span.start)?;
     let rest = rest[..rest.floor_char_boundary(MOST_AFTER)].split(['\r', '\n']).next()?;
     let start = before.rfind('\n').map_or(0, |at| at + 1);
-    let (column, len) = (span.start - start, rest.floor_char_boundary(span.len()));
-    Some((1 + before.matches('\n').count(), &text[start..span.start + rest.len()], column..column + len))
+    let line = &text[start..span.start + rest.len()];
+    let column = span.start - start;
+    Some((1 + before.matches('\n').count(), line, column..column + rest.floor_char_boundary(span.len())))
 }
 
 /// How many edits lie between two names. Counting them costs the product of their lengths, so long ones are far apart.
@@ -139,24 +146,29 @@ pub fn quoted<S: Display>(names: impl IntoIterator<Item = S>) -> String {
     }
 }
 
-/// Locates the problem in a result.
+/// [`Problem::at`] and [`Problem::about`], for the problem in a result.
 pub trait At {
     fn at(self, span: Span) -> Self;
+    fn about(self, subject: impl Display) -> Self;
 }
 
 impl<T> At for Result<T> {
     fn at(self, span: Span) -> Self {
         self.map_err(|problem| problem.at(span))
     }
+
+    fn about(self, subject: impl Display) -> Self {
+        self.map_err(|problem| problem.about(subject))
+    }
 }
 
 /// Returns from the function with an invalid scenario, optionally at a span.
 macro_rules! refuse {
     (at $span:expr, $($message:tt)+) => {
-        return Err($crate::scenario::problem::Problem::invalid(format!($($message)+)).at($span))
+        return Err($crate::scenario::Problem::invalid(format!($($message)+)).at($span))
     };
     ($($message:tt)+) => {
-        return Err($crate::scenario::problem::Problem::invalid(format!($($message)+)))
+        return Err($crate::scenario::Problem::invalid(format!($($message)+)))
     };
 }
 pub(crate) use refuse;

@@ -1,4 +1,5 @@
-//! One of a sweep's devices, which is opened again when it is lost or when a run needs another set-up.
+//! A sweep's devices: which ones this process uses, and opening each again when it is lost or a run needs another
+//! setup.
 
 use super::rank::Local;
 use crate::scenario::{Engine, Job, Problem, Result, Setup};
@@ -7,18 +8,21 @@ use crate::{DeviceKind, Options, Stats, list_devices};
 /// Runs of this size together keep any device busy, and the host holds copies of their tensors.
 const MOST_GROUP_BYTES: u64 = 8 << 30;
 
+/// One device, and what has been learnt about how many runs fit on it.
 pub struct Device {
     /// What the command line asks of it.
     setup: Setup,
     options: Options,
+    /// `None` from when it is closed until a run needs it.
     engine: Option<Engine>,
     pub name: String,
     /// The counts of the engines that have been closed.
     stats: Vec<Stats>,
+    /// How many groups it has run.
     pub groups: u64,
     /// The memory at which a group takes no more runs, and the most that this may become.
-    pub room: u64,
-    most_room: u64,
+    pub group_bytes: u64,
+    most_group_bytes: u64,
 }
 
 impl Device {
@@ -28,18 +32,15 @@ impl Device {
         let engine = Engine::open_with(setup.clone(), options.clone())?;
         let (name, bytes) = engine.info().map(|info| (info.name, info.memory_bytes)).unwrap_or_default();
         // The other half is for scratch memory, and for other programs.
-        let room = setup.memory_budget.unwrap_or((bytes / 2).min(MOST_GROUP_BYTES));
-        Ok(Self { setup, options, engine: Some(engine), name, stats: Vec::new(), groups: 0, room, most_room: room })
+        let group_bytes = setup.memory_budget.unwrap_or((bytes / 2).min(MOST_GROUP_BYTES));
+        let engine = Some(engine);
+        Ok(Self { setup, options, engine, name, stats: vec![], groups: 0, group_bytes, most_group_bytes: group_bytes })
     }
 
-    pub fn setup_for(&self, job: &Job) -> Setup {
-        let Setup { extensions, printf, .. } = job.setup();
-        Setup { extensions, printf, ..self.setup.clone() }
-    }
-
+    /// The open engine if it has the job's setup, and otherwise a new one.
     pub fn engine_for(&mut self, job: &Job) -> Result<&Engine> {
-        let setup = self.setup_for(job);
-        if self.engine.as_ref().is_some_and(|engine| *engine.setup() != setup) {
+        let setup = job.setup(&self.setup);
+        if self.engine.as_ref().is_some_and(|engine| engine.setup != setup) {
             self.close()?;
         }
         let engine = match self.engine.take() {
@@ -52,17 +53,18 @@ impl Device {
     /// After a group of `bytes` has run out of memory or lost the device, whose state is then not worth trusting.
     pub fn recover(&mut self, bytes: u64) {
         if self.engine.as_ref().is_some_and(|engine| !engine.is_lost()) && bytes > 0 {
-            self.room = self.room.min(bytes / 2);
+            self.group_bytes = self.group_bytes.min(bytes / 2);
         }
         // The layer's messages about a broken device say nothing new.
         let _ = self.close();
     }
 
-    /// After a group that had room enough, so that one greedy run does not keep all later groups small.
+    /// After a group that had memory enough, so that one large run does not keep all later groups small.
     pub fn grow(&mut self) {
-        self.room = self.room.saturating_add(self.room / 16 + 1).min(self.most_room);
+        self.group_bytes = self.group_bytes.saturating_add(self.group_bytes / 16 + 1).min(self.most_group_bytes);
     }
 
+    /// The counts of every engine that it has had.
     pub fn stats(&self) -> impl Iterator<Item = Stats> {
         self.stats.iter().copied().chain(self.engine.as_ref().map(Engine::stats))
     }
@@ -86,12 +88,12 @@ pub fn choose_devices(asked: &[String], local: Option<Local>) -> Result<Vec<Opti
     if devices.is_empty() {
         devices.push(None);
     }
-    Ok(own(devices, local))
+    Ok(own_devices(devices, local))
 }
 
 /// Deals a machine's devices out among its ranks, which share them if there are too few.
-pub(super) fn own<T>(devices: Vec<T>, local: Option<Local>) -> Vec<T> {
+pub(super) fn own_devices<T>(devices: Vec<T>, local: Option<Local>) -> Vec<T> {
     let Some(Local { index, count }) = local else { return devices };
-    let hands = count.unwrap_or(usize::MAX).clamp(1, devices.len());
-    devices.into_iter().skip(index % hands).step_by(hands).collect()
+    let parts = count.unwrap_or(usize::MAX).clamp(1, devices.len());
+    devices.into_iter().skip(index % parts).step_by(parts).collect()
 }

@@ -1,4 +1,7 @@
 //! A sweep's folder, and the file in it that says which sweep it belongs to.
+//!
+//! The folder holds that file, `sweep.json`, and `journals/`, `runs/` and `results.csv`. A folder that holds anything
+//! else, or another sweep, is never written to.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
@@ -9,12 +12,13 @@ use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::runs::Runs;
-use crate::scenario::{Document, Problem, Result, RunOutput, quoted, unwritable};
+use crate::scenario::{Document, Problem, Result, RunOutput, quoted, refuse, unreadable, unwritable};
 use crate::whole_file::SAVING;
 
 /// Of the whole folder: this file, the journals and the layout.
 const VERSION: u64 = 1;
 
+/// What makes a sweep the same one, so that it may be resumed.
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
     version: u64,
@@ -64,6 +68,7 @@ impl Manifest {
     }
 }
 
+/// The paths in a sweep's folder, which need not exist yet.
 pub struct Folder(pub PathBuf);
 
 impl Folder {
@@ -94,21 +99,18 @@ impl Folder {
         let path = self.manifest();
         let text = match fs::read(&path) {
             Ok(text) => text,
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(unreadable(&path, error)),
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(unreadable(&path)(error)),
             Err(_) if others.is_empty() => return Ok(false),
             Err(_) => {
                 let problem = format!("`{}` is not a sweep's folder, and holds {}", self.0.display(), quoted(others));
                 return Err(Problem::invalid(problem).note("give --out a new or empty folder"));
             }
         };
-        let old: serde_json::Value = serde_json::from_slice(&text).map_err(|error| unreadable(&path, error))?;
+        let old: serde_json::Value = serde_json::from_slice(&text).map_err(unreadable(&path))?;
         if old["version"] != VERSION {
-            let (path, version) = (path.display(), &old["version"]);
-            return Err(Problem::invalid(format!(
-                "`{path}` has version {version}, and this tickgraph reads {VERSION}"
-            )));
+            refuse!("`{}` has version {}, and this tickgraph reads {VERSION}", path.display(), old["version"]);
         }
-        let old = Manifest::deserialize(old).map_err(|error| unreadable(&path, error))?;
+        let old = Manifest::deserialize(old).map_err(unreadable(&path))?;
         sweep.difference(&old).map_or(Ok(true), |why| Err(self.is_of_another_sweep(&why)))
     }
 
@@ -122,7 +124,7 @@ impl Folder {
         let write = || {
             fs::create_dir_all(&self.0)?;
             let _saving = SAVING.read();
-            let file = self.draft((serde_json::to_string_pretty(sweep)? + "\n").as_bytes())?;
+            let file = self.temporary_file((serde_json::to_string_pretty(sweep)? + "\n").as_bytes())?;
             file.as_file().sync_all()?;
             file.persist_noclobber(self.manifest()).map_err(|failure| failure.error)
         };
@@ -135,12 +137,12 @@ impl Folder {
     /// It does not wait for the disk, since the table can always be made again.
     pub fn replace_table(&self, bytes: &[u8]) -> Result<()> {
         let _saving = SAVING.read();
-        let written = self.draft(bytes).and_then(|file| Ok(file.persist(self.table())?));
+        let written = self.temporary_file(bytes).and_then(|file| Ok(file.persist(self.table())?));
         written.map(drop).map_err(unwritable(&self.table()))
     }
 
     /// A hidden file, to be given its name once it is whole.
-    fn draft(&self, bytes: &[u8]) -> std::io::Result<NamedTempFile> {
+    fn temporary_file(&self, bytes: &[u8]) -> std::io::Result<NamedTempFile> {
         // Opened by hand, because a temporary file's own permissions are private.
         let mut file = tempfile::Builder::new().make_in(&self.0, |path| File::create_new(path))?;
         file.write_all(bytes).map(|()| file)
@@ -149,22 +151,24 @@ impl Folder {
     /// Removes what earlier tries at the `runs`, which are in order, have left.
     pub fn clear(&self, runs: &[usize]) -> Result<()> {
         fs::create_dir_all(self.runs()).map_err(unwritable(&self.runs()))?;
-        let begun = names_in(&self.runs())?.into_iter().filter_map(|name| name.trim_end_matches(".log").parse().ok());
-        begun.filter(|run| runs.binary_search(run).is_ok()).try_for_each(|run| RunOutput::remove(&self.run(run)))
+        for name in names_in(&self.runs())? {
+            if let Ok(run) = name.trim_end_matches(".log").parse()
+                && runs.binary_search(&run).is_ok()
+            {
+                RunOutput::remove(&self.run(run))?;
+            }
+        }
+        Ok(())
     }
 }
 
-/// In order. A folder that does not exist has none.
+/// The names in a folder, in order. A folder that does not exist has none.
 pub fn names_in(folder: &Path) -> Result<Vec<String>> {
     let name = |entry: std::io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
     let mut names = match fs::read_dir(folder).and_then(|entries| entries.map(name).collect()) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        names => names.map_err(|error| unreadable(folder, error))?,
+        names => names.map_err(unreadable(folder))?,
     };
     names.sort_unstable();
     Ok(names)
-}
-
-pub fn unreadable(path: &Path, error: impl std::fmt::Display) -> Problem {
-    Problem::invalid(format!("cannot read `{}`: {error}", path.display()))
 }

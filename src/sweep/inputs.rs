@@ -1,8 +1,11 @@
 //! The data and shader files that a sweep's runs have read, which must stay as they were until it is done.
+//!
+//! Otherwise one table would mix results from different inputs. A file's hash goes into the journal when a run first
+//! reads it.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
@@ -10,17 +13,18 @@ use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::journal::{Input, Journal};
-use crate::scenario::{Problem, Result};
+use crate::scenario::{At, Problem, Result};
 
 /// When a file was changed, and its size.
 type Stamp = (Option<SystemTime>, u64);
 
+/// The files that runs have read so far, in this process or an earlier one.
 pub struct Inputs<'a> {
     /// The scenario's.
     folder: &'a Path,
     /// By path from the folder: the hash, and the stamp that the file had then.
     known: Mutex<HashMap<String, (String, Stamp)>>,
-    /// When the last look at all of them began, or the change that one has found.
+    /// When the last check of all of them began, or the change that a check has found.
     verified: Mutex<Result<Option<Instant>>>,
 }
 
@@ -39,12 +43,12 @@ impl<'a> Inputs<'a> {
         Ok(inputs)
     }
 
-    /// Enters the files that are new, and fails if another has changed.
-    pub fn enter(&self, paths: impl IntoIterator<Item = PathBuf>, journal: &Journal) -> Result<()> {
+    /// Writes the files that are new to the journal, and fails if another has changed.
+    pub fn add(&self, paths: impl IntoIterator<Item = PathBuf>, journal: &Journal) -> Result<()> {
         // A pipe cannot be read twice.
         for path in paths.into_iter().filter(|path| path.is_file()) {
             let input = self.name_of(&path);
-            match self.hash(&input).map_err(|error| Problem::fault(error).about(format!("`{}`", path.display())))? {
+            match self.hash(&input).map_err(Problem::fault).about(format_args!("`{}`", path.display()))? {
                 (hash, None) => journal.append(&Input { input, hash })?,
                 (hash, Some(first)) if hash == first => {}
                 _ => return Err(changed(&path)),
@@ -54,13 +58,14 @@ impl<'a> Inputs<'a> {
     }
 
     /// Fails unless every known file was still as it had been, at some time after `moment`. Runs that end together
-    /// thus share one look.
+    /// thus share one check.
     pub fn verify(&self, moment: Instant) -> Result<()> {
         let mut verified = self.verified.lock();
         if verified.clone()? > Some(moment) {
             return Ok(());
         }
-        let (began, inputs) = (Instant::now(), Vec::from_iter(self.known.lock().keys().cloned()));
+        let began = Instant::now();
+        let inputs: Vec<_> = self.known.lock().keys().cloned().collect();
         let is_intact = |input: &str| self.hash(input).is_ok_and(|(hash, first)| first == Some(hash));
         *verified = match inputs.iter().find(|input| !is_intact(input)) {
             Some(input) => Err(changed(&self.folder.join(input))),
@@ -78,19 +83,19 @@ impl<'a> Inputs<'a> {
 
     /// The file's hash now, and the first that it had. It is read only if its stamp has changed.
     fn hash(&self, input: &str) -> io::Result<(String, Option<String>)> {
-        let (path, mut known) = (self.folder.join(input), self.known.lock());
+        let path = self.folder.join(input);
+        let mut known = self.known.lock();
         let stamp = fs::metadata(&path).map(|file| (file.modified().ok(), file.len()))?;
-        Ok(match known.get_mut(input) {
-            Some((first, seen)) if *seen == stamp => (first.clone(), Some(first.clone())),
-            Some((first, seen)) => {
-                let hash = hash_of(&path)?;
-                if hash == *first {
-                    *seen = stamp;
-                }
-                (hash, Some(first.clone()))
-            }
-            None => (known.entry(input.to_owned()).or_insert((hash_of(&path)?, stamp)).0.clone(), None),
-        })
+        let Some((first, seen)) = known.get_mut(input) else {
+            let hash = hash_of(&path)?;
+            known.insert(input.to_owned(), (hash.clone(), stamp));
+            return Ok((hash, None));
+        };
+        let hash = if *seen == stamp { first.clone() } else { hash_of(&path)? };
+        if hash == *first {
+            *seen = stamp;
+        }
+        Ok((hash, Some(first.clone())))
     }
 }
 
@@ -100,11 +105,7 @@ fn changed(path: &Path) -> Problem {
 }
 
 fn hash_of(path: &Path) -> io::Result<String> {
-    let (mut file, mut hasher) = (BufReader::with_capacity(1 << 16, File::open(path)?), Xxh3::new());
-    while let bytes @ [_, ..] = file.fill_buf()? {
-        hasher.update(bytes);
-        let read = bytes.len();
-        file.consume(read);
-    }
+    let mut hasher = Xxh3::new();
+    io::copy(&mut BufReader::with_capacity(1 << 16, File::open(path)?), &mut hasher)?;
     Ok(format!("{:032x}", hasher.digest128()))
 }

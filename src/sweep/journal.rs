@@ -1,6 +1,6 @@
 //! The record of what has finished: for each rank, a file that only grows, with a line of JSON for each entry.
 //!
-//! A run is entered after its files are written, and a line that a kill has torn does not parse. So whatever the
+//! A run is recorded after its files are written, and a line that a kill has torn does not parse. So whatever the
 //! journals list is whole. No two processes write one file, which network file systems need.
 
 use std::collections::BTreeMap;
@@ -11,10 +11,11 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::folder::{Folder, names_in, unreadable};
+use super::folder::{Folder, names_in};
 use super::rank::Share;
-use crate::scenario::{Cause, Problem, Result, unwritable};
+use crate::scenario::{Cause, Problem, Result, unreadable, unwritable};
 
+/// How a run ended, as the table's `status` column says it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -41,6 +42,7 @@ impl Status {
         format!("{self:?}").to_lowercase()
     }
 
+    /// Whether the run ended, and did not succeed.
     pub fn is_bad(self) -> bool {
         !matches!(self, Self::Ok | Self::Pending)
     }
@@ -78,6 +80,7 @@ pub struct Input {
     pub hash: String,
 }
 
+/// One line of a journal.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Entry {
@@ -98,13 +101,17 @@ impl History {
         let mut history = Self { records: vec![Record::default(); runs], inputs: Vec::new() };
         for name in names_in(&folder.journals())?.iter().filter(|name| name.ends_with(".jsonl")) {
             let path = folder.journals().join(name);
-            for line in BufReader::new(File::open(&path).map_err(|error| unreadable(&path, error))?).split(b'\n') {
-                match serde_json::from_slice(&line.map_err(|error| unreadable(&path, error))?) {
+            for line in BufReader::new(File::open(&path).map_err(unreadable(&path))?).split(b'\n') {
+                match serde_json::from_slice(&line.map_err(unreadable(&path))?) {
                     Ok(Entry::Record(new)) => {
-                        let older = history.records.get_mut(new.run).filter(|old| old.revision < new.revision);
-                        older.into_iter().for_each(|old| old.clone_from(&new));
+                        if let Some(old) = history.records.get_mut(new.run)
+                            && old.revision < new.revision
+                        {
+                            *old = new;
+                        }
                     }
                     Ok(Entry::Input(input)) => history.inputs.push(input),
+                    // A line that a kill has torn.
                     Err(_) => {}
                 }
             }
@@ -126,18 +133,18 @@ pub struct Journal {
 impl Journal {
     /// Refuses to work beside a process that may have the same runs. Where files cannot be locked, it goes ahead.
     pub fn open(folder: &Folder, share: Share) -> Result<Self> {
-        let (journals, ending) = (folder.journals(), format!("-of-{}.jsonl", share.count));
+        let journals = folder.journals();
+        let ending = format!("-of-{}.jsonl", share.count);
         let path = journals.join(format!("{}{ending}", share.index));
         fs::create_dir_all(&journals).map_err(unwritable(&journals))?;
         let mut file = File::options().append(true).create(true).open(&path).map_err(unwritable(&path))?;
         let is_taken = |locking| matches!(locking, Err(TryLockError::WouldBlock));
-        let is_held =
-            |name: &String| File::open(journals.join(name)).is_ok_and(|other| is_taken(other.try_lock_shared()));
-        if is_taken(file.try_lock()) || names_in(&journals)?.iter().filter(|name| !name.ends_with(&ending)).any(is_held)
-        {
-            let problem =
-                Problem::invalid(format!("another process is running this sweep in `{}`", folder.0.display()));
-            return Err(problem.note("--table-only shows how far it is"));
+        let is_held = |name| File::open(journals.join(name)).is_ok_and(|other| is_taken(other.try_lock_shared()));
+        // Ranks of the same count have other runs. A process with another count may have any of ours.
+        let mut others = names_in(&journals)?.into_iter().filter(|name| !name.ends_with(&ending));
+        if is_taken(file.try_lock()) || others.any(is_held) {
+            let message = format!("another process is running this sweep in `{}`", folder.0.display());
+            return Err(Problem::invalid(message).note("--table-only shows how far it is"));
         }
         // Ends a line that a kill may have torn.
         if file.metadata().is_ok_and(|file| file.len() > 0) {
@@ -146,6 +153,7 @@ impl Journal {
         Ok(Self { path, file: file.into() })
     }
 
+    /// Adds a [`Record`] or an [`Input`], in one write.
     pub fn append(&self, entry: &impl Serialize) -> Result<()> {
         let line = serde_json::to_string(entry).map_err(Problem::fault)? + "\n";
         self.file.lock().write_all(line.as_bytes()).map_err(unwritable(&self.path))

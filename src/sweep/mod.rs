@@ -1,7 +1,10 @@
 //! Sweeps: one scenario under many parameters, over all devices and any number of processes.
 //!
-//! `runs` numbers the runs, and `rank` says which are this process's. A `rank` does those that the `journal`s do not
-//! list yet, with a `worker` for each device. The `table` is made from all the journals.
+//! `runs` numbers the runs, and `rank` says which are this process's. A [`RankRunner`] does those that no `journal`
+//! lists yet, with a `worker` for each device. The `table` is made from all the journals.
+//!
+//! Processes share nothing but the `folder`, and any of them may be killed at any moment. The same command then
+//! resumes. A run's results do not depend on which process, device or group it was in.
 
 mod device;
 mod folder;
@@ -19,7 +22,7 @@ mod threads;
 mod vary;
 mod worker;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use device::{Device, choose_devices};
 pub use folder::Folder;
@@ -40,16 +43,20 @@ use crate::scenario::{Cause, Job, JobGroup, Problem, Result, Setting, Template};
 /// How many runs, spread over a new sweep, are tried to find one that is valid.
 const SAMPLES: usize = 8;
 
+/// A scenario, its runs, and the folder that they go to.
 pub struct Sweep<'a> {
     template: Template<'a>,
+    /// The text of each `--scalar`.
     scalars: &'a [String],
     manifest: Manifest,
+    /// Shared with the signal handler, which writes it on an interrupt.
     pub table: Arc<Table>,
 }
 
 /// How this process is to work. None of it changes what the sweep is.
 pub struct RankOptions {
     pub share: Share,
+    /// The most runs that share a world.
     pub together: usize,
     pub retries_failed: bool,
 }
@@ -70,21 +77,24 @@ impl<'a> Sweep<'a> {
     /// another sweep, which the folder would then refuse.
     pub fn begin(&self, device: &mut Device) -> Result<()> {
         let runs = &self.table.runs;
-        let mut mistake = |(settings, case): (Vec<Setting>, usize)| {
-            let check = self.load(&settings, case).and_then(|job| {
-                let failures = JobGroup::new(device.engine_for(&job)?).add_jobs([(0, &job)]);
-                failures.into_iter().try_for_each(|(_, failure)| Err(failure.problem))
-            });
-            check.err().filter(|problem| problem.cause == Cause::Invalid)
-        };
-        if let Some(problem) = mistake(runs.settings(0)) {
-            let samples =
-                (1..=SAMPLES.min(runs.len() - 1)).map(|nth| nth * (runs.len() - 1) / SAMPLES.min(runs.len() - 1));
-            if samples.map(|run| runs.settings(run)).chain([(runs.set.clone(), 0)]).all(|one| mistake(one).is_some()) {
-                return Err(problem);
+        if let Some(mistake) = self.find_mistake(runs.settings(0), device) {
+            // Perhaps only the first run's values are at fault. So it tries some others, and the file's own.
+            let samples = SAMPLES.min(runs.len() - 1);
+            let others = (1..=samples).map(|nth| runs.settings(nth * (runs.len() - 1) / samples));
+            if others.chain([(runs.set.clone(), 0)]).all(|other| self.find_mistake(other, device).is_some()) {
+                return Err(mistake);
             }
         }
         self.table.folder.begin(&self.manifest)
+    }
+
+    /// What makes the scenario invalid under these settings, if anything does. It runs nothing.
+    fn find_mistake(&self, (settings, case): (Vec<Setting>, usize), device: &mut Device) -> Option<Problem> {
+        let checked = self.load(&settings, case).and_then(|job| {
+            let failure = JobGroup::new(device.engine_for(&job)?).add_jobs([(0, &job)]).pop();
+            failure.map_or(Ok(()), |(_, failure)| Err(failure.problem))
+        });
+        checked.err().filter(|problem| problem.cause == Cause::Invalid)
     }
 
     /// Does what is left of the process's share. `open` is called only if there is work and no device yet.
@@ -107,7 +117,7 @@ impl<'a> Sweep<'a> {
         if devices.is_empty() {
             *devices = open()?;
         }
-        // They are struck out first, so that none vouches for a folder that is being written again.
+        // They become pending first, so that no record lists a folder that is being written again.
         for &run in &left {
             let record = &mut history.records[run];
             if record.status != Status::Pending {
@@ -120,22 +130,24 @@ impl<'a> Sweep<'a> {
         let progress = Progress::new(options.share, left.len(), devices.len());
         match damaged {
             0 => {}
-            1 => progress.say("1 finished run has lost files, and runs again"),
-            _ => progress.say(&format!("{damaged} finished runs have lost files, and run again")),
+            1 => progress.print("1 finished run has lost files, and runs again"),
+            _ => progress.print(&format!("{damaged} finished runs have lost files, and run again")),
         }
         let names: Vec<_> = devices.iter().map(|device| device.name.as_str()).collect();
-        progress.say(&format!("running {} of {} runs on {}", left.len(), runs.len(), names.join(" and ")));
+        progress.print(&format!("running {} of {} runs on {}", left.len(), runs.len(), names.join(" and ")));
         // Groups of one size, and as many for each device.
         let each = left.len().div_ceil(devices.len());
         let together = each.div_ceil(each.div_ceil(options.together));
-        let (queue, history, fatal_problem) = (Queue::new(&left), &history, Default::default());
-        RankRunner { queue, together, journal, history, inputs, progress, fatal_problem }.work(self, devices)?;
+        let queue = Queue::new(&left);
+        let fatal_problem = OnceLock::new();
+        RankRunner { sweep: self, queue, together, journal, history, inputs, progress, fatal_problem }.run(devices)?;
         if options.share.count > 1 { journal.publish() } else { Ok(()) }
     }
 
     /// The runs to do, and how many of them had finished and have lost files.
     fn runs_left(&self, options: &RankOptions, history: &History) -> (Vec<usize>, usize) {
-        let (mut left, mut damaged) = (Vec::new(), 0);
+        let mut left = Vec::new();
+        let mut damaged = 0;
         for run in options.share.runs(history.records.len()) {
             let record = &history.records[run];
             let is_damaged = record.status == Status::Ok && !record.has_its_files(&self.table.folder.run(run));
@@ -152,17 +164,9 @@ impl<'a> Sweep<'a> {
         self.load(&settings, case)
     }
 
-    fn load(&self, settings: &[Setting], case: usize) -> Result<Job<'a>, Problem> {
-        let mut job = Job::of(&self.template, settings, case)?;
+    fn load(&self, settings: &[Setting], case: usize) -> Result<Job<'a>> {
+        let mut job = Job::new(&self.template, settings, case)?;
         self.scalars.iter().try_for_each(|what| job.add_scalar(what))?;
         Ok(job)
-    }
-
-    /// Such as ` [gain=2,seed=7]`.
-    fn label(&self, run: usize) -> String {
-        let runs = &self.table.runs;
-        let pairs: Vec<_> =
-            runs.names.iter().zip(runs.values(run)).map(|(name, (value, _))| format!("{name}={value:.40}")).collect();
-        if pairs.is_empty() { String::new() } else { format!(" [{}]", pairs.join(",")) }
     }
 }

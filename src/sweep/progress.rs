@@ -12,11 +12,14 @@ use crate::scenario::printable;
 
 /// Runs that share a world end together, so their ticks count too, in this many parts of a run.
 const PARTS: f64 = 1e6;
-/// The pause before the next line, as a share of the time so far, and its limits.
-const PAUSE: (u32, Duration, Duration) = (10, Duration::from_secs(5), Duration::from_secs(600));
+/// The pause before the next line is a tenth of the time so far, within these limits.
+const LEAST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const MOST_FAILURES_SHOWN: usize = 20;
 
+/// Counts that any thread may add to. One thread shows them.
 pub struct Progress {
+    /// Names the rank, if there are several.
     prefix: String,
     runs: usize,
     ended: AtomicUsize,
@@ -47,42 +50,46 @@ impl Progress {
     }
 
     /// One write, so that the lines of several ranks do not mix.
-    pub fn say(&self, text: &str) {
+    pub fn print(&self, text: &str) {
         let line = format!("{}{}\n", self.prefix, printable(text));
         let _ = self.bar.suspend(|| io::stderr().write_all(line.as_bytes()));
     }
 
+    /// Sets how many runs' worth of ticks a device's unfinished runs have had.
     pub fn set_under_way(&self, device: usize, runs: f64) {
         self.under_way[device].store((runs * PARTS) as u64, Relaxed);
     }
 
+    /// Counts a run that has ended, and prints its `failure` if it is among the first.
     pub fn count(&self, failure: Option<String>) {
         self.ended.fetch_add(1, Relaxed);
         let Some(failure) = failure else { return };
         match self.failed.fetch_add(1, Relaxed) {
-            ..MOST_FAILURES_SHOWN => self.say(&failure),
-            MOST_FAILURES_SHOWN => self.say("more runs have failed, and the table will list them"),
+            ..MOST_FAILURES_SHOWN => self.print(&failure),
+            MOST_FAILURES_SHOWN => self.print("more runs have failed, and the table will list them"),
             _ => {}
         }
     }
 
+    /// Redraws the bar, or prints a line if one is due.
     pub fn show(&self) {
-        let (ended, failed, runs) = (self.ended.load(Relaxed), self.failed.load(Relaxed), self.runs);
+        let ended = self.ended.load(Relaxed);
         let parts = ended as u64 * PARTS as u64 + self.under_way.iter().map(|parts| parts.load(Relaxed)).sum::<u64>();
-        let counts = format!(
-            "{ended}/{runs} runs ended{}",
-            if failed > 0 { format!(", {failed} failed") } else { String::new() }
-        );
-        let (mut last_line, spent) = (self.last_line.lock(), self.began.elapsed());
+        let counts = match self.failed.load(Relaxed) {
+            0 => format!("{ended}/{} runs ended", self.runs),
+            failed => format!("{ended}/{} runs ended, {failed} failed", self.runs),
+        };
+        let mut last_line = self.last_line.lock();
+        let spent = self.began.elapsed();
         if !self.bar.is_hidden() {
             self.bar.set_message(counts);
             self.bar.set_position(parts);
-        } else if last_line.elapsed() >= (spent / PAUSE.0).clamp(PAUSE.1, PAUSE.2) {
+        } else if last_line.elapsed() >= (spent / 10).clamp(LEAST_PAUSE, LONGEST_PAUSE) {
             *last_line = Instant::now();
-            let done = (parts as f64 / PARTS / runs as f64).min(1.0);
+            let done = (parts as f64 / PARTS / self.runs as f64).min(1.0);
             let left = Duration::try_from_secs_f64(spent.as_secs_f64() * (1.0 - done) / done);
             let left = left.map(|left| format!(", {} left", HumanDuration(left))).unwrap_or_default();
-            self.say(&format!("{:.0}%, {counts}{left}", 100.0 * done));
+            self.print(&format!("{:.0}%, {counts}{left}", 100.0 * done));
         }
     }
 }

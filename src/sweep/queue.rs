@@ -1,9 +1,13 @@
 //! The runs that wait for a device.
+//!
+//! Any fresh runs may share a world. Runs are set apart when they need another setup than their group's, or when a
+//! neighbour may have made them fail. A run that is taken is either ended or put back.
 
 use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 
+/// Runs by their numbers, for all devices to take from.
 pub struct Queue {
     fresh: Mutex<VecDeque<usize>>,
     /// Runs that may share a world only with those of their own list.
@@ -13,6 +17,7 @@ pub struct Queue {
 /// Where the runs of one group come from. What is left goes back when it is dropped.
 pub struct RunSource<'a> {
     queue: &'a Queue,
+    /// Runs that have left the queue, and are taken first.
     own: VecDeque<usize>,
     is_apart: bool,
 }
@@ -26,16 +31,20 @@ impl Queue {
         self.fresh.lock().is_empty() && self.apart.lock().is_empty()
     }
 
-    /// It holds at least one run.
+    /// A source with at least one run, or `None` if the queue is empty. Runs that are set apart go first.
     pub fn source(&self) -> Option<RunSource<'_>> {
-        let apart = self.apart.lock().pop();
-        let is_apart = apart.is_some();
-        let own = apart.or_else(|| Some([self.fresh.lock().pop_front()?].into()))?;
-        Some(RunSource { queue: self, own, is_apart })
+        if let Some(own) = self.apart.lock().pop() {
+            return Some(RunSource { queue: self, own, is_apart: true });
+        }
+        let first = self.fresh.lock().pop_front()?;
+        Some(RunSource { queue: self, own: [first].into(), is_apart: false })
     }
 
-    pub fn set_apart(&self, runs: impl IntoIterator<Item = usize>) {
-        self.apart.lock().extend(Some(VecDeque::from_iter(runs)).filter(|runs| !runs.is_empty()));
+    /// Adds runs that share a world only with each other.
+    pub fn set_apart(&self, runs: VecDeque<usize>) {
+        if !runs.is_empty() {
+            self.apart.lock().push(runs);
+        }
     }
 }
 
@@ -52,9 +61,10 @@ impl RunSource<'_> {
 impl Drop for RunSource<'_> {
     fn drop(&mut self) {
         if self.is_apart {
-            self.queue.set_apart(self.own.drain(..));
-        } else {
-            self.own.drain(..).rev().for_each(|run| self.queue.fresh.lock().push_front(run));
+            return self.queue.set_apart(std::mem::take(&mut self.own));
+        }
+        for &run in self.own.iter().rev() {
+            self.queue.fresh.lock().push_front(run);
         }
     }
 }

@@ -1,9 +1,17 @@
 //! Which share of a sweep this process has, from the variables that its launcher set.
+//!
+//! It knows Open MPI, MPICH, and Slurm's steps and job arrays. Variables that contradict each other are refused: a
+//! wrong guess would leave runs undone, or do them twice.
 
 use std::fmt;
 use std::str::FromStr;
 
 use crate::scenario::{Problem, Result};
+
+/// Each MPI's variables for a process's rank and for the number of ranks: in all, and on its own machine.
+const MPI_RANKS: [(&str, &str); 2] = [("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"), ("PMI_RANK", "PMI_SIZE")];
+const MPI_LOCAL_RANKS: [(&str, &str); 2] =
+    [("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"), ("MPI_LOCALRANKID", "MPI_LOCALNRANKS")];
 
 /// One of `count` processes, numbered from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,17 +60,17 @@ pub struct Environment<F>(pub F);
 impl<F: Fn(&str) -> Option<String>> Environment<F> {
     /// Each task of a job array is split among the ranks that it launches.
     pub fn share(&self) -> Result<Share> {
-        let (task, rank) = (self.array_task()?, self.rank()?);
+        let task = self.array_task()?;
+        let rank = self.rank()?;
         match task.count.checked_mul(rank.count) {
             Some(count) => Ok(Share { index: task.index * rank.count + rank.index, count }),
             None => Err(unclear(format!("{} tasks of {} ranks are too many", task.count, rank.count))),
         }
     }
 
+    /// The process's place on its machine, if a launcher says.
     pub fn local(&self) -> Result<Option<Local>> {
-        for (index, count) in
-            [("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"), ("MPI_LOCALRANKID", "MPI_LOCALNRANKS")]
-        {
+        for (index, count) in MPI_LOCAL_RANKS {
             if let Some(index) = self.number(index)? {
                 return Ok(Some(Local { index, count: self.number(count)? }));
             }
@@ -74,16 +82,12 @@ impl<F: Fn(&str) -> Option<String>> Environment<F> {
     /// MPI comes first: inside a Slurm job, its ranks inherit the variables of the daemons that `srun` started.
     fn rank(&self) -> Result<Share> {
         let slurm = self.is_under_srun()?.then_some(("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"));
-        for (rank, size) in
-            [("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"), ("PMI_RANK", "PMI_SIZE")].into_iter().chain(slurm)
-        {
-            match (self.number(rank)?, self.number(size)?) {
-                (Some(index), Some(count)) if index < count => return Ok(Share { index, count }),
-                (Some(index), Some(count)) => {
-                    return Err(unclear(format!("{rank} is {index}, and {size} only {count}")));
-                }
-                _ => {}
+        for (rank, size) in MPI_RANKS.into_iter().chain(slurm) {
+            let (Some(index), Some(count)) = (self.number(rank)?, self.number(size)?) else { continue };
+            if index >= count {
+                return Err(unclear(format!("{rank} is {index}, and {size} only {count}")));
             }
+            return Ok(Share { index, count });
         }
         Ok(Share::WHOLE)
     }
@@ -96,6 +100,7 @@ impl<F: Fn(&str) -> Option<String>> Environment<F> {
         Ok(self.number("SLURM_STEP_NUM_TASKS")?.is_some() && !is_reserved)
     }
 
+    /// This task's place in a Slurm job array, whose ids must be evenly spaced.
     fn array_task(&self) -> Result<Share> {
         let [id, first, last, count, step] =
             ["ID", "MIN", "MAX", "COUNT", "STEP"].map(|name| self.number(&format!("SLURM_ARRAY_TASK_{name}")));
@@ -103,6 +108,7 @@ impl<F: Fn(&str) -> Option<String>> Environment<F> {
         let (Some(first), Some(last), Some(count)) = (first?, last?, count?) else {
             return Err(unclear("SLURM_ARRAY_TASK_ID is set without SLURM_ARRAY_TASK_MIN, _MAX and _COUNT"));
         };
+        // Any two ids are evenly spaced, whatever step Slurm reports.
         let step = if count == 2 { last.saturating_sub(first) } else { step?.unwrap_or(1) }.max(1);
         let place = |id: usize| id.checked_sub(first).filter(|past| past.is_multiple_of(step)).map(|past| past / step);
         match place(id) {
@@ -126,10 +132,10 @@ impl<F: Fn(&str) -> Option<String>> Environment<F> {
         None
     }
 
+    /// `None` for a variable that is unset or empty.
     fn number(&self, name: &str) -> Result<Option<usize>> {
-        let parse =
-            |text: String| text.trim().parse().map_err(|_| unclear(format!("{name} is {text:?}, not a number")));
-        self.0(name).filter(|text| !text.is_empty()).map(parse).transpose()
+        let Some(text) = self.0(name).filter(|text| !text.is_empty()) else { return Ok(None) };
+        text.trim().parse().map(Some).map_err(|_| unclear(format!("{name} is {text:?}, not a number")))
     }
 }
 

@@ -1,4 +1,6 @@
-//! One process's work on a sweep: a thread for each device, and a few that write what the runs leave.
+//! One process's work on a sweep: what its threads share, and how a finished run is recorded.
+//!
+//! A run's files are written before its record, so a record in a journal means that they are whole.
 
 use std::sync::OnceLock;
 use std::time::Instant;
@@ -10,20 +12,24 @@ use super::progress::Progress;
 use super::queue::Queue;
 use crate::scenario::{Problem, Result, RunOutput};
 
+/// A run on its way from a device's thread to a writer.
 pub struct FinishedRun {
     pub run: usize,
     pub device: String,
     pub output: RunOutput,
     pub outcome: Result<()>,
+    /// When it ended.
     pub time: Instant,
 }
 
+/// What the `threads` of one process share.
 pub struct RankRunner<'a> {
+    pub sweep: &'a Sweep<'a>,
     pub queue: Queue,
     /// The most runs in a group.
     pub together: usize,
     pub journal: &'a Journal,
-    pub history: &'a History,
+    pub history: History,
     pub inputs: Inputs<'a>,
     pub progress: Progress,
     /// What keeps the whole sweep from going on.
@@ -31,6 +37,7 @@ pub struct RankRunner<'a> {
 }
 
 impl RankRunner<'_> {
+    /// Has every worker stop after its group. The first problem is the one that is reported.
     pub fn stop(&self, problem: Problem) {
         self.fatal_problem.get_or_init(|| problem);
     }
@@ -39,12 +46,8 @@ impl RankRunner<'_> {
         self.fatal_problem.get().is_some()
     }
 
-    /// The files first, and then the entry that vouches for them.
-    pub fn write(
-        &self,
-        sweep: &Sweep,
-        FinishedRun { run, device, mut output, outcome, time }: FinishedRun,
-    ) -> Result<()> {
+    /// Writes a run's files, and then its record.
+    pub fn record(&self, FinishedRun { run, device, mut output, outcome, time }: FinishedRun) -> Result<()> {
         // Steps read their files as they come, so a change may lie behind a success as well as a failure.
         self.inputs.verify(time)?;
         let revision = self.history.records[run].revision + 1;
@@ -55,13 +58,15 @@ impl RankRunner<'_> {
             }
             Err(problem) => {
                 // The table has the message in any case.
-                let _ = output.log(&(sweep.template.document.render(&problem) + "\n")).and_then(|()| output.write());
-                let (status, error) = (Status::of(problem.cause), problem.message);
-                Record { run, revision, status, error, device, ..Record::default() }
+                let _ =
+                    output.log(&(self.sweep.template.document.render(&problem) + "\n")).and_then(|()| output.write());
+                let status = Status::of(problem.cause);
+                Record { run, revision, status, error: problem.message, device, ..Record::default() }
             }
         };
         self.journal.append(&record)?;
-        let describe = || format!("run {run}{} {}: {}", sweep.label(run), record.status.name(), record.error);
+        let runs = &self.sweep.table.runs;
+        let describe = || format!("run {run}{} {}: {}", runs.label(run), record.status.name(), record.error);
         self.progress.count(record.status.is_bad().then(describe));
         Ok(())
     }

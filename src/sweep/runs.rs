@@ -1,11 +1,15 @@
 //! The runs of a sweep: every combination of the matrix's cases, a list's rows and the varied values.
+//!
+//! Runs are numbered as the digits of a number are, with one digit for each axis. The numbers are the same in every
+//! process, so they can name runs in journals and folders.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use xxhash_rust::xxh3::Xxh3;
 
 use super::vary::{MOST_RUNS, Vary};
-use crate::scenario::{Parameter, Problem, Result, Setting, Template, read_parameter_list};
+use crate::scenario::{At, Parameter, Problem, Result, Setting, Template, read_parameter_list, refuse};
 
 /// The alternatives for some parameters.
 type Axis = Vec<Vec<Parameter>>;
@@ -14,10 +18,12 @@ type Axis = Vec<Vec<Parameter>>;
 #[derive(Default)]
 pub struct ParameterSpace {
     pub set: Vec<Setting>,
+    /// A CSV file with a row for each run.
     pub list: Option<PathBuf>,
     pub vary: Vec<Vary>,
 }
 
+/// All the runs, each of which is worked out from its number.
 pub struct Runs {
     pub set: Vec<Setting>,
     /// The parameters that can differ from run to run.
@@ -29,34 +35,34 @@ pub struct Runs {
 
 impl Runs {
     pub fn new(template: &Template, space: ParameterSpace) -> Result<Self> {
-        let (defaults, cases) = template.parameters(&space.set)?;
-        let mut known = defaults.clone();
-        cases.iter().flatten().for_each(|parameter| add_new(&mut known, parameter));
-        let mut axes = Vec::from_iter(space.list.map(|path| read_parameter_list(&path, &known)).transpose()?);
+        let (defaults, cases) = template.params.with(&space.set)?.describe();
+        let known = first_of_each_name(defaults.iter().chain(cases.iter().flatten()));
+        let mut axes = Vec::new();
+        if let Some(path) = &space.list {
+            axes.push(read_parameter_list(path, &known)?);
+        }
         for vary in &space.vary {
-            axes.push(
-                axis(vary, &known, template).map_err(|problem| problem.about(format!("varying `{}`", vary.name)))?,
-            );
+            axes.push(axis(vary, &known, template).about(format!("varying `{}`", vary.name))?);
         }
 
-        let mut pinned = space.set.clone();
+        // What the command line gives values drops out of the matrix.
+        let mut given = space.set.clone();
         for parameter in axes.iter().flat_map(|axis| &axis[0]) {
-            if pinned.iter().any(|setting| setting.name == parameter.name) {
-                return Err(Problem::invalid(format!("parameter `{}` is given values twice", parameter.name)));
+            if given.iter().any(|setting| setting.name == parameter.name) {
+                refuse!("parameter `{}` is given values twice", parameter.name);
             }
-            pinned.push(parameter.setting());
+            given.push(parameter.setting());
         }
-        let (_, mut cases) = template.parameters(&pinned)?;
+        let (_, mut cases) = template.params.with(&given)?.describe();
         for case in &mut cases {
-            case.retain(|parameter| pinned.iter().all(|setting| setting.name != parameter.name));
+            case.retain(|parameter| given.iter().all(|setting| setting.name != parameter.name));
         }
-        let mut varying = Vec::new();
-        cases.iter().chain(axes.iter().map(|axis| &axis[0])).flatten().for_each(|one| add_new(&mut varying, one));
+        let varying = first_of_each_name(cases.iter().chain(axes.iter().map(|axis| &axis[0])).flatten());
         axes.insert(0, cases);
 
         let count = axes.iter().fold(1_u128, |count, axis| count.saturating_mul(axis.len() as u128));
         if count > MOST_RUNS as u128 {
-            return Err(Problem::invalid(format!("the sweep has {count} runs; the limit is {MOST_RUNS}")));
+            refuse!("the sweep has {count} runs; the limit is {MOST_RUNS}");
         }
         Ok(Self { set: space.set, names: varying.into_iter().map(|one| one.name).collect(), defaults, axes })
     }
@@ -90,6 +96,13 @@ impl Runs {
         self.names.iter().map(value).collect()
     }
 
+    /// Such as ` [gain=2,seed=7]`.
+    pub fn label(&self, run: usize) -> String {
+        let pair = |(name, (value, _)): (&String, (&str, bool))| format!("{name}={value:.40}");
+        let pairs: Vec<_> = self.names.iter().zip(self.values(run)).map(pair).collect();
+        if pairs.is_empty() { String::new() } else { format!(" [{}]", pairs.join(",")) }
+    }
+
     /// Tells these values from those of another sweep over the same scenario.
     pub fn hash(&self) -> String {
         let mut hasher = Xxh3::new();
@@ -103,12 +116,12 @@ impl Runs {
     }
 }
 
-fn add_new(parameters: &mut Vec<Parameter>, parameter: &Parameter) {
-    if parameters.iter().all(|known| known.name != parameter.name) {
-        parameters.push(parameter.clone());
-    }
+fn first_of_each_name<'a>(parameters: impl Iterator<Item = &'a Parameter>) -> Vec<Parameter> {
+    let mut names = HashSet::new();
+    parameters.filter(|parameter| names.insert(&parameter.name)).cloned().collect()
 }
 
+/// The values of one `--vary`.
 fn axis(vary: &Vary, known: &[Parameter], template: &Template) -> Result<Axis> {
     let name = &vary.name;
     let Some(parameter) = known.iter().find(|parameter| parameter.name == *name) else {
@@ -116,9 +129,7 @@ fn axis(vary: &Vary, known: &[Parameter], template: &Template) -> Result<Axis> {
         return Err(problem.note(format!("declare it under [params], and write \"${name}\" where it is to stand")));
     };
     if ![format!("${name}"), format!("${{{name}")].iter().any(|usage| template.document.text.contains(usage)) {
-        return Err(Problem::invalid(format!(
-            "the scenario has no \"${name}\", so all its values would give one result"
-        )));
+        refuse!("the scenario has no \"${name}\", so all its values would give one result");
     }
     Ok(vary.values(parameter.is_text)?.into_iter().map(|value| vec![value]).collect())
 }

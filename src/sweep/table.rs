@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 use super::folder::Folder;
 use super::journal::{History, Record, Status};
 use super::runs::Runs;
-use crate::scenario::Result;
+use crate::scenario::{Result, escape_formula};
 
+/// The results of all the runs, and where they go.
 pub struct Table {
     pub runs: Runs,
     pub folder: Folder,
@@ -36,44 +37,49 @@ impl Table {
         Self { runs, folder, writing: Mutex::new(()) }
     }
 
-    /// Every rank does this as it ends, so none has to outlive another.
+    /// Writes the table from all the journals. Every rank does this as it ends, so none has to outlive another.
     pub fn merge(&self, is_alone: bool) -> Result<StatusCounts> {
         let _writing = self.writing.lock();
         let mut history = History::read(&self.folder, self.runs.len())?;
         loop {
             self.folder.replace_table(&self.encode(&history.records).into_bytes())?;
-            // Another rank may have written the whole table in the meantime, which this one has then replaced.
-            match (!is_alone).then(|| History::read(&self.folder, self.runs.len())).transpose()? {
-                Some(later) if later.is_complete() && later != history => history = later,
-                _ => break,
+            if is_alone {
+                break;
             }
+            // Another rank may have written the whole table in the meantime, which this one has then replaced.
+            let later = History::read(&self.folder, self.runs.len())?;
+            if !later.is_complete() || later == history {
+                break;
+            }
+            history = later;
         }
         let mut counts = BTreeMap::new();
-        history.records.iter().for_each(|record| *counts.entry(record.status).or_default() += 1);
+        for record in &history.records {
+            *counts.entry(record.status).or_default() += 1;
+        }
         Ok(StatusCounts(counts))
     }
 
+    /// A row for each run: its number, its status, its parameters, its scalars and its error.
     fn encode(&self, records: &[Record]) -> String {
         let split = split_picks(records);
-        let (mut scalars, mut columns) = (Vec::new(), HashMap::new());
-        for (name, _) in records.iter().flat_map(|record| scalars_of(record, &split)) {
-            columns.entry(name).or_insert_with(|| {
-                scalars.push(name);
-                scalars.len() - 1
-            });
-        }
+        // Runs may have different scalars. Each gets a column, in the order in which they first appear.
+        let mut seen = HashSet::new();
+        let names = records.iter().flat_map(|record| scalars_of(record, &split)).map(|(name, _)| name);
+        let scalars: Vec<_> = names.filter(|name| seen.insert(*name)).collect();
+
         let mut taken: HashSet<_> = ["run", "status", "error"].map(str::to_owned).into();
         let mut distinct = |name: &String| {
             let mut choices = (1..).map(|nth| if nth == 1 { name.clone() } else { format!("{name}_{nth}") });
             choices.find(|name| taken.insert(name.clone())).unwrap_or_default()
         };
-        let mut table = "run,status,".to_owned();
-        table.extend(self.runs.names.iter().chain(scalars).map(|name| cell(&distinct(name), true) + ","));
-        table += "error\n";
+        let header =
+            self.runs.names.iter().chain(scalars.iter().copied()).map(|name| cell(&distinct(name), true) + ",");
+        let mut table = format!("run,status,{}error\n", header.collect::<String>());
 
         for (run, record) in records.iter().enumerate() {
-            let mut numbers = vec![("", false); columns.len()];
-            scalars_of(record, &split).for_each(|(name, value)| numbers[columns[name]].0 = value);
+            let own: HashMap<_, _> = scalars_of(record, &split).collect();
+            let numbers = scalars.iter().map(|name| (own.get(name).copied().unwrap_or(""), false));
             let values = self.runs.values(run).into_iter().chain(numbers).chain([(record.error.as_str(), true)]);
             let cells: Vec<_> = values.map(|(value, is_text)| cell(value, is_text)).collect();
             table += &format!("{run},{},{}\n", record.status.name(), cells.join(","));
@@ -92,19 +98,20 @@ fn split_picks(records: &[Record]) -> HashSet<&String> {
 
 /// Each value with its column. The lone number of a `split` pick joins the column that the other runs have for it.
 fn scalars_of<'a>(record: &'a Record, split: &HashSet<&String>) -> impl Iterator<Item = (&'a String, &'a str)> {
-    record
-        .scalars
-        .iter()
-        .map(|(name, value)| (record.places.get(name).filter(|_| split.contains(name)).unwrap_or(name), value.as_str()))
+    record.scalars.iter().map(|(name, value)| match record.places.get(name) {
+        Some(place) if split.contains(name) => (place, value.as_str()),
+        _ => (name, value.as_str()),
+    })
 }
 
-/// A spreadsheet would run text that starts like a formula, and may split at a semicolon or a tab, which the `csv`
-/// crate cannot be told to quote.
+/// One cell. A spreadsheet may split at a semicolon or a tab too, which the `csv` crate cannot be told to quote.
 fn cell(value: &str, is_text: bool) -> String {
-    let is_formula = value.starts_with(['\t', '\r']) || value.trim_start().starts_with(['=', '+', '-', '@']);
-    let guard = if is_formula && (is_text || value.parse::<f64>().is_err()) { "'" } else { "" };
-    match value.contains([',', ';', '\t', '"', '\r', '\n']) {
-        true => format!("\"{guard}{}\"", value.replace('"', "\"\"")),
-        false => format!("{guard}{value}"),
+    // A negative number is no formula.
+    let is_number = !is_text && value.parse::<f64>().is_ok();
+    let value = if is_number { value.to_owned() } else { escape_formula(value) };
+    if value.contains([',', ';', '\t', '"', '\r', '\n']) {
+        format!("\"{}\"", value.replace('"', "\"\""))
+    } else {
+        value
     }
 }

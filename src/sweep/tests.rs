@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::device::own;
+use super::device::own_devices;
 use super::rank::Local;
 use super::*;
 use crate::Options;
@@ -67,7 +67,8 @@ fn a_share_is_never_guessed() {
 
 #[test]
 fn a_machines_devices_are_dealt_out_among_its_ranks() {
-    let dealt = |index, count| own(vec!['a', 'b', 'c'], Some(Local { index, count })).into_iter().collect::<String>();
+    let dealt =
+        |index, count| own_devices(vec!['a', 'b', 'c'], Some(Local { index, count })).into_iter().collect::<String>();
     assert_eq!([dealt(0, Some(1)), dealt(0, Some(2)), dealt(1, Some(2))], ["abc", "ac", "b"]);
     assert_eq!([dealt(2, Some(3)), dealt(4, Some(5)), dealt(1, None)], ["c", "b", "b"]);
 }

@@ -1,4 +1,6 @@
 //! `--vary NAME=VALUES`: a list of values and ranges.
+//!
+//! What the text means depends on the parameter's type, so it is kept as it was typed until that is known.
 
 use std::str::FromStr;
 
@@ -9,6 +11,7 @@ use crate::scenario::{Parameter, Problem, Result};
 /// The most runs in a sweep, and so the most values in a range.
 pub const MOST_RUNS: usize = 1_000_000;
 
+/// One `--vary`.
 #[derive(Clone)]
 pub struct Vary {
     pub name: String,
@@ -25,6 +28,7 @@ impl FromStr for Vary {
 }
 
 impl Vary {
+    /// What `--seeds` is short for.
     pub fn seeds(count: u32) -> Self {
         Self { name: "seed".to_owned(), values: format!("0:{count}") }
     }
@@ -48,13 +52,15 @@ impl Vary {
     }
 }
 
+/// Whether the item starts a list, a table or quoted text.
 fn is_enclosed(item: &str) -> bool {
     item.starts_with(['[', '{', '"', '\''])
 }
 
 /// Splits at the commas that are not in quotes or brackets.
 fn items(text: &str) -> Result<Vec<String>> {
-    let (mut items, mut pieces) = (Vec::new(), text.split(','));
+    let mut items = Vec::new();
+    let mut pieces = text.split(',');
     while let Some(piece) = pieces.next() {
         let mut item = piece.trim_start().to_owned();
         while is_enclosed(&item) && DeValue::parse(item.trim_end()).is_err() {
@@ -81,6 +87,7 @@ fn range(text: &str) -> Result<Vec<String>> {
         [start, stop, step] if step != 0 => (start, stop, step),
         _ => return Err(wrong("is not START:STOP or START:STOP:STEP, with a step other than 0")),
     };
+    // Rounds up, in the direction of the step.
     let count = (stop - start + step - step.signum()) / step;
     if count < 1 {
         return Err(wrong("is empty, since its stop is left out"));
@@ -106,11 +113,8 @@ fn scale(numbers: &[&str]) -> Option<(Vec<i128>, usize)> {
     let numbers: Vec<_> = numbers.iter().copied().map(plain).collect::<Option<_>>()?;
     let parts = || numbers.iter().map(|number| number.split_once('.').unwrap_or((number, "")));
     let places = parts().map(|(_, fraction)| fraction.len()).max()?;
-    let scaled = parts().map(|(whole, fraction)| {
-        format!("{whole}{fraction:0<places$}")
-            .parse()
-            .ok()
-            .filter(|number: &i128| number.unsigned_abs() < 10_u128.pow(30))
-    });
-    Some((scaled.collect::<Option<_>>()?, places))
+    let scaled = parts().map(|(whole, fraction)| format!("{whole}{fraction:0<places$}").parse::<i128>().ok());
+    let scaled: Vec<_> = scaled.collect::<Option<_>>()?;
+    // With at most 30 digits, no sum of them overflows.
+    scaled.iter().all(|number| number.unsigned_abs() < 10_u128.pow(30)).then_some((scaled, places))
 }

@@ -1,4 +1,7 @@
 //! Steps and operations: tables in which one key says what they are.
+//!
+//! The first such key in a table decides. So `{ fill = "a", value = 0 }` is a fill, and `{ write = "a", fill = 0 }` a
+//! write.
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -63,6 +66,7 @@ pub fn tag_actions(root: &mut Spanned<DeValue>) -> Result<()> {
     tag_lists(root)
 }
 
+/// Tags the items of the table's `steps` and `ops`, and those of the groups among them.
 fn tag_lists(parent: &mut DeTable) -> Result<()> {
     for (list, what, keys) in [("steps", "step", Step::KEYS), ("ops", "operation", Op::KEYS)] {
         let Some(DeValue::Array(items)) = parent.get_mut(list).map(Spanned::get_mut) else { continue };
@@ -72,15 +76,7 @@ fn tag_lists(parent: &mut DeTable) -> Result<()> {
                 refuse!(at span, "each {what} is a table, such as {{ {} = \"name\" }}", keys[0])
             };
             let Some(tag) = table.keys().find(|key| keys.contains(&key.get_ref().as_ref())).cloned() else {
-                let nearest = |key: &str| keys.iter().map(|known| distance(key, known)).min();
-                let Some(key) = table.keys().min_by_key(|key| nearest(key.get_ref())) else {
-                    refuse!(at span, "this {what} is empty")
-                };
-                if ["ops", "until", "steps", "index"].contains(&key.get_ref().as_ref()) {
-                    refuse!(at key.span(), "a group of {what}s needs `repeat`: how many times, or at most how many");
-                }
-                let problem = Problem::unknown(what, key.get_ref(), keys).at(key.span());
-                return Err(problem.note(format!("each {what} needs one of those keys, to say what it does")));
+                return Err(missing_tag(table, what, keys).at(span));
             };
             tag_lists(table)?;
             // The key's line says more than `[[steps]]` does.
@@ -90,6 +86,19 @@ fn tag_lists(parent: &mut DeTable) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Explains a table that has none of the `tags`. It blames the key that is nearest to one of them.
+fn missing_tag(table: &DeTable, what: &str, tags: &[&str]) -> Problem {
+    let nearest = table.keys().min_by_key(|key| tags.iter().map(|tag| distance(key.get_ref(), tag)).min());
+    let Some(key) = nearest else { return Problem::invalid(format!("this {what} is empty")) };
+    let problem = if ["ops", "until", "steps", "index"].contains(&key.get_ref().as_ref()) {
+        Problem::invalid(format!("a group of {what}s needs `repeat`: how many times, or at most how many"))
+    } else {
+        let hint = format!("each {what} needs one of those keys, to say what it does");
+        Problem::unknown(what, key.get_ref(), tags).note(hint)
+    };
+    problem.at(key.span())
 }
 
 table! {
@@ -118,7 +127,7 @@ table! {
         /// A tensor, an algorithm or a sequence.
         pub expect: Name,
         /// Another tensor that holds the expected values.
-        pub tensor: Option<Placed<OrName<View>>>,
+        pub tensor: Option<Placed<ViewOrName>>,
         /// The absolute tolerance.
         pub atol: Option<Placed<f64>>,
         /// The tolerance relative to the expected value.
@@ -226,9 +235,9 @@ table! {
     /// Copies between tensors, views or images.
     CopyOp {
         /// The source.
-        pub copy: Placed<OrName<View>>,
+        pub copy: Placed<ViewOrName>,
         /// One or more targets.
-        pub to: Many<OrName<View>>,
+        pub to: Many<ViewOrName>,
     }
 }
 
@@ -236,7 +245,7 @@ table! {
     /// Sets every element on the device.
     Fill {
         /// A tensor or a view.
-        pub fill: Placed<OrName<View>>,
+        pub fill: Placed<ViewOrName>,
         /// The value of each element.
         pub value: Placed<Literal>,
     }
@@ -246,7 +255,7 @@ table! {
     /// Moves pending host writes to the device. It changes no result.
     Upload {
         /// Tensors or views.
-        pub upload: Many<OrName<View>>,
+        pub upload: Many<ViewOrName>,
     }
 }
 
@@ -254,7 +263,7 @@ table! {
     /// Fetches values along with the run. It changes no result.
     Download {
         /// Tensors or views.
-        pub download: Many<OrName<View>>,
+        pub download: Many<ViewOrName>,
     }
 }
 
@@ -273,7 +282,7 @@ table! {
         /// How many times; with `until`, at most how many.
         pub repeat: u32,
         /// A tensor or view of one u32. The loop ends at the first round that starts with it not 0.
-        pub until: Option<Placed<OrName<View>>>,
+        pub until: Option<Placed<ViewOrName>>,
         /// The operations.
         pub ops: Vec<Placed<Op>>,
     }

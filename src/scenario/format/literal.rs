@@ -1,31 +1,31 @@
-//! The building blocks of the format: values that know their place, free-form values, and one-or-many lists.
+//! The building blocks of the format: values that know their place, free-form values, and shorthands.
+//!
+//! The shorthands are plain newtypes here. `reader` knows them by name, and writes each out in full before it is read.
 
 use std::borrow::{Borrow, Cow};
 use std::cmp::Ordering;
 use std::fmt;
-use std::marker::PhantomData;
 use std::ops::Deref;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
-use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Unexpected, Visitor};
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use tickgraph_shader::{Key, Value};
 use toml::Spanned;
 use toml::de::{DeValue, ValueDeserializer};
 
+use super::View;
 use crate::scenario::problem::{Problem, Result, Span, refuse};
 
-/// What messages call a `u64`.
-pub const WHOLE_NUMBER: &str = "a whole number, 0 or more";
-
-/// A value and where it is written. It compares as the value does.
+/// A value, and where in the file it is written.
 #[derive(Clone, Debug, Default)]
 pub struct Placed<T> {
     pub span: Span,
     pub value: T,
 }
 
+/// A key or a name. It compares as its text does, so a map of names can be searched with a `str`.
 pub type Name = Placed<String>;
 
 impl<T> Placed<T> {
@@ -107,11 +107,11 @@ inline_schema!(Many<T> where T, |generator| json_schema!({
     "anyOf": [generator.subschema_for::<T>(), generator.subschema_for::<Vec<T>>()]
 }));
 inline_schema!(Sides, |generator| Many::<u64>::json_schema(generator));
-inline_schema!(OrName<T> where T, |generator| json_schema!({
-    "anyOf": [{ "type": "string" }, generator.subschema_for::<T>()]
+inline_schema!(ViewOrName, |generator| json_schema!({
+    "anyOf": [{ "type": "string" }, generator.subschema_for::<View>()]
 }));
 
-/// A value whose meaning depends on a shader or an operator.
+/// Any TOML value but a date. It stays in this form where its meaning depends on a shader or an operator.
 #[derive(Clone, Debug)]
 pub enum Literal {
     /// A number or a boolean.
@@ -155,6 +155,7 @@ impl Placed<Literal> {
     }
 }
 
+/// A table's key as the name of a binding or a member, or as its position if it is made of digits.
 pub fn key(name: &str) -> Key {
     name.parse().map_or_else(|_| name.into(), Key::Position)
 }
@@ -193,7 +194,11 @@ impl<'de> Visitor<'de> for LiteralVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut table: A) -> Result<Literal, A::Error> {
-        std::iter::from_fn(|| table.next_entry().transpose()).collect::<Result<_, _>>().map(Literal::Table)
+        let mut entries = Vec::new();
+        while let Some(entry) = table.next_entry()? {
+            entries.push(entry);
+        }
+        Ok(Literal::Table(entries))
     }
 }
 
@@ -211,14 +216,8 @@ impl<'de> Deserialize<'de> for Number {
 }
 
 /// One value, or a list of them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct Many<T>(pub Vec<Placed<T>>);
-
-impl<T> Default for Many<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
 
 impl<T> Deref for Many<T> {
     type Target = [Placed<T>];
@@ -228,103 +227,17 @@ impl<T> Deref for Many<T> {
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Many<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Placed { span, value } = Placed::<Form<T, Vec<Placed<T>>, T>>::deserialize(deserializer)?;
-        Ok(Self(match value {
-            Form::List(items) => items,
-            Form::Text(value) | Form::Table(value) => vec![Placed { span, value }],
-        }))
-    }
-}
-
 /// A shape: the length of each axis, or of the only one.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Sides(pub Vec<u64>);
 
-impl Deref for Sides {
-    type Target = Vec<u64>;
+/// A view, or the name of a tensor, which is short for a view of all of it.
+#[derive(Clone, Debug, Deserialize)]
+pub struct ViewOrName(pub View);
 
-    fn deref(&self) -> &Vec<u64> {
-        &self.0
-    }
-}
-
-impl<'de> Deserialize<'de> for Sides {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(SidesVisitor).map(Self)
-    }
-}
-
-struct SidesVisitor;
-
-impl<'de> Visitor<'de> for SidesVisitor {
-    type Value = Vec<u64>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a whole number, or a list of them")
-    }
-
-    fn visit_i64<E: Error>(self, side: i64) -> Result<Vec<u64>, E> {
-        let side = u64::try_from(side).map_err(|_| E::invalid_value(Unexpected::Signed(side), &WHOLE_NUMBER))?;
-        Ok(vec![side])
-    }
-
-    fn visit_u64<E: Error>(self, side: u64) -> Result<Vec<u64>, E> {
-        Ok(vec![side])
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, sides: A) -> Result<Vec<u64>, A::Error> {
-        Vec::deserialize(SeqAccessDeserializer::new(sides))
-    }
-}
-
-/// A table, or a name that is short for one.
-#[derive(Clone, Debug)]
-pub struct OrName<T>(pub T);
-
-impl<'de, T: Deserialize<'de> + From<String>> Deserialize<'de> for OrName<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Form::<String, IgnoredAny, T>::deserialize(deserializer)? {
-            Form::Text(name) => Ok(Self(name.into())),
-            Form::Table(table) => Ok(Self(table)),
-            Form::List(_) => Err(Error::custom("expected one name or table, found a list")),
-        }
-    }
-}
-
-/// A value that is read as one of three types, by how it is written. An untagged enum would do the same, but lose the
-/// places of errors inside it.
-enum Form<S, L, T> {
-    Text(S),
-    List(L),
-    Table(T),
-}
-
-impl<'de, S: Deserialize<'de>, L: Deserialize<'de>, T: Deserialize<'de>> Deserialize<'de> for Form<S, L, T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(FormVisitor(PhantomData))
-    }
-}
-
-struct FormVisitor<S, L, T>(PhantomData<(S, L, T)>);
-
-impl<'de, S: Deserialize<'de>, L: Deserialize<'de>, T: Deserialize<'de>> Visitor<'de> for FormVisitor<S, L, T> {
-    type Value = Form<S, L, T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a name in quotes")
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
-        S::deserialize(StrDeserializer::new(text)).map(Form::Text)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
-        L::deserialize(SeqAccessDeserializer::new(items)).map(Form::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
-        T::deserialize(MapAccessDeserializer::new(table)).map(Form::Table)
+impl Placed<ViewOrName> {
+    /// The name of its tensor, at the place of the whole view.
+    pub fn tensor_name(&self) -> Name {
+        Name { span: self.span(), value: self.0.tensor.clone() }
     }
 }

@@ -1,4 +1,7 @@
-//! The scenario format as types. Their doc comments become the descriptions in the JSON Schema.
+//! The scenario format as types.
+//!
+//! The doc comments of the tables and their fields become the descriptions in the JSON Schema, so users read them.
+//! Every table refuses keys that it does not know. Parameters have been filled in before a file is read as these types.
 
 #[macro_use]
 mod tables;
@@ -10,7 +13,7 @@ mod schema;
 use std::collections::BTreeMap;
 
 pub use actions::*;
-pub use literal::{Literal, Many, Name, Number, OrName, Placed, Sides, key};
+pub use literal::{Literal, Many, Name, Number, Placed, Sides, ViewOrName, key};
 pub use reader::read_toml;
 pub use schema::schema;
 use schemars::JsonSchema;
@@ -22,7 +25,9 @@ use tickgraph_shader::Scalar;
 
 use crate::DType;
 
+/// A table whose keys the scenario's author chooses.
 pub type Named<T> = BTreeMap<Name, Placed<T>>;
+/// Values for a shader, by name.
 pub type Values = Named<Literal>;
 
 table! {
@@ -71,6 +76,7 @@ table! {
 
 table! {
     /// A known failure.
+    #[derive(Default)]
     ExpectedFailure {
         /// Part of the name of the device or its driver. The default is every device.
         #[serde(default)]
@@ -119,10 +125,12 @@ pub enum Dtype {
 
 /// The numbers have the names that [`Scalar`] gives them.
 impl Dtype {
+    /// `None` for a struct.
     pub fn of(dtype: DType) -> Option<Self> {
         Self::deserialize(StrDeserializer::<Error>::new(&dtype.to_string())).ok()
     }
 
+    /// `None` for a struct.
     pub fn scalar(self) -> Option<Scalar> {
         Scalar::ALL.iter().copied().find(|&scalar| Self::of(scalar.into()) == Some(self))
     }
@@ -205,7 +213,6 @@ pub enum Queue {
 
 table! {
     /// Some of a tensor's elements, counted in row-major order.
-    #[derive(Default)]
     View {
         /// The tensor.
         pub tensor: String,
@@ -216,11 +223,5 @@ table! {
         /// Whether its bytes may be seen as another type.
         #[serde(default)]
         pub reinterpret: bool,
-    }
-}
-
-impl From<String> for View {
-    fn from(tensor: String) -> Self {
-        Self { tensor, ..Self::default() }
     }
 }

@@ -13,7 +13,7 @@ use tickgraph_shader::Value;
 use toml::Spanned;
 use toml::de::DeValue;
 
-use super::literal::{Literal, Name, Placed, WHOLE_NUMBER};
+use super::literal::{Literal, Name, Placed};
 use crate::scenario::problem::{At, Problem, Result, refuse};
 
 impl Error for Problem {
@@ -151,7 +151,7 @@ impl<'de> Deserializer<'de> for Reader {
     }
 
     fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        self.whole_number(visitor, u64::MAX, WHOLE_NUMBER)
+        self.whole_number(visitor, u64::MAX, "a whole number, 0 or more")
     }
 
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
@@ -184,6 +184,26 @@ impl<'de> Deserializer<'de> for Reader {
         visitor.visit_map(SpannedDeserializer::new(self, span.clone())).at(span)
     }
 
+    /// Writes out the shorthands that `literal` declares.
+    fn deserialize_newtype_struct<V: Visitor<'de>>(mut self, name: &str, visitor: V) -> Result<V::Value> {
+        let span = self.literal.span();
+        match (name, &self.literal.value) {
+            ("Many" | "Sides", Literal::List(_)) | ("ViewOrName", Literal::Table(_)) => {}
+            ("Many", Literal::Text(_) | Literal::Table(_)) | ("Sides", Literal::Single(Value::Int(_))) => {
+                self.literal = Placed { span, value: Literal::List(vec![self.literal]) };
+            }
+            ("ViewOrName", Literal::Text(_)) => {
+                let key = Name { span: span.clone(), value: "tensor".to_owned() };
+                self.literal = Placed { span, value: Literal::Table(vec![(key, self.literal)]) };
+            }
+            ("ViewOrName", Literal::List(_)) => refuse!(at span, "expected one name or table, found a list"),
+            ("Many" | "ViewOrName", _) => return Err(self.wrong_type("a name in quotes")),
+            ("Sides", _) => return Err(self.wrong_type("a whole number, or a list of them")),
+            _ => {}
+        }
+        visitor.visit_newtype_struct(self)
+    }
+
     /// A variant is its name, or a table whose one key is its name.
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value> {
         let read = match self.literal.value {
@@ -201,7 +221,7 @@ impl<'de> Deserializer<'de> for Reader {
 
     serde::forward_to_deserialize_any! {
         bool u8 u16 i8 i16 i32 i64 f32 char str string bytes byte_buf
-        unit unit_struct newtype_struct tuple tuple_struct identifier ignored_any
+        unit unit_struct tuple tuple_struct identifier ignored_any
     }
 }
 

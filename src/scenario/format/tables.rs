@@ -127,6 +127,7 @@ pub struct FileKeys<'a> {
 /// Where values come from.
 pub type Source<'a> = Placed<Origin<'a>>;
 
+/// The one key of a table that gives values.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
     List(&'a Placed<Literal>),
@@ -137,6 +138,7 @@ pub enum Origin<'a> {
     File(FileKeys<'a>),
 }
 
+/// The source that is given, if any. Each of `keys` has a name for the message that refuses two.
 pub fn only_source<'a, const N: usize>(keys: [Option<(&str, Span, Origin<'a>)>; N]) -> Result<Option<Source<'a>>> {
     let mut given = keys.into_iter().flatten();
     match (given.next(), given.next()) {
@@ -184,6 +186,7 @@ table! {
     }
 }
 
+/// The two numbers that describe a distribution.
 pub type Distribution = [Number; 2];
 
 table! {

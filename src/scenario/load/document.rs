@@ -1,16 +1,17 @@
-//! From a scenario file to its cases, and from a case to a typed [`Scenario`].
+//! A scenario file as text, and as a parsed tree that still has its parameters in it.
+//!
+//! Every span in a problem or a [`Scenario`] counts bytes of [`Document::text`].
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::params::{Parameter, Params, Setting};
+use super::params::{Params, Setting};
 use super::size_checks;
-use super::substitute::fill_in;
-use crate::scenario::console::printable;
+use super::substitute::substitute_params;
+use crate::scenario::console::{print_to_stderr, printable};
 use crate::scenario::files::read_file;
 use crate::scenario::format::{Scenario, read_toml, tag_actions};
 use crate::scenario::limits;
@@ -25,6 +26,7 @@ pub struct Document {
 }
 
 impl Document {
+    /// Reads UTF-8, or UTF-16 if the file starts with a byte order mark.
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = read_file(path, limits::SCENARIO_BYTES)?;
         let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -46,21 +48,13 @@ impl Document {
         self.path.parent().unwrap_or(Path::new(""))
     }
 
-    /// A label such as `[n=4,dtype=f16]` for each case. Without a matrix there is one, which is empty.
-    pub fn cases(&self, settings: &[Setting]) -> Result<Vec<String>> {
-        self.template()?.cases(settings)
-    }
-
-    /// The scenario with the parameters of one of its [`cases`](Self::cases) filled in.
-    pub fn scenario(&self, settings: &[Setting], case: usize) -> Result<Scenario> {
-        self.template()?.scenario(settings, case)
-    }
-
+    /// Parses the text.
     pub fn template(&self) -> Result<Template<'_>> {
         let mut root = self.parse()?;
         Ok(Template { document: self, params: Params::take(root.get_mut())?, root })
     }
 
+    /// The problem, with the line of this file that it points at.
     pub fn render(&self, problem: &Problem) -> String {
         problem.render(&self.path.to_string_lossy(), &self.text)
     }
@@ -75,21 +69,23 @@ impl Document {
             let written = &self.text[version.span()];
             refuse!(at version.span(), "the scenario has version {written}, and this tickgraph reads version 1");
         }
-        root.get_ref().values().try_for_each(|value| size_checks::nesting(value, 1))?;
+        for value in root.get_ref().values() {
+            size_checks::nesting(value, 1)?;
+        }
         Ok(root)
     }
 
+    /// Adds a hint for the slips that word processors and Windows paths cause.
     fn explain_syntax(&self, error: toml::de::Error) -> Problem {
         let problem = Problem::syntax(error);
         let line = problem.span.as_ref().and_then(|span| self.text.lines().nth(self.line_of(span.start) - 1));
-        match line.unwrap_or_default() {
-            line if line.contains(['“', '”', '‘', '’']) => {
-                problem.note("this line has curly quotes; type \" instead")
-            }
-            line if line.contains('\u{a0}') => problem.note("this line has a no-break space; type a plain one"),
-            line if line.contains('\\') => problem.note("write paths with / or in 'single quotes'"),
-            _ => problem,
-        }
+        let hint = match line.unwrap_or_default() {
+            line if line.contains(['“', '”', '‘', '’']) => "this line has curly quotes; type \" instead",
+            line if line.contains('\u{a0}') => "this line has a no-break space; type a plain one",
+            line if line.contains('\\') => "write paths with / or in 'single quotes'",
+            _ => return problem,
+        };
+        problem.note(hint)
     }
 }
 
@@ -98,23 +94,19 @@ pub struct Template<'a> {
     pub document: &'a Document,
     /// All but `params` and `matrix`.
     root: Spanned<DeTable<'a>>,
-    params: Params<'a>,
+    pub params: Params<'a>,
 }
 
 impl Template<'_> {
+    /// The scenario with the parameters of one of its cases filled in.
     pub fn scenario(&self, settings: &[Setting], case: usize) -> Result<Scenario> {
         let texts = bumpalo::Bump::new();
         let mut root = Spanned::new(self.root.span(), DeValue::Table(self.root.get_ref().clone()));
-        fill_in(&mut root, self.params.with(settings)?.values(case)?, &texts)?;
+        substitute_params(&mut root, self.params.with(settings)?.values(case)?, &texts)?;
         tag_actions(&mut root)?;
         let scenario = read_toml(root)?;
         size_checks::operations(&scenario)?;
         Ok(scenario)
-    }
-
-    /// The names that `--set` may give a value.
-    pub fn parameter_names(&self) -> Vec<String> {
-        self.params.names()
     }
 
     /// A scenario whose author forgot the steps would pass in silence.
@@ -126,18 +118,7 @@ impl Template<'_> {
         };
         if has("sequences") && !has("steps") {
             let path = printable(&self.document.path.to_string_lossy());
-            // A warning that cannot be shown is no reason to stop.
-            let _ = writeln!(io::stderr(), "warning: `{path}` has sequences but no `steps`, so none of them runs");
+            print_to_stderr(&format!("warning: `{path}` has sequences but no `steps`, so none of them runs"));
         }
-    }
-
-    /// As [`Document::cases`].
-    pub fn cases(&self, settings: &[Setting]) -> Result<Vec<String>> {
-        Ok(self.params.with(settings)?.labels())
-    }
-
-    /// The parameters that are not in the matrix, and then the matrix's in each case.
-    pub fn parameters(&self, settings: &[Setting]) -> Result<(Vec<Parameter>, Vec<Vec<Parameter>>)> {
-        Ok(self.params.with(settings)?.describe())
     }
 }

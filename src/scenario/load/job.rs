@@ -1,4 +1,6 @@
-//! One case of a scenario, loaded: the front through which it is checked, planned and run.
+//! One case of a scenario, typed and ready to be spawned.
+//!
+//! A job holds no entities, so it can be checked, planned or run any number of times. `steps` does those.
 
 use std::path::Path;
 use std::time::Duration;
@@ -9,6 +11,7 @@ use crate::scenario::engine::{Engine, Setup, check_feature};
 use crate::scenario::format::{Name, Placed, Print, Scenario, Step};
 use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
 
+/// A scenario with its parameters filled in, and whatever the command line adds to it.
 pub struct Job<'a> {
     pub document: &'a Document,
     pub scenario: Scenario,
@@ -17,22 +20,16 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub fn load(document: &'a Document, settings: &[Setting], case: usize) -> Result<Self> {
-        Self::new(document, document.scenario(settings, case)?)
-    }
-
-    /// As [`load`](Self::load), with no need to parse the file again.
-    pub fn of(template: &Template<'a>, settings: &[Setting], case: usize) -> Result<Self> {
-        Self::new(template.document, template.scenario(settings, case)?)
-    }
-
-    fn new(document: &'a Document, scenario: Scenario) -> Result<Self> {
-        let job = Self { document, scenario, scalars: Vec::new() };
+    /// Loads one case of the matrix, and refuses the mistakes that show without spawning anything.
+    pub fn new(template: &Template<'a>, settings: &[Setting], case: usize) -> Result<Self> {
+        let job = Self { document: template.document, scenario: template.scenario(settings, case)?, scalars: vec![] };
         job.timeout()?;
-        job.scenario.requires.iter().try_for_each(|feature| check_feature(feature).at(feature.span()))?;
+        for feature in job.scenario.requires.iter() {
+            check_feature(feature).at(feature.span())?;
+        }
         let Scenario { tensors, algorithms, sequences, .. } = &job.scenario;
         if tensors.is_empty() && algorithms.is_empty() && sequences.is_empty() {
-            refuse!("`{}` declares no tensor, algorithm or sequence", document.path.display());
+            refuse!("`{}` declares no tensor, algorithm or sequence", job.document.path.display());
         }
         if let Some(text) = job.expected_errors().iter().find(|text| text.trim().is_empty()) {
             refuse!(at text.span(), "`error` needs part of the error's message");
@@ -42,48 +39,46 @@ impl<'a> Job<'a> {
 
     /// Adds a last step that prints part of a tensor.
     pub fn print_at_end(&mut self, what: &str) -> Result<()> {
-        let step = self.pick(what).map_err(|problem| problem.about("--print"))?;
+        let step = self.pick(what).about("--print")?;
         self.scenario.steps.push(Placed { span: step.print.span(), value: Step::Print(Box::new(step)) });
         Ok(())
     }
 
-    /// Has the final values of part of a tensor harvested.
+    /// Asks for the final values of part of a tensor, for a sweep's table.
     pub fn add_scalar(&mut self, what: &'a str) -> Result<()> {
-        self.scalars.push((what, self.pick(what).map_err(|problem| problem.about("--scalar"))?));
+        self.scalars.push((what, self.pick(what).about("--scalar")?));
         Ok(())
     }
 
     /// Reads `name`, `name[slice]`, `name.member` or `name[slice].member`. A name may have dots and brackets too.
     fn pick(&self, what: &str) -> Result<Print> {
+        // The longest start of the text that names a tensor wins.
         let tensors = &self.scenario.tensors;
-        let ends = || what.match_indices(['[', '.']).map(|(end, _)| end).chain([what.len()]);
-        let Some((print, _)) = ends().rev().find_map(|end| tensors.get_key_value(&what[..end])) else {
-            let name = &what[..ends().next().unwrap_or_default()];
-            return Err(Problem::unknown("tensor", name, tensors.keys().map(|name| name.as_str())));
+        let name_ends: Vec<_> = what.match_indices(['[', '.']).map(|(end, _)| end).chain([what.len()]).collect();
+        let Some((name, _)) = name_ends.iter().rev().find_map(|&end| tensors.get_key_value(&what[..end])) else {
+            return Err(Problem::unknown("tensor", &what[..name_ends[0]], tensors.keys().map(|name| name.as_str())));
         };
-        let rest = &what[print.len()..];
-        let (slice, rest) = match rest.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-            Some((slice, rest)) => (Some(slice), rest),
-            None => (None, rest),
-        };
-        let member = rest.strip_prefix('.');
-        if member.is_none() && !rest.is_empty() {
+        let placed = |text: &str| Some(Name { span: name.span(), value: text.to_owned() });
+        let mut print = Print { print: name.clone(), slice: None, offset: None, len: None, member: None };
+        let mut rest = &what[name.len()..];
+        if let Some((slice, after)) = rest.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+            print.slice = placed(slice);
+            rest = after;
+        }
+        if let Some(member) = rest.strip_prefix('.') {
+            print.member = placed(member);
+        } else if !rest.is_empty() {
             refuse!("`{what}` is not written as `name`, `name[slice]` or `name[slice].member`");
         }
-        let placed = |text: &str| Name { span: print.span(), value: text.to_owned() };
-        Ok(Print {
-            print: print.clone(),
-            slice: slice.map(placed),
-            offset: None,
-            len: None,
-            member: member.map(placed),
-        })
+        Ok(print)
     }
 
+    /// The folder that the scenario's paths start from.
     pub fn folder(&self) -> &'a Path {
         self.document.folder()
     }
 
+    /// The scenario's own time limit, if it gives one.
     pub fn timeout(&self) -> Result<Option<Duration>> {
         let Some(seconds) = &self.scenario.timeout else { return Ok(None) };
         match Duration::try_from_secs_f64(seconds.value) {
@@ -92,10 +87,10 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// What the scenario asks of the device that is opened for it.
-    pub fn setup(&self) -> Setup {
+    /// `base`, with what the scenario asks of the device that is opened for it.
+    pub fn setup(&self, base: &Setup) -> Setup {
         let extensions = self.scenario.extensions.iter().map(ToString::to_string).collect();
-        Setup { extensions, printf: self.scenario.printf, ..Setup::default() }
+        Setup { extensions, printf: self.scenario.printf, ..base.clone() }
     }
 
     /// Points a failure to open the device at the extension that it names.
@@ -108,6 +103,7 @@ impl<'a> Job<'a> {
 
     /// The reason, if the scenario expects to fail on this device.
     pub fn expected_failure(&self, device: &str, driver: &str) -> Option<String> {
+        // Mesa's software driver calls itself llvmpipe, and people call it lavapipe.
         let names = format!("{device} {driver}").to_lowercase().replace("llvmpipe", "llvmpipe lavapipe");
         let known = self.scenario.expected_failure.iter().find(|known| names.contains(&known.device.to_lowercase()));
         known.map(|known| known.reason.clone())
@@ -126,7 +122,7 @@ impl<'a> Job<'a> {
         of(&self.scenario.steps)
     }
 
-    /// The steps, with those in groups.
+    /// Every step once, in no useful order, including those in groups.
     pub fn all_steps(&self) -> Vec<&Step> {
         let mut steps: Vec<_> = self.scenario.steps.iter().map(|step| &step.value).collect();
         let mut next = 0;
@@ -139,6 +135,7 @@ impl<'a> Job<'a> {
         steps
     }
 
+    /// The text of each `error` key.
     pub fn expected_errors(&self) -> Vec<&Placed<String>> {
         let errors = self.all_steps().into_iter().filter_map(|step| match step {
             Step::Run(run) => run.error.as_ref(),
@@ -148,14 +145,14 @@ impl<'a> Job<'a> {
         errors.collect()
     }
 
+    /// Fails if the engine's device lacks a feature that the scenario `requires`.
     pub fn check_requirements(&self, engine: &Engine) -> Result<()> {
-        let Some(device) = self.scenario.requires.first().and_then(|_| engine.info()) else { return Ok(()) };
-        match self.scenario.requires.iter().find(|feature| !device.supports(feature)) {
-            Some(feature) => {
+        for feature in self.scenario.requires.iter() {
+            if let Some(device) = engine.info().filter(|device| !device.supports(feature)) {
                 let message = format!("the scenario requires {feature}, which device `{}` lacks", device.name);
-                Err(Problem::new(Cause::Unsupported, message).at(feature.span()))
+                return Err(Problem::new(Cause::Unsupported, message).at(feature.span()));
             }
-            None => Ok(()),
         }
+        Ok(())
     }
 }

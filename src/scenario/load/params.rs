@@ -1,4 +1,7 @@
 //! `params`, `matrix` and `--set`: the cases that they make.
+//!
+//! A matrix is a list of grids, and each combination of one grid's values is a case. Cases are numbered, and worked out
+//! from their number when they are needed. A scenario with no matrix has one case.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,11 +9,12 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeString, DeTable, DeValue};
 
 use crate::scenario::limits;
 use crate::scenario::problem::{Problem, Result, Span, refuse};
 
+/// A TOML value and its place.
 pub type Node<'a> = Spanned<DeValue<'a>>;
 
 /// One `--set NAME=VALUE`.
@@ -24,6 +28,7 @@ pub struct Setting {
 #[derive(Clone)]
 pub struct Parameter {
     pub name: String,
+    /// The value as TOML, or the bare text if it `is_text`.
     pub shown: String,
     pub is_text: bool,
 }
@@ -31,10 +36,8 @@ pub struct Parameter {
 impl Parameter {
     /// Text goes in quotes, so that nothing in it is read as TOML.
     pub fn setting(&self) -> Setting {
-        Setting {
-            name: self.name.clone(),
-            value: if self.is_text { in_quotes(&self.shown) } else { self.shown.clone() },
-        }
+        let value = if self.is_text { in_quotes(&self.shown) } else { self.shown.clone() };
+        Setting { name: self.name.clone(), value }
     }
 }
 
@@ -84,12 +87,12 @@ struct Matrix<'a> {
 
 impl<'a> Matrix<'a> {
     fn new(grids: Vec<Vec<Axis<'a>>>) -> Self {
-        let sizes = grids.iter().map(|grid| grid.iter().map(|axis| axis.values.len()).fold(1, usize::saturating_mul));
-        let ends = sizes.scan(0_usize, |end, size| {
-            *end = end.saturating_add(size);
-            Some(*end)
-        });
-        Self { ends: ends.collect(), grids }
+        let mut ends = Vec::<usize>::new();
+        for grid in &grids {
+            let cases = grid.iter().map(|axis| axis.values.len()).fold(1, usize::saturating_mul);
+            ends.push(cases.saturating_add(ends.last().copied().unwrap_or(0)));
+        }
+        Self { grids, ends }
     }
 
     fn len(&self) -> usize {
@@ -100,6 +103,7 @@ impl<'a> Matrix<'a> {
     fn case(&self, case: usize) -> impl Iterator<Item = (&Axis<'a>, usize)> {
         let grid = self.ends.partition_point(|&end| end <= case);
         let start = grid.checked_sub(1).map_or(0, |before| self.ends[before]);
+        // How many cases pass before the axis in hand takes its next value.
         let mut period = self.ends[grid] - start;
         self.grids[grid].iter().map(move |axis| {
             period /= axis.values.len();
@@ -112,7 +116,9 @@ impl<'a> Matrix<'a> {
 pub struct Params<'a> {
     fixed: BTreeMap<String, DeValue<'a>>,
     matrix: Matrix<'a>,
+    /// The names in the matrix.
     varied: BTreeSet<String>,
+    /// Where the matrix is.
     span: Span,
 }
 
@@ -131,19 +137,22 @@ impl<'a> Params<'a> {
         Ok(Self { fixed, matrix: Matrix::new(grids), varied, span })
     }
 
+    /// The names that `--set` may give a value.
     pub fn names(&self) -> Vec<String> {
         self.fixed.keys().chain(&self.varied).cloned().collect()
     }
 
     /// The cases that are left when `settings` replace values.
     pub fn with<'s>(&'s self, settings: &'s [Setting]) -> Result<Cases<'s>> {
-        let (mut fixed, mut matrix) = (self.fixed.clone(), Cow::Borrowed(&self.matrix));
+        let mut fixed = self.fixed.clone();
+        // This is called for each case, so a large matrix is copied only if a setting changes it.
+        let mut matrix = Cow::Borrowed(&self.matrix);
         for setting in settings {
             let is_varied = self.varied.contains(&setting.name);
-            match fixed.get_mut(&setting.name) {
-                Some(value) => *value = setting.replacing(Some(value)),
-                None if is_varied => {}
-                None => return Err(Problem::unknown("parameter", &setting.name, self.names()).about("--set")),
+            if let Some(value) = fixed.get_mut(&setting.name) {
+                *value = setting.replacing(Some(value));
+            } else if !is_varied {
+                return Err(Problem::unknown("parameter", &setting.name, self.names()).about("--set"));
             }
             if is_varied {
                 let mut grids = matrix.into_owned().grids;
@@ -160,6 +169,7 @@ impl<'a> Params<'a> {
     }
 }
 
+/// The parameters once `--set` has had its say.
 pub struct Cases<'a> {
     fixed: BTreeMap<String, DeValue<'a>>,
     matrix: Cow<'a, Matrix<'a>>,
@@ -177,11 +187,15 @@ impl<'a> Cases<'a> {
         (self.fixed.iter().map(one).collect(), (0..self.matrix.len()).map(of_case).collect())
     }
 
+    /// A label such as `[n=4,dtype=f16]` for each case. Without a matrix there is one, which is empty.
     pub fn labels(&self) -> Vec<String> {
         let mut uses = BTreeMap::<String, usize>::new();
         let labels = (0..self.matrix.len()).map(|case| {
             let label = self.matrix.case(case).map(|(axis, at)| axis.labels[at].as_str()).collect::<Vec<_>>().join(",");
-            match *uses.entry(label.clone()).and_modify(|uses| *uses += 1).or_insert(1) {
+            // Labels are cut short, so two cases may have the same.
+            let nth = uses.entry(label.clone()).or_default();
+            *nth += 1;
+            match *nth {
                 1 if label.is_empty() => label,
                 1 => format!("[{label}]"),
                 nth => format!("[{label}]#{nth}"),
@@ -200,8 +214,10 @@ impl<'a> Cases<'a> {
     }
 }
 
+/// One table of the matrix.
 fn grid(table: Node<'_>) -> Result<Vec<Axis<'_>>> {
-    let (span, axes) = (table.span(), entries(table, "`matrix`")?);
+    let span = table.span();
+    let axes = entries(table, "`matrix`")?;
     if axes.len() > limits::MATRIX_NAMES {
         refuse!(at span, "the matrix has {} names; the limit is {}", axes.len(), limits::MATRIX_NAMES);
     }
@@ -216,6 +232,7 @@ fn entries<'a>(table: Node<'a>, what: &str) -> Result<Vec<(String, Node<'a>)>> {
     Ok(table.into_iter().map(|(name, value)| (name.into_inner().into_owned(), value)).collect())
 }
 
+/// The items of a list, or a lone value as a list of one.
 fn one_or_many(node: Node<'_>) -> Result<Vec<Node<'_>>> {
     match node.get_ref() {
         DeValue::Array(items) if items.is_empty() => refuse!(at node.span(), "an empty list leaves the matrix no case"),
@@ -224,37 +241,37 @@ fn one_or_many(node: Node<'_>) -> Result<Vec<Node<'_>>> {
     }
 }
 
+/// A value as it appears in a label, or in place of `${name}`.
 pub fn text_of(value: &DeValue) -> String {
-    let joined = |items: &mut dyn Iterator<Item = &Node>| items.map(|item| text_of(item.get_ref())).collect::<Vec<_>>();
+    let list = |items: Vec<&Node>| items.iter().map(|item| text_of(item.get_ref())).collect::<Vec<_>>().join(",");
     match value {
         DeValue::String(text) => text.to_string(),
         DeValue::Integer(number) => number.to_string(),
         DeValue::Float(number) => number.to_string(),
         DeValue::Boolean(flag) => flag.to_string(),
         DeValue::Datetime(date) => date.to_string(),
-        DeValue::Array(items) => format!("[{}]", joined(&mut items.iter()).join(",")),
-        DeValue::Table(table) => format!("{{{}}}", joined(&mut table.values()).join(",")),
+        DeValue::Array(items) => format!("[{}]", list(items.iter().collect())),
+        DeValue::Table(table) => format!("{{{}}}", list(table.values().collect())),
     }
 }
 
 /// Unlike [`text_of`], it keeps keys and quotes, so that different values never read the same.
 fn toml_of(value: &DeValue) -> String {
-    let entry = |key: &str, item: &Node| {
+    let entry = |(key, item): (&Spanned<DeString>, &Node)| {
+        let key: &str = key.get_ref();
         let is_bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         format!("{}={}", if is_bare { key.to_owned() } else { in_quotes(key) }, toml_of(item.get_ref()))
     };
+    let item = |item: &Node| toml_of(item.get_ref());
     match value {
         DeValue::String(text) => in_quotes(text),
-        DeValue::Array(items) => {
-            format!("[{}]", Vec::from_iter(items.iter().map(|item| toml_of(item.get_ref()))).join(","))
-        }
-        DeValue::Table(table) => {
-            format!("{{{}}}", Vec::from_iter(table.iter().map(|(key, item)| entry(key.get_ref(), item))).join(","))
-        }
+        DeValue::Array(items) => format!("[{}]", items.iter().map(item).collect::<Vec<_>>().join(",")),
+        DeValue::Table(table) => format!("{{{}}}", table.iter().map(entry).collect::<Vec<_>>().join(",")),
         other => text_of(other),
     }
 }
 
+/// A TOML string. JSON escapes all that TOML needs escaped, but for the delete character.
 fn in_quotes(text: &str) -> String {
     serde_json::Value::from(text).to_string().replace('\u{7f}', "\\u007f")
 }

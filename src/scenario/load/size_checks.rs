@@ -1,16 +1,19 @@
-//! The limits on a scenario's form, at each stage before more memory is spent on it.
+//! The limits on the size of a scenario: as text, as a tree, and as operations.
+//!
+//! Each is checked before memory is spent on the next form.
 
 use toml::Spanned;
 use toml::de::DeValue;
 use toml_parser::lexer::TokenKind;
 
 use crate::scenario::format::{Op, Placed, Scenario, Step};
-use crate::scenario::limits;
+use crate::scenario::limits::{NESTING, OPERATIONS, TOKENS};
 use crate::scenario::problem::{Result, Span, refuse};
 
 /// The parser would list every token, at some fifty bytes each, before it looked at one.
 pub fn text(text: &str) -> Result<()> {
-    let (mut brackets, mut dots) = (0_usize, 0);
+    let mut brackets = 0_usize;
+    let mut dots = 0;
     for (count, token) in toml_parser::Source::new(text).lex().enumerate() {
         match token.kind() {
             TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => brackets += 1,
@@ -20,10 +23,9 @@ pub fn text(text: &str) -> Result<()> {
             _ => {}
         }
         check_depth(brackets.max(dots), token.span().start()..token.span().end())?;
-        if count > limits::TOKENS {
+        if count > TOKENS {
             refuse!(
-                "it has more words, numbers, marks and gaps than the limit of {}; keep long data in a `file`",
-                limits::TOKENS
+                "it has more words, numbers, marks and gaps than the limit of {TOKENS}; keep long data in a `file`"
             );
         }
     }
@@ -32,18 +34,19 @@ pub fn text(text: &str) -> Result<()> {
 
 /// Brackets and dotted keys add up in the tree.
 pub fn nesting(value: &Spanned<DeValue>, depth: usize) -> Result<()> {
-    let mut inner: Box<dyn Iterator<Item = _>> = match value.get_ref() {
-        DeValue::Array(items) => Box::new(items.iter()),
-        DeValue::Table(table) => Box::new(table.values()),
-        _ => return Ok(()),
-    };
-    check_depth(depth, value.span())?;
-    inner.try_for_each(|item| nesting(item, depth + 1))
+    if value.get_ref().is_array() || value.get_ref().is_table() {
+        check_depth(depth, value.span())?;
+    }
+    match value.get_ref() {
+        DeValue::Array(items) => items.iter().try_for_each(|item| nesting(item, depth + 1)),
+        DeValue::Table(table) => table.values().try_for_each(|item| nesting(item, depth + 1)),
+        _ => Ok(()),
+    }
 }
 
 fn check_depth(depth: usize, span: Span) -> Result<()> {
-    if depth > limits::NESTING {
-        refuse!(at span, "lists and tables are nested {depth} deep; the limit is {}", limits::NESTING);
+    if depth > NESTING {
+        refuse!(at span, "lists and tables are nested {depth} deep; the limit is {NESTING}");
     }
     Ok(())
 }
@@ -52,15 +55,13 @@ fn check_depth(depth: usize, span: Span) -> Result<()> {
 pub fn operations(scenario: &Scenario) -> Result<()> {
     let declared = scenario.sequences.values().map(|sequence| in_ops(&sequence.ops));
     let total = declared.fold(in_steps(&scenario.steps), u64::saturating_add);
-    if total > limits::OPERATIONS {
-        refuse!(
-            "with every round of their loops, the sequences have {total} operations; the limit is {}",
-            limits::OPERATIONS
-        );
+    if total > OPERATIONS {
+        refuse!("with every round of their loops, the sequences have {total} operations; the limit is {OPERATIONS}");
     }
     Ok(())
 }
 
+/// The operations in a list, with every round of its loops.
 fn in_ops(ops: &[Placed<Op>]) -> u64 {
     let each = ops.iter().map(|op| match &op.value {
         Op::Loop(group) => in_ops(&group.ops).saturating_mul(group.repeat.max(1).into()),
@@ -69,6 +70,7 @@ fn in_ops(ops: &[Placed<Op>]) -> u64 {
     each.fold(0, u64::saturating_add)
 }
 
+/// The operations that `change` steps bring.
 fn in_steps(steps: &[Placed<Step>]) -> u64 {
     let each = steps.iter().map(|step| match &step.value {
         Step::Change(change) => change.ops.as_deref().map_or(0, in_ops),

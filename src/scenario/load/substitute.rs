@@ -6,15 +6,18 @@ use std::collections::BTreeMap;
 
 use bumpalo::Bump;
 use toml::Spanned;
-use toml::de::{DeArray, DeTable, DeValue};
+use toml::de::{DeTable, DeValue};
 
 use super::params::{Node, text_of};
 use crate::scenario::format::read_toml;
-use crate::scenario::limits;
+use crate::scenario::limits::EXPANDED_VALUES;
 use crate::scenario::problem::{At, Problem, Result, Span, refuse};
 
-pub fn fill_in<'a>(root: &mut Node<'a>, values: BTreeMap<String, DeValue<'a>>, texts: &'a Bump) -> Result<()> {
-    Substituter { values, added: 0, texts }.fill(root)
+type Values<'a> = BTreeMap<String, DeValue<'a>>;
+
+/// Substitutes `values` throughout the tree. `texts` keeps the digits of the indices that are written into it.
+pub fn substitute_params<'a>(root: &mut Node<'a>, values: Values<'a>, texts: &'a Bump) -> Result<()> {
+    Substituter { values, added: 0, texts }.visit(root)
 }
 
 /// Roughly the memory that a value takes, in values.
@@ -34,41 +37,47 @@ fn weight(value: &DeValue) -> usize {
 fn placed<'a>(value: &DeValue<'a>, span: &Span) -> Node<'a> {
     let copy = match value {
         DeValue::Array(items) => DeValue::Array(items.iter().map(|item| placed(item.get_ref(), span)).collect()),
-        DeValue::Table(table) => DeValue::Table(
-            (table.iter())
-                .map(|(key, item)| (Spanned::new(span.clone(), key.get_ref().clone()), placed(item.get_ref(), span)))
-                .collect(),
-        ),
+        DeValue::Table(table) => {
+            let keys = table.keys().map(|key| Spanned::new(span.clone(), key.get_ref().clone()));
+            DeValue::Table(keys.zip(table.values().map(|item| placed(item.get_ref(), span))).collect())
+        }
         other => other.clone(),
     };
     Spanned::new(span.clone(), copy)
 }
 
 struct Substituter<'a> {
-    values: BTreeMap<String, DeValue<'a>>,
+    /// The parameters, and the indices of the groups that are being written out.
+    values: Values<'a>,
+    /// The weight of all that has been added to the tree.
     added: usize,
     texts: &'a Bump,
 }
 
 impl<'a> Substituter<'a> {
-    fn fill(&mut self, node: &mut Node<'a>) -> Result<()> {
+    fn visit(&mut self, node: &mut Node<'a>) -> Result<()> {
         let span = node.span();
         match node.get_mut() {
             DeValue::String(text) if text.contains('$') => *node = self.substitute(text, &span).at(span.clone())?,
-            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.fill(item))?,
+            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.visit(item))?,
             DeValue::Table(group) if ["repeat", "index", "steps"].iter().all(|&key| group.contains_key(key)) => {
                 self.unroll(group).at(span)?;
             }
             DeValue::Table(table) => {
-                let is_verbatim = |key: &str, value: &Node| key == "glsl" && is_source(value.get_ref());
-                let mut items = table.iter_mut().filter(|(key, value)| !is_verbatim(key.get_ref(), value));
-                items.try_for_each(|(_, item)| self.fill(item))?;
+                for (key, item) in table.iter_mut() {
+                    // GLSL keeps its dollar signs, unless all of it is one `$name`.
+                    let is_text = item.get_ref().as_str().is_some_and(|text| reference(text).is_none());
+                    if !(is_text && key.get_ref() == "glsl") {
+                        self.visit(item)?;
+                    }
+                }
             }
             _ => {}
         }
         Ok(())
     }
 
+    /// A parameter's value, which is about to be added to the tree.
     fn value(&mut self, name: &str) -> Result<&DeValue<'a>> {
         let unknown = || Problem::unknown("parameter", name, self.values.keys()).note("write $$ for a dollar sign");
         self.add(weight(self.values.get(name).ok_or_else(unknown)?))?;
@@ -80,25 +89,25 @@ impl<'a> Substituter<'a> {
         DeValue::parse(self.texts.alloc_str(&value.to_string())).map(Spanned::into_inner).map_err(Problem::syntax)
     }
 
-    fn add(&mut self, values: usize) -> Result<()> {
-        self.added = self.added.saturating_add(values);
-        if self.added > limits::EXPANDED_VALUES {
-            refuse!(
-                "parameters and indexed groups add {} values; the limit is {}",
-                self.added,
-                limits::EXPANDED_VALUES
-            );
+    /// Counts `weight` against the limit, before the memory for it is spent.
+    fn add(&mut self, weight: usize) -> Result<()> {
+        self.added = self.added.saturating_add(weight);
+        if self.added > EXPANDED_VALUES {
+            refuse!("parameters and indexed groups add {} values; the limit is {EXPANDED_VALUES}", self.added);
         }
         Ok(())
     }
 
+    /// `"$name"` becomes the value itself. In other text, `${name}` and `${name:width}` become its text, and `$$` a
+    /// dollar.
     fn substitute(&mut self, text: &str, span: &Span) -> Result<Node<'a>> {
         if let Some(name) = reference(text) {
             return Ok(placed(self.value(name)?, span));
         }
         // No `${` is closed after the last brace, and looking again from each would take time.
         let unclosed = text.len() - text.rfind('}').map_or(0, |brace| brace + 1);
-        let (mut filled, mut rest) = (String::new(), text);
+        let mut filled = String::new();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once('$') {
             filled += before;
             let opened = after.strip_prefix('{').filter(|after| after.len() > unclosed);
@@ -118,29 +127,27 @@ impl<'a> Substituter<'a> {
 
     /// Writes out a group with an `index` once for each of its values, and leaves it to run once.
     fn unroll(&mut self, group: &mut DeTable<'a>) -> Result<()> {
-        let (Some(index), Some(mut count), Some(steps)) =
-            (group.remove("index"), group.remove_entry("repeat"), group.get_mut("steps"))
-        else {
-            return Ok(());
-        };
-        self.fill(&mut count.1)?;
+        let Some(index) = group.remove("index") else { return Ok(()) };
+        let Some((repeat_key, mut repeat)) = group.remove_entry("repeat") else { return Ok(()) };
+        let Some(steps) = group.get_mut("steps") else { return Ok(()) };
+        self.visit(&mut repeat)?;
         let name: String = read_toml(index.clone())?;
         if self.values.contains_key(&name) {
             refuse!(at index.span(), "`{name}` is a parameter already; give the index another name");
         }
-        let turns: u64 = read_toml(count.1.clone())?;
-        self.add(weight(steps.get_ref()).saturating_mul(turns as usize)).at(count.1.span())?;
-        let mut unrolled = DeArray::new();
+        let turns: u64 = read_toml(repeat.clone())?;
+        self.add(weight(steps.get_ref()).saturating_mul(turns as usize)).at(repeat.span())?;
+        let mut unrolled = Vec::new();
         for turn in 0..turns {
             self.values.insert(name.clone(), self.integer(turn)?);
             let mut copy = steps.clone();
-            self.fill(&mut copy)?;
+            self.visit(&mut copy)?;
             let DeValue::Array(copy) = copy.into_inner() else { refuse!(at steps.span(), "`steps` must be a list") };
-            copy.into_iter().for_each(|step| unrolled.push(step));
+            unrolled.extend(copy);
         }
         self.values.remove(&name);
-        *steps.get_mut() = DeValue::Array(unrolled);
-        group.insert(count.0, Spanned::new(count.1.span(), self.integer(1)?));
+        *steps.get_mut() = DeValue::Array(unrolled.into_iter().collect());
+        group.insert(repeat_key, Spanned::new(repeat.span(), self.integer(1)?));
         Ok(())
     }
 }
@@ -149,8 +156,4 @@ impl<'a> Substituter<'a> {
 fn reference(text: &str) -> Option<&str> {
     let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
     text.strip_prefix('$').filter(is_name)
-}
-
-fn is_source(value: &DeValue) -> bool {
-    value.as_str().is_some_and(|text| reference(text).is_none())
 }

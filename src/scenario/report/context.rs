@@ -7,9 +7,10 @@ use indicatif::ProgressBar;
 
 use super::profile::Profile;
 use super::run_output::RunOutput;
-use crate::scenario::problem::{Cause, Problem, Result, Span};
+use crate::scenario::problem::{At, Cause, Problem, Result, Span};
 use crate::scenario::values::{Patch, Selection, Tolerance};
 
+/// The caller of a run sets what it wants, and reads it afterwards. The default is a plain run.
 #[derive(Default)]
 pub struct RunContext {
     /// Whether to rewrite the files of expectations that fail.
@@ -23,43 +24,39 @@ pub struct RunContext {
     pub is_rerun: bool,
     /// Whether to leave out the steps that check, save, print or destroy.
     pub only_computes: bool,
-    pub record: Option<Record>,
+    pub observations: Option<Observations>,
 }
 
 /// Enough of a run's results to tell whether another run had the same.
 #[derive(Default)]
-pub struct Record {
-    /// For each step that reads a tensor, a hash of all that it read.
+pub struct Observations {
+    /// For each step that reads a tensor, by where it starts in the file, a hash of all that it read.
     reads: BTreeMap<usize, (Span, DefaultHasher)>,
+    /// Each tensor's place in the file, all of it as a selection, and its last bytes.
     pub finals: Vec<(Span, Selection, Vec<u8>)>,
 }
 
-impl Record {
-    pub fn saw(&mut self, step: &Span, bytes: &[u8]) {
-        bytes.hash(&mut self.reads.entry(step.start).or_insert_with(|| (step.clone(), DefaultHasher::new())).1);
+impl Observations {
+    pub fn add_read(&mut self, step: &Span, bytes: &[u8]) {
+        let (_, hasher) = self.reads.entry(step.start).or_insert_with(|| (step.clone(), DefaultHasher::new()));
+        bytes.hash(hasher);
     }
 }
 
 impl RunContext {
-    pub fn new(keeps_results: bool) -> Self {
-        Self { record: keeps_results.then(Record::default), ..Self::default() }
-    }
-
-    pub fn rerun() -> Self {
-        Self { is_rerun: true, ..Self::new(true) }
-    }
-
+    /// Fails at the first final value that differs from the `usual` run's, or else at the first step that read others.
     pub fn check_same_as(&self, usual: &Self) -> Result<()> {
-        let (Some(ours), Some(theirs)) = (&self.record, &usual.record) else { return Ok(()) };
+        let (Some(ours), Some(theirs)) = (&self.observations, &usual.observations) else { return Ok(()) };
         for ((span, selection, got), (_, _, want)) in ours.finals.iter().zip(&theirs.finals) {
             if got != want {
-                let patches = Patch::copy(selection, want, selection)?;
-                Tolerance::SAME.check(selection, got, &patches).map_err(|problem| problem.at(span.clone()))?;
+                Tolerance::SAME.check(selection, got, &Patch::copy(selection, want, selection)?).at(span.clone())?;
             }
         }
-        match ours.reads.values().zip(theirs.reads.values()).find(|(a, b)| a.1.finish() != b.1.finish()) {
-            Some(((span, _), _)) => Err(Problem::new(Cause::Unmet, "this step read other values").at(span.clone())),
-            None => Ok(()),
+        for ((span, got), (_, want)) in ours.reads.values().zip(theirs.reads.values()) {
+            if got.finish() != want.finish() {
+                return Err(Problem::new(Cause::Unmet, "this step read other values").at(span.clone()));
+            }
         }
+        Ok(())
     }
 }

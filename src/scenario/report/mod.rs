@@ -8,7 +8,7 @@ mod profile;
 mod run_output;
 mod tensor_text;
 
-pub use context::RunContext;
+pub use context::{Observations, RunContext};
 pub use plan::PlannedStep;
 pub use profile::Profile;
 pub use run_output::RunOutput;

@@ -1,10 +1,14 @@
 //! The plans of a scenario's `run` steps: as text, as JSON, and as graphs.
+//!
+//! The engine has decided everything by now. This only names its operations as the scenario does, in text that is safe
+//! to print.
 
 use serde_json::json;
 
 use crate::scenario::console::printable;
 use crate::{Plan, PlannedGroup, PlannedOp};
 
+/// The plan of one `run` step.
 pub struct PlannedStep {
     /// Such as `run a, b (line 12)`.
     title: String,
@@ -15,12 +19,15 @@ struct Level {
     barrier: Option<Barrier>,
     /// Such as `scale (main[0])`.
     ops: Vec<String>,
+    /// The names of the algorithms that are dispatched.
     algorithms: Vec<String>,
+    /// Operations that share a pipeline, and whether they are batched.
     groups: Vec<PlannedGroup>,
 }
 
 struct Barrier {
-    tensor: Option<String>,
+    /// The tensor that it is for.
+    reason: String,
     /// Positions in the level before, and in this one.
     earlier: usize,
     later: usize,
@@ -32,7 +39,7 @@ impl PlannedStep {
         let levels = plan.levels.iter().enumerate().map(|(index, level)| {
             let position = |ops: &[PlannedOp], op| ops.iter().position(|other| other == op).unwrap_or(0);
             let barrier = level.barrier.as_ref().filter(|_| index > 0).map(|barrier| Barrier {
-                tensor: barrier.tensor.as_deref().map(printable),
+                reason: printable(barrier.tensor.as_deref().unwrap_or("any memory")),
                 earlier: position(&plan.levels[index - 1].ops, &barrier.earlier),
                 later: position(&level.ops, &barrier.later),
             });
@@ -47,30 +54,23 @@ impl PlannedStep {
     }
 }
 
-impl Barrier {
-    fn reason(&self) -> &str {
-        self.tensor.as_deref().unwrap_or("any memory")
-    }
-}
-
+/// What `tickgraph plan` prints by default.
 pub fn text(steps: &[PlannedStep]) -> String {
     let mut text = String::new();
     for step in steps {
         text += &format!("{}\n", step.title);
         for (index, level) in step.levels.iter().enumerate() {
-            if let Some(barrier) = &level.barrier {
-                let (earlier, later) = (&step.levels[index - 1].ops[barrier.earlier], &level.ops[barrier.later]);
-                text += &format!("  barrier on {}: {later} waits for {earlier}\n", barrier.reason());
+            if let Some(Barrier { reason, earlier, later }) = &level.barrier {
+                let earlier = &step.levels[index - 1].ops[*earlier];
+                text += &format!("  barrier on {reason}: {} waits for {earlier}\n", level.ops[*later]);
             }
             text += &format!("  level {index}: {}\n", level.ops.join(", "));
             for PlannedGroup { ops, dispatches, unbatched, .. } in &level.groups {
-                let (first, others) = (&level.ops[ops[0]], ops.len() - 1);
-                text += &match unbatched {
-                    None => format!("    {first} and {others} like it are batched into {dispatches}\n"),
-                    Some(reason) => {
-                        format!("    {first} and {others} like it are not batched: {}\n", printable(reason))
-                    }
+                let outcome = match unbatched {
+                    None => format!("batched into {dispatches}"),
+                    Some(reason) => format!("not batched: {}", printable(reason)),
                 };
+                text += &format!("    {} and {} like it are {outcome}\n", level.ops[ops[0]], ops.len() - 1);
             }
         }
     }
@@ -89,34 +89,35 @@ pub fn json(steps: &[PlannedStep]) -> String {
 /// How a graph language spells things. Users' names go only into labels, and through `quote`.
 struct Notation {
     quote: fn(&str) -> String,
+    /// Starts a box, from its id and label.
     open: fn(&str, &str) -> String,
     close: &'static str,
     node: fn(&str, &str) -> String,
+    /// From the ids of its ends, and its label.
     edge: fn(&str, &str, &str) -> String,
 }
 
 impl Notation {
+    /// A box for each step, with a box for each level in it, and an edge for each barrier.
     fn draw(&self, steps: &[PlannedStep]) -> String {
         let Self { quote, open, close, node, edge } = self;
-        let mut lines = Vec::new();
-        for (s, step) in steps.iter().enumerate() {
-            let id = |level: usize, op: usize| format!("s{s}_l{level}_op{op}");
-            lines.push(format!("  {}", open(&format!("s{s}"), &quote(&step.title))));
-            for (l, level) in step.levels.iter().enumerate() {
-                lines.push(format!("    {}", open(&format!("s{s}_l{l}"), &quote(&format!("level {l}")))));
-                lines.extend(
-                    level.ops.iter().enumerate().map(|(o, op)| format!("      {}", node(&id(l, o), &quote(op)))),
-                );
-                lines.push(format!("    {close}"));
-                let barriers = level.barrier.iter();
-                lines.extend(
-                    barriers
-                        .map(|b| format!("    {}", edge(&id(l - 1, b.earlier), &id(l, b.later), &quote(b.reason())))),
-                );
+        let mut text = String::new();
+        for (number, step) in steps.iter().enumerate() {
+            let id = |level: usize, op: usize| format!("s{number}_l{level}_op{op}");
+            text += &format!("  {}\n", open(&format!("s{number}"), &quote(&step.title)));
+            for (index, level) in step.levels.iter().enumerate() {
+                text += &format!("    {}\n", open(&format!("s{number}_l{index}"), &quote(&format!("level {index}"))));
+                for (position, op) in level.ops.iter().enumerate() {
+                    text += &format!("      {}\n", node(&id(index, position), &quote(op)));
+                }
+                text += &format!("    {close}\n");
+                if let Some(Barrier { reason, earlier, later }) = &level.barrier {
+                    text += &format!("    {}\n", edge(&id(index - 1, *earlier), &id(index, *later), &quote(reason)));
+                }
             }
-            lines.push(format!("  {close}"));
+            text += &format!("  {close}\n");
         }
-        lines.into_iter().map(|line| line + "\n").collect()
+        text
     }
 }
 

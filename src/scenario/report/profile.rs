@@ -10,12 +10,13 @@ use crate::scenario::console::printable;
 /// Beyond this many, operations count in the table and are left out of the trace.
 const MOST_EVENTS: usize = 200_000;
 
+/// The times of any number of runs, which may be on several devices.
 #[derive(Default)]
 pub struct Profile {
     /// By sequence, position and name.
     totals: BTreeMap<(String, usize, String), Total>,
     events: Vec<Event>,
-    /// Where the current device's clock stands in the trace.
+    /// What to add to a time on the current device's clock, to get its time in the trace.
     offset: Option<i128>,
 }
 
@@ -28,6 +29,7 @@ struct Total {
     longest: u64,
 }
 
+/// One operation in the trace.
 struct Event {
     sequence: String,
     name: String,
@@ -42,11 +44,15 @@ impl Profile {
         let Some(earliest) = operations.iter().map(|(_, op)| op.start).min() else { return };
         let end = self.events.last().map_or(0, |last| last.start + i128::from(last.nanoseconds));
         let offset = *self.offset.get_or_insert(end - i128::from(earliest));
-        let mut previous = (None, 0);
-        for &(sequence, OpTiming { index, ref name, start, nanoseconds, count, .. }) in operations {
+        let mut previous = None;
+        for &(sequence, OpTiming { index, ref name, mut start, nanoseconds, count, .. }) in operations {
             // The sums of a loop's operations would overlap, so they are laid end to end.
-            let start = if previous.0 == Some((sequence, index)) { start.max(previous.1) } else { start };
-            previous = (Some((sequence, index)), start.saturating_add(nanoseconds));
+            if let Some((place, end)) = previous
+                && place == (sequence, index)
+            {
+                start = start.max(end);
+            }
+            previous = Some(((sequence, index), start.saturating_add(nanoseconds)));
             let total = self.totals.entry((sequence.to_owned(), index, name.clone())).or_default();
             total.runs += 1;
             total.issued += count;
@@ -69,10 +75,12 @@ impl Profile {
         self.totals.iter().filter(|((.., name), _)| name == algorithm).map(|(_, total)| total.issued).sum()
     }
 
+    /// The time of all operations together.
     pub fn nanoseconds(&self) -> u64 {
         self.totals.values().fold(0, |all, total| all.saturating_add(total.nanoseconds))
     }
 
+    /// A row for each operation.
     pub fn table(&self) -> String {
         let label =
             |(sequence, index, name): &(String, usize, String)| printable(&format!("{sequence}[{index}] {name}"));
@@ -80,10 +88,11 @@ impl Profile {
         let all: f64 = self.totals.values().map(|total| total.nanoseconds as f64).sum();
         let mut text = format!("{:width$}     runs     total µs    mean µs longest µs  share\n", "operation");
         for (key, Total { runs, nanoseconds, longest, .. }) in &self.totals {
-            let (total, longest) = (*nanoseconds as f64 / 1e3, *longest as f64 / 1e3);
-            let (mean, share) = (total / *runs as f64, 100.0 * *nanoseconds as f64 / all.max(1.0));
-            text +=
-                &format!("{:width$} {runs:>8} {total:>12.1} {mean:>10.1} {longest:>10.1} {share:>5.1}%\n", label(key));
+            let [total, longest] = [*nanoseconds, *longest].map(|nanoseconds| nanoseconds as f64 / 1e3);
+            let mean = total / *runs as f64;
+            let share = 100.0 * *nanoseconds as f64 / all.max(1.0);
+            let label = label(key);
+            text += &format!("{label:width$} {runs:>8} {total:>12.1} {mean:>10.1} {longest:>10.1} {share:>5.1}%\n");
         }
         if self.events.len() == MOST_EVENTS {
             text += &format!("the trace holds the first {MOST_EVENTS} operations\n");
@@ -94,7 +103,7 @@ impl Profile {
     /// In Chrome's trace event format, which Perfetto opens, with a track for each sequence.
     pub fn trace(&self) -> String {
         let tracks: BTreeMap<_, _> = self.totals.keys().map(|(sequence, ..)| sequence).zip(1..).collect();
-        let names = (tracks.iter()).map(
+        let names = tracks.iter().map(
             |(name, tid)| json!({ "ph": "M", "name": "thread_name", "pid": 1, "tid": tid, "args": { "name": name } }),
         );
         let slices = self.events.iter().map(|event| {

@@ -1,8 +1,11 @@
 //! What one run of a sweep leaves behind: files in a folder of its own, a log, and scalars.
+//!
+//! A run never writes outside its folder, but for the log beside it. Small outputs wait in memory, so that the device's
+//! thread does not wait for the disk.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{ErrorKind, Write};
 use std::path::{Component, Path, PathBuf};
 
 use crate::scenario::files::unwritable;
@@ -12,9 +15,11 @@ use crate::scenario::problem::{Problem, Result};
 /// Less than this waits in memory for the run's end, when another thread can write it.
 const MOST_UNWRITTEN_BYTES: usize = 256 << 10;
 
+/// The output of one run, of which some may not be on disk yet.
 #[derive(Default)]
 pub struct RunOutput {
-    folder: PathBuf,
+    pub folder: PathBuf,
+    /// Files by their path in the folder.
     unwritten: Vec<(PathBuf, Vec<u8>)>,
     unlogged: String,
     /// The size of each file that has been saved, by its path in the folder.
@@ -30,10 +35,6 @@ impl RunOutput {
         Self { folder, ..Self::default() }
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
-    }
-
     /// The file's path within a run's folder, which it must not leave.
     pub fn place(file: &FileKeys) -> Result<PathBuf> {
         let path = file.path(Path::new(""))?;
@@ -45,6 +46,7 @@ impl RunOutput {
         Ok(parts().collect())
     }
 
+    /// Adds a file, which is written now or later.
     pub fn save(&mut self, file: &FileKeys, bytes: Vec<u8>) -> Result<()> {
         let place = Self::place(file)?;
         self.sizes.insert(place.clone(), bytes.len() as u64);
@@ -52,6 +54,7 @@ impl RunOutput {
         self.write_if_full()
     }
 
+    /// Adds text to the log, which is written now or later.
     pub fn log(&mut self, text: &str) -> Result<()> {
         self.unlogged += text;
         self.write_if_full()
@@ -65,7 +68,8 @@ impl RunOutput {
     /// Writes the files in place. They count only once the sweep has recorded the run, so a torn one does no harm.
     pub fn write(&mut self) -> Result<()> {
         if !self.unlogged.is_empty() {
-            let (path, text) = (log_of(&self.folder), std::mem::take(&mut self.unlogged));
+            let path = log_of(&self.folder);
+            let text = std::mem::take(&mut self.unlogged);
             let file = File::options().append(true).create(true).open(&path);
             file.and_then(|mut file| file.write_all(text.as_bytes())).map_err(unwritable(&path))?;
         }
@@ -79,14 +83,14 @@ impl RunOutput {
 
     /// Removes all that a run with this `folder` has written, so that it can start afresh.
     pub fn remove(folder: &Path) -> Result<()> {
-        match [fs::remove_dir_all(folder), fs::remove_file(log_of(folder))]
-            .into_iter()
-            .filter_map(io::Result::err)
-            .find(|error| error.kind() != ErrorKind::NotFound)
-        {
-            Some(error) => Err(Problem::fault(format!("cannot remove `{}`: {error}", folder.display()))),
-            None => Ok(()),
+        for removal in [fs::remove_dir_all(folder), fs::remove_file(log_of(folder))] {
+            if let Err(error) = removal
+                && error.kind() != ErrorKind::NotFound
+            {
+                return Err(Problem::fault(format!("cannot remove `{}`: {error}", folder.display())));
+            }
         }
+        Ok(())
     }
 }
 

@@ -10,13 +10,16 @@ pub fn show(selection: &Selection, cover: &[u8]) -> String {
     let dtype = selection.scalar().map_or("struct", |scalar| scalar.name());
     let mut text = format!("{}: {dtype} {:?}\n", printable(&join(tensor, member)), region.shape);
     let mut cells: Vec<_> = selection.cells(cover).take(MOST_NUMBERS).collect();
-    let mut row_len = region.shape.last().map_or(1, |&len| len as usize);
+    let row_len = if leaves.len() > 1 { leaves.len() } else { region.shape.last().map_or(1, |&len| len as usize) };
+    let mut width = 0;
     if leaves.len() > 1 {
-        row_len = leaves.len();
-        cells.iter_mut().zip(leaves.iter().cycle()).for_each(|(cell, leaf)| *cell = format!("{}={cell}", leaf.path));
+        for (cell, leaf) in cells.iter_mut().zip(leaves.iter().cycle()) {
+            *cell = format!("{}={cell}", leaf.path);
+        }
+    } else if cells.len() > row_len {
+        // Several rows of plain numbers line up in columns.
+        width = cells.iter().map(String::len).max().unwrap_or(0);
     }
-    let is_table = cells.len() > row_len;
-    let width = cells.iter().map(String::len).max().filter(|_| is_table && leaves.len() == 1).unwrap_or(0);
     for row in cells.chunks(row_len.max(1)) {
         text += &format!("[{}]\n", row.iter().map(|cell| format!("{cell:>width$}")).collect::<Vec<_>>().join(", "));
     }

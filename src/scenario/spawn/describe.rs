@@ -1,4 +1,7 @@
 //! Turns a scenario's algorithms, sequences and views into the engine's descriptions of them.
+//!
+//! Names become entities here, and an unknown one is a problem at its place in the file. Whether a binding suits its
+//! shader is for the engine to say.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,11 +9,12 @@ use std::path::Path;
 use super::spawned::SpawnedScenario;
 use crate::ops::table::operators;
 use crate::scenario::files::resolve;
-use crate::scenario::format::{self, Literal, Name, OrName, Placed, Values, key};
+use crate::scenario::format::{self, Literal, Name, Placed, Values, ViewOrName, key};
 use crate::scenario::problem::{At, Problem, Result, distance, refuse};
 use crate::scenario::values::element_range;
 use crate::{Algorithm, Binding, Dispatch, Op, Queue, Sequence, Shader, Uniform, View, Workgroups};
 
+/// Looks up a name. `what` says what it should be the name of.
 pub fn find<'a, T>(what: &str, named: &'a BTreeMap<String, T>, name: &Name) -> Result<&'a T> {
     named.get(name.as_str()).ok_or_else(|| Problem::unknown(what, name, named.keys()).at(name.span()))
 }
@@ -46,8 +50,10 @@ pub fn shader(name: &str, algorithm: &format::Algorithm, folder: &Path) -> Resul
             _ => refuse!(at value.span(), "a define is a number, a boolean or text"),
         };
     }
-    shader = algorithm.includes.iter().fold(shader, |shader, path| shader.include_dir(resolve(folder, path)));
-    Ok(Some(algorithm.entry_point.iter().fold(shader, |shader, function| shader.entry_point(function.as_str()))))
+    for path in algorithm.includes.iter() {
+        shader = shader.include_dir(resolve(folder, path));
+    }
+    Ok(Some(if let Some(function) = &algorithm.entry_point { shader.entry_point(function.as_str()) } else { shader }))
 }
 
 /// The built-in operator called `op`.
@@ -60,8 +66,9 @@ fn operator(op: &Name, args: Option<&Placed<Literal>>) -> Result<Algorithm> {
     args.unwrap_or(&no_args).parse_with(build)
 }
 
-/// Each key of a `bind` with what is bound to it.
-pub fn bound(bind: &Placed<Literal>) -> Result<Vec<(crate::Key, &Placed<Literal>)>> {
+/// Each key of a `bind` with what is bound to it. The keys of a list are its positions.
+pub fn bound(bind: Option<&Placed<Literal>>) -> Result<Vec<(crate::Key, &Placed<Literal>)>> {
+    let Some(bind) = bind else { return Ok(Vec::new()) };
     match &bind.value {
         Literal::List(items) => Ok((0_u32..).map(Into::into).zip(items).collect()),
         Literal::Table(entries) => Ok(entries.iter().map(|(name, item)| (key(name), item)).collect()),
@@ -71,17 +78,16 @@ pub fn bound(bind: &Placed<Literal>) -> Result<Vec<(crate::Key, &Placed<Literal>
 }
 
 /// A name, or a table whose `tensor`, even if misspelt, is text. No member of a uniform block takes text.
-pub fn is_view(literal: &Literal) -> bool {
+fn is_view(literal: &Literal) -> bool {
+    let is_text = |literal: &Literal| matches!(literal, Literal::Text(_));
     match literal {
-        Literal::Table(entries) => entries.iter().any(|(name, item)| match &item.value {
-            Literal::Text(_) => distance(name, "tensor") <= 2,
-            _ => false,
-        }),
-        other => matches!(other, Literal::Text(_)),
+        Literal::Table(entries) => entries.iter().any(|(name, item)| is_text(item) && distance(name, "tensor") <= 2),
+        other => is_text(other),
     }
 }
 
 impl SpawnedScenario<'_> {
+    /// The description of a shader or an operator, with all that is bound to it.
     pub fn algorithm(&self, name: &str, spec: &format::Algorithm) -> Result<Algorithm> {
         let mut algorithm = match (shader(name, spec, self.job.folder())?, &spec.op) {
             (Some(shader), _) => Algorithm::new(shader),
@@ -101,35 +107,39 @@ impl SpawnedScenario<'_> {
         push: &Values,
         workgroups: Option<&Placed<Literal>>,
     ) -> Result<Algorithm> {
-        for (key, value) in bind.map(bound).transpose()?.unwrap_or_default() {
+        for (key, value) in bound(bind)? {
             algorithm = algorithm.bind_to(key, self.binding(value)?);
         }
         for (name, value) in push {
             algorithm = algorithm.push(key(name), value.to_value()?);
         }
-        workgroups
-            .into_iter()
-            .try_fold(algorithm, |algorithm, counts| Ok(algorithm.workgroups(self.workgroups(counts)?)))
+        if let Some(counts) = workgroups {
+            algorithm = algorithm.workgroups(self.workgroups(counts)?);
+        }
+        Ok(algorithm)
     }
 
+    /// A view, an array of views, or the members of a uniform block.
     fn binding(&self, value: &Placed<Literal>) -> Result<Binding> {
-        Ok(match &value.value {
-            view if is_view(view) => self.written_view(value)?.into(),
+        match &value.value {
+            view if is_view(view) => Ok(self.written_view(value)?.into()),
             Literal::List(items) => {
-                Binding::array(items.iter().map(|item| self.written_view(item)).collect::<Result<Vec<_>>>()?)
+                Ok(Binding::array(items.iter().map(|item| self.written_view(item)).collect::<Result<Vec<_>>>()?))
             }
             Literal::Table(members) => {
-                let set = |block: Uniform, (name, value): &(Name, Placed<Literal>)| {
-                    Ok(block.set(key(name), value.to_value()?))
-                };
-                members.iter().try_fold(Uniform::new(), set)?.into()
+                let mut block = Uniform::new();
+                for (name, value) in members {
+                    block = block.set(key(name), value.to_value()?);
+                }
+                Ok(block.into())
             }
             _ => {
                 refuse!(at value.span(), "bind a tensor's name, a view, a list of those, or a uniform block's members")
             }
-        })
+        }
     }
 
+    /// One to three counts, or a view that holds them.
     fn workgroups(&self, counts: &Placed<Literal>) -> Result<Workgroups> {
         if is_view(counts) {
             return Ok(Workgroups::indirect(self.written_view(counts)?));
@@ -143,23 +153,23 @@ impl SpawnedScenario<'_> {
         })
     }
 
+    /// A view where the format allows other values too.
     fn written_view(&self, literal: &Placed<Literal>) -> Result<View> {
         self.view(&Placed { span: literal.span(), value: literal.parse()? })
     }
 
-    fn view(&self, view: &Placed<OrName<format::View>>) -> Result<View> {
-        let format::View { tensor, offset, len, reinterpret } = &view.0;
-        let tensor = find("tensor", &self.tensors, &Name { span: view.span(), value: tensor.clone() })?;
+    fn view(&self, view: &Placed<ViewOrName>) -> Result<View> {
+        let format::View { offset, len, reinterpret, .. } = &view.0;
+        let tensor = find("tensor", &self.tensors, &view.tensor_name())?;
         // The engine checks a given length, and does so again after a resize.
         let elements = if len.is_some() { u64::MAX } else { tensor.len() };
-        let part = match offset.or(*len) {
-            Some(_) => View::new(tensor.entity, element_range(elements, *offset, *len).at(view.span())?),
-            None => tensor.entity.into(),
-        };
+        let range = element_range(elements, *offset, *len).at(view.span())?;
+        let part =
+            if offset.is_some() || len.is_some() { View::new(tensor.entity, range) } else { tensor.entity.into() };
         Ok(if *reinterpret { part.reinterpreted() } else { part })
     }
 
-    fn views(&self, views: &[Placed<OrName<format::View>>]) -> Result<Vec<View>> {
+    fn views(&self, views: &[Placed<ViewOrName>]) -> Result<Vec<View>> {
         views.iter().map(|view| self.view(view)).collect()
     }
 
@@ -178,6 +188,7 @@ impl SpawnedScenario<'_> {
         self.with_ops(sequence, &spec.ops)
     }
 
+    /// `sequence` with `ops` in place of its own.
     pub fn with_ops(&self, sequence: Sequence, ops: &[Placed<format::Op>]) -> Result<Sequence> {
         ops.iter().try_fold(sequence.cleared(), |sequence, op| Ok(sequence.then(self.op(op).at(op.span())?)))
     }
@@ -197,8 +208,8 @@ impl SpawnedScenario<'_> {
             format::Op::Copy(op) => Op::copy_to_all(self.view(&op.copy)?, self.views(&op.to)?),
             format::Op::Fill(op) => {
                 let view = self.view(&op.fill)?;
-                let (name, tensor) = (&op.fill.0.tensor, &self.tensors[&op.fill.0.tensor]);
-                Op::fill_bytes(view, tensor.layout.dtype, tensor.element(name, &op.value)?)
+                let name = &op.fill.0.tensor;
+                Op::fill_bytes(view, self.tensors[name].layout.dtype, self.tensors[name].element(name, &op.value)?)
             }
             format::Op::Upload(op) => Op::upload(self.views(&op.upload)?),
             format::Op::Download(op) => Op::download(self.views(&op.download)?),

@@ -16,6 +16,7 @@ const INLINE: &str = "<inline>";
 /// Later errors mostly follow from the first few.
 const SHOWN: usize = 5;
 
+/// The error of algorithm `name`, at the key that it is about.
 pub fn shader_problem(document: &Document, name: &str, algorithm: &Algorithm, error: &ShaderError) -> Problem {
     let source = algorithm.glsl.as_ref().or(algorithm.shader.as_ref()).map(Placed::span);
     let problem = Problem::invalid(error).about(format!("algorithm `{name}`"));
@@ -39,6 +40,7 @@ pub fn shader_problem(document: &Document, name: &str, algorithm: &Algorithm, er
     Problem { span, ..problem }
 }
 
+/// The compiler's messages, each with its line of GLSL.
 fn compile_problem(document: &Document, name: &str, algorithm: &Algorithm, diagnostics: &[Diagnostic]) -> Problem {
     let mut problem = Problem::invalid(format!("algorithm `{name}` does not compile"));
     for diagnostic in diagnostics.iter().take(SHOWN) {
@@ -47,12 +49,14 @@ fn compile_problem(document: &Document, name: &str, algorithm: &Algorithm, diagn
             None => problem.notes.push(diagnostic.to_string()),
         }
     }
+    // Unless the first excerpt is a line of the scenario, show which line of the scenario names the shader.
     if problem.excerpts.first().is_none_or(|first| first.path != document.path.to_string_lossy()) {
         problem.span = algorithm.glsl.as_ref().or(algorithm.shader.as_ref()).map(Placed::span);
     }
     problem
 }
 
+/// The line that the compiler means: in the scenario, in inline GLSL that cannot be found there, or in a file.
 fn excerpt(document: &Document, algorithm: &Algorithm, diagnostic: &Diagnostic) -> Option<Excerpt> {
     let number = diagnostic.line? as usize;
     let line_in = |text: &str| text.lines().nth(number.checked_sub(1)?).map(str::to_owned);

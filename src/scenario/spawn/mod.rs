@@ -19,10 +19,11 @@ pub use spawned::{SpawnedScenario, mentions};
 
 use super::load::Job;
 use super::problem::{At, Result};
+use spawned::Entities;
 use structs::struct_layouts;
 
 impl<'a> SpawnedScenario<'a> {
-    /// Spawns everything and waits until it is ready. Dropping the spawned despawns it.
+    /// Spawns everything, and waits until it is ready.
     pub fn new(job: &'a Job<'a>, world: &'a RefCell<World>) -> Result<Self> {
         let mut spawned = Self::empty(job, world);
         spawned.spawn()?;
@@ -30,19 +31,23 @@ impl<'a> SpawnedScenario<'a> {
         Ok(spawned)
     }
 
+    /// Spawns every entity, and does not wait for shaders to compile.
     pub fn spawn(&mut self) -> Result<()> {
         let scenario = &self.job.scenario;
         let mut layouts = struct_layouts(self)?;
-        let mut waiting = self.reserve(&scenario.tensors);
+        let mut unshaped = Entities::new();
+        let entities = self.reserve(&scenario.tensors);
         for (name, spec) in &scenario.tensors {
             let layout = layouts.remove(name.as_str());
-            if (layout.is_some() || !outputs::is_unshaped(spec))
-                && let Some(entity) = waiting.remove(name.as_str())
-            {
-                self.declare(name, spec, entity, layout)?;
+            if layout.is_none() && spec.shape.is_none() && matches!(spec.source(), Ok(None)) {
+                unshaped.insert(name.to_string(), entities[name.as_str()]);
+            } else {
+                self.declare(name, spec, entities[name.as_str()], layout)?;
             }
         }
-        outputs::infer(self, waiting)?;
+        outputs::infer(self, unshaped)?;
+
+        // All entities exist before any is described, since a sequence may come `after` a later one.
         self.algorithms = self.reserve(&scenario.algorithms);
         self.sequences = self.reserve(&scenario.sequences);
         for (name, spec) in &scenario.algorithms {

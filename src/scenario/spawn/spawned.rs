@@ -1,4 +1,7 @@
-//! A scenario's entities in a world: spawning them, finding them by name, and reporting those that failed.
+//! A scenario's entities in a world: finding them by name, and reporting those that failed.
+//!
+//! Every entity is in `declarations` from the moment that it is spawned. So all are despawned on drop, even if the
+//! scenario was refused halfway.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -8,7 +11,7 @@ use bevy_ecs::prelude::{Bundle, Entity, World};
 use super::diagnose::shader_problem;
 use super::tensors;
 use super::tensors::Tensors;
-use crate::scenario::engine::problem;
+use crate::scenario::engine::engine_problem;
 use crate::scenario::format::{Name, Named, Placed, Tensor};
 use crate::scenario::load::Job;
 use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
@@ -18,9 +21,10 @@ use crate::{Error, ErrorKind, Gpu, GpuWorld, Status};
 /// Entities by the name that the scenario gives them.
 pub type Entities = BTreeMap<String, Entity>;
 
+/// The entities of one job.
 pub struct SpawnedScenario<'a> {
     pub job: &'a Job<'a>,
-    /// Other stages may share it.
+    /// Other scenarios may share it.
     pub world: &'a RefCell<World>,
     pub tensors: Tensors,
     pub algorithms: Entities,
@@ -32,15 +36,18 @@ pub struct SpawnedScenario<'a> {
 }
 
 impl<'a> SpawnedScenario<'a> {
+    /// One with no entities yet.
     pub fn empty(job: &'a Job<'a>, world: &'a RefCell<World>) -> Self {
         let (tensors, algorithms, sequences, device_failed, declarations) = Default::default();
         Self { job, world, tensors, algorithms, sequences, device_failed, declarations }
     }
 
+    /// Gives an entity its description, or replaces it.
     pub fn insert(&self, entity: Entity, description: impl Bundle) {
         self.world.borrow_mut().entity_mut(entity).insert(description);
     }
 
+    /// Spawns an empty entity for each name.
     pub(super) fn reserve<T>(&mut self, named: &'a Named<T>) -> Entities {
         let entities = named.keys().map(|name| {
             let entity = self.world.borrow_mut().spawn_empty().id();
@@ -50,15 +57,16 @@ impl<'a> SpawnedScenario<'a> {
         entities.collect()
     }
 
+    /// Makes a reserved entity a tensor. A tensor of structs comes with their `layout`.
     pub fn declare(&mut self, name: &Name, spec: &Tensor, entity: Entity, layout: Option<Layout>) -> Result<()> {
-        let (declared, tensor) = tensors::declare(name, spec, entity, layout, self.job.folder()).at(name.span())?;
+        let (spawned, tensor) = tensors::declare(name, spec, entity, layout, self.job.folder()).at(name.span())?;
         self.insert(entity, tensor);
-        self.tensors.insert(name.to_string(), declared);
+        self.tensors.insert(name.to_string(), spawned);
         Ok(())
     }
 
     /// The tensor, algorithm or sequence of that name.
-    pub fn any(&self, name: &Name) -> Result<Entity> {
+    pub fn find_any(&self, name: &Name) -> Result<Entity> {
         let tensor = self.tensors.get(name.as_str()).map(|tensor| &tensor.entity);
         let found = [tensor, self.algorithms.get(name.as_str()), self.sequences.get(name.as_str())];
         match found.into_iter().flatten().collect::<Vec<_>>()[..] {
@@ -71,18 +79,22 @@ impl<'a> SpawnedScenario<'a> {
         }
     }
 
+    /// Waits until every entity is ready, or has failed.
     pub fn settle(&self) -> Result<()> {
         self.gpu(|gpu| gpu.settle()).map_err(|error| self.problem(&error, Cause::Fault))
     }
 
     /// An engine's error as a problem. What is not the device's doing has the cause `otherwise`.
     pub fn problem(&self, error: &Error, otherwise: Cause) -> Problem {
-        let problem = problem(error, otherwise);
+        let problem = engine_problem(error, otherwise);
         let is_of_device = matches!(error.root_cause().kind(), ErrorKind::Device(_) | ErrorKind::HostMemory(_));
-        self.device_failed.update(|failed| failed || (is_of_device && problem.cause == Cause::Fault));
+        if is_of_device && problem.cause == Cause::Fault {
+            self.device_failed.set(true);
+        }
         problem
     }
 
+    /// Borrows the world for one call of the engine.
     pub fn gpu<T>(&self, action: impl FnOnce(&mut Gpu) -> Result<T, Error>) -> Result<T, Error> {
         action(&mut self.world.borrow_mut().gpu()?)
     }
@@ -92,6 +104,7 @@ impl<'a> SpawnedScenario<'a> {
         self.declarations.get(&entity).map_or("", |name| name.as_str())
     }
 
+    /// Why the entity has failed, if it has.
     pub fn error_of(&self, entity: Entity) -> Option<Error> {
         self.world.borrow().get::<Status>(entity)?.error().cloned()
     }
@@ -103,9 +116,10 @@ impl<'a> SpawnedScenario<'a> {
         let errors = self.declarations.keys().filter_map(|&entity| self.error_of(entity));
         let (tolerated, errors): (Vec<_>, Vec<_>) =
             errors.partition(|error| expected.iter().any(|text| mentions(error, text)));
+        // What fails for the same reason as an expected error is expected too.
         let tolerated: HashSet<_> = tolerated.iter().map(|error| error.root_cause().entity()).collect();
         let causes = errors.iter().map(Error::root_cause).filter(|cause| !tolerated.contains(&cause.entity()));
-        // A mistake must not hide behind a skip.
+        // The first in the file is shown. Missing features come last, since a mistake must not hide behind a skip.
         let first = causes.min_by_key(|cause| {
             let declaration = cause.entity().and_then(|entity| self.declarations.get(&entity));
             (self.problem(cause, Cause::Invalid).cause == Cause::Unsupported, declaration.map(|name| name.span.start))

@@ -7,12 +7,14 @@ use bevy_ecs::entity::Entity;
 use tickgraph_shader::Scalar;
 
 use crate::scenario::format::{self, Dtype, FileFormat, FileKeys, Image, Literal, Name, Origin, Part, Placed, Source};
-use crate::scenario::problem::{At, Problem, Result, refuse};
-use crate::scenario::values::{Layout, Patcher, Selection, Target, count, load_values, reserve, structs};
+use crate::scenario::problem::{At, Result, refuse};
+use crate::scenario::values::{Layout, Selection, Target, count, load_patches, load_values, reserve, structs};
 use crate::{Memory, Tensor};
 
+/// Tensors by the name that the scenario gives them.
 pub type Tensors = BTreeMap<String, SpawnedTensor>;
 
+/// What the steps know of a tensor. Its shape follows `resize` steps, even in a dry run that changes no entity.
 #[derive(Clone)]
 pub struct SpawnedTensor {
     pub entity: Entity,
@@ -37,20 +39,23 @@ pub fn declare(
 ) -> Result<(SpawnedTensor, Tensor)> {
     let source = spec.source()?;
     let is_scratch = spec.memory == format::Memory::Scratch;
-    let declared_shape =
-        spec.shape.as_ref().map(|shape| count(shape).at(shape.span()).map(|_| &shape[..])).transpose()?;
+    let shape = spec.shape.as_ref().map(|shape| &shape.0[..]);
+    if let Some(shape) = &spec.shape {
+        count(&shape.0).at(shape.span())?;
+    }
     let scalar = spec.dtype.and_then(Dtype::scalar);
-    let is_image = spec.image.is_some();
-    let target = Target { folder, tensor: name, scalar, shape: declared_shape, is_image, is_expected: false };
-    let (layout, shape, bytes) = match (source, layout, declared_shape) {
+    let target = Target { folder, tensor: name, scalar, shape, is_image: spec.image.is_some(), is_expected: false };
+    let (layout, shape, bytes) = match (source, layout, shape) {
         (Some(source), ..) if is_scratch => refuse!(at source.span(), "scratch memory takes no values from the host"),
         (Some(source), None, _) => {
             let array = load_values(&source, &target)?;
             (Layout::of_scalar(array.scalar), array.shape, Some(array.bytes))
         }
         (Some(source), Some(layout), shape) => {
-            let shape =
-                shape.map_or_else(|| struct_shape(&source, &layout, &target).at(source.span()), |to| Ok(to.into()))?;
+            let shape = match shape {
+                Some(shape) => shape.to_vec(),
+                None => vec![count_structs(&source, &layout, &target).at(source.span())?],
+            };
             let bytes = filled(name, &shape, &layout, &source, folder)?;
             (layout, shape, Some(bytes))
         }
@@ -66,6 +71,7 @@ pub fn declare(
     Ok((SpawnedTensor { entity, layout, shape, is_scratch }, with_kind(tensor.named(name.to_owned()), spec)?))
 }
 
+/// Sets where the tensor lies, and whether it is an image.
 fn with_kind(tensor: Tensor, spec: &format::Tensor) -> Result<Tensor> {
     let tensor = tensor.with_memory(match spec.memory {
         format::Memory::Device => Memory::Device,
@@ -88,36 +94,32 @@ fn filled(name: &str, shape: &[u64], layout: &Layout, source: &Source, folder: &
     let selection = Selection::new(name, shape, layout, &Part::default())?;
     let mut bytes = reserve(layout.dtype.size(), shape)?;
     bytes.resize((selection.region.len() * layout.dtype.size()) as usize, 0);
-    let patches = Patcher { folder, selection: &selection, is_expected: false }.patches(source)?;
-    patches.iter().for_each(|patch| patch.store(&selection, &mut bytes));
+    for patch in load_patches(source, &selection, folder, false)? {
+        patch.store(&selection, &mut bytes);
+    }
     Ok(bytes)
 }
 
-/// One axis, as long as the source has rows.
-fn struct_shape(source: &Source, layout: &Layout, target: &Target) -> Result<Vec<u64>> {
-    let rows = |source: &Source, scalar| Ok(load_values(source, &Target { scalar: Some(scalar), ..*target })?.shape);
-    let shape = match source.value {
-        Origin::List(list) if let Some(items) = structs(list) => vec![items.len() as u64],
-        Origin::Members(members) => {
-            let mut sized = members.values().filter(|member| member.data.is_some() || member.file.is_some());
-            let first = sized.next().map(|member| member.source()).transpose()?.flatten();
-            rows(
-                &first.ok_or_else(|| Problem::invalid("these `members` need the tensor to have a `shape`"))?,
-                Scalar::F64,
-            )?
-        }
+/// How many structs a source has, for a tensor that gives no shape.
+fn count_structs(source: &Source, layout: &Layout, target: &Target) -> Result<u64> {
+    let load = |source: &Source, scalar| load_values(source, &Target { scalar: Some(scalar), ..*target });
+    let rows = |source: &Source| load(source, Scalar::F64).map(|array| array.shape.first().copied().unwrap_or(1));
+    match source.value {
+        Origin::List(list) if let Some(items) = structs(list) => Ok(items.len() as u64),
+        Origin::Members(members) => match members.values().find(|it| it.data.is_some() || it.file.is_some()) {
+            Some(member) if let Some(source) = member.source()? => rows(&source),
+            _ => refuse!("these `members` need the tensor to have a `shape`"),
+        },
         Origin::File(file) if file.format()? == FileFormat::Raw => {
-            vec![rows(source, Scalar::U8)?.iter().product::<u64>() / layout.dtype.size().max(1)]
+            Ok(load(source, Scalar::U8)?.len() / layout.dtype.size().max(1))
         }
+        // Only the first member's column is read, since other columns need not hold numbers.
         Origin::File(file) if file.format()? == FileFormat::Csv && file.columns.is_empty() => {
-            let columns =
-                layout.leaves.iter().take(1).map(|leaf| Name { span: source.span(), value: leaf.path.clone() });
-            let first = FileKeys { columns: &columns.collect::<Vec<_>>(), ..file };
-            rows(&Placed { span: source.span(), value: Origin::File(first) }, Scalar::F64)?
+            let first = layout.leaves.first().map(|leaf| Name { span: source.span(), value: leaf.path.clone() });
+            rows(&Placed { span: source.span(), value: Origin::File(FileKeys { columns: first.as_slice(), ..file }) })
         }
-        _ => rows(source, Scalar::F64)?,
-    };
-    Ok(vec![shape.first().copied().unwrap_or(1)])
+        _ => rows(source),
+    }
 }
 
 impl SpawnedTensor {

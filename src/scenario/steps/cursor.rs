@@ -8,9 +8,11 @@ use crate::scenario::problem::Problem;
 pub struct Cursor<'a> {
     /// The outermost comes first.
     groups: Vec<Group<'a>>,
+    /// No group is taken more often than this.
     most_turns: u64,
 }
 
+/// A list of steps that the cursor is in. Turns count from 1.
 #[derive(Clone)]
 struct Group<'a> {
     steps: &'a [Placed<Step>],
@@ -46,7 +48,7 @@ impl<'a> Iterator for Cursor<'a> {
                     self.groups.push(Group { steps: &inner.steps, next: 0, turn: 1, turns });
                 }
                 Some(_) => return step,
-                None if group.turn < group.turns => (group.next, group.turn) = (0, group.turn + 1),
+                None if group.turn < group.turns => *group = Group { next: 0, turn: group.turn + 1, ..*group },
                 None => drop(self.groups.pop()),
             }
         }

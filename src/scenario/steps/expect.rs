@@ -1,18 +1,23 @@
 //! The `expect` step, and blessing its file.
+//!
+//! To bless a golden file is to rewrite it with the values that the run gave. A file that the scenario also loads or
+//! saves is never blessed.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::sources::files;
 use super::{Mode, StepRunner};
-use crate::scenario::format::{Expect, FileFormat, FileKeys, Name, Origin, Part, Source, Step};
+use crate::scenario::format::{Expect, FileFormat, FileKeys, Origin, Part, Source, Step};
 use crate::scenario::load::Job;
 use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
 use crate::scenario::values::{Bound, Patch, Selection, Tolerance};
 
 impl StepRunner<'_, '_> {
     pub(super) fn expect(&mut self, expect: &Expect) -> Result<()> {
-        let (source, tolerance, bounds) = (expect.source()?, Tolerance::of(expect)?, Bound::all_of(expect));
+        let source = expect.source()?;
+        let tolerance = Tolerance::of(expect)?;
+        let bounds = Bound::all_of(expect);
         let has_values = source.is_some() || expect.tensor.is_some();
         if let (Some(_), Some(tensor)) = (&source, &expect.tensor) {
             refuse!(at tensor.span(), "`tensor` and another key both give values; keep one");
@@ -35,18 +40,24 @@ impl StepRunner<'_, '_> {
         if selection.region.len() == 0 && !selection.tensor_shape.contains(&0) {
             refuse!("this expectation picks no element of `{}`", expect.expect);
         }
-        let got = if self.mode == Mode::Run { Some(self.observe(&selection)?) } else { None };
-        if let Some(got) = &got {
+        // Before the run there is nothing to compare, but the expected values are loaded to find mistakes in them.
+        let mut got = None;
+        if self.mode == Mode::Run {
+            let got = got.insert(self.observe(&selection)?);
             bounds.iter().try_for_each(|bound| bound.check(&selection, got, expect.nan))?;
         }
-        match (source, got) {
-            (Some(source), got) => self.expect_source(&source, &selection, got, &tolerance),
-            (None, got) => self.expect_tensor(expect, &selection, got, &tolerance),
+        if let Some(source) = &source {
+            return self.expect_source(source, &selection, got, &tolerance);
         }
+        let Some(other) = self.select_other(expect, &selection)? else { return Ok(()) };
+        let Some(got) = got else { return Ok(()) };
+        tolerance.check(&selection, &got, &Patch::copy(&other, &self.observe(&other)?, &selection)?)
     }
 
+    /// Checks `live` and `error`.
     fn expect_state(&mut self, expect: &Expect) -> Result<()> {
-        let (name, entity) = (&expect.expect, self.spawned.any(&expect.expect)?);
+        let name = &expect.expect;
+        let entity = self.spawned.find_any(name)?;
         if self.mode != Mode::Run {
             return Ok(());
         }
@@ -56,32 +67,27 @@ impl StepRunner<'_, '_> {
             let (is, should) = if is_live { ("is live", "destroyed") } else { ("was destroyed", "live") };
             return Err(Problem::new(Cause::Unmet, format!("`{name}` {is}, and was expected to be {should}")));
         }
-        expect
-            .error
-            .iter()
-            .try_for_each(|text| self.check_error(&format!("`{name}`"), text, self.spawned.error_of(entity).as_ref()))
+        let Some(text) = &expect.error else { return Ok(()) };
+        self.check_error(&format!("`{name}`"), text, self.spawned.error_of(entity).as_ref())
     }
 
-    fn expect_tensor(
-        &mut self,
-        expect: &Expect,
-        selection: &Selection,
-        got: Option<Vec<u8>>,
-        tolerance: &Tolerance,
-    ) -> Result<()> {
-        let Some(view) = &expect.tensor else { return Ok(()) };
-        let name = Name { span: view.span(), value: view.0.tensor.clone() };
-        let own = Part { offset: view.0.offset, len: view.0.len, ..Part::default() };
-        let mut other = self.select(&name, &own).at(view.span())?;
+    /// The numbers in the step's `tensor`, if it has one, that `selection` should equal.
+    fn select_other(&self, expect: &Expect, selection: &Selection) -> Result<Option<Selection>> {
+        let Some(view) = &expect.tensor else { return Ok(None) };
+        let name = view.tensor_name();
+        let mut part = Part { offset: view.0.offset, len: view.0.len, ..Part::default() };
+        let other = self.select(&name, &part).at(view.span())?;
         // A whole tensor of the same shape is cut as this one is.
-        let is_twin = own.offset.or(own.len).is_none() && other.tensor_shape == selection.tensor_shape;
-        let member = expect.member.as_ref().filter(|_| other.is_struct());
-        other = self.select(&name, &Part { member, ..if is_twin { expect.part() } else { own } }).at(view.span())?;
+        if part.offset.is_none() && part.len.is_none() && other.tensor_shape == selection.tensor_shape {
+            part = expect.part();
+        }
+        part.member = if other.is_struct() { expect.member.as_ref() } else { None };
+        let other = self.select(&name, &part).at(view.span())?;
         other.check_comparable(selection).at(view.span())?;
-        let Some(got) = got else { return Ok(()) };
-        tolerance.check(selection, &got, &Patch::copy(&other, &self.observe(&other)?, selection)?)
+        Ok(Some(other))
     }
 
+    /// Compares `got` with the source's values. With no `got`, it only loads them.
     fn expect_source(
         &mut self,
         source: &Source,
@@ -90,37 +96,36 @@ impl StepRunner<'_, '_> {
         tolerance: &Tolerance,
     ) -> Result<()> {
         let golden = if let Origin::File(file) = source.value { Some(file) } else { None };
-        let blessed = golden.filter(|file| self.context.bless && !self.is_input(file));
+        let to_bless = golden.filter(|file| self.context.bless && !self.is_input(file));
+        let folder = self.spawned.job.folder();
         let Some(got) = got else {
-            return match (blessed, golden) {
-                (Some(file), _) => self.plan_to_save(selection, &file),
-                (None, Some(file)) if !file.path(self.spawned.job.folder())?.exists() => {
-                    let loaded = self.patches(source, selection, true).map(drop);
-                    loaded.map_err(|problem| problem.note("`tickgraph test --bless` writes golden files"))
-                }
-                _ => self.patches(source, selection, true).map(drop),
+            if let Some(file) = to_bless {
+                return self.plan_to_save(selection, &file);
+            }
+            let is_missing = golden.is_some_and(|file| file.path(folder).is_ok_and(|path| !path.exists()));
+            return match self.patches(source, selection, true) {
+                Err(problem) if is_missing => Err(problem.note("`tickgraph test --bless` writes golden files")),
+                loaded => loaded.map(drop),
             };
         };
         let check = |runner: &mut Self| tolerance.check(selection, &got, &runner.patches(source, selection, true)?);
-        match (check(self), blessed) {
-            (Err(_), Some(file)) => {
-                file.check_can_replace(self.spawned.job.folder()).at(source.span())?;
-                self.store(selection, got.clone(), &file)?;
-                self.say(&format!("blessed {}\n", file.path(self.spawned.job.folder())?.display()))?;
-                // Such as a NaN that the rule refuses, which would fail the next run.
-                check(self)
-            }
-            (outcome, _) => outcome,
-        }
+        let outcome = check(self);
+        let (Err(_), Some(file)) = (&outcome, to_bless) else { return outcome };
+        file.check_can_replace(folder).at(source.span())?;
+        self.store(selection, got.clone(), &file)?;
+        self.print_text(&format!("blessed {}\n", file.path(folder)?.display()))?;
+        // It may still fail, as for a NaN that the rule refuses, and then so would the next run.
+        check(self)
     }
 
     /// Whether the scenario takes values from the file or saves it. Blessing it would destroy an input, or hide a change.
     fn is_input(&self, file: &FileKeys) -> bool {
         let job = self.spawned.job;
-        let users = self.used_files.get_or_init(|| used_files(job));
+        let users = self.state.used_files.get_or_init(|| used_files(job));
         let Some(keys) = file.path(job.folder()).ok().and_then(|path| users.get(&identity(&path))) else {
             return false;
         };
+        // A .safetensors file may hold inputs and golden values side by side, under different keys.
         let own_key = file.key.filter(|_| file.format().is_ok_and(|format| format == FileFormat::Safetensors));
         own_key.is_none_or(|key| keys.contains(key.as_str()))
     }
@@ -139,9 +144,10 @@ fn used_files(job: &Job) -> UsedFiles {
             _ => {}
         }
     }
-    all.extend(sources.iter().flatten().flatten().flat_map(files));
+    all.extend(sources.into_iter().filter_map(|source| source.ok()?).flat_map(|source| files(&source)));
     let mut used = UsedFiles::new();
-    for (path, file) in all.iter().filter_map(|file| Some((file.path(job.folder()).ok()?, file))) {
+    for file in all {
+        let Ok(path) = file.path(job.folder()) else { continue };
         used.entry(identity(&path)).or_default().extend(file.key.map(ToString::to_string));
     }
     used

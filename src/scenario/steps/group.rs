@@ -1,4 +1,6 @@
 //! Several jobs in one world, which run together.
+//!
+//! A sweep fills a group, and then runs it once. A job that fails does not stop the others.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -19,6 +21,7 @@ pub struct RunFailure {
     pub is_shared: bool,
 }
 
+/// Jobs that are spawned, have passed a dry run, and wait to run.
 pub struct JobGroup<'a> {
     engine: &'a Engine,
     /// Each job's number, as its caller knows it.
@@ -49,17 +52,18 @@ impl<'a> JobGroup<'a> {
 
     /// Sets the jobs up, compiling their shaders side by side, and gives those that cannot start.
     pub fn add_jobs(&mut self, jobs: impl IntoIterator<Item = (usize, &'a Job<'a>)>) -> Vec<(usize, RunFailure)> {
-        let spawn = |(number, job): (usize, &'a Job<'a>)| {
+        // All are spawned before any is waited for.
+        let mut started = Vec::new();
+        for (number, job) in jobs {
             let mut spawned = SpawnedScenario::empty(job, &self.engine.world);
-            (number, job.check_requirements(self.engine).and_then(|()| spawned.spawn()), spawned)
-        };
-        let (spawned, mut refused) = (jobs.into_iter().map(spawn).collect::<Vec<_>>(), Vec::new());
-        for (number, outcome, mut spawned) in spawned {
+            let outcome = job.check_requirements(self.engine).and_then(|()| spawned.spawn());
+            started.push((number, spawned, outcome));
+        }
+        let mut refused = Vec::new();
+        for (number, mut spawned, outcome) in started {
             let mut context = RunContext { output: Some(RunOutput::default()), ..RunContext::default() };
-            match outcome
-                .and_then(|()| spawned.check_ready())
-                .and_then(|()| StepRunner::dry_run(&mut spawned, &mut context))
-            {
+            let ready = outcome.and_then(|()| spawned.check_ready());
+            match ready.and_then(|()| StepRunner::dry_run(&mut spawned, &mut context)) {
                 Ok(files) => {
                     self.data_files.extend(files);
                     self.members.push((number, spawned));
@@ -72,21 +76,18 @@ impl<'a> JobGroup<'a> {
 
     /// Runs the jobs. After each tick `progress` learns how many jobs' worth of ticks the unfinished ones have had.
     pub fn run(
-        mut self,
+        self,
         folder_of: impl Fn(usize) -> PathBuf,
         progress: impl Fn(f64),
         mut ended: impl FnMut(usize, RunOutput, Result<(), RunFailure>),
     ) {
-        let numbers: Vec<_> = self.members.iter().map(|(number, _)| *number).collect();
+        let (numbers, mut members): (Vec<_>, Vec<_>) = self.members.into_iter().unzip();
         let context = |&number| RunContext { output: Some(RunOutput::new(folder_of(number))), ..RunContext::default() };
         let mut contexts: Vec<_> = numbers.iter().map(context).collect();
-        let mut runners: Vec<_> = self
-            .members
-            .iter_mut()
-            .zip(&mut contexts)
-            .map(|((_, spawned), context)| StepRunner::new(spawned, Mode::Run, context))
-            .collect();
-        // The validation layer does not say whose work it speaks of.
+        let pairs = members.iter_mut().zip(&mut contexts);
+        let mut runners: Vec<_> =
+            pairs.map(|(spawned, context)| StepRunner::new(spawned, Mode::Run, context)).collect();
+        // The validation layer does not say whose work it speaks of, so a message fails every job that ends after it.
         let mut messages = Ok(());
         in_lockstep(
             &mut runners,

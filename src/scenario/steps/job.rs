@@ -11,25 +11,25 @@ use crate::scenario::spawn::SpawnedScenario;
 impl Job<'_> {
     /// Does all that needs no device.
     pub fn check(&self, engine: &mut Engine) -> Result<()> {
-        StepRunner::new(&mut SpawnedScenario::new(self, &engine.world)?, Mode::Check, &mut RunContext::default())
-            .all()
-            .map(drop)
+        let mut spawned = SpawnedScenario::new(self, &engine.world)?;
+        StepRunner::new(&mut spawned, Mode::Check, &mut RunContext::default()).take_all().map(drop)
     }
 
     /// Checks, and gives the plan of each `run` step.
     pub fn plan(&self, engine: &mut Engine) -> Result<Vec<PlannedStep>> {
-        StepRunner::new(&mut SpawnedScenario::new(self, &engine.world)?, Mode::Plan, &mut RunContext::default()).all()
+        StepRunner::new(&mut SpawnedScenario::new(self, &engine.world)?, Mode::Plan, &mut RunContext::default())
+            .take_all()
     }
 
-    /// Leaves the engine empty, for the next job.
+    /// Runs the job, and leaves the engine empty and idle for the next. A message from the validation layer fails it.
     pub fn run(&self, engine: &mut Engine, context: &mut RunContext) -> Result<()> {
         let outcome = self.check_requirements(engine).and_then(|()| {
             let mut spawned = SpawnedScenario::new(self, &engine.world)?;
             StepRunner::dry_run(&mut spawned, context)?;
-            StepRunner::new(&mut spawned, Mode::Run, context).all().map(drop)
+            StepRunner::new(&mut spawned, Mode::Run, context).take_all().map(drop)
         });
-        let drained = engine.world.get_mut().gpu().and_then(|mut gpu| gpu.finish()).map_err(Problem::fault);
-        match (outcome.and(drained), engine.check_log()) {
+        let finished = engine.world.get_mut().gpu().and_then(|mut gpu| gpu.finish()).map_err(Problem::fault);
+        match (outcome.and(finished), engine.check_log()) {
             (Err(mut problem), Err(messages)) => {
                 problem.notes.extend(messages.notes);
                 Err(problem)

@@ -18,7 +18,7 @@ pub fn in_lockstep<'w, 'a>(
     loop {
         live.retain_mut(|(position, runner)| {
             let outcome = runner.advance();
-            let goes_on = outcome.is_ok() && runner.active_run.is_some();
+            let goes_on = outcome.is_ok() && runner.state.active_run.is_some();
             if !goes_on {
                 ended(*position, runner, outcome);
             }
@@ -32,16 +32,22 @@ pub fn in_lockstep<'w, 'a>(
             ticked(&live);
         }
         if let Err(error) = outcome.and(finish(world, &live)) {
-            live.iter_mut().for_each(|(_, runner)| runner.interrupt(error.clone()));
+            for (_, runner) in &mut live {
+                runner.interrupt(&error);
+            }
         }
     }
 }
 
+/// Asks for the runs of every runner, and ticks once.
 fn tick(world: &RefCell<World>, live: &mut [(usize, &mut StepRunner)]) -> Result<(), Error> {
+    // The world is given back before the ticks are counted, which may borrow it again.
     {
         let mut world = world.borrow_mut();
         let mut gpu = world.gpu()?;
-        live.iter_mut().for_each(|(_, runner)| runner.ask_for_runs(&mut gpu));
+        for (_, runner) in live.iter_mut() {
+            runner.ask_for_runs(&mut gpu);
+        }
         gpu.tick_waiting()?;
     }
     live.iter_mut().try_for_each(|(_, runner)| runner.count_tick())

@@ -1,4 +1,10 @@
 //! Takes a scenario's steps, for real or only to find mistakes in them.
+//!
+//! A [`StepRunner`] takes steps until it reaches a `run`, and then waits. `lockstep` ticks the world for all the
+//! runners in it, and lets each go on when its run is over. So no other step meets work that is still on the device.
+//!
+//! Every step first checks what it can without a device, and has its effect only in the modes that allow it. A dry run
+//! comes before each real one, so a mistake in the last step shows before the first has run.
 
 mod cursor;
 mod expect;
@@ -13,20 +19,21 @@ use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use bevy_ecs::prelude::{Bundle, Entity};
+use bevy_ecs::prelude::{Component, Entity};
 use cursor::Cursor;
 use expect::UsedFiles;
 pub use group::{JobGroup, RunFailure};
 use lockstep::in_lockstep;
 use run::ActiveRun;
 
-use super::format::{Change, Name, Part, Placed, Resize, Step};
+use super::format::{Change, Name, Part, Placed, Resize, Sides, Step};
 use super::problem::{At, Cause, Problem, Result, Span, refuse};
 use super::report::{PlannedStep, RunContext};
 use super::spawn::{SpawnedScenario, find};
 use super::values::{Selection, count};
-use crate::{Algorithm, Error, ErrorKind, Gpu, Sequence};
+use crate::{Error, ErrorKind, Gpu};
 
+/// How much of each step is really done. Each mode does all that the one before it does.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     /// Checks names, shapes and data, and leaves the world as it is.
@@ -35,23 +42,32 @@ pub enum Mode {
     Check,
     /// Also keeps the plan of each run.
     Plan,
+    /// Also runs the sequences, and moves and checks values.
     Run,
 }
 
+/// Takes the steps of one spawned scenario.
 pub struct StepRunner<'w, 'a> {
-    pub spawned: &'w mut SpawnedScenario<'a>,
+    spawned: &'w mut SpawnedScenario<'a>,
     mode: Mode,
-    pub context: &'w mut RunContext,
+    context: &'w mut RunContext,
     cursor: Cursor<'a>,
+    state: State<'a>,
+}
+
+/// What the steps so far have left for later ones.
+#[derive(Default)]
+struct State<'a> {
     /// The step being taken.
     step: Span,
     /// The `run` step that is waiting for its ticks.
     active_run: Option<ActiveRun<'a>>,
+    /// The ticks so far, and those of all the steps.
     ticks: u64,
     all_ticks: u64,
     destroyed: HashSet<Entity>,
-    /// The final bytes of each destroyed tensor.
-    remains: HashMap<Entity, Result<Vec<u8>>>,
+    /// The last bytes of each destroyed tensor, which later steps may still read.
+    final_bytes: HashMap<Entity, Result<Vec<u8>>>,
     /// Files that earlier steps save, and so need not exist before the run.
     saved: HashSet<PathBuf>,
     /// The other files that have been read.
@@ -65,73 +81,59 @@ pub struct StepRunner<'w, 'a> {
 
 impl<'w, 'a> StepRunner<'w, 'a> {
     pub fn new(spawned: &'w mut SpawnedScenario<'a>, mode: Mode, context: &'w mut RunContext) -> Self {
-        let (destroyed, remains, saved, inputs, used_files, plans, checked) = Default::default();
+        // One turn of a group shows all its mistakes.
         let cursor = Cursor::new(&spawned.job.scenario.steps, if mode == Mode::Run { u64::MAX } else { 1 });
-        let (step, active_run, ticks, all_ticks) = (0..0, None, 0, spawned.job.ticks());
-        Self {
-            spawned,
-            mode,
-            context,
-            cursor,
-            step,
-            active_run,
-            ticks,
-            all_ticks,
-            destroyed,
-            remains,
-            saved,
-            inputs,
-            used_files,
-            plans,
-            checked,
-        }
+        let state = State { all_ticks: spawned.job.ticks(), ..State::default() };
+        Self { spawned, mode, context, cursor, state }
     }
 
     /// Finds a mistake in the last step without waiting for the others to run. Gives the data files that are read.
     pub fn dry_run(spawned: &mut SpawnedScenario<'a>, context: &mut RunContext) -> Result<HashSet<PathBuf>> {
-        let (job, tensors) = (spawned.job, spawned.tensors.clone());
+        // `resize` steps change these shapes, which the real run must start from.
+        let tensors = spawned.tensors.clone();
         let mut runner = StepRunner::new(spawned, Mode::DryRun, context);
-        for source in job.scenario.tensors.values().filter_map(|tensor| tensor.source().ok().flatten()) {
+        for source in runner.spawned.job.scenario.tensors.values().flat_map(|tensor| tensor.source()).flatten() {
             runner.note_inputs(&sources::files(&source));
         }
         runner.advance()?;
         runner.spawned.tensors = tensors;
-        Ok(runner.inputs)
+        Ok(runner.state.inputs)
     }
 
-    pub fn all(mut self) -> Result<Vec<PlannedStep>> {
+    /// Takes every step, as the only runner in its world. Gives the plans, if the mode keeps them.
+    pub fn take_all(mut self) -> Result<Vec<PlannedStep>> {
         let mut outcome = Ok(());
         in_lockstep(std::slice::from_mut(&mut self), |_| {}, |_, _, ending| outcome = ending);
         outcome?;
-        if self.mode == Mode::Run && self.context.record.is_some() {
-            self.record_finals();
+        if self.mode == Mode::Run && self.context.observations.is_some() {
+            self.observe_final_values();
         }
-        Ok(self.plans)
+        Ok(self.state.plans)
     }
 
     /// The part of its ticks that it has had.
-    pub fn share_done(&self) -> f64 {
-        self.ticks as f64 / self.all_ticks.max(1) as f64
+    fn share_done(&self) -> f64 {
+        self.state.ticks as f64 / self.state.all_ticks.max(1) as f64
     }
 
     /// Takes steps until one waits for ticks, or none is left. No work may be under way.
     fn advance(&mut self) -> Result<()> {
-        self.take_steps().map_err(|problem| self.cursor.locate(problem))
+        self.take_steps_until_run().map_err(|problem| self.cursor.locate(problem))
     }
 
-    fn take_steps(&mut self) -> Result<()> {
-        self.end_run_if_over().at(self.step.clone())?;
-        while self.active_run.is_none() {
+    fn take_steps_until_run(&mut self) -> Result<()> {
+        self.end_run_if_over().at(self.state.step.clone())?;
+        while self.state.active_run.is_none() {
             let Some(step) = self.cursor.next() else { return self.take_scalars() };
-            self.step(step).at(step.span())?;
+            self.take_step(step).at(step.span())?;
         }
         Ok(())
     }
 
-    fn step(&mut self, step: &'a Placed<Step>) -> Result<()> {
-        self.step = step.span();
+    fn take_step(&mut self, step: &'a Placed<Step>) -> Result<()> {
+        self.state.step = step.span();
         if matches!(step.value, Step::Resize(_) | Step::Change(_) | Step::Destroy(_)) {
-            self.checked = HashSet::new();
+            self.state.checked = HashSet::new();
         }
         match &step.value {
             Step::Expect(_) | Step::Save(_) | Step::Print(_) | Step::Destroy(_) if self.context.only_computes => Ok(()),
@@ -144,6 +146,7 @@ impl<'w, 'a> StepRunner<'w, 'a> {
             Step::Resize(resize) => self.resize(resize),
             Step::Change(change) => self.change(change),
             Step::Destroy(destroy) => destroy.destroy.iter().try_for_each(|name| self.destroy(name)),
+            // The cursor enters groups, and never yields one.
             Step::Repeat(_) => Ok(()),
         }
     }
@@ -154,10 +157,12 @@ impl<'w, 'a> StepRunner<'w, 'a> {
         self.spawned.problem(error, if is_mistake { Cause::Invalid } else { Cause::Fault })
     }
 
+    /// Calls the engine, and turns its error into a problem of this step.
     fn gpu<T>(&mut self, action: impl FnOnce(&mut Gpu) -> Result<T, Error>) -> Result<T> {
         self.spawned.gpu(action).map_err(|error| self.fault(&error))
     }
 
+    /// The `part` of the tensor called `name`.
     fn select(&self, name: &Name, part: &Part) -> Result<Selection> {
         let tensor = find("tensor", &self.spawned.tensors, name)?;
         if tensor.is_scratch {
@@ -166,72 +171,72 @@ impl<'w, 'a> StepRunner<'w, 'a> {
         Selection::new(name, &tensor.shape, &tensor.layout, part)
     }
 
-    fn gone(&self, name: &Name) -> Problem {
+    fn use_after_destroy(&self, name: &Name) -> Problem {
         let cause = if matches!(self.mode, Mode::Check | Mode::Plan) { Cause::Invalid } else { Cause::Fault };
         Problem::new(cause, format!("`{name}` was destroyed by an earlier step")).at(name.span())
     }
 
     fn check_live(&self, name: &Name, entity: Entity) -> Result<()> {
-        if self.destroyed.contains(&entity) { Err(self.gone(name)) } else { Ok(()) }
+        if self.state.destroyed.contains(&entity) { Err(self.use_after_destroy(name)) } else { Ok(()) }
     }
 
-    fn resize(&mut self, Resize { resize: name, shape }: &Resize) -> Result<()> {
+    fn resize(&mut self, Resize { resize: name, shape: Sides(shape) }: &Resize) -> Result<()> {
         let entity = find("tensor", &self.spawned.tensors, name)?.entity;
         self.check_live(name, entity)?;
         count(shape)?;
         if self.mode != Mode::DryRun {
             self.gpu(|gpu| gpu.resize(entity, &shape[..]))?;
         }
-        self.spawned.tensors.entry(name.to_string()).and_modify(|tensor| tensor.shape.clone_from(shape));
+        if let Some(tensor) = self.spawned.tensors.get_mut(name.as_str()) {
+            tensor.shape.clone_from(shape);
+        }
         Ok(())
     }
 
-    fn change(&mut self, change: &Change) -> Result<()> {
-        let Change { change: name, bind, push, workgroups, ops } = change;
-        let (scope, world) = (&*self.spawned, self.spawned.world);
-        match (ops, bind.is_some() || !push.is_empty() || workgroups.is_some()) {
+    fn change(&self, Change { change: name, bind, push, workgroups, ops }: &Change) -> Result<()> {
+        let changes_algorithm = bind.is_some() || !push.is_empty() || workgroups.is_some();
+        match (ops, changes_algorithm) {
             (Some(ops), false) => {
-                let entity = *find("sequence", &scope.sequences, name)?;
-                let old = world.borrow().get::<Sequence>(entity).ok_or_else(|| self.gone(name))?.clone();
-                let sequence = scope.with_ops(old, ops)?;
-                self.replace(entity, sequence);
+                let entity = *find("sequence", &self.spawned.sequences, name)?;
+                self.replace(name, entity, |old| self.spawned.with_ops(old, ops))
             }
             (None, true) => {
-                let entity = *find("algorithm", &scope.algorithms, name)?;
-                let old = world.borrow().get::<Algorithm>(entity).ok_or_else(|| self.gone(name))?.clone();
-                let algorithm = scope.adjusted(old, bind.as_ref(), push, workgroups.as_ref())?;
-                self.replace(entity, algorithm);
+                let entity = *find("algorithm", &self.spawned.algorithms, name)?;
+                self.replace(name, entity, |old| self.spawned.adjusted(old, bind.as_ref(), push, workgroups.as_ref()))
             }
             _ => refuse!("`change` takes `ops` for a sequence, or `bind`, `push` and `workgroups` for an algorithm"),
         }
+    }
+
+    /// Replaces an entity's description with what `edit` makes of it. A dry run only sees whether it can be made.
+    fn replace<T: Component + Clone>(&self, name: &Name, entity: Entity, edit: impl Fn(T) -> Result<T>) -> Result<()> {
+        let old = self.spawned.world.borrow().get::<T>(entity).cloned();
+        let new = edit(old.ok_or_else(|| self.use_after_destroy(name))?)?;
+        if self.mode != Mode::DryRun {
+            self.spawned.insert(entity, new);
+        }
         Ok(())
     }
 
-    fn replace(&mut self, entity: Entity, description: impl Bundle) {
-        if self.mode != Mode::DryRun {
-            self.spawned.insert(entity, description);
-        }
-    }
-
     fn destroy(&mut self, name: &Name) -> Result<()> {
-        let entity = self.spawned.any(name)?;
-        if !self.destroyed.insert(entity) || self.mode == Mode::DryRun {
+        let entity = self.spawned.find_any(name)?;
+        if !self.state.destroyed.insert(entity) || self.mode == Mode::DryRun {
             return Ok(());
         }
         if self.mode == Mode::Run && self.spawned.tensors.get(name.as_str()).is_some_and(|tensor| !tensor.is_scratch) {
             let bytes = self.gpu(|gpu| gpu.read_bytes(entity));
-            self.remains.insert(entity, bytes);
+            self.state.final_bytes.insert(entity, bytes);
         }
         self.spawned.world.borrow_mut().despawn(entity);
         Ok(())
     }
 
-    fn record_finals(&mut self) {
+    fn observe_final_values(&mut self) {
         for name in self.spawned.job.scenario.tensors.keys() {
             // Scratch and failed tensors have no values to compare.
             let Ok(selection) = self.select(name, &Part::default()) else { continue };
             let Ok(bytes) = self.fetch(&selection) else { continue };
-            self.context.record.get_or_insert_default().finals.push((name.span(), selection, bytes));
+            self.context.observations.get_or_insert_default().finals.push((name.span(), selection, bytes));
         }
     }
 }

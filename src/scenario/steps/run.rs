@@ -1,4 +1,6 @@
 //! The `run` step.
+//!
+//! In a real run the step only becomes an [`ActiveRun`]. `lockstep` then calls the other methods here, tick by tick.
 
 use std::collections::VecDeque;
 
@@ -16,12 +18,14 @@ pub(super) struct ActiveRun<'a> {
     run: &'a Run,
     sequences: Vec<Entity>,
     ticks_left: u64,
+    /// One for each tick whose outcome is not known yet, oldest first.
     tickets: VecDeque<Ticket>,
     /// The first failure, which ends the step.
     error: Option<Error>,
 }
 
 impl ActiveRun<'_> {
+    /// Drops the tickets that have ended, and keeps the first error among them.
     fn take_outcomes(&mut self) {
         while let Some(outcome) = self.tickets.front().and_then(Ticket::outcome) {
             self.error = self.error.take().or(outcome.err());
@@ -39,59 +43,70 @@ impl<'a> StepRunner<'_, 'a> {
         }
         match self.mode {
             Mode::DryRun => Ok(()),
-            Mode::Check if run.error.is_some() || !self.checked.insert(sequences.clone()) => Ok(()),
+            // A run that should fail cannot be checked, and one that has been checked need not be again.
+            Mode::Check if run.error.is_some() || !self.state.checked.insert(sequences.clone()) => Ok(()),
             Mode::Check => self.gpu(|gpu| gpu.plan(&sequences)).map(drop),
             Mode::Plan => self.plan(run, &sequences),
             Mode::Run => {
                 let ticks_left = run.ticks.unwrap_or(1);
-                self.active_run = Some(ActiveRun { run, sequences, ticks_left, tickets: VecDeque::new(), error: None });
+                self.state.active_run =
+                    Some(ActiveRun { run, sequences, ticks_left, tickets: VecDeque::new(), error: None });
                 Ok(())
             }
         }
     }
 
     pub(super) fn wants_tick(&self) -> bool {
-        self.active_run.as_ref().is_some_and(|active_run| active_run.ticks_left > 0 && active_run.error.is_none())
+        self.state.active_run.as_ref().is_some_and(|active_run| active_run.ticks_left > 0 && active_run.error.is_none())
     }
 
+    /// Asks for one tick's runs of the step's sequences.
     pub(super) fn ask_for_runs(&mut self, gpu: &mut Gpu) {
-        let Some(active_run) = &mut self.active_run else { return };
+        let Some(active_run) = &mut self.state.active_run else { return };
         match gpu.run_all(active_run.sequences.iter().copied()) {
             Ok(ticket) => active_run.tickets.push_back(ticket),
             Err(error) => active_run.error = Some(error),
         }
     }
 
+    /// After each tick. A profile waits for the device, since the next tick would replace this one's timings.
     pub(super) fn count_tick(&mut self) -> Result<(), Error> {
         if self.context.profile.is_some() {
             self.spawned.gpu(|gpu| gpu.finish())?;
             self.add_timings();
         }
-        if let Some(active_run) = &mut self.active_run {
+        if let Some(active_run) = &mut self.state.active_run {
             active_run.take_outcomes();
             active_run.ticks_left -= 1;
         }
-        self.ticks += 1;
-        self.context.progress.iter().for_each(|bar| bar.inc(1));
+        self.state.ticks += 1;
+        if let Some(bar) = &self.context.progress {
+            bar.inc(1);
+        }
         Ok(())
     }
 
     /// Ends the `run` step with an error of the whole world.
-    pub(super) fn interrupt(&mut self, error: Error) {
+    pub(super) fn interrupt(&mut self, error: &Error) {
         self.spawned.device_failed.set(true);
-        self.active_run.iter_mut().for_each(|active_run| _ = active_run.error.get_or_insert(error.clone()));
+        if let Some(active_run) = &mut self.state.active_run {
+            active_run.error.get_or_insert_with(|| error.clone());
+        }
     }
 
+    /// Ends the `run` step, if it has had all its ticks or has failed. No work may be under way.
     pub(super) fn end_run_if_over(&mut self) -> Result<()> {
-        self.active_run.iter_mut().for_each(ActiveRun::take_outcomes);
+        let Some(active_run) = &mut self.state.active_run else { return Ok(()) };
+        active_run.take_outcomes();
         let is_over = !self.wants_tick();
-        let Some(ActiveRun { run, error, .. }) = self.active_run.take_if(|_| is_over) else { return Ok(()) };
+        let Some(ActiveRun { run, error, .. }) = self.state.active_run.take_if(|_| is_over) else { return Ok(()) };
         match &run.error {
             None => error.map_or(Ok(()), |error| Err(self.fault(&error))),
             Some(text) => self.check_error("the run", text, error.as_ref()),
         }
     }
 
+    /// Fails unless `error` mentions the `text` that the scenario expects. A missing feature stays a reason to skip.
     pub(super) fn check_error(&self, subject: &str, text: &Placed<String>, error: Option<&Error>) -> Result<()> {
         let unmet =
             |what| Problem::new(Cause::Unmet, format!("expected an error with {:?}, but {subject} {what}", text.value));
@@ -109,18 +124,21 @@ impl<'a> StepRunner<'_, 'a> {
             plan => plan?,
         };
         let names: Vec<_> = run.run.iter().map(|name| name.as_str()).collect();
-        let title = format!("run {} (line {})", names.join(", "), self.spawned.job.document.line_of(self.step.start));
-        self.plans.push(PlannedStep::new(title, &plan, |op| self.spawned.name_of(op.sequence)));
+        let title =
+            format!("run {} (line {})", names.join(", "), self.spawned.job.document.line_of(self.state.step.start));
+        self.state.plans.push(PlannedStep::new(title, &plan, |op| self.spawned.name_of(op.sequence)));
         Ok(())
     }
 
+    /// Moves the last tick's timings from the sequences to the profile.
     fn add_timings(&mut self) {
-        let Some(ActiveRun { run, sequences, .. }) = &self.active_run else { return };
-        let (mut world, mut operations) = (self.spawned.world.borrow_mut(), Vec::new());
-        for (name, &sequence) in run.run.iter().zip(sequences) {
+        let (Some(active_run), Some(profile)) = (&self.state.active_run, &mut self.context.profile) else { return };
+        let mut world = self.spawned.world.borrow_mut();
+        let mut operations = Vec::new();
+        for (name, &sequence) in active_run.run.run.iter().zip(&active_run.sequences) {
             let timings = world.get_entity_mut(sequence).ok().and_then(|mut entity| entity.take::<Timings>());
             operations.extend(timings.unwrap_or_default().operations().iter().map(|op| (name.as_str(), op.clone())));
         }
-        self.context.profile.iter_mut().for_each(|profile| profile.add(self.ticks, &operations));
+        profile.add(self.state.ticks, &operations);
     }
 }

@@ -1,37 +1,46 @@
 //! The values that `write` and `expect` take, which may come from a file that an earlier step saved.
+//!
+//! In a sweep, saved files lie in the run's own folder, and all others in the scenario's.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{Mode, StepRunner};
 use crate::scenario::format::{FileKeys, Member, Named, Origin, Placed, Source};
 use crate::scenario::problem::Result;
 use crate::scenario::report::RunOutput;
-use crate::scenario::values::{Patch, Patcher, Selection};
+use crate::scenario::values::{Patch, Selection, load_patches};
 
 impl StepRunner<'_, '_> {
-    /// None before the run, for a file that is yet to be saved.
+    /// The source's values for the selection. There are none before the run, if a file is yet to be saved.
     pub(super) fn patches(&mut self, source: &Source, selection: &Selection, is_expected: bool) -> Result<Vec<Patch>> {
         let folder = self.spawned.job.folder();
         let (saved, given): (Vec<_>, Vec<_>) = files(source).into_iter().partition(|file| self.is_saved(file));
         self.note_inputs(&given);
-        let from = |folder: &Path, source: &Source| Patcher { folder, selection, is_expected }.patches(source);
-        let own_folder = match &mut self.context.output {
-            _ if saved.is_empty() => return from(folder, source),
-            _ if self.mode != Mode::Run => return Ok(Vec::new()),
-            None => return from(folder, source),
-            Some(output) => output.write().map(|()| output.folder().to_owned())?,
+        if !saved.is_empty() && self.mode != Mode::Run {
+            return Ok(Vec::new());
+        }
+        let Some(output) = self.context.output.as_mut().filter(|_| !saved.is_empty()) else {
+            return load_patches(source, selection, folder, is_expected);
         };
-        let Origin::Members(members) = source.value else { return from(&own_folder, source) };
+        // The saved files may still be in memory.
+        output.write()?;
+        let run_folder = &output.folder.clone();
+        let Origin::Members(members) = source.value else {
+            return load_patches(source, selection, run_folder, is_expected);
+        };
+        // Each member has a file of its own, in one folder or the other.
         let mut patches = Vec::new();
-        for (folder, is_saved) in [(folder, false), (&own_folder, true)] {
-            let some = only(members, &|member| self.is_saved(&member.file()) == is_saved);
-            patches.extend(from(folder, &Placed { span: source.span(), value: Origin::Members(&some) })?);
+        for (folder, is_saved) in [(folder, false), (run_folder, true)] {
+            let some = filter_members(members, &|member| self.is_saved(&member.file()) == is_saved);
+            let source = Placed { span: source.span(), value: Origin::Members(&some) };
+            patches.extend(load_patches(&source, selection, folder, is_expected)?);
         }
         Ok(patches)
     }
 
+    /// Remembers files that are read, which a sweep watches for changes.
     pub(super) fn note_inputs(&mut self, files: &[FileKeys]) {
-        self.inputs.extend(files.iter().filter_map(|file| file.path(self.spawned.job.folder()).ok()));
+        self.state.inputs.extend(files.iter().filter_map(|file| file.path(self.spawned.job.folder()).ok()));
     }
 
     /// Where the file goes when it is saved. In a sweep, that is relative to the run's folder.
@@ -39,11 +48,13 @@ impl StepRunner<'_, '_> {
         if self.context.output.is_some() { RunOutput::place(file) } else { file.path(self.spawned.job.folder()) }
     }
 
+    /// Whether an earlier step saves the file.
     pub(super) fn is_saved(&self, file: &FileKeys) -> bool {
-        self.destination(file).is_ok_and(|path| self.saved.contains(&path))
+        self.destination(file).is_ok_and(|path| self.state.saved.contains(&path))
     }
 }
 
+/// The files that a source reads, including those of its members.
 pub(super) fn files<'a>(source: &Source<'a>) -> Vec<FileKeys<'a>> {
     match source.value {
         Origin::File(file) => vec![file],
@@ -56,11 +67,11 @@ pub(super) fn files<'a>(source: &Source<'a>) -> Vec<FileKeys<'a>> {
 }
 
 /// The members to `keep`, at any depth.
-fn only(members: &Named<Member>, keep: &dyn Fn(&Member) -> bool) -> Named<Member> {
+fn filter_members(members: &Named<Member>, keep: &dyn Fn(&Member) -> bool) -> Named<Member> {
     let mut members = members.clone();
     members.retain(|_, member| {
         let Some(inner) = &mut member.value.members else { return keep(member) };
-        inner.value = only(inner, keep);
+        inner.value = filter_members(inner, keep);
         true
     });
     members

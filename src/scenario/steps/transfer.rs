@@ -1,4 +1,6 @@
 //! The steps that move values between the host and a tensor: `write`, `save` and `print`.
+//!
+//! The host reads and writes a selection's whole cover, and picks its numbers out of that.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -27,9 +29,10 @@ impl StepRunner<'_, '_> {
 
     /// The bytes of the selection's cover, even if its tensor has been destroyed.
     pub(super) fn fetch(&mut self, selection: &Selection) -> Result<Vec<u8>> {
-        if let Some(remains) = self.remains.get(&self.spawned.tensors[&selection.tensor].entity) {
-            let (cover, size) = (selection.region.cover(), selection.dtype.size());
-            let bytes = remains.as_ref().map_err(Problem::clone)?;
+        if let Some(final_bytes) = self.state.final_bytes.get(&self.spawned.tensors[&selection.tensor].entity) {
+            let bytes = final_bytes.as_ref().map_err(Problem::clone)?;
+            let cover = selection.region.cover();
+            let size = selection.dtype.size();
             return Ok(bytes[(cover.start * size) as usize..(cover.end * size) as usize].to_vec());
         }
         let view = self.cover(selection);
@@ -41,70 +44,84 @@ impl StepRunner<'_, '_> {
         if self.context.output.is_none() {
             return Vec::new();
         }
-        let (mut steps, mut reads) = (self.cursor.clone(), Vec::new());
+        let mut steps = self.cursor.clone();
+        let mut reads = Vec::new();
+        // A step that is wrong reports that when it is taken.
+        let mut read = |name: &Name, part: Part| reads.extend(self.select(name, &part));
         for _ in 0..STEPS_AHEAD {
-            let Some(step) = steps.next() else {
-                reads.extend(self.spawned.job.scalars.iter().map(|(_, pick)| self.select(&pick.print, &pick.part())));
-                break;
-            };
-            match &step.value {
-                Step::Run(_) | Step::Resize(_) => break,
-                Step::Save(save) => reads.push(self.select(&save.save, &save.part())),
-                Step::Print(print) => reads.push(self.select(&print.print, &print.part())),
-                Step::Expect(expect) => {
-                    reads.push(self.select(&expect.expect, &expect.part()));
-                    let others =
-                        expect.tensor.iter().map(|view| Name { span: view.span(), value: view.0.tensor.clone() });
-                    reads.extend(others.map(|name| self.select(&name, &Part::default())));
+            match steps.next().map(|step| &step.value) {
+                Some(Step::Run(_) | Step::Resize(_)) => break,
+                Some(Step::Save(save)) => read(&save.save, save.part()),
+                Some(Step::Print(print)) => read(&print.print, print.part()),
+                Some(Step::Expect(expect)) => {
+                    read(&expect.expect, expect.part());
+                    if let Some(view) = &expect.tensor {
+                        read(&view.tensor_name(), Part::default());
+                    }
                 }
-                Step::Write(write) => {
-                    let selection = self.select(&write.write, &write.part());
-                    reads.extend(selection.ok().filter(|selection| !is_solid(selection)).map(Ok));
+                // A write reads its cover first, unless it replaces all of it.
+                Some(Step::Write(write))
+                    if self.select(&write.write, &write.part()).is_ok_and(|it| !it.fills_cover()) =>
+                {
+                    read(&write.write, write.part());
                 }
-                Step::Destroy(step) => {
-                    reads.extend(step.destroy.iter().map(|name| self.select(name, &Part::default())))
+                Some(Step::Destroy(step)) => {
+                    for name in step.destroy.iter() {
+                        read(name, Part::default());
+                    }
                 }
-                Step::Change(_) | Step::Repeat(_) => {}
+                Some(Step::Write(_) | Step::Change(_) | Step::Repeat(_)) => {}
+                None => {
+                    for (_, pick) in &self.spawned.job.scalars {
+                        read(&pick.print, pick.part());
+                    }
+                    break;
+                }
             }
         }
-        let is_sound = |selection: &Selection| {
+        let is_readable = |selection: &Selection| {
             let entity = self.spawned.tensors[&selection.tensor].entity;
-            !self.destroyed.contains(&entity) && self.spawned.error_of(entity).is_none()
+            !self.state.destroyed.contains(&entity) && self.spawned.error_of(entity).is_none()
         };
-        reads.into_iter().flatten().filter(is_sound).map(|selection| self.cover(&selection)).collect()
+        reads.into_iter().filter(is_readable).map(|selection| self.cover(&selection)).collect()
     }
 
+    /// After the last step, puts the values that `--scalar` asks for in the run's output.
     pub(super) fn take_scalars(&mut self) -> Result<()> {
-        let job = self.spawned.job;
-        let mut take = |(what, pick): &(&str, Print)| {
-            let selection = self.select(&pick.print, &pick.part())?;
-            let count = selection.region.len().saturating_mul(selection.leaves.len() as u64);
-            if !(1..=MOST_SCALARS).contains(&count) {
-                refuse!("it picks {count} numbers, and may pick 1 to {MOST_SCALARS}; give a slice, as in `name[0]`");
+        for (what, pick) in &self.spawned.job.scalars {
+            self.take_scalar(what, pick).about(format_args!("--scalar {what}")).at(pick.print.span())?;
+        }
+        Ok(())
+    }
+
+    fn take_scalar(&mut self, what: &str, pick: &Print) -> Result<()> {
+        let selection = self.select(&pick.print, &pick.part())?;
+        let count = selection.region.len().saturating_mul(selection.leaves.len() as u64);
+        if !(1..=MOST_SCALARS).contains(&count) {
+            refuse!("it picks {count} numbers, and may pick 1 to {MOST_SCALARS}; give a slice, as in `name[0]`");
+        }
+        if self.mode != Mode::Run {
+            return Ok(());
+        }
+        let bytes = self.fetch(&selection)?;
+        let Some(output) = &mut self.context.output else { return Ok(()) };
+        for ((nth, leaf), cell) in selection.numbers().zip(selection.cells(&bytes)) {
+            // A lone number's column is called as the user wrote it.
+            let place = selection.place(nth, leaf);
+            output.scalars.push((if count == 1 { what.to_owned() } else { place.clone() }, cell));
+            if count == 1 && place != what {
+                output.places.insert(what.to_owned(), place);
             }
-            if self.mode != Mode::Run {
-                return Ok(());
-            }
-            let bytes = self.fetch(&selection)?;
-            let Some(output) = &mut self.context.output else { return Ok(()) };
-            for ((nth, leaf), cell) in selection.numbers().zip(selection.cells(&bytes)) {
-                let mut name = selection.place(nth, leaf);
-                if count == 1 && name != *what {
-                    output.places.insert((*what).to_owned(), std::mem::replace(&mut name, (*what).to_owned()));
-                }
-                output.scalars.push((name, cell));
-            }
-            Ok(())
-        };
-        job.scalars.iter().try_for_each(|scalar| {
-            take(scalar).map_err(|problem| problem.about(format!("--scalar {}", scalar.0))).at(scalar.1.print.span())
-        })
+        }
+        Ok(())
     }
 
     /// Fetches for the current step, and remembers what it saw.
     pub(super) fn observe(&mut self, selection: &Selection) -> Result<Vec<u8>> {
         let bytes = self.fetch(selection)?;
-        self.context.record.iter_mut().for_each(|record| record.saw(&self.step, &bytes));
+        if let Some(observations) = &mut self.context.observations {
+            observations.add_read(&self.state.step, &bytes);
+        }
         Ok(bytes)
     }
 
@@ -118,12 +135,14 @@ impl StepRunner<'_, '_> {
         if self.mode != Mode::Run {
             return Ok(());
         }
-        let bytes = if is_solid(&selection) {
+        let bytes = if selection.fills_cover() {
             patches.swap_remove(0).values.bytes
         } else {
             // What lies between the numbers keeps its value.
             let mut bytes = self.fetch(&selection)?;
-            patches.iter().for_each(|patch| patch.store(&selection, &mut bytes));
+            for patch in &patches {
+                patch.store(&selection, &mut bytes);
+            }
             bytes
         };
         let view = self.cover(&selection);
@@ -131,18 +150,18 @@ impl StepRunner<'_, '_> {
     }
 
     pub(super) fn save(&mut self, save: &Save) -> Result<()> {
-        let (selection, file) = (self.select(&save.save, &save.part())?, save.file());
-        self.plan_to_save(&selection, &file)?;
+        let selection = self.select(&save.save, &save.part())?;
+        self.plan_to_save(&selection, &save.file())?;
         if self.mode != Mode::Run {
             return Ok(());
         }
         let bytes = self.observe(&selection)?;
-        if self.context.is_rerun { Ok(()) } else { self.store(&selection, bytes, &file) }
+        if self.context.is_rerun { Ok(()) } else { self.store(&selection, bytes, &save.file()) }
     }
 
     /// Refuses what the file's format cannot hold, and notes that the file will exist.
     pub(super) fn plan_to_save(&mut self, selection: &Selection, file: &FileKeys) -> Result<()> {
-        self.saved.insert(self.destination(file)?);
+        self.state.saved.insert(self.destination(file)?);
         file.check()?;
         if !matches!(file.format()?, FileFormat::Csv | FileFormat::Raw) {
             selection.scalar()?;
@@ -153,18 +172,21 @@ impl StepRunner<'_, '_> {
 
     /// Saves the selection, whose cover's bytes are `cover`.
     pub(super) fn store(&mut self, selection: &Selection, cover: Vec<u8>, file: &FileKeys) -> Result<()> {
-        let (path, has_others) = (self.destination(file)?, file.format()? == FileFormat::Safetensors);
+        let path = self.destination(file)?;
+        // A .safetensors file is read first, since it keeps its other arrays.
+        let keeps_others = file.format()? == FileFormat::Safetensors;
         let saved = match &mut self.context.output {
-            Some(output) => {
-                let old = (has_others && output.sizes.contains_key(&path)).then(|| output.folder().join(path));
-                let written = if old.is_some() { output.write() } else { Ok(()) };
-                written.and_then(|()| output.save(file, encode(selection, cover, file, old.as_deref())?))
+            Some(output) if keeps_others && output.sizes.contains_key(&path) => {
+                let old = output.folder.join(path);
+                output.write().and_then(|()| output.save(file, encode(selection, cover, file, Some(&old))?))
             }
+            Some(output) => encode(selection, cover, file, None).and_then(|bytes| output.save(file, bytes)),
             None => {
-                let _turn = has_others.then(|| wait_for_turn(&path));
+                let _lock = keeps_others.then(|| lock_folder_of(&path));
                 encode(selection, cover, file, Some(&path)).and_then(|bytes| write_file(&path, &bytes))
             }
         };
+        // The dry run has found the scenario's mistakes, so this is not one.
         saved.map_err(|problem| Problem { cause: Cause::Fault, ..problem })
     }
 
@@ -174,10 +196,11 @@ impl StepRunner<'_, '_> {
             return Ok(());
         }
         let bytes = self.observe(&selection)?;
-        self.say(&show(&selection, &bytes))
+        self.print_text(&show(&selection, &bytes))
     }
 
-    pub(super) fn say(&mut self, text: &str) -> Result<()> {
+    /// Prints to standard output, or to the run's log in a sweep.
+    pub(super) fn print_text(&mut self, text: &str) -> Result<()> {
         match (&mut self.context.output, &self.context.progress) {
             _ if self.context.is_rerun => Ok(()),
             (Some(output), _) => output.log(text),
@@ -187,11 +210,7 @@ impl StepRunner<'_, '_> {
     }
 }
 
-/// Whether the selection is all of its cover.
-fn is_solid(selection: &Selection) -> bool {
-    !selection.is_struct() && selection.region.is_contiguous()
-}
-
+/// The bytes of the file. `old` is the one that it replaces.
 fn encode(selection: &Selection, cover: Vec<u8>, file: &FileKeys, old: Option<&Path>) -> Result<Vec<u8>> {
     match file.format()? {
         FileFormat::Csv if selection.is_struct() => {
@@ -199,7 +218,8 @@ fn encode(selection: &Selection, cover: Vec<u8>, file: &FileKeys, old: Option<&P
             file.encode_table(header, selection.cells(&cover))
         }
         FileFormat::Raw if selection.is_struct() && selection.member.is_empty() => {
-            let (size, region) = (selection.dtype.size(), &selection.region);
+            let size = selection.dtype.size();
+            let region = &selection.region;
             let mut bytes = reserve(size, &region.shape)?;
             for nth in 0..region.len() {
                 bytes.extend(&cover[((region.element(nth) - region.element(0)) * size) as usize..][..size as usize]);
@@ -212,7 +232,7 @@ fn encode(selection: &Selection, cover: Vec<u8>, file: &FileKeys, old: Option<&P
 
 /// Keeps other processes from changing the file between our reading and replacing it. The lock is on its folder, since
 /// a save replaces the file. Where nothing can be locked, the save goes ahead.
-fn wait_for_turn(path: &Path) -> std::io::Result<File> {
+fn lock_folder_of(path: &Path) -> std::io::Result<File> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path);
     fs::create_dir_all(folder)?;

@@ -26,6 +26,7 @@ impl Metric {
             Self::Relative => length(differences) / length(exact.iter().copied().filter(|value| value.is_finite())),
             Self::Absolute => differences.fold(0.0, f64::max),
             Self::Top1 => {
+                // Of equal elements, the first is the largest.
                 let winner = |row: &[f64]| (0..row.len()).min_by(|&a, &b| row[b].total_cmp(&row[a]));
                 let pairs = got.chunks(got.len() / rows).zip(exact.chunks(got.len() / rows));
                 pairs.filter(|(got, exact)| winner(got) != winner(exact)).count() as f64 / rows as f64
@@ -34,6 +35,7 @@ impl Metric {
     }
 }
 
+/// The Euclidean length.
 fn length(values: impl Iterator<Item = f64>) -> f64 {
     values.map(|value| value * value).sum::<f64>().sqrt()
 }

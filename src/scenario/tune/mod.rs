@@ -1,4 +1,7 @@
 //! Finds the fastest knobs for a scenario's convolutions that keep an output within an error budget.
+//!
+//! Each knob of each convolution is measured with all the others exact. `search` combines them from those figures, and
+//! every combination that it takes is run to confirm its error. `trials` does the running.
 
 mod metric;
 mod search;
@@ -14,13 +17,15 @@ use trials::{Layer, Trial, median};
 
 use super::engine::Engine;
 use super::load::Job;
-use super::problem::{Result, refuse};
+use super::problem::{At, Result, refuse};
 use crate::ops::Knob;
 
 /// A knob must save this share of its convolution's time. Less may be noise, and is not worth an error.
 const LEAST_SAVING: f64 = 0.02;
 
+/// What the user asks for.
 pub struct Goal {
+    /// The tensor whose error counts.
     pub output: String,
     pub metric: Metric,
     pub budget: f64,
@@ -39,6 +44,7 @@ pub struct Tuning {
     pub error: f64,
 }
 
+/// One convolution, with the knob that was chosen for it.
 #[derive(Serialize)]
 pub struct TunedLayer {
     pub name: String,
@@ -49,6 +55,7 @@ pub struct TunedLayer {
     pub measured: Vec<Measured>,
 }
 
+/// One knob of one convolution.
 #[derive(Serialize)]
 pub struct Measured {
     #[serde(serialize_with = "as_number")]
@@ -68,13 +75,14 @@ struct Tuner<'a> {
     goal: &'a Goal,
     layers: Vec<Layer<'a>>,
     exact_output: Vec<f64>,
+    /// The error of each combination of knobs that has been run.
     errors: HashMap<Vec<Knob>, f64>,
 }
 
 /// `engine` must time its sequences. `progress` counts convolutions.
 pub fn tune(job: &Job, engine: &mut Engine, goal: &Goal, progress: &ProgressBar) -> Result<Tuning> {
     let mut trial = Trial::new(job, &engine.world)?;
-    trial.read(&goal.output).map_err(|problem| problem.about("--output"))?;
+    trial.read(&goal.output).about("--output")?;
     let layers = trial.layers(job)?;
     drop(trial);
     if layers.is_empty() {
@@ -87,11 +95,8 @@ pub fn tune(job: &Job, engine: &mut Engine, goal: &Goal, progress: &ProgressBar)
 
     let measure = |layer| tuner.measure_layer(layer).inspect(|_| progress.inc(1));
     let mut convolutions = (0..exact.len()).map(measure).collect::<Result<Vec<_>>>()?;
-    let knobs_of = |choice: &Choice| -> Vec<Knob> {
-        (convolutions.iter().zip(choice))
-            .map(|(layer, at)| at.map_or(layer.knob, |at| layer.measured[at].knob))
-            .collect()
-    };
+    let knob_of = |(layer, at): (&TunedLayer, &Option<usize>)| at.map_or(layer.knob, |at| layer.measured[at].knob);
+    let knobs_of = |choice: &Choice| convolutions.iter().zip(choice).map(knob_of).collect::<Vec<_>>();
     let tradeoffs: Vec<_> = convolutions.iter().map(TunedLayer::tradeoffs).collect();
     let (choice, error) = search(&tradeoffs, goal.budget, |choice| tuner.error(knobs_of(choice)))?;
 
@@ -100,9 +105,9 @@ pub fn tune(job: &Job, engine: &mut Engine, goal: &Goal, progress: &ProgressBar)
         return Ok(Tuning { convolutions, exact_us, tuned_us: exact_us, speedup: 1.0, error: 0.0 });
     }
     for (layer, position) in convolutions.iter_mut().zip(choice) {
-        if let Some(&Measured { knob, us, .. }) = position.map(|position| &layer.measured[position]) {
-            (layer.knob, layer.tuned_us) = (knob, us);
-        }
+        let Some(position) = position else { continue };
+        layer.knob = layer.measured[position].knob;
+        layer.tuned_us = layer.measured[position].us;
     }
     Ok(Tuning { convolutions, exact_us, tuned_us, speedup: exact_us / tuned_us, error })
 }
@@ -116,11 +121,13 @@ impl TunedLayer {
 }
 
 impl Tuner<'_> {
+    /// The exact knob of each convolution.
     fn exact(&self) -> Vec<Knob> {
         self.layers.iter().map(|layer| layer.exact).collect()
     }
 
-    /// It sets the scenario up anew, since a run may change its own inputs.
+    /// The output's values and rows under these knobs. It spawns the scenario anew, since a run may change its own
+    /// inputs.
     fn output(&mut self, knobs: &[Knob]) -> Result<(Vec<f64>, usize)> {
         let mut trial = Trial::new(self.job, &self.engine.world)?;
         trial.set(&self.layers, knobs)?;
@@ -139,7 +146,10 @@ impl Tuner<'_> {
     /// The layer left exact, with the time and the error of each of its knobs.
     fn measure_layer(&mut self, index: usize) -> Result<TunedLayer> {
         let layer = &self.layers[index];
-        let (name, exact, to_us) = (layer.name.to_string(), layer.exact, layer.dispatches as f64 / 1e3);
+        let name = layer.name.to_string();
+        let exact = layer.exact;
+        // From the nanoseconds of one dispatch to the microseconds of all.
+        let to_us = layer.dispatches as f64 / 1e3;
         // Tensors of f16 have no f32 knobs.
         let applies = |knob: &&Knob| **knob != exact && (knob.is_f16() || !exact.is_f16());
         let knobs: Vec<_> = self.goal.knobs.iter().filter(applies).copied().collect();
@@ -153,7 +163,8 @@ impl Tuner<'_> {
         for (knob, nanoseconds) in times {
             let mut knobs = self.exact();
             knobs[index] = knob;
-            let error = (nanoseconds < (1.0 - LEAST_SAVING) * exact_ns).then(|| self.error(knobs)).transpose()?;
+            let saves_time = nanoseconds < (1.0 - LEAST_SAVING) * exact_ns;
+            let error = if saves_time { Some(self.error(knobs)?) } else { None };
             measured.push(Measured { knob, us: nanoseconds * to_us, error });
         }
         Ok(TunedLayer { name, knob: exact, exact_us: exact_ns * to_us, tuned_us: exact_ns * to_us, measured })
@@ -161,10 +172,12 @@ impl Tuner<'_> {
 
     /// The microseconds of the whole scenario under each setting.
     fn time_in_turn(&mut self, settings: [&[Knob]; 2]) -> Result<[f64; 2]> {
-        let (mut trial, mut times) = (Trial::new(self.job, &self.engine.world)?, [Vec::new(), Vec::new()]);
+        let mut trial = Trial::new(self.job, &self.engine.world)?;
+        let mut times = [Vec::new(), Vec::new()];
         for _ in 0..self.goal.runs {
             for (knobs, times) in settings.iter().zip(&mut times) {
                 trial.set(&self.layers, knobs)?;
+                // The first run after a change of knobs only warms up.
                 trial.take_steps()?;
                 times.push(trial.take_steps()?.nanoseconds().max(1) as f64 / 1e3);
             }

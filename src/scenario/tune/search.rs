@@ -21,36 +21,34 @@ pub fn search<E>(
 ) -> Result<(Choice, f64), E> {
     let tradeoff = |layer: usize, knob: Option<usize>| knob.map_or(Tradeoff::default(), |knob| tradeoffs[layer][knob]);
     let saving = |choice: &Choice| (0..).zip(choice).map(|(layer, &knob)| tradeoff(layer, knob).saving).sum::<f64>();
-    let all = (0..tradeoffs.len()).flat_map(|layer| (0..tradeoffs[layer].len()).map(move |knob| (layer, knob)));
-    let affordable: Vec<_> = all.filter(|&(layer, knob)| tradeoffs[layer][knob].error <= budget).collect();
+    // A step gives one convolution one knob.
+    let steps = (0..tradeoffs.len()).flat_map(|layer| (0..tradeoffs[layer].len()).map(move |knob| (layer, knob)));
+    let affordable: Vec<_> = steps.filter(|&(layer, knob)| tradeoffs[layer][knob].error <= budget).collect();
 
+    let mut best = (vec![None; tradeoffs.len()], 0.0);
+    let mut starts = vec![best.clone()];
     // Small steps can use up the budget that one large step needs, so it also starts from the largest.
-    let by_saving = |&&(a, i): &&(usize, usize), &&(b, j): &&(usize, usize)| {
-        tradeoffs[a][i].saving.total_cmp(&tradeoffs[b][j].saving)
-    };
-    let exact = (vec![None; tradeoffs.len()], 0.0);
-    let largest = affordable.iter().max_by(by_saving).map(|&(layer, knob)| {
-        let mut choice = exact.0.clone();
+    if let Some(largest) = position_of_max(&affordable, |layer, knob| tradeoffs[layer][knob].saving) {
+        let (layer, knob) = affordable[largest];
+        let mut choice = best.0.clone();
         choice[layer] = Some(knob);
-        (choice, tradeoffs[layer][knob].error)
-    });
+        starts.push((choice, tradeoffs[layer][knob].error));
+    }
 
-    let mut best = exact.clone();
-    for (mut choice, mut error) in [exact].into_iter().chain(largest) {
+    for (mut choice, mut error) in starts {
         let mut untried = affordable.clone();
         loop {
             untried.retain(|&(layer, knob)| tradeoffs[layer][knob].saving > tradeoff(layer, choice[layer]).saving);
-            let worth = |position: &usize| {
-                let (layer, knob) = untried[*position];
-                let (new, old) = (tradeoffs[layer][knob], tradeoff(layer, choice[layer]));
+            let saving_for_error = |layer: usize, knob: usize| {
+                let [new, old] = [Some(knob), choice[layer]].map(|knob| tradeoff(layer, knob));
                 (new.saving - old.saving) / (new.error - old.error).max(1e-12)
             };
-            let Some(next) = (0..untried.len()).max_by(|a, b| worth(a).total_cmp(&worth(b))) else { break };
-            let ((layer, knob), mut changed) = (untried.swap_remove(next), choice.clone());
-            changed[layer] = Some(knob);
-            let measured = measure(&changed)?;
-            if measured <= budget {
-                (choice, error) = (changed, measured);
+            let Some(next) = position_of_max(&untried, saving_for_error) else { break };
+            let (layer, knob) = untried.swap_remove(next);
+            let old_knob = choice[layer].replace(knob);
+            match measure(&choice)? {
+                measured if measured <= budget => error = measured,
+                _ => choice[layer] = old_knob,
             }
         }
         if saving(&choice) > saving(&best.0) {
@@ -58,6 +56,12 @@ pub fn search<E>(
         }
     }
     Ok(best)
+}
+
+/// The position of the step with the highest `score`, which is given its convolution and its knob.
+fn position_of_max(steps: &[(usize, usize)], score: impl Fn(usize, usize) -> f64) -> Option<usize> {
+    let scores = steps.iter().map(|&(layer, knob)| score(layer, knob));
+    scores.enumerate().max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(position, _)| position)
 }
 
 #[cfg(test)]

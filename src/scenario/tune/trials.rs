@@ -6,7 +6,7 @@ use bevy_ecs::world::World;
 
 use crate::ops::conv::args::ConvArgs;
 use crate::ops::{Conv2d, Knob};
-use crate::scenario::engine::problem;
+use crate::scenario::engine::engine_problem;
 use crate::scenario::format::{Name, Values};
 use crate::scenario::load::Job;
 use crate::scenario::problem::{Cause, Problem, Result, refuse};
@@ -32,7 +32,7 @@ pub struct Layer<'a> {
 pub struct Trial<'a>(SpawnedScenario<'a>);
 
 fn fault(error: Error) -> Problem {
-    problem(&error, Cause::Fault)
+    engine_problem(&error, Cause::Fault)
 }
 
 pub fn median(mut times: Vec<f64>) -> f64 {
@@ -45,18 +45,19 @@ impl<'a> Trial<'a> {
         SpawnedScenario::new(job, world).map(Self)
     }
 
-    /// In the order of the file.
+    /// The convolutions that the steps run, in the order of the file.
     pub fn layers<'j>(&mut self, job: &'j Job<'j>) -> Result<Vec<Layer<'j>>> {
-        let (profile, mut layers) = (self.take_steps()?, Vec::new());
+        let profile = self.take_steps()?;
+        let mut layers = Vec::new();
         for (name, spec) in &job.scenario.algorithms {
             let dispatches = profile.runs_of(name);
             if dispatches == 0 || spec.op.as_ref().is_none_or(|op| op.as_str() != "conv2d") {
                 continue;
             }
-            let conv = spec
-                .args
-                .as_ref()
-                .map_or(Ok(Conv2d::new()), |args| args.parse::<ConvArgs>()?.operator().map_err(fault))?;
+            let conv = match &spec.args {
+                Some(args) => args.parse::<ConvArgs>()?.operator().map_err(fault)?,
+                None => Conv2d::new(),
+            };
             let algorithm = self.algorithm(name, conv)?;
             let out = self.0.gpu(|gpu| gpu.describe_output(&algorithm, "out")).map_err(fault)?;
             let exact = Knob::new(if out.dtype() == Scalar::F16.into() { 12 } else { 11 }).map_err(fault)?;
@@ -66,6 +67,7 @@ impl<'a> Trial<'a> {
         Ok(layers)
     }
 
+    /// Gives each of the `layers` its knob.
     pub fn set(&mut self, layers: &[Layer], knobs: &[Knob]) -> Result<()> {
         for (layer, &knob) in layers.iter().zip(knobs) {
             let algorithm = self.algorithm(layer.name, layer.conv.knob(knob))?;
@@ -78,7 +80,7 @@ impl<'a> Trial<'a> {
     pub fn take_steps(&mut self) -> Result<Profile> {
         let mut context =
             RunContext { profile: Some(Profile::default()), only_computes: true, ..RunContext::default() };
-        StepRunner::new(&mut self.0, Mode::Run, &mut context).all()?;
+        StepRunner::new(&mut self.0, Mode::Run, &mut context).take_all()?;
         Ok(context.profile.unwrap_or_default())
     }
 
@@ -96,7 +98,10 @@ impl<'a> Trial<'a> {
 
     /// The nanoseconds of one dispatch of `layer`: exact, and with each of the knobs that its shape allows.
     pub fn time_knobs(&mut self, layer: &Layer, knobs: &[Knob], runs: u32) -> Result<(f64, Vec<(Knob, f64)>)> {
-        let (mut exact, mut shares) = (Vec::new(), Vec::new());
+        let mut exact = Vec::new();
+        // Each knob's time, as a share of the exact time in its group.
+        let mut shares = Vec::new();
+        // With no knobs there is still one group, which times the exact one.
         for group in knobs.chunks(KNOBS_AT_ONCE).chain(knobs.is_empty().then_some(knobs)) {
             // The exact one runs in every group, so that a device whose clock drifts favours none.
             let times = self.time_in_turn(layer, &[&[layer.exact], group].concat(), runs)?;
@@ -110,31 +115,34 @@ impl<'a> Trial<'a> {
 
     /// `None` for a knob that the operator or the device refuses.
     fn time_in_turn(&mut self, layer: &Layer, knobs: &[Knob], runs: u32) -> Result<Vec<Option<f64>>> {
-        let algorithms: Vec<_> =
-            knobs.iter().map(|&knob| self.algorithm(layer.name, layer.conv.knob(knob))).collect::<Result<_>>()?;
         let world = self.0.world;
-        let algorithms: Vec<_> = world.borrow_mut().spawn_batch(algorithms).collect();
-        let sequences: Vec<_> = algorithms
-            .iter()
-            .map(|&algorithm| world.borrow_mut().spawn(Sequence::from(Op::dispatch(algorithm))).id())
-            .collect();
+        let mut spawned = Vec::new();
+        for &knob in knobs {
+            let algorithm = self.algorithm(layer.name, layer.conv.knob(knob))?;
+            let algorithm = world.borrow_mut().spawn(algorithm).id();
+            spawned.push([algorithm, world.borrow_mut().spawn(Sequence::from(Op::dispatch(algorithm))).id()]);
+        }
         self.0.settle()?;
 
         let mut times = vec![Vec::new(); knobs.len()];
-        // The first round only warms up.
         for round in 0..=runs {
-            for (&sequence, times) in sequences.iter().zip(&mut times) {
+            for (&[_, sequence], times) in spawned.iter().zip(&mut times) {
                 if self.0.error_of(sequence).is_none() {
                     self.0.gpu(|gpu| gpu.run(sequence).and_then(|ticket| gpu.wait(&ticket))).map_err(fault)?;
-                    let timings = world.borrow().get::<Timings>(sequence).cloned().filter(|_| round > 0);
-                    times.extend(timings.map(|timings| timings.nanoseconds().max(1) as f64));
+                    // The first round only warms up.
+                    if let (1.., Some(timings)) = (round, world.borrow().get::<Timings>(sequence)) {
+                        times.push(timings.nanoseconds().max(1) as f64);
+                    }
                 }
             }
         }
-        sequences.into_iter().chain(algorithms).for_each(|entity| _ = world.borrow_mut().despawn(entity));
+        for entity in spawned.into_iter().flatten().rev() {
+            world.borrow_mut().despawn(entity);
+        }
         Ok(times.into_iter().map(|times| (!times.is_empty()).then(|| median(times))).collect())
     }
 
+    /// `conv` with the bindings of the scenario's algorithm `name`.
     fn algorithm(&self, name: &Name, conv: Conv2d) -> Result<Algorithm> {
         let bind = self.0.job.scenario.algorithms[name].bind.as_ref();
         self.0.adjusted(Algorithm::operator(conv).named(name.to_string()), bind, &Values::new(), None)

@@ -1,4 +1,7 @@
 //! Numbers of one type with a shape: what every reader gives and every saver takes.
+//!
+//! An array's size is checked against the limits before its memory is reserved, and a lack of memory is a problem, not
+//! an abort.
 
 use tickgraph_shader::{Scalar, ScalarBytes, Value};
 
@@ -32,6 +35,13 @@ impl Array {
         self.bytes.chunks_exact(self.scalar.size() as usize).filter_map(|bytes| self.scalar.decode(bytes))
     }
 
+    /// Turns big-endian bytes into little-endian ones, or back.
+    pub fn swap_byte_order(&mut self) {
+        for number in self.bytes.chunks_exact_mut(self.scalar.size() as usize) {
+            number.reverse();
+        }
+    }
+
     /// Rounds floats, and refuses whatever would not keep its value otherwise.
     pub fn convert(self, scalar: Scalar) -> Result<Self> {
         if scalar == self.scalar { Ok(self) } else { Self::collect(scalar, self.shape.clone(), self.values()) }
@@ -40,24 +50,25 @@ impl Array {
 
 /// Refuses values that differ in count, or that would land in other rows, as those of a transpose would.
 pub fn check_fits(found: &[u64], needed: &[u64]) -> Result<()> {
-    let (values, room) = (count(found)?, count(needed)?);
+    let values = count(found)?;
+    let room = count(needed)?;
     if values != room {
         refuse!("found {values} values, of shape {found:?}, where shape {needed:?} needs {room}");
     }
-    let boundaries = |shape: &[u64]| (0..=shape.len()).map(|axes| shape[..axes].iter().product()).collect::<Vec<u64>>();
-    let merges = |fine, coarse| boundaries(coarse).iter().all(|boundary| boundaries(fine).contains(boundary));
+    // One shape must be the other with neighbouring axes merged, as [6, 4] is of [2, 3, 4]. Then each product of its
+    // first axes is such a product of the other's too.
+    let products = |shape: &[u64]| (0..=shape.len()).map(|axes| shape[..axes].iter().product()).collect::<Vec<u64>>();
+    let merges = |fine, coarse| products(coarse).iter().all(|product| products(fine).contains(product));
     if values > 0 && !merges(found, needed) && !merges(needed, found) {
         refuse!("found values of shape {found:?}, where shape {needed:?} is needed");
     }
     Ok(())
 }
 
+/// The bytes of one number. A boolean counts as 0 or 1.
 pub fn encode(scalar: Scalar, value: &Value) -> Result<Vec<u8>> {
-    match *value {
-        Value::Bool(flag) => scalar.encode(&u8::from(flag).into()),
-        _ => scalar.encode(value),
-    }
-    .map_err(Problem::invalid)
+    let number = if let Value::Bool(flag) = *value { &u8::from(flag).into() } else { value };
+    scalar.encode(number).map_err(Problem::invalid)
 }
 
 /// The elements of a shape.
@@ -79,10 +90,10 @@ pub fn reserve(size: u64, shape: &[u64]) -> Result<Vec<u8>> {
         refuse!("values of shape {shape:?} take {needed} bytes; the limit is {}", limits::DATA_BYTES);
     }
     let mut bytes = Vec::new();
-    match usize::try_from(needed).map(|needed| bytes.try_reserve_exact(needed)) {
-        Ok(Ok(())) => Ok(bytes),
-        _ => Err(Problem::fault(format!("the host has no memory for {needed} bytes of shape {shape:?}"))),
+    if usize::try_from(needed).is_ok_and(|needed| bytes.try_reserve_exact(needed).is_ok()) {
+        return Ok(bytes);
     }
+    Err(Problem::fault(format!("the host has no memory for {needed} bytes of shape {shape:?}")))
 }
 
 /// Adds a number to values whose count is not known beforehand.
@@ -102,11 +113,13 @@ pub fn append(bytes: &mut Vec<u8>, scalar: Scalar, value: &Value) -> Result<()> 
 pub fn coordinates(mut index: u64, shape: &[u64]) -> Vec<u64> {
     let mut coordinates = vec![0; shape.len()];
     for (coordinate, &side) in coordinates.iter_mut().zip(shape).rev() {
-        (*coordinate, index) = (index % side.max(1), index / side.max(1));
+        *coordinate = index % side.max(1);
+        index /= side.max(1);
     }
     coordinates
 }
 
+/// NaN for what is not one number.
 pub fn as_f64(value: &Value) -> f64 {
     match *value {
         Value::Float(number) => number,

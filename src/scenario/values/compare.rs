@@ -1,4 +1,7 @@
 //! The rules of an expectation, and the report on numbers that break them.
+//!
+//! A number passes if it is equal, or within `atol` and `rtol`, or within `ulp`. `rmse` limits all of them together. A
+//! report names the first number that fails, and the worst.
 
 use std::cmp::Ordering;
 
@@ -24,6 +27,7 @@ pub struct Tolerance {
 /// One number beside what it should be.
 #[derive(Clone)]
 struct Pair<'a> {
+    /// Its element's index in the selection.
     nth: u64,
     leaf: &'a Leaf,
     got: Value,
@@ -31,39 +35,41 @@ struct Pair<'a> {
 }
 
 /// The numbers that break a rule.
-struct Violations<T> {
+#[derive(Default)]
+struct Violations<'a> {
     checked: u64,
     count: u64,
-    first: Option<(u64, T)>,
-    worst: Option<(f64, T)>,
+    /// The one in the earliest element, since patches need not come in order.
+    first: Option<Pair<'a>>,
+    /// With its severity.
+    worst: Option<(f64, Pair<'a>)>,
     has_nan: bool,
 }
 
-impl<T: Clone> Violations<T> {
-    fn new() -> Self {
-        Self { checked: 0, count: 0, first: None, worst: None, has_nan: false }
-    }
-
+impl<'a> Violations<'a> {
     /// A `severity` of NaN is the worst.
-    fn add(&mut self, nth: u64, severity: f64, violation: T) {
+    fn add(&mut self, severity: f64, pair: Pair<'a>) {
         self.count += 1;
         self.has_nan |= severity.is_nan();
-        if self.first.as_ref().is_none_or(|(first, _)| nth < *first) {
-            self.first = Some((nth, violation.clone()));
+        if self.first.as_ref().is_none_or(|first| pair.nth < first.nth) {
+            self.first = Some(pair.clone());
         }
         if self.worst.as_ref().is_none_or(|(worst, _)| severity.abs().total_cmp(worst).is_gt()) {
-            self.worst = Some((severity.abs(), violation));
+            self.worst = Some((severity.abs(), pair));
         }
     }
 
-    fn report(self, message: String, rule: &str, nan: NanRule, describe: impl Fn(&T) -> String) -> Problem {
+    /// `verb` says what is wrong with the numbers, and `describe` gives the line for one of them.
+    fn report(self, tensor: &str, verb: &str, rule: &str, nan: NanRule, describe: impl Fn(&Pair) -> String) -> Problem {
+        let message = format!("`{tensor}`: {} of {} elements {verb}", self.count, self.checked);
         let mut problem = Problem::new(Cause::Unmet, message).note(format!("rule:  {rule}"));
-        problem.notes.extend(self.first.map(|(_, first)| format!("first: {}", describe(&first))));
-        problem.notes.extend(self.worst.map(|(_, worst)| format!("worst: {}", describe(&worst))));
-        match nan {
-            NanRule::Fail if self.has_nan => problem.note("a NaN fails, unless nan = \"equal\" or \"ignore\""),
-            _ => problem,
+        if let (Some(first), Some((_, worst))) = (&self.first, &self.worst) {
+            problem = problem.note(format!("first: {}", describe(first))).note(format!("worst: {}", describe(worst)));
         }
+        if nan == NanRule::Fail && self.has_nan {
+            problem = problem.note("a NaN fails, unless nan = \"equal\" or \"ignore\"");
+        }
+        problem
     }
 }
 
@@ -71,15 +77,18 @@ impl Tolerance {
     /// Equal, with NaN equal to NaN.
     pub const SAME: Self = Self { linear: None, ulp: None, rmse: None, nan: NanRule::Equal };
 
+    /// The step's tolerance, which is exact if it gives none.
     pub fn of(expect: &Expect) -> Result<Self> {
         let checked = |tolerance: &Option<Placed<f64>>| match tolerance {
             Some(given) if given.is_nan() || given.value < 0.0 => {
                 refuse!(at given.span(), "a tolerance is 0 or more, not {given}")
             }
-            _ => Ok(tolerance.as_ref().map(|given| given.value)),
+            _ => Ok(tolerance.as_deref().copied()),
         };
-        let (atol, rtol) = (checked(&expect.atol)?, checked(&expect.rtol)?);
-        let linear = atol.or(rtol).map(|_| (atol.unwrap_or(0.0), rtol.unwrap_or(0.0)));
+        let linear = match (checked(&expect.atol)?, checked(&expect.rtol)?) {
+            (None, None) => None,
+            (atol, rtol) => Some((atol.unwrap_or(0.0), rtol.unwrap_or(0.0))),
+        };
         Ok(Self { linear, ulp: expect.ulp, rmse: checked(&expect.rmse)?, nan: expect.nan })
     }
 
@@ -87,6 +96,7 @@ impl Tolerance {
         self.linear.is_none() && self.ulp.is_none() && self.rmse.is_none()
     }
 
+    /// The tolerance in words.
     fn rule(&self) -> String {
         let linear = self.linear.map(|(atol, rtol)| format!("|got - want| <= {atol:?} + {rtol:?} * |want|"));
         let each: Vec<_> = linear.into_iter().chain(self.ulp.map(|ulp| format!("within {ulp} ULP"))).collect();
@@ -98,6 +108,7 @@ impl Tolerance {
         }
     }
 
+    /// Whether two numbers that are not equal are close enough.
     fn allows(&self, pair: &Pair, distance: f64) -> bool {
         let near = |(atol, rtol): (f64, f64)| distance <= atol + rtol * as_f64(&pair.want).abs();
         // No tolerance reaches an infinity.
@@ -107,7 +118,8 @@ impl Tolerance {
     /// Compares the numbers in `cover`, which are the selection's, with `patches`.
     pub fn check(&self, selection: &Selection, cover: &[u8], patches: &[Patch]) -> Result<()> {
         let only_rmse = self.rmse.is_some() && self.linear.is_none() && self.ulp.is_none();
-        let (mut violations, mut squares) = (Violations::new(), 0.0);
+        let mut violations = Violations::default();
+        let mut squares = 0.0;
         for (nth, leaf, want) in patches.iter().flat_map(Patch::numbers) {
             let pair = Pair { nth, leaf, got: selection.value(cover, nth, leaf), want };
             let nans = [&pair.got, &pair.want].map(|value| as_f64(value).is_nan());
@@ -122,20 +134,16 @@ impl Tolerance {
             squares += distance * distance;
             if !self.allows(&pair, distance) {
                 let by_ulps = self.ulp.is_some() && self.linear.is_none() && distance.is_finite();
-                violations.add(nth, if by_ulps { pair.ulps() as f64 } else { distance }, pair);
+                violations.add(if by_ulps { pair.ulps() as f64 } else { distance }, pair);
             }
         }
         let rmse = (squares / violations.checked.max(1) as f64).sqrt();
-        let too_rough = self.rmse.is_some_and(|limit| rmse.is_nan() || rmse > limit);
-        if !too_rough && (only_rmse || violations.count == 0) {
+        let exceeds_rmse = self.rmse.is_some_and(|limit| rmse.is_nan() || rmse > limit);
+        if !exceeds_rmse && (only_rmse || violations.count == 0) {
             return Ok(());
         }
-        let mut message =
-            format!("`{}`: {} of {} elements differ", selection.tensor, violations.count, violations.checked);
-        if self.rmse.is_some() {
-            message += &format!(", with an RMSE of {rmse:?}");
-        }
-        Err(violations.report(message, &self.rule(), self.nan, |pair| pair.describe(selection)))
+        let verb = if self.rmse.is_some() { &format!("differ, with an RMSE of {rmse:?}") } else { "differ" };
+        Err(violations.report(&selection.tensor, verb, &self.rule(), self.nan, |pair| pair.describe(selection)))
     }
 }
 
@@ -158,6 +166,7 @@ impl Pair<'_> {
     /// How many values of the tensor's type lie between the two, plus one.
     fn ulps(&self) -> u128 {
         let scalar = self.leaf.scalar;
+        // Floats of one sign are in the order of their bits, so the bits count the values from zero.
         let rank = |value: &Value| {
             let number = as_f64(value);
             let magnitude: i128 = match (scalar, value) {
@@ -172,15 +181,20 @@ impl Pair<'_> {
         rank(&self.got).abs_diff(rank(&self.want))
     }
 
+    /// Such as `a[3] is 1.5, expected 1.0 (off by ...)`.
     fn describe(&self, selection: &Selection) -> String {
         let scalar = self.leaf.scalar;
-        let (got, want) = (digits(scalar, &self.got), digits(scalar, &self.want));
         let gap = match self.distance() {
             distance if !distance.is_finite() => String::new(),
             distance if scalar.is_float() => format!(" (off by {distance:.2e}, {} ULP)", self.ulps()),
             distance => format!(" (off by {distance})"),
         };
-        format!("{} is {got}, expected {want}{gap}", selection.place(self.nth, self.leaf))
+        format!("{}, expected {}{gap}", self.describe_got(selection), digits(scalar, &self.want))
+    }
+
+    /// Such as `a[3] is 1.5`.
+    fn describe_got(&self, selection: &Selection) -> String {
+        format!("{} is {}", selection.place(self.nth, self.leaf), digits(self.leaf.scalar, &self.got))
     }
 }
 
@@ -200,10 +214,9 @@ pub struct Bound<'a> {
 }
 
 impl<'a> Bound<'a> {
+    /// The bounds that the step gives.
     pub fn all_of(expect: &'a Expect) -> Vec<Self> {
-        let bound = |words, limit: &'a Option<Number>, holds| {
-            limit.as_ref().map(|limit| Self { words, limit: &limit.0, holds })
-        };
+        let bound = |words, limit: &'a Option<Number>, holds| Some(Self { words, limit: &limit.as_ref()?.0, holds });
         let bounds = [
             bound("less than", &expect.less_than, Ordering::is_lt),
             bound("at most", &expect.at_most, Ordering::is_le),
@@ -213,25 +226,23 @@ impl<'a> Bound<'a> {
         bounds.into_iter().flatten().collect()
     }
 
+    /// Checks the numbers in `cover`, which are the selection's.
     pub fn check(&self, selection: &Selection, cover: &[u8], nan: NanRule) -> Result<()> {
-        let mut violations = Violations::new();
+        let mut violations = Violations::default();
         for (nth, leaf) in selection.numbers() {
             let pair = Pair { nth, leaf, got: selection.value(cover, nth, leaf), want: self.limit.clone() };
             let side = if pair.is_equal() { Some(Ordering::Equal) } else { order(&pair.got, self.limit) };
             violations.checked += 1;
+            // A NaN is on neither side of the limit.
             if !side.map_or(nan == NanRule::Ignore, self.holds) {
-                violations.add(nth, pair.distance(), pair);
+                violations.add(pair.distance(), pair);
             }
         }
         if violations.count == 0 {
             return Ok(());
         }
         let rule = format!("{} {}", self.words, self.limit);
-        let message =
-            format!("`{}`: {} of {} elements are not {rule}", selection.tensor, violations.count, violations.checked);
-        let describe = |pair: &Pair| {
-            format!("{} is {}", selection.place(pair.nth, pair.leaf), digits(pair.leaf.scalar, &pair.got))
-        };
-        Err(violations.report(message, &rule, nan, describe))
+        Err(violations
+            .report(&selection.tensor, &format!("are not {rule}"), &rule, nan, |it| it.describe_got(selection)))
     }
 }

@@ -1,5 +1,9 @@
 //! Tables of numbers as spreadsheets and people save them: finding the header, the delimiter and the columns.
+//!
+//! Where a file could be read in two ways that give other numbers, it is refused, never guessed at. A sweep's parameter
+//! list and its results share the search for the header and the escaping of formulas.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use csv::{ReaderBuilder, StringRecord, Trim, WriterBuilder};
@@ -11,9 +15,9 @@ use crate::scenario::format::Decimal;
 use crate::scenario::problem::{Problem, Result, quoted, refuse};
 
 /// How many rows may stand above the header.
-pub(super) const PREAMBLE_ROWS: usize = 100;
+const PREAMBLE_ROWS: usize = 100;
 /// The likeliest come last and win ties: a lone column then keeps its decimal commas.
-pub(super) const DELIMITERS: [u8; 4] = *b"|,\t;";
+const DELIMITERS: [u8; 4] = *b"|,\t;";
 
 /// What the scenario says about a table.
 #[derive(Default)]
@@ -51,41 +55,35 @@ pub fn read_apart(file: &[u8], dialect: &Dialect, scalars: &[Scalar]) -> Result<
 /// Gives `take` each number with its position in the row, and counts the rows and the columns.
 fn numbers(file: &[u8], dialect: &Dialect, mut take: impl FnMut(usize, &Value) -> Result<()>) -> Result<[u64; 2]> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(file);
-    let table = if dialect.columns.is_empty() { Table::whole(&text, dialect) } else { Table::named(&text, dialect) };
-    let table = table.map_err(|problem| match malformed {
-        true => problem.note("the file is not UTF-8; save it as \"CSV UTF-8\" if its names have accents"),
-        false => problem,
-    })?;
-    let body = || rows(&text, table.delimiter).skip(table.skipped).filter(|row| Some(row) != table.header.as_ref());
-    let decimal = match dialect.decimal {
-        Some(decimal) => decimal,
-        None => {
-            let mut detector = numerals::DecimalDetector::default();
-            for row in body() {
-                let cells = table.columns.iter().map_while(|&column| row.get(column));
-                cells.for_each(|cell| detector.see(cell, line(&row)));
-            }
-            detector.decide(table.delimiter, table.width)?
-        }
-    };
-    let (mut height, mut last) = (0, None);
-    for row in body() {
+    let reads_all = dialect.columns.is_empty();
+    let table = if reads_all { Table::whole(&text, dialect) } else { Table::named(&text, dialect) };
+    let encoding_hint = "the file is not UTF-8; save it as \"CSV UTF-8\" if its names have accents";
+    let table = table.map_err(|problem| if malformed { problem.note(encoding_hint) } else { problem })?;
+    let decimal = dialect.decimal.map_or_else(|| table.detect_decimal(&text), Ok)?;
+
+    let columns_hint = (reads_all && table.width > 1).then_some("every column is read, unless `columns` names some");
+    let mut height = 0;
+    let mut last_row = table.header.clone();
+    for row in table.body(&text) {
         table.check(&row)?;
         for (position, &column) in table.columns.iter().enumerate() {
             let number = match row.get(column) {
                 Some(cell) => numerals::parse(cell, decimal),
                 None => Err(Problem::invalid(format!("the row ends before it, with {:?}", &row[row.len() - 1]))),
             };
-            let number = number.map_err(|problem| match dialect.columns.is_empty() && table.width > 1 {
-                true => problem.note("every column is read, unless `columns` names some"),
-                false => problem,
-            });
-            let taken = number.and_then(|number| take(position, &number));
+            let taken = match (number, columns_hint) {
+                (Ok(number), _) => take(position, &number),
+                (Err(problem), Some(hint)) => Err(problem.note(hint)),
+                (Err(problem), None) => Err(problem),
+            };
             taken.map_err(|problem| problem.about(table.place(&row, column)))?;
         }
-        (height, last) = (height + 1, Some(row));
+        height += 1;
+        last_row = Some(row);
     }
-    last.or(table.header).iter().try_for_each(|row| check_closed(&text, row))?;
+    if let Some(row) = &last_row {
+        check_closed(&text, row)?;
+    }
     Ok([height, table.columns.len() as u64])
 }
 
@@ -116,11 +114,31 @@ pub(super) fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = StringReco
     })
 }
 
+/// The early row with the highest `score`, which is given its index and its cells. It comes with its delimiter and index.
+pub(super) fn find_header<S: Ord>(
+    text: &str,
+    delimiter: Option<u8>,
+    score: impl Fn(usize, &StringRecord) -> S,
+) -> Option<(u8, usize, StringRecord)> {
+    let delimiters = delimiter.map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
+    let candidates = delimiters.into_iter().flat_map(|delimiter| {
+        rows(text, delimiter).take(PREAMBLE_ROWS).enumerate().map(move |(index, row)| (delimiter, index, row))
+    });
+    candidates.max_by_key(|(_, index, row)| score(*index, row))
+}
+
+/// The text, with an apostrophe in front if a spreadsheet would otherwise run it as a formula.
+pub fn escape_formula(text: &str) -> String {
+    let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula { format!("'{text}") } else { text.to_owned() }
+}
+
 /// A spreadsheet's `#N/A` is a cell.
 fn is_comment(row: &StringRecord) -> bool {
     row[0].starts_with('#') && !numerals::is_data(&row[0])
 }
 
+/// The row's line in the file, counted from 1.
 pub(super) fn line(row: &StringRecord) -> u64 {
     row.position().map_or(0, csv::Position::line)
 }
@@ -141,14 +159,10 @@ impl Table {
     /// The header is the widest early row that has the most of the names.
     fn named(text: &str, dialect: &Dialect) -> Result<Self> {
         let wanted: Vec<_> = dialect.columns.iter().map(|name| folded(name)).collect();
-        let delimiters = dialect.delimiter.map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
-        let candidates = delimiters.into_iter().flat_map(|delimiter| {
-            rows(text, delimiter).take(PREAMBLE_ROWS).enumerate().map(move |(index, row)| (delimiter, index, row))
-        });
-        let best = candidates.max_by_key(|(_, index, row)| {
+        let best = find_header(text, dialect.delimiter, |index, row| {
             let names: HashSet<_> = row.iter().map(folded).collect();
             let words = row.iter().filter(|cell| cell.contains(char::is_alphabetic)).count();
-            (wanted.iter().filter(|name| names.contains(*name)).count(), words, std::cmp::Reverse(*index))
+            (wanted.iter().filter(|name| names.contains(*name)).count(), words, Reverse(index))
         });
         let Some((delimiter, index, header)) = best else { refuse!("it is empty, so it has no header") };
         let columns = find_columns(&header, &dialect.columns)?;
@@ -161,6 +175,7 @@ impl Table {
         let start =
             |delimiter| rows(text, delimiter).take(PREAMBLE_ROWS + 1).enumerate().find(|(_, row)| has_number(row));
         let splits = |&delimiter: &u8| start(delimiter).is_some_and(|(_, row)| row.len() > 1);
+        // A comma comes last, since it may be a decimal mark.
         let delimiter = dialect.delimiter.or_else(|| b";\t|".iter().copied().find(splits)).unwrap_or(b',');
         let Some((skipped, first)) = start(delimiter) else { refuse!("it has no row of numbers") };
         let header = rows(text, delimiter).take(skipped).last().filter(|row| row.len() > 1 || !is_comment(row));
@@ -169,12 +184,28 @@ impl Table {
             && dialect.delimiter.is_none()
             && width(header) < width(&first)
         {
-            let (names, cells) = (quoted(header), width(&first));
-            let problem = Problem::invalid(format!("line {} has {cells} cells under the header {names}", line(&first)));
+            let found =
+                format!("line {} has {} cells under the header {}", line(&first), width(&first), quoted(header));
+            let problem = Problem::invalid(found);
             return Err(problem.note("for decimal commas, name the `columns`; under a title, set delimiter = \",\""));
         }
         let width = width(&first).max(header.as_ref().map_or(0, width));
         Ok(Self { delimiter, skipped, width, columns: (0..width).collect(), header })
+    }
+
+    /// The rows of numbers. Files that were joined repeat their header.
+    fn body(&self, text: &str) -> impl Iterator<Item = StringRecord> {
+        rows(text, self.delimiter).skip(self.skipped).filter(|row| Some(row) != self.header.as_ref())
+    }
+
+    fn detect_decimal(&self, text: &str) -> Result<Decimal> {
+        let mut detector = numerals::DecimalDetector::default();
+        for row in self.body(text) {
+            for cell in self.columns.iter().map_while(|&column| row.get(column)) {
+                detector.see(cell, line(&row));
+            }
+        }
+        detector.decide(self.delimiter, self.width)
     }
 
     /// Refuses a row whose numbers would be read, and be wrong.
@@ -190,6 +221,7 @@ impl Table {
         Ok(())
     }
 
+    /// Where a cell is, for a message.
     fn place(&self, row: &StringRecord, column: usize) -> String {
         match self.header.as_ref().and_then(|header| header.get(column)).filter(|name| !name.is_empty()) {
             Some(name) => format!("line {}, column `{name}`", line(row)),
@@ -200,7 +232,8 @@ impl Table {
 
 /// The name as it is spelled wins over another spelling of it.
 fn find_columns(header: &StringRecord, names: &[&str]) -> Result<Vec<usize>> {
-    let (mut exact, mut loose) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+    let mut exact = HashMap::<_, Vec<_>>::new();
+    let mut loose = HashMap::<_, Vec<_>>::new();
     for (column, cell) in header.iter().enumerate() {
         exact.entry(cell).or_default().push(column);
         loose.entry(folded(cell)).or_default().push(column);
@@ -218,12 +251,7 @@ pub fn write(header: &[String], cells: impl Iterator<Item = String>, dialect: &D
     let comma = dialect.decimal == Some(Decimal::Comma);
     let delimiter = dialect.delimiter.unwrap_or(if comma { b';' } else { b',' });
     let mut writer = WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
-    // A spreadsheet would run a name that starts like a formula.
-    let as_text = |name: &String| match name.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-        true => format!("'{name}"),
-        false => name.clone(),
-    };
-    writer.write_record(header.iter().map(as_text)).map_err(Problem::fault)?;
+    writer.write_record(header.iter().map(|name| escape_formula(name))).map_err(Problem::fault)?;
     for (column, cell) in (1..=header.len()).cycle().zip(cells) {
         writer.write_field(if comma { cell.replace('.', ",") } else { cell }).map_err(Problem::fault)?;
         if column == header.len() {

@@ -20,6 +20,7 @@ pub fn row_width(shape: &[u64]) -> usize {
 }
 
 impl FileKeys<'_> {
+    /// The file's path, from `folder`.
     pub fn path(&self, folder: &Path) -> Result<PathBuf> {
         self.path.map(|path| resolve(folder, path)).ok_or_else(|| Problem::invalid("missing key `file`"))
     }
@@ -29,6 +30,7 @@ impl FileKeys<'_> {
         extension.unwrap_or_default().to_string_lossy().to_lowercase()
     }
 
+    /// The `format` key, or else what the extension says.
     pub fn format(&self) -> Result<FileFormat> {
         Ok(match (self.format, self.extension().as_str()) {
             (Some(format), _) => format,
@@ -70,16 +72,16 @@ impl FileKeys<'_> {
         Ok(csv::Dialect { columns, delimiter, decimal: self.decimal })
     }
 
+    /// The file's values, in the type and shape of `target`.
     pub(super) fn read(&self, target: &Target) -> Result<Array> {
         let path = self.path(target.folder)?;
         let file = read_file(&path, limits::DATA_BYTES)?;
+        let needs_alpha = target.shape.map_or(target.is_image, |shape| matches!(shape, [_, _, 4]));
         let array = match self.format()? {
             FileFormat::Npy => npy::read(file),
             FileFormat::Safetensors => safetensors::read(&file, self.key.map(|key| key.as_str()), target.tensor),
             FileFormat::Csv => csv::read(&file, &self.dialect()?, target.written_scalar()),
-            FileFormat::Png => {
-                png::read(&file, target.scalar, target.shape.map_or(target.is_image, |to| matches!(to, [_, _, 4])))
-            }
+            FileFormat::Png => png::read(&file, target.scalar, needs_alpha),
             FileFormat::Raw => match target.scalar() {
                 scalar if (file.len() as u64).is_multiple_of(scalar.size()) => {
                     Ok(Array { scalar, shape: vec![file.len() as u64 / scalar.size()], bytes: file })
@@ -87,7 +89,7 @@ impl FileKeys<'_> {
                 scalar => Err(Problem::invalid(format!("{} bytes are not a whole number of {scalar}", file.len()))),
             },
         };
-        array.and_then(|array| fit(array, target)).map_err(|problem| problem.about(format!("`{}`", path.display())))
+        array.and_then(|array| fit(array, target)).about(format!("`{}`", path.display()))
     }
 
     /// Each of a table's `columns` for a target of its own. They share one reading, and so one decimal mark.
@@ -96,7 +98,7 @@ impl FileKeys<'_> {
         let scalars: Vec<_> = targets.iter().map(Target::written_scalar).collect();
         let columns = csv::read_apart(&read_file(&path, limits::DATA_BYTES)?, &self.dialect()?, &scalars);
         let fitted = |columns: Vec<_>| columns.into_iter().zip(targets).map(|(column, to)| fit(column, to)).collect();
-        columns.and_then(fitted).map_err(|problem| problem.about(format!("`{}`", path.display())))
+        columns.and_then(fitted).about(format!("`{}`", path.display()))
     }
 
     /// Refuses what the format cannot hold, before anything has run. A table's rows would have `width` values.
@@ -130,8 +132,10 @@ impl FileKeys<'_> {
             FileFormat::Png => png::write(array)?,
             FileFormat::Raw => array.bytes,
             FileFormat::Safetensors => {
-                let old =
-                    old.filter(|path| path.is_file()).map(|path| read_file(path, limits::DATA_BYTES)).transpose()?;
+                let old = match old {
+                    Some(path) if path.is_file() => Some(read_file(path, limits::DATA_BYTES)?),
+                    _ => None,
+                };
                 safetensors::write(&array, self.key.map(|key| key.as_str()), tensor, old.as_deref())?
             }
             FileFormat::Csv => {

@@ -1,4 +1,7 @@
 //! Where the numbers of a tensor's elements lie, and which of them a step picks.
+//!
+//! A *leaf* is one number of an element. The *cover* of a selection is the shortest run of elements that holds all of
+//! it. That is what is read from the device, and every `cover: &[u8]` is the bytes of such a run.
 
 use tickgraph_shader::limits::MAX_LEAVES;
 use tickgraph_shader::{Member, Scalar, ScalarBytes, Type, Value};
@@ -69,24 +72,23 @@ pub fn join(parent: &str, name: &str) -> String {
 
 /// The leaves at or inside the member at `path`.
 pub fn member(leaves: &[Leaf], path: &str) -> Result<Vec<Leaf>> {
-    let is_inside = |leaf: &&Leaf| {
-        leaf.path
-            .strip_prefix(path)
-            .is_some_and(|rest| path.is_empty() || rest.is_empty() || rest.starts_with(['.', '[']))
-    };
+    // `mass` must not match `massive`.
+    let is_boundary = |rest: &str| path.is_empty() || rest.is_empty() || rest.starts_with(['.', '[']);
+    let is_inside = |leaf: &&Leaf| leaf.path.strip_prefix(path).is_some_and(is_boundary);
     let inside: Vec<_> = leaves.iter().filter(is_inside).cloned().collect();
-    if inside.is_empty() {
-        let depth = path.split('.').count();
-        let names = leaves.iter().map(|leaf| leaf.path.split('.').take(depth).collect::<Vec<_>>().join("."));
-        let without_index = |name: String| match name.rsplit_once('[') {
-            Some((array, _)) if name.ends_with(']') && !path.ends_with(']') => array.to_owned(),
-            _ => name,
-        };
-        let mut names: Vec<_> = names.map(without_index).filter(|name| !name.is_empty()).collect();
-        names.dedup();
-        return Err(Problem::unknown("member", path, names));
+    if !inside.is_empty() {
+        return Ok(inside);
     }
-    Ok(inside)
+    // The choices are the members as deep as `path`, with each array once unless `path` has an index too.
+    let depth = path.split('.').count();
+    let names = leaves.iter().map(|leaf| leaf.path.split('.').take(depth).collect::<Vec<_>>().join("."));
+    let without_index = |name: String| match name.rsplit_once('[') {
+        Some((array, _)) if name.ends_with(']') && !path.ends_with(']') => array.to_owned(),
+        _ => name,
+    };
+    let mut names: Vec<_> = names.map(without_index).filter(|name| !name.is_empty()).collect();
+    names.dedup();
+    Err(Problem::unknown("member", path, names))
 }
 
 /// The type that all of `leaves` have, if they have one.
@@ -107,6 +109,7 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// The `part` of a tensor of this shape and layout.
     pub fn new(tensor: &str, shape: &[u64], layout: &Layout, part: &Part) -> Result<Self> {
         let leaves = match part.member {
             Some(path) => member(&layout.leaves, path).at(path.span())?,
@@ -126,9 +129,15 @@ impl Selection {
         matches!(self.dtype, DType::Struct(_))
     }
 
+    /// Whether its numbers are all that its cover holds.
+    pub fn fills_cover(&self) -> bool {
+        !self.is_struct() && self.region.is_contiguous()
+    }
+
     /// The region's shape, with an axis more where several `leaves` are taken from each element.
     pub fn shape_with(&self, leaves: &[Leaf]) -> Vec<u64> {
-        self.region.shape.iter().copied().chain(Some(leaves.len() as u64).filter(|&len| len > 1)).collect()
+        let last_axis = (leaves.len() > 1).then_some(leaves.len() as u64);
+        self.region.shape.iter().copied().chain(last_axis).collect()
     }
 
     /// Refuses to stand for the expected values of `other` unless their numbers pair up.
@@ -136,8 +145,7 @@ impl Selection {
         if common_scalar(&self.leaves).is_none() && self.leaves.len() != other.leaves.len() {
             refuse!("the elements of `{}` and `{}` have different members", self.tensor, other.tensor);
         }
-        check_fits(&self.shape_with(&self.leaves), &other.shape_with(&other.leaves))
-            .map_err(|problem| problem.about(format!("`{}`", self.tensor)))
+        check_fits(&self.shape_with(&self.leaves), &other.shape_with(&other.leaves)).about(format!("`{}`", self.tensor))
     }
 
     /// Where a number of the `nth` element starts, in the bytes of the region's cover.
@@ -165,6 +173,7 @@ impl Selection {
         self.numbers().map(|(nth, leaf)| digits(leaf.scalar, &self.value(cover, nth, leaf)))
     }
 
+    /// The one type of its numbers, which most file formats need.
     pub fn scalar(&self) -> Result<Scalar> {
         common_scalar(&self.leaves).ok_or_else(|| {
             let problem = Problem::invalid(format!("the members of `{}` have several types", self.tensor));
@@ -174,12 +183,15 @@ impl Selection {
 
     /// The numbers side by side, from the bytes of the region's cover.
     pub fn to_array(&self, cover: Vec<u8>) -> Result<Array> {
-        let (scalar, shape) = (self.scalar()?, self.shape_with(&self.leaves));
-        if !self.is_struct() && self.region.is_contiguous() {
+        let scalar = self.scalar()?;
+        let shape = self.shape_with(&self.leaves);
+        if self.fills_cover() {
             return Ok(Array { scalar, shape, bytes: cover });
         }
         let mut bytes = reserve(scalar.size(), &shape)?;
-        self.numbers().for_each(|(nth, leaf)| bytes.extend(&cover[self.start(nth, leaf)..][..scalar.size() as usize]));
+        for (nth, leaf) in self.numbers() {
+            bytes.extend(&cover[self.start(nth, leaf)..][..scalar.size() as usize]);
+        }
         Ok(Array { scalar, shape, bytes })
     }
 }

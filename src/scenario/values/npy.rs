@@ -9,6 +9,7 @@ use crate::scenario::problem::{Problem, Result, refuse};
 /// As in NumPy, whose headers take about a hundred.
 const HEADER_BYTES: u32 = 10_000;
 
+/// Reads either order and either endianness. Booleans become `u8`.
 pub fn read(mut file: Vec<u8>) -> Result<Array> {
     check_header(&file)?;
     let mut data = &file[..];
@@ -20,22 +21,24 @@ pub fn read(mut file: Vec<u8>) -> Result<Array> {
     let Some(&scalar) = Scalar::ALL.iter().find(matches) else {
         refuse!("its dtype {} is not a bool, an integer or a float of up to 64 bits", dtype.descr())
     };
-    let (shape, size) = (header.shape().to_vec(), scalar.size() as usize);
+    let shape = header.shape().to_vec();
+    let size = scalar.size() as usize;
     let promised = u128::from(count(&shape)?) * size as u128;
     if promised != data.len() as u128 {
         refuse!("its header promises {promised} bytes, for shape {shape:?} of {scalar}, and {} follow", data.len());
     }
-    let mut bytes = match header.order() {
+    let bytes = match header.order() {
         Order::C => {
             file.drain(..file.len() - data.len());
             file
         }
         Order::Fortran => row_major(data, size, &shape, header.strides())?,
     };
+    let mut array = Array { scalar, shape, bytes };
     if kind.endianness() == Endianness::Big {
-        bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+        array.swap_byte_order();
     }
-    Ok(Array { scalar, shape, bytes })
+    Ok(array)
 }
 
 /// npyz trusts a header: it allocates the stated length, parses any nesting and multiplies the sides unchecked.
@@ -56,16 +59,17 @@ fn check_header(file: &[u8]) -> Result<()> {
         refuse!("its header has {length} bytes; the limit is {HEADER_BYTES}");
     }
     // With one pair of parentheses and no other bracket, these are the only sides that npyz can find.
-    let ([_, sides, _], 1, 1) =
-        (&header.split(['(', ')']).collect::<Vec<_>>()[..], header.matches('(').count(), header.matches('{').count())
-    else {
-        refuse!("its header has no shape in parentheses")
+    let has_one_of_each = header.matches('(').count() == 1 && header.matches('{').count() == 1;
+    let sides = match header.split(['(', ')']).collect::<Vec<_>>()[..] {
+        [_, sides, _] if has_one_of_each => sides,
+        _ => refuse!("its header has no shape in parentheses"),
     };
     let sides = sides.split(',').map(str::trim);
     let sides: Result<Vec<u64>, _> = sides.filter(|side| !side.is_empty()).map(str::parse).collect();
     count(&sides.map_err(|error| Problem::invalid(error).about("bad shape in its header"))?).map(drop)
 }
 
+/// Reorders numbers of `size` bytes, which lie `strides` apart along each axis.
 fn row_major(data: &[u8], size: usize, shape: &[u64], strides: &[u64]) -> Result<Vec<u8>> {
     let element = |mut index: u64| {
         let mut stored = 0;

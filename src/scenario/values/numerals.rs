@@ -5,6 +5,7 @@ use tickgraph_shader::Value;
 use crate::scenario::format::Decimal;
 use crate::scenario::problem::{Problem, Result, refuse};
 
+/// The number or boolean in a cell.
 pub fn parse(cell: &str, decimal: Decimal) -> Result<Value> {
     match (read(cell, decimal), decimal) {
         (Some(number), _) => Ok(number),
@@ -26,11 +27,14 @@ fn is_number(cell: &str) -> bool {
     read(cell, Decimal::Point).or_else(|| read(cell, Decimal::Comma)).is_some()
 }
 
+/// `None` unless the cell is a number with this decimal mark, or a boolean.
 fn read(cell: &str, decimal: Decimal) -> Option<Value> {
-    let (mark, other) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
+    let (mark, other_mark) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
     let cell = cell.trim_matches('"').replace('−', "-");
     let (whole, fraction) = cell.split_once(mark).map_or((&*cell, None), |(whole, fraction)| (whole, Some(fraction)));
-    let mut groups = whole.split([other, ' ', '\u{a0}', '\u{202f}', '\'', '’']);
+
+    // Separators count as thousands only between groups of three digits, after one to three that start with no zero.
+    let mut groups = whole.split([other_mark, ' ', '\u{a0}', '\u{202f}', '\'', '’']);
     let mut plain = groups.next()?.to_owned();
     let leading = plain.trim_start_matches(['-', '+']);
     let can_lead = (1..=3).contains(&leading.len()) && !leading.starts_with('0');
@@ -43,11 +47,13 @@ fn read(cell: &str, decimal: Decimal) -> Option<Value> {
     if let Some(fraction) = fraction {
         plain = format!("{plain}.{fraction}");
     }
-    // Digits that overflow would parse as infinity.
-    let is_sound = |number: &f64| number.is_finite() || !plain.contains(|c: char| c.is_ascii_digit());
-    (plain.parse().map(Value::Int).ok())
-        .or_else(|| plain.parse().ok().filter(is_sound).map(Value::Float))
-        .or_else(|| plain.to_ascii_lowercase().parse().map(Value::Bool).ok())
+
+    match (plain.parse(), plain.parse::<f64>()) {
+        (Ok(integer), _) => Some(Value::Int(integer)),
+        // Digits that overflow would parse as infinity.
+        (_, Ok(float)) if float.is_finite() || !plain.contains(|c: char| c.is_ascii_digit()) => Some(float.into()),
+        _ => plain.to_ascii_lowercase().parse().map(Value::Bool).ok(),
+    }
 }
 
 /// A cell and its line.
@@ -64,6 +70,7 @@ pub struct DecimalDetector {
 }
 
 impl DecimalDetector {
+    /// Keeps the first cell of each kind.
     pub fn see(&mut self, cell: &str, line: u64) {
         if !cell.contains(['.', ',']) {
             return;
@@ -78,6 +85,7 @@ impl DecimalDetector {
         example.get_or_insert_with(|| (cell.to_owned(), line));
     }
 
+    /// The mark of a table that has `width` columns. It fails if the cells disagree, or leave a real doubt.
     pub fn decide(self, delimiter: u8, width: usize) -> Result<Decimal> {
         // Semicolons between cells are the habit of places that write decimal commas.
         let semicolons = delimiter == b';' && width > 1;
@@ -90,12 +98,10 @@ impl DecimalDetector {
             (None, None) if semicolons => self.either_with_point,
             (None, None) => self.either_with_comma,
         };
-        match ambiguous {
-            Some((cell, line)) => {
-                Err(Problem::invalid(format!("line {line}: {cell:?} may have decimals or thousands"))
-                    .note("set decimal = \".\" or decimal = \",\""))
-            }
-            None => Ok(if semicolons { Decimal::Comma } else { Decimal::Point }),
+        if let Some((cell, line)) = ambiguous {
+            let problem = Problem::invalid(format!("line {line}: {cell:?} may have decimals or thousands"));
+            return Err(problem.note("set decimal = \".\" or decimal = \",\""));
         }
+        Ok(if semicolons { Decimal::Comma } else { Decimal::Point })
     }
 }

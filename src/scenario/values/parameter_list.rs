@@ -8,14 +8,14 @@ use tickgraph_shader::Value;
 use toml::Spanned;
 use toml::de::DeValue;
 
-use super::csv::{DELIMITERS, PREAMBLE_ROWS, folded, line, rows, width};
+use super::csv::{find_header, folded, line, rows, width};
 use super::numerals;
 use super::numerals::DecimalDetector;
 use crate::scenario::files::read_file;
 use crate::scenario::format::Decimal;
 use crate::scenario::limits;
 use crate::scenario::load::Parameter;
-use crate::scenario::problem::{Problem, Result, refuse};
+use crate::scenario::problem::{At, Problem, Result, refuse};
 
 const NOT_UTF_8: &str = "it is not UTF-8; save it as \"CSV UTF-8\"";
 
@@ -23,16 +23,14 @@ const NOT_UTF_8: &str = "it is not UTF-8; save it as \"CSV UTF-8\"";
 pub fn read_parameter_list(path: &Path, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
     let file = read_file(path, limits::DATA_BYTES)?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&file);
-    let is_whole = |rows: &Vec<Vec<Parameter>>| {
-        !rows.iter().flatten().any(|cell| cell.shown.contains(char::REPLACEMENT_CHARACTER))
-    };
+    let is_garbled = |cell: &Parameter| cell.shown.contains(char::REPLACEMENT_CHARACTER);
     // Another encoding does no harm in a title.
     let list = match read(&text, known) {
-        Ok(rows) if malformed && !is_whole(&rows) => Err(Problem::invalid(NOT_UTF_8)),
+        Ok(rows) if malformed && rows.iter().flatten().any(is_garbled) => Err(Problem::invalid(NOT_UTF_8)),
         Err(problem) if malformed => Err(problem.note(NOT_UTF_8)),
         list => list,
     };
-    list.map_err(|problem| problem.about(format!("`{}`", path.display())))
+    list.about(format!("`{}`", path.display()))
 }
 
 fn read(text: &str, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
@@ -40,11 +38,8 @@ fn read(text: &str, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
         let exact = known.iter().find(|parameter| parameter.name == cell);
         exact.or_else(|| known.iter().find(|parameter| folded(&parameter.name) == folded(cell)))
     };
-    let early_rows = DELIMITERS.into_iter().flat_map(|delimiter| {
-        rows(text, delimiter).take(PREAMBLE_ROWS).enumerate().map(move |(index, row)| (delimiter, index, row))
-    });
-    let best =
-        early_rows.max_by_key(|(_, index, row)| (row.iter().filter_map(named).count(), Reverse(*index), width(row)));
+    // The header is the first row that names the most parameters.
+    let best = find_header(text, None, |index, row| (row.iter().filter_map(named).count(), Reverse(index), width(row)));
     let Some((delimiter, index, header)) = best else { refuse!("it is empty") };
 
     let mut columns = Vec::<(usize, &Parameter)>::new();
@@ -69,41 +64,35 @@ fn read(text: &str, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
     let mut detector = DecimalDetector::default();
     for row in &body {
         check_named(row, &header, usize::from(is_numbered))?;
-        let numbers = columns.iter().filter(|(_, parameter)| !parameter.is_text);
-        numbers.for_each(|&(column, _)| detector.see(row.get(column).unwrap_or(""), line(row)));
+        for &(column, _) in columns.iter().filter(|(_, parameter)| !parameter.is_text) {
+            detector.see(row.get(column).unwrap_or(""), line(row));
+        }
     }
-    let decimal = detector.decide(delimiter, header.len()).map_err(|problem| Problem {
-        notes: vec!["write it with no thousands separator, or with another number of decimals".to_owned()],
-        ..problem
-    })?;
+    // The usual hint is to set `decimal`, which a list does not have.
+    let notes = vec!["write it with no thousands separator, or with another number of decimals".to_owned()];
+    let decimal = detector.decide(delimiter, header.len()).map_err(|problem| Problem { notes, ..problem })?;
     let read_cell = |row: &StringRecord, &(column, parameter): &(usize, &Parameter)| {
         let cell = row.get(column).unwrap_or("");
         let shown = if parameter.is_text { Ok(cell.to_owned()) } else { as_toml(cell, decimal, &parameter.shown) };
-        let shown =
-            shown.map_err(|problem| problem.about(format!("line {}, column `{}`", line(row), &header[column])))?;
+        let shown = shown.about(format_args!("line {}, column `{}`", line(row), &header[column]))?;
         Ok(Parameter { shown, ..parameter.clone() })
     };
     body.iter().map(|row| columns.iter().map(|column| read_cell(row, column)).collect()).collect()
 }
 
+/// Refuses a cell in a column that has no name, apart from the first `skipped`.
 fn check_named(row: &StringRecord, header: &StringRecord, skipped: usize) -> Result<()> {
-    match row
-        .iter()
-        .enumerate()
-        .skip(skipped)
-        .find(|&(column, cell)| !cell.is_empty() && header.get(column).is_none_or(str::is_empty))
-    {
-        Some((column, cell)) => {
-            let problem = format!("line {} has {cell:?} in column {}, which has no name", line(row), column + 1);
-            let hint = if column < width(header) {
-                "name the column, or remove it"
-            } else {
-                "a cell that holds the delimiter needs quotes"
-            };
-            Err(Problem::invalid(problem).note(hint))
+    for (column, cell) in row.iter().enumerate().skip(skipped) {
+        if !cell.is_empty() && header.get(column).is_none_or(str::is_empty) {
+            let message = format!("line {} has {cell:?} in column {}, which has no name", line(row), column + 1);
+            let problem = Problem::invalid(message);
+            if column < width(header) {
+                return Err(problem.note("name the column, or remove it"));
+            }
+            return Err(problem.note("a cell that holds the delimiter needs quotes"));
         }
-        None => Ok(()),
     }
+    Ok(())
 }
 
 /// A number or a boolean as spreadsheets write it, or a list or a table in TOML. Spreadsheets do not tell 2 from 2.0,

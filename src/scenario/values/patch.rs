@@ -1,4 +1,7 @@
 //! A source's values, matched to the numbers of a selection. Writes store them and expectations compare them.
+//!
+//! A tensor of plain numbers gets exactly one patch, for all of the selection. A tensor of structs gets one for each
+//! member that is given, since members differ in type and a source may leave some out.
 
 use std::path::Path;
 
@@ -14,6 +17,7 @@ use crate::scenario::problem::{At, Problem, Result, refuse};
 
 /// Values for some leaves of consecutive elements of a selection.
 pub struct Patch {
+    /// The index in the selection of the first element.
     first: u64,
     leaves: Vec<Leaf>,
     pub values: Array,
@@ -48,11 +52,19 @@ impl Patch {
     }
 }
 
-/// Turns sources into patches for one selection.
-pub struct Patcher<'a> {
-    pub folder: &'a Path,
-    pub selection: &'a Selection,
-    pub is_expected: bool,
+/// The patches that a source gives for a selection. Its files are looked for in `folder`.
+pub fn load_patches(source: &Source, selection: &Selection, folder: &Path, is_expected: bool) -> Result<Vec<Patch>> {
+    let mut patcher = Patcher { folder, selection, is_expected, patches: Vec::new() };
+    patcher.add(source, &selection.member).at(source.span())?;
+    Ok(patcher.patches)
+}
+
+struct Patcher<'a> {
+    folder: &'a Path,
+    selection: &'a Selection,
+    /// See [`Target::is_expected`].
+    is_expected: bool,
+    patches: Vec<Patch>,
 }
 
 /// The elements that a source is for.
@@ -63,98 +75,71 @@ enum Elements {
 }
 
 impl Patcher<'_> {
-    pub fn patches(&self, source: &Source) -> Result<Vec<Patch>> {
-        let mut patches = Vec::new();
-        self.add(source, &self.selection.member, &mut patches).at(source.span())?;
-        Ok(patches)
+    /// Adds the patches of a source for the member at `path`.
+    fn add(&mut self, source: &Source, path: &str) -> Result<()> {
+        let leaves = member(&self.selection.leaves, path)?;
+        match source.value {
+            _ if !self.selection.is_struct() => self.load(source, leaves, Elements::All),
+            Origin::Members(members) => members.iter().try_for_each(|(name, inner)| {
+                let Some(inner) = inner.source().at(inner.span())? else {
+                    refuse!(at name.span(), "member `{name}` needs `data`, `fill`, `range`, `random` or `file`")
+                };
+                self.add(&inner, &join(path, name)).at(name.span())
+            }),
+            Origin::Fill(value) => self.add_literal(value, path, &leaves, Elements::All),
+            Origin::List(list) if let Some(items) = structs(list) => {
+                if items.len() as u64 != self.selection.region.len() {
+                    refuse!("found {} structs, where {} are needed", items.len(), self.selection.region.len());
+                }
+                (0..).zip(items).try_for_each(|(nth, item)| self.add_literal(item, path, &leaves, Elements::One(nth)))
+            }
+            Origin::File(file) if file.format()? == FileFormat::Csv => self.add_columns(source, file, leaves),
+            Origin::File(file) if file.format()? == FileFormat::Raw && path.is_empty() => {
+                self.add_raw_structs(file, leaves)
+            }
+            _ => self.load(source, leaves, Elements::All),
+        }
     }
 
-    fn add(&self, source: &Source, path: &str, patches: &mut Vec<Patch>) -> Result<()> {
-        let selection = self.selection;
-        let leaves = member(&selection.leaves, path)?;
-        match source.value {
-            _ if !selection.is_struct() => patches.push(self.load(source, leaves, Elements::All)?),
-            Origin::Members(members) => {
-                for (name, inner) in members {
-                    let Some(inner) = inner.source().at(inner.span())? else {
-                        refuse!(at name.span(), "member `{name}` needs `data`, `fill`, `range`, `random` or `file`")
-                    };
-                    self.add(&inner, &join(path, name), patches).at(name.span())?;
+    /// A table sets the members that it names, at any depth. The leaves at `path` are among `within`.
+    fn add_literal(&mut self, value: &Placed<Literal>, path: &str, within: &[Leaf], to: Elements) -> Result<()> {
+        match &value.value {
+            Literal::Table(entries) => {
+                for (name, item) in entries {
+                    self.add_literal(item, &join(path, name), within, to).at(name.span())?;
                 }
             }
-            Origin::Fill(value) => self.add_literal(value, path, &leaves, Elements::All, patches)?,
-            Origin::List(list) if let Some(items) = structs(list) => {
-                if items.len() as u64 != selection.region.len() {
-                    refuse!("found {} structs, where {} are needed", items.len(), selection.region.len());
-                }
-                for (nth, item) in (0..).zip(items) {
-                    self.add_literal(item, path, &leaves, Elements::One(nth), patches)?;
-                }
-            }
-            Origin::File(file) if file.format()? == FileFormat::Csv => {
-                self.add_columns(source, file, leaves, patches)?
-            }
-            Origin::File(file) if file.format()? == FileFormat::Raw && path.is_empty() => {
-                let bytes = read_file(&file.path(self.folder)?, limits::DATA_BYTES)?;
-                let (len, size) = (selection.region.len(), selection.dtype.size());
-                if bytes.len() as u128 != u128::from(len) * u128::from(size) {
-                    refuse!("the file has {} bytes, where {len} structs of {size} bytes are needed", bytes.len());
-                }
-                for leaf in leaves {
-                    let field =
-                        |element: &'_ [u8]| element[leaf.offset as usize..][..leaf.scalar.size() as usize].to_vec();
-                    let bytes = bytes.chunks_exact(size as usize).flat_map(field).collect();
-                    let values = Array { scalar: leaf.scalar, shape: vec![len], bytes };
-                    patches.push(Patch { first: 0, leaves: vec![leaf], values });
+            Literal::List(items) if structs(value).is_some() => {
+                // Each item looks among its own leaves, or a long array would cost the square of its length.
+                let all = member(within, path)?;
+                let mut own = all.chunks(member(within, &format!("{path}[0]"))?.len());
+                for (index, item) in items.iter().enumerate() {
+                    self.add_literal(item, &format!("{path}[{index}]"), own.next().unwrap_or(&all), to)?;
                 }
             }
-            _ => patches.push(self.load(source, leaves, Elements::All)?),
+            Literal::List(_) => {
+                let leaves = member(within, path)?;
+                if leaves.len() == 1 {
+                    refuse!(at value.span(), "`{path}` is one number");
+                }
+                let flat = Placed { span: value.span(), value: Literal::List(numbers(value)) };
+                let origin = if matches!(to, Elements::One(_)) { Origin::List(&flat) } else { Origin::Fill(&flat) };
+                self.load(&Placed { span: value.span(), value: origin }, leaves, to)
+                    .about(format_args!("member `{path}`"))?;
+            }
+            // One number is for every leaf, whatever their types.
+            _ => {
+                let source = Placed { span: value.span(), value: Origin::Fill(value) };
+                for leaf in member(within, path)? {
+                    self.load(&source, vec![leaf], to).about(format_args!("member `{path}`"))?;
+                }
+            }
         }
         Ok(())
     }
 
-    /// A table sets the members that it names, at any depth. The leaves at `path` are among `within`.
-    fn add_literal(
-        &self,
-        value: &Placed<Literal>,
-        path: &str,
-        within: &[Leaf],
-        to: Elements,
-        patches: &mut Vec<Patch>,
-    ) -> Result<()> {
-        match &value.value {
-            Literal::Table(entries) => entries.iter().try_for_each(|(name, item)| {
-                self.add_literal(item, &join(path, name), within, to, patches).at(name.span())
-            }),
-            Literal::List(items) if structs(value).is_some() => {
-                // Each item looks among its own leaves, or a long array would cost the square of its length.
-                let (all, first) = (member(within, path)?, member(within, &format!("{path}[0]"))?);
-                let mut own = all.chunks(first.len());
-                items.iter().enumerate().try_for_each(|(index, item)| {
-                    self.add_literal(item, &format!("{path}[{index}]"), own.next().unwrap_or(&all), to, patches)
-                })
-            }
-            _ => {
-                let leaves = member(within, path)?;
-                let flat = Placed { span: value.span(), value: Literal::List(numbers(value)) };
-                // One number is for every leaf, whatever their types.
-                let (groups, origin) = match value.value {
-                    Literal::List(_) if leaves.len() == 1 => refuse!(at value.span(), "`{path}` is one number"),
-                    Literal::List(_) if matches!(to, Elements::One(_)) => (vec![leaves], Origin::List(&flat)),
-                    Literal::List(_) => (vec![leaves], Origin::Fill(&flat)),
-                    _ => (leaves.into_iter().map(|leaf| vec![leaf]).collect(), Origin::Fill(value)),
-                };
-                for leaves in groups {
-                    let patch = self.load(&Placed { span: value.span(), value: origin }, leaves, to);
-                    patches.push(patch.map_err(|problem| problem.about(format!("member `{path}`")))?);
-                }
-                Ok(())
-            }
-        }
-    }
-
     /// A column for each leaf: those named, in order, or else the ones called like the leaves.
-    fn add_columns(&self, source: &Source, file: FileKeys, leaves: Vec<Leaf>, patches: &mut Vec<Patch>) -> Result<()> {
+    fn add_columns(&mut self, source: &Source, file: FileKeys, leaves: Vec<Leaf>) -> Result<()> {
         if !file.columns.is_empty() && file.columns.len() != leaves.len() {
             refuse!("`columns` has {} names, where {} are needed", file.columns.len(), leaves.len());
         }
@@ -162,27 +147,38 @@ impl Patcher<'_> {
         let file = FileKeys { columns: if file.columns.is_empty() { &own } else { file.columns }, ..file };
         let targets: Vec<_> =
             leaves.iter().map(|leaf| self.target(leaf.scalar, &self.selection.region.shape)).collect();
-        let columns = file.read_columns(self.folder, &targets)?;
-        patches.extend(leaves.into_iter().zip(columns).map(|(leaf, values)| Patch {
-            first: 0,
-            leaves: vec![leaf],
-            values,
-        }));
+        for (values, leaf) in file.read_columns(self.folder, &targets)?.into_iter().zip(leaves) {
+            self.patches.push(Patch { first: 0, leaves: vec![leaf], values });
+        }
+        Ok(())
+    }
+
+    /// A file that holds whole structs, padding and all, as the device does.
+    fn add_raw_structs(&mut self, file: FileKeys, leaves: Vec<Leaf>) -> Result<()> {
+        let bytes = read_file(&file.path(self.folder)?, limits::DATA_BYTES)?;
+        let len = self.selection.region.len();
+        let size = self.selection.dtype.size();
+        if bytes.len() as u128 != u128::from(len) * u128::from(size) {
+            refuse!("the file has {} bytes, where {len} structs of {size} bytes are needed", bytes.len());
+        }
+        for leaf in leaves {
+            let field = leaf.offset as usize..(leaf.offset + leaf.scalar.size()) as usize;
+            let bytes =
+                bytes.chunks_exact(size as usize).flat_map(|element| &element[field.clone()]).copied().collect();
+            let values = Array { scalar: leaf.scalar, shape: vec![len], bytes };
+            self.patches.push(Patch { first: 0, leaves: vec![leaf], values });
+        }
         Ok(())
     }
 
     fn target<'p>(&'p self, scalar: Scalar, shape: &'p [u64]) -> Target<'p> {
-        Target {
-            folder: self.folder,
-            tensor: &self.selection.tensor,
-            scalar: Some(scalar),
-            shape: Some(shape),
-            is_image: false,
-            is_expected: self.is_expected,
-        }
+        let Self { folder, selection, is_expected, .. } = *self;
+        let tensor = &selection.tensor;
+        Target { folder, tensor, scalar: Some(scalar), shape: Some(shape), is_image: false, is_expected }
     }
 
-    fn load(&self, source: &Source, leaves: Vec<Leaf>, to: Elements) -> Result<Patch> {
+    /// Adds one patch, for `leaves` of one type.
+    fn load(&mut self, source: &Source, leaves: Vec<Leaf>, to: Elements) -> Result<()> {
         let Some(scalar) = common_scalar(&leaves) else {
             let problem = Problem::invalid("these members have several types");
             return Err(problem.note("give them by name, in tables or with `members`").at(source.span()));
@@ -191,7 +187,9 @@ impl Patcher<'_> {
             Elements::All => (0, self.selection.shape_with(&leaves)),
             Elements::One(nth) => (nth, vec![leaves.len() as u64]),
         };
-        Ok(Patch { first, leaves, values: load_values(source, &self.target(scalar, &shape))? })
+        let values = load_values(source, &self.target(scalar, &shape))?;
+        self.patches.push(Patch { first, leaves, values });
+        Ok(())
     }
 }
 

@@ -20,13 +20,15 @@ pub fn read(file: &[u8], scalar: Option<Scalar>, alpha: bool) -> Result<Array> {
     let mut reader = decoder.read_info().map_err(Problem::invalid)?;
     let (colour, depth) = reader.output_color_type();
     let mut shape = vec![height.into(), width.into()];
-    shape.extend(Some(colour.samples() as u64).filter(|&channels| channels > 1));
+    if colour.samples() > 1 {
+        shape.push(colour.samples() as u64);
+    }
     let (stored, white) = if depth == BitDepth::Sixteen { (Scalar::U16, 65535.0) } else { (Scalar::U8, 255.0) };
     let mut bytes = reserve(stored.size(), &shape)?;
     bytes.resize(reader.output_buffer_size().unwrap_or(0), 0);
     reader.next_frame(&mut bytes).map_err(Problem::invalid)?;
-    bytes.chunks_exact_mut(stored.size() as usize).for_each(<[u8]>::reverse);
-    let array = Array { scalar: stored, shape, bytes };
+    let mut array = Array { scalar: stored, shape, bytes };
+    array.swap_byte_order();
     match scalar.filter(|scalar| scalar.is_float()) {
         Some(float) => Array::collect(float, array.shape.clone(), array.values().map(|v| (as_f64(&v) / white).into())),
         None => Ok(array),
@@ -68,7 +70,7 @@ pub fn write(array: Array) -> Result<Vec<u8>> {
         let scalar = if array.scalar == Scalar::U16 { Scalar::U16 } else { Scalar::U8 };
         array.convert(scalar)?
     };
-    pixels.bytes.chunks_exact_mut(pixels.scalar.size() as usize).for_each(<[u8]>::reverse);
+    pixels.swap_byte_order();
     let mut file = Vec::new();
     let mut encoder = Encoder::new(&mut file, width, height);
     encoder.set_color(colour);

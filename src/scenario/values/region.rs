@@ -1,4 +1,6 @@
 //! Some of a tensor's elements: all, a run of them, or a slice along each axis.
+//!
+//! Slices are written as in NumPy. A region always lies within its tensor.
 
 use std::ops::Range;
 
@@ -6,8 +8,10 @@ use super::array::{coordinates, count};
 use crate::scenario::format::Part;
 use crate::scenario::problem::{At, Result, refuse};
 
+/// Evenly spaced elements along each axis.
 #[derive(Clone, Debug)]
 pub struct Region {
+    /// The row-major index in the tensor of the first element.
     first: u64,
     /// The shape of what is picked. An axis picked by one index is left out.
     pub shape: Vec<u64>,
@@ -16,16 +20,18 @@ pub struct Region {
 }
 
 impl Region {
+    /// The elements that `part` picks in a tensor of `shape`.
     pub fn new(shape: &[u64], part: &Part) -> Result<Self> {
         let elements = count(shape)?;
-        match (part.slice, part.offset.or(part.len)) {
-            (Some(slice), Some(_)) => refuse!(at slice.span(), "give `slice`, or `offset` and `len`, but not both"),
-            (Some(slice), None) => Self::sliced(shape, slice).at(slice.span()),
-            (None, None) => Self::sliced(shape, ""),
-            (None, Some(_)) => {
-                let run = element_range(elements, part.offset, part.len)?;
-                Ok(Self { first: run.start, shape: vec![run.end - run.start], strides: vec![1] })
+        let is_range = part.offset.is_some() || part.len.is_some();
+        match part.slice {
+            Some(slice) if is_range => refuse!(at slice.span(), "give `slice`, or `offset` and `len`, but not both"),
+            Some(slice) => Self::sliced(shape, slice).at(slice.span()),
+            None if is_range => {
+                let range = element_range(elements, part.offset, part.len)?;
+                Ok(Self { first: range.start, shape: vec![range.end - range.start], strides: vec![1] })
             }
+            None => Self::sliced(shape, ""),
         }
     }
 
@@ -38,6 +44,7 @@ impl Region {
         for (axis, &side) in shape.iter().enumerate() {
             let pick = picks.get(axis).map_or(":", |pick| pick.trim());
             let stride = count(&shape[axis + 1..])?;
+            // A negative index counts from the end.
             let index = |text: &str, default: u64| match text.trim().parse::<i128>() {
                 _ if text.trim().is_empty() => Ok(default),
                 Ok(index) if index.unsigned_abs() > side.into() => {
@@ -53,6 +60,7 @@ impl Region {
                     _ => refuse!("the step of `{pick}` is not a whole number, 1 or more"),
                 },
                 _ => {
+                    // A lone index moves the start, and adds no axis.
                     let only = index(pick, side)?;
                     if only == side {
                         refuse!("`{pick}` is not an index of axis {axis}, whose length is {side}");
@@ -90,7 +98,8 @@ impl Region {
 
     /// The shortest run of the tensor's elements that holds them all.
     pub fn cover(&self) -> Range<u64> {
-        self.first..self.len().checked_sub(1).map_or(self.first, |last| self.element(last) + 1)
+        let end = if self.len() == 0 { self.first } else { self.element(self.len() - 1) + 1 };
+        self.first..end
     }
 
     pub fn is_contiguous(&self) -> bool {

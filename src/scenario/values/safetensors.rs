@@ -9,8 +9,8 @@ use crate::checkpoint::TYPES;
 use crate::scenario::problem::{Problem, Result, refuse};
 
 /// Booleans are read as bytes, and bytes are written as numbers.
-fn types() -> Vec<(Dtype, Scalar)> {
-    TYPES.into_iter().chain([(Dtype::BOOL, Scalar::U8)]).collect()
+fn types() -> impl Iterator<Item = (Dtype, Scalar)> {
+    TYPES.into_iter().chain([(Dtype::BOOL, Scalar::U8)])
 }
 
 /// The array called `key`. With no key, the only array, or else the one named like the `tensor`.
@@ -21,8 +21,8 @@ pub fn read(file: &[u8], key: Option<&str>, tensor: &str) -> Result<Array> {
     let key = key.unwrap_or(if let [only] = names[..] { only } else { tensor });
     let view = arrays.tensor(key).map_err(|_| Problem::unknown("`key`", key, &names))?;
     let shape: Vec<_> = view.shape().iter().map(|&side| side as u64).collect();
-    match types().iter().find(|(dtype, _)| *dtype == view.dtype()) {
-        Some(&(_, scalar)) => {
+    match types().find(|(dtype, _)| *dtype == view.dtype()) {
+        Some((_, scalar)) => {
             let mut bytes = reserve(scalar.size(), &shape)?;
             bytes.extend(view.data());
             Ok(Array { scalar, shape, bytes })
@@ -39,10 +39,11 @@ pub fn read(file: &[u8], key: Option<&str>, tensor: &str) -> Result<Array> {
 
 /// A file with `array` as `key`, beside the other arrays and the metadata of the `old` one.
 pub fn write(array: &Array, key: Option<&str>, tensor: &str, old: Option<&[u8]>) -> Result<Vec<u8>> {
-    let Some(&(dtype, _)) = types().iter().find(|(_, scalar)| *scalar == array.scalar) else {
+    let Some((dtype, _)) = types().find(|(_, scalar)| *scalar == array.scalar) else {
         refuse!("safetensors has no type for {}", array.scalar)
     };
-    let (mut arrays, mut metadata) = (Vec::new(), None);
+    let mut arrays = Vec::new();
+    let mut metadata = None;
     if let Some(old) = old {
         let damaged = |error| Problem::fault(error).about("cannot keep the other arrays of the file that is there");
         arrays = SafeTensors::deserialize(old).map_err(damaged)?.tensors();

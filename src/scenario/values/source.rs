@@ -1,4 +1,7 @@
-//! Where a tensor's values come from, and the files that they go to.
+//! Turns a source, such as a list, a fill or a file, into an array.
+//!
+//! The array has the target's shape if that is known. It has the target's type too, unless its values are only
+//! expected.
 
 use std::path::Path;
 
@@ -22,6 +25,7 @@ pub struct Target<'a> {
 }
 
 impl Target<'_> {
+    /// The tensor's type, or the default.
     pub(super) fn scalar(&self) -> Scalar {
         self.scalar.unwrap_or(Scalar::F32)
     }
@@ -35,6 +39,7 @@ impl Target<'_> {
         }
     }
 
+    /// The tensor's shape, for a `key` that cannot do without it.
     fn shape(&self, key: &str) -> Result<&[u64]> {
         self.shape.ok_or_else(|| Problem::invalid(format!("`{key}` needs the tensor to have a `shape`")))
     }
@@ -53,6 +58,7 @@ pub fn load_values(source: &Source, target: &Target) -> Result<Array> {
     array.and_then(|array| fit(array, target)).at(source.span())
 }
 
+/// Reshapes and converts the array for `target`.
 pub(super) fn fit(mut array: Array, target: &Target) -> Result<Array> {
     if let Some(shape) = target.shape {
         check_fits(&array.shape, shape)?;
@@ -64,8 +70,10 @@ pub(super) fn fit(mut array: Array, target: &Target) -> Result<Array> {
     }
 }
 
+/// The first item at each depth gives the shape, which all the others must have.
 fn from_list(list: &Placed<Literal>, scalar: Scalar) -> Result<Array> {
-    let (mut shape, mut first) = (Vec::new(), Some(list));
+    let mut shape = Vec::new();
+    let mut first = Some(list);
     while let Some(Literal::List(items)) = first.map(|item| &item.value) {
         shape.push(items.len() as u64);
         first = items.first();
@@ -75,6 +83,7 @@ fn from_list(list: &Placed<Literal>, scalar: Scalar) -> Result<Array> {
     Ok(Array { scalar, shape: if shape.is_empty() { vec![1] } else { shape }, bytes })
 }
 
+/// Appends the numbers of `item`, which must have `shape`, to `bytes`.
 fn flatten(item: &Placed<Literal>, shape: &[u64], scalar: Scalar, bytes: &mut Vec<u8>) -> Result<()> {
     match (&item.value, shape) {
         (Literal::List(items), [len, inner @ ..]) if items.len() as u64 == *len => {
@@ -93,13 +102,15 @@ fn flatten(item: &Placed<Literal>, shape: &[u64], scalar: Scalar, bytes: &mut Ve
 
 /// One number everywhere, or one list for each vector, texel or row.
 fn filled(value: &Placed<Literal>, target: &Target) -> Result<Array> {
-    let (pattern, shape) = (from_list(value, target.written_scalar())?, target.shape("fill")?);
+    let pattern = from_list(value, target.written_scalar())?;
+    let shape = target.shape("fill")?;
     if matches!(value.value, Literal::List(_)) && (pattern.len() == 0 || !shape.ends_with(&pattern.shape)) {
         refuse!("a `fill` of shape {:?} does not match the last axes of shape {shape:?}", pattern.shape);
     }
     let mut bytes = reserve(pattern.scalar.size(), shape)?;
     let total = (count(shape)? * pattern.scalar.size()) as usize;
     bytes.extend(pattern.bytes.iter().take(total));
+    // Doubling takes few copies, however short the pattern is.
     while bytes.len() < total {
         bytes.extend_from_within(..bytes.len().min(total - bytes.len()));
     }
