@@ -61,7 +61,8 @@ impl BatchTable {
     /// The instances suit the arrangement and the capacity, and their workgroups together fit along x.
     pub fn fill<'a>(&self, instances: impl Iterator<Item = ([u32; 3], &'a [u8])> + Clone) -> (Vec<u8>, [u32; 3]) {
         let all_counts = instances.clone().map(|(counts, _)| counts);
-        let (count, first) = (all_counts.clone().count(), all_counts.clone().next().unwrap_or_default());
+        let count = all_counts.clone().count();
+        let first = all_counts.clone().next().unwrap_or_default();
         let is_stacked = self.arrangement == Arrangement::Stacked;
         let rows = match (is_stacked, self.push_bytes) {
             (true, 0) => 0,

@@ -1,23 +1,17 @@
 //! From a [`Shader`] to a [`Module`], through the disk cache where it can.
 
-use std::{
-    hash::Hash,
-    path::{Path, PathBuf},
-    sync::{
-        OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    thread,
-};
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{
-    DiskCache, Module, Shader, ShaderError, glsl,
-    includes::Includes,
-    shader::{Code, Recipe},
-    source,
-};
+use crate::includes::Includes;
+use crate::shader::{Code, Description};
+use crate::{DiskCache, Module, Shader, ShaderError, glsl, source};
 
 /// Stands for the options that we pass and the shaderc that we link.
 const COMPILER_VERSION: &str = concat!("glsl ", env!("CARGO_PKG_VERSION"), " ", env!("TICKGRAPH_SHADERC"));
@@ -47,14 +41,14 @@ impl Compiler {
 
     /// Reads the shader's files, compiles it if it is GLSL, and validates and analyses the SPIR-V.
     pub fn compile(&self, shader: &Shader) -> Result<Module, ShaderError> {
-        let work = || self.load(shader.recipe());
+        let work = || self.load(shader.description());
         let mut module = thread::scope(|scope| {
             let builder = thread::Builder::new().name("tickgraph-shader".to_owned()).stack_size(STACK_BYTES);
             let Ok(thread) = builder.spawn_scoped(scope, work) else { return work() };
             // shaderc's Rust wrapper panics on a status that is newer than it is.
             thread.join().unwrap_or_else(|_| Err(ShaderError::Compiler { reason: format!("it panicked on {shader}") }))
         })?;
-        module.unchecked = shader.recipe().unchecked;
+        module.unchecked = shader.description().unchecked;
         Ok(module)
     }
 
@@ -68,36 +62,36 @@ impl Compiler {
         self.cache_hits.load(Relaxed)
     }
 
-    fn load(&self, recipe: &Recipe) -> Result<Module, ShaderError> {
-        let entry_point = recipe.entry_point.as_deref();
-        match &recipe.code {
-            Code::Glsl(text) => self.load_glsl(recipe, text.as_bytes()),
+    fn load(&self, description: &Description) -> Result<Module, ShaderError> {
+        let entry_point = description.entry_point.as_deref();
+        match &description.code {
+            Code::Glsl(text) => self.load_glsl(description, text.as_bytes()),
             Code::File(path) if is_spirv(path) => Module::new(&source::read(path)?, entry_point, vec![path.clone()]),
-            Code::File(path) => self.load_glsl(recipe, &source::read(path)?),
+            Code::File(path) => self.load_glsl(description, &source::read(path)?),
             Code::Spirv(bytes) => {
-                source::check_size(&recipe.name(), bytes.len())?;
+                source::check_size(&description.name(), bytes.len())?;
                 Module::new(bytes, entry_point, Vec::new())
             }
         }
     }
 
-    fn load_glsl(&self, recipe: &Recipe, bytes: &[u8]) -> Result<Module, ShaderError> {
-        let name = recipe.name();
+    fn load_glsl(&self, description: &Description, bytes: &[u8]) -> Result<Module, ShaderError> {
+        let name = description.name();
         source::check_size(&name, bytes.len())?;
         let text = source::glsl_text(&name, bytes)?;
 
         let mut key = Xxh3::new();
-        (COMPILER_VERSION, shaderc::get_spirv_version(), recipe, &text).hash(&mut key);
+        (COMPILER_VERSION, shaderc::get_spirv_version(), description, &text).hash(&mut key);
         let key = key.digest128().to_le_bytes();
-        if let Some(module) = self.cached(&key, recipe) {
+        if let Some(module) = self.cached(&key, description) {
             self.cache_hits.fetch_add(1, Relaxed);
             return Ok(module);
         }
 
         let start = || shaderc::Compiler::new().map_err(|error| ShaderError::Compiler { reason: error.to_string() });
         let shaderc = self.shaderc.get_or_init(start).as_ref().map_err(Clone::clone)?;
-        let mut includes = Includes::new(recipe);
-        let words = glsl::compile(shaderc, recipe, &text, &mut includes)?;
+        let mut includes = Includes::new(description);
+        let words = glsl::compile(shaderc, description, &text, &mut includes)?;
         self.compiled.fetch_add(1, Relaxed);
 
         let spirv: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
@@ -110,10 +104,10 @@ impl Compiler {
     }
 
     /// An entry is the record of its includes, a NUL, and the SPIR-V.
-    fn cached(&self, key: &[u8], recipe: &Recipe) -> Option<Module> {
+    fn cached(&self, key: &[u8], description: &Description) -> Option<Module> {
         let entry = self.cache.as_ref()?.get(key)?;
         let end = entry.iter().position(|byte| *byte == 0)?;
-        let includes = Includes::replay(recipe, str::from_utf8(&entry[..end]).ok()?)?;
+        let includes = Includes::replay(description, str::from_utf8(&entry[..end]).ok()?)?;
         Module::new(&entry[end + 1..], None, includes.into_files()).ok()
     }
 }

@@ -1,6 +1,7 @@
 //! What can go wrong with a shader, or with a value meant for one.
 
-use std::{fmt, io, path::PathBuf};
+use std::path::PathBuf;
+use std::{fmt, io};
 
 use crate::{Key, Scalar};
 
@@ -143,6 +144,14 @@ pub enum ShaderError {
         /// The most that is allowed.
         limit: u64,
     },
+}
+
+impl ShaderError {
+    /// A fault in GLSL that is found before the compiler sees it.
+    pub(crate) fn at_line(file: &str, line: u32, message: &str) -> Self {
+        let diagnostic = Diagnostic { file: file.to_owned(), line: Some(line), message: message.to_owned() };
+        Self::Compile { diagnostics: vec![diagnostic] }
+    }
 }
 
 /// One message of the GLSL compiler.

@@ -1,21 +1,24 @@
 //! Drives shaderc, and turns its messages into diagnostics.
 
-use std::{borrow::Cow, cell::RefCell};
+use std::borrow::Cow;
+use std::cell::RefCell;
 
 use shaderc::{CompileOptions, EnvVersion, GlslProfile, IncludeType, Limit, ShaderKind, TargetEnv};
 
-use crate::{Diagnostic, ShaderError, includes::Includes, shader::Recipe};
+use crate::includes::Includes;
+use crate::shader::Description;
+use crate::{Diagnostic, ShaderError};
 
 /// Compiles `text`, whose entry point in the result is always `main`.
 ///
 /// The optimizer stays off: it would drop names and unused bindings, and drivers optimize anyway.
 pub(crate) fn compile(
     compiler: &shaderc::Compiler,
-    recipe: &Recipe,
+    description: &Description,
     text: &str,
     includes: &mut Includes<'_>,
 ) -> Result<Vec<u32>, ShaderError> {
-    let name = recipe.name();
+    let name = description.name();
     let (version, profile) = version(&name, text)?;
     let includes = RefCell::new(includes);
     let mut options = CompileOptions::new().map_err(|error| convert_error(error, &name))?;
@@ -26,14 +29,14 @@ pub(crate) fn compile(
     options.set_include_callback(|requested, kind, _, depth| {
         includes.borrow_mut().resolve(requested, kind == IncludeType::Relative, depth)
     });
-    for (name, value) in &recipe.defines {
+    for (name, value) in &description.defines {
         check_define(name, value)?;
         options.add_macro_definition(name, Some(value));
     }
 
     let mut text = Cow::from(text);
     // GLSL can only start at `main`, so another entry point gets a new `main` that calls it.
-    if let Some(entry) = recipe.entry_point.as_deref().filter(|entry| *entry != "main") {
+    if let Some(entry) = description.entry_point.as_deref().filter(|entry| *entry != "main") {
         if !is_identifier(entry) {
             return Err(ShaderError::EntryPoint { name: entry.to_owned(), available: vec!["`main`".to_owned()] });
         }
@@ -60,9 +63,8 @@ fn version(name: &str, text: &str) -> Result<(u32, GlslProfile), ShaderError> {
         _ => {}
     }
     let line = 1 + text[..text.len() - rest.len()].matches('\n').count() as u32;
-    let message =
-        "a compute shader must start with `#version 450`, or another from 430 to 460, 310 es or 320 es".to_owned();
-    Err(ShaderError::Compile { diagnostics: vec![Diagnostic { file: name.to_owned(), line: Some(line), message }] })
+    let message = "a compute shader must start with `#version 450`, or another from 430 to 460, 310 es or 320 es";
+    Err(ShaderError::at_line(name, line, message))
 }
 
 fn check_define(name: &str, value: &str) -> Result<(), ShaderError> {

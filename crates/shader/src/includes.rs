@@ -1,19 +1,15 @@
 //! Resolves `#include`, and keeps a record by which a cached compilation can be checked without the compiler.
 
-use std::{
-    fmt::Write,
-    hash::Hash,
-    path::{Path, PathBuf},
-};
+use std::fmt::Write;
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
 
 use shaderc::ResolvedInclude;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{
-    limits::{MAX_INCLUDE_DEPTH, MAX_INCLUDES, MAX_SOURCE_BYTES},
-    shader::{Code, Recipe},
-    source,
-};
+use crate::limits::{MAX_INCLUDE_DEPTH, MAX_INCLUDES, MAX_SOURCE_BYTES};
+use crate::shader::{Code, Description};
+use crate::source;
 
 /// What every shader can include.
 const BUILT_IN: [(&str, &str); 2] = [
@@ -23,7 +19,7 @@ const BUILT_IN: [(&str, &str); 2] = [
 
 /// Follows the `#include` lines of one compilation, in the order in which the preprocessor meets them.
 pub(crate) struct Includes<'a> {
-    recipe: &'a Recipe,
+    description: &'a Description,
     /// The path of each source that is open, outermost first. Text in memory has none.
     open: Vec<Option<PathBuf>>,
     files: Vec<PathBuf>,
@@ -35,15 +31,15 @@ pub(crate) struct Includes<'a> {
 }
 
 impl<'a> Includes<'a> {
-    pub fn new(recipe: &'a Recipe) -> Self {
-        let root = if let Code::File(path) = &recipe.code { Some(path.clone()) } else { None };
+    pub fn new(description: &'a Description) -> Self {
+        let root = if let Code::File(path) = &description.code { Some(path.clone()) } else { None };
         let files = root.iter().cloned().collect();
-        Self { recipe, open: vec![root], files, record: String::new(), count: 0, bytes: 0, failure: None }
+        Self { description, open: vec![root], files, record: String::new(), count: 0, bytes: 0, failure: None }
     }
 
     /// Repeats the includes of an earlier `record`, and succeeds if each finds the same text in the same place.
-    pub fn replay(recipe: &'a Recipe, record: &str) -> Option<Self> {
-        let mut includes = Self::new(recipe);
+    pub fn replay(description: &'a Description, record: &str) -> Option<Self> {
+        let mut includes = Self::new(description);
         for line in record.split_terminator('\n') {
             let [depth, quoted, _digest, name] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else { return None };
             includes.resolve(name, quoted.parse().ok()?, depth.parse().ok()?).ok()?;
@@ -67,7 +63,7 @@ impl<'a> Includes<'a> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
-        let result = self.load(name, quoted, depth).map_err(|message| message.replace(char::is_control, "\u{fffd}"));
+        let result = self.load(name, quoted, depth).map_err(|message| source::printable(&message));
         self.failure = result.as_ref().err().cloned();
         result
     }
@@ -88,7 +84,7 @@ impl<'a> Includes<'a> {
         self.open.truncate(depth);
 
         let built_in = || BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| *text);
-        let (path, bytes) = match self.recipe.includes.get(name).map(|text| &**text).or_else(built_in) {
+        let (path, bytes) = match self.description.includes.get(name).map(|text| &**text).or_else(built_in) {
             Some(text) => (None, text.as_bytes().to_vec()),
             None => {
                 let path = self.find_file(name, quoted)?;
@@ -101,7 +97,7 @@ impl<'a> Includes<'a> {
             return Err(format!("includes add up to {} bytes, above the limit of {MAX_SOURCE_BYTES}", self.bytes));
         }
         let shown = path.as_ref().map_or(name.to_owned(), |path| path.display().to_string());
-        let resolved_name = shown.replace(char::is_control, "\u{fffd}");
+        let resolved_name = source::printable(&shown);
         let content = source::glsl_text(&resolved_name, &bytes).map_err(|error| error.to_string())?;
 
         let mut digest = Xxh3::new();
@@ -114,7 +110,7 @@ impl<'a> Includes<'a> {
 
     fn find_file(&self, name: &str, quoted: bool) -> Result<PathBuf, String> {
         let beside = self.open.last().and_then(|path| path.as_deref()?.parent()).filter(|_| quoted);
-        let dirs = beside.into_iter().chain(self.recipe.include_dirs.iter().map(PathBuf::as_path));
+        let dirs = beside.into_iter().chain(self.description.include_dirs.iter().map(PathBuf::as_path));
         let candidates: Vec<PathBuf> =
             if Path::new(name).is_absolute() { vec![name.into()] } else { dirs.map(|dir| dir.join(name)).collect() };
 

@@ -12,16 +12,16 @@ pub const MAX_INCLUDE_DEPTH: usize = 64;
 pub const MAX_INCLUDES: usize = 10_000;
 
 /// The most operators and open brackets that one GLSL expression may chain.
-pub const MAX_EXPRESSION_DEPTH: usize = 100_000;
+pub const MAX_EXPRESSION_DEPTH: u64 = 100_000;
 
 /// The highest binding number. Drivers may set memory aside for every number below it.
 pub const MAX_BINDING: u32 = 65_535;
 
 /// How deep structs and arrays may nest.
-pub const MAX_TYPE_DEPTH: usize = 64;
+pub const MAX_TYPE_DEPTH: u64 = 64;
 
 /// The most parts of one type, and of all the blocks of a shader. A struct's members count again at each use.
-pub const MAX_TYPE_PARTS: usize = 1 << 20;
+pub const MAX_TYPE_PARTS: u64 = 1 << 20;
 
 /// The most bytes that [`Type::pack`](crate::Type::pack) produces.
 pub const MAX_PACKED_BYTES: u64 = 16 << 20;
@@ -32,9 +32,7 @@ pub const MAX_LEAVES: usize = 1 << 20;
 /// The most bytes that one [`DiskCache`](crate::DiskCache) keeps.
 pub const MAX_CACHE_BYTES: u64 = 512 << 20;
 
-pub(crate) fn check(what: &str, value: usize, limit: usize) -> Result<(), ShaderError> {
-    if value > limit {
-        return Err(ShaderError::Limit { what: what.to_owned(), value: value as u64, limit: limit as u64 });
-    }
-    Ok(())
+/// Fails if `value` is above `limit`. Only then is `what` spelled out.
+pub(crate) fn check(what: impl ToString, value: u64, limit: u64) -> Result<(), ShaderError> {
+    if value > limit { Err(ShaderError::Limit { what: what.to_string(), value, limit }) } else { Ok(()) }
 }

@@ -1,13 +1,12 @@
 //! A validated SPIR-V module, analysed as far as is possible before specialization.
 
-use std::{fmt, path::PathBuf};
+use std::fmt;
+use std::path::PathBuf;
 
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{
-    Arrangement, BatchTable, Interface, Key, ShaderError, Unbatchable, Value,
-    spirv::{self, Declarations, EntryPoint, Usage},
-};
+use crate::spirv::{self, Declarations, EntryPoint, Usage};
+use crate::{Arrangement, BatchTable, Interface, Key, ShaderError, Unbatchable, Value};
 
 /// Valid SPIR-V for Vulkan, with one of its compute entry points chosen.
 pub struct Module {
@@ -34,9 +33,9 @@ impl Module {
     pub(crate) fn new(bytes: &[u8], entry_point: Option<&str>, files: Vec<PathBuf>) -> Result<Self, ShaderError> {
         let words = spirv::words(bytes)?;
         let declarations = Declarations::new(&words);
-        spirv::screen::before_validation(&declarations)?;
+        spirv::extra_checks::before_validation(&declarations)?;
         let mut features = spirv::validate(&words)?;
-        spirv::screen::after_validation(&declarations)?;
+        spirv::extra_checks::after_validation(&declarations)?;
         let entry_point = declarations.compute_entry_point(entry_point)?.clone();
 
         features.extend(spirv::features(&words, &declarations)?);

@@ -1,6 +1,8 @@
 //! Lays values out as a shader's block expects them.
 
-use crate::{Key, Member, Scalar, ShaderError, Type, Value, ValueError, error::nearest, limits::MAX_PACKED_BYTES};
+use crate::error::nearest;
+use crate::limits::{self, MAX_PACKED_BYTES};
+use crate::{Key, Member, Scalar, ShaderError, Type, Value, ValueError};
 
 impl Type {
     /// The [`size`](Self::size) bytes of `value` as this type, with zeros for padding.
@@ -21,10 +23,7 @@ impl Type {
     /// ```
     pub fn pack(&self, value: &Value) -> Result<Vec<u8>, ShaderError> {
         let size = self.size();
-        if size > MAX_PACKED_BYTES {
-            let what = format!("the size in bytes of `{self}`");
-            return Err(ShaderError::Limit { what, value: size, limit: MAX_PACKED_BYTES });
-        }
+        limits::check(format_args!("the size in bytes of `{self}`"), size, MAX_PACKED_BYTES)?;
         let mut bytes = vec![0; size as usize];
         write(self, value, &|| self.to_string(), 0, &mut bytes)?;
         Ok(bytes)
@@ -68,10 +67,11 @@ fn write(ty: &Type, value: &Value, path: Path<'_>, offset: u64, bytes: &mut [u8]
                 if items.len() as u64 != len {
                     return Err(wrong_length(ty, len, items, path));
                 }
-                (0..len).zip(items).try_for_each(|(index, item)| {
+                for (index, item) in (0..len).zip(items) {
                     let offset = offset.saturating_add(index.saturating_mul(stride));
-                    write(item_type, item, &|| ty.item_path(&path(), index), offset, bytes)
-                })
+                    write(item_type, item, &|| ty.item_path(&path(), index), offset, bytes)?;
+                }
+                Ok(())
             })
         }
         _ => {
@@ -93,7 +93,8 @@ fn write_scalar(
     bytes: &mut [u8],
 ) -> Result<(), ShaderError> {
     let bits = scalar.bits(value).map_err(|error| ShaderError::Value { path: path(), error })?;
-    let (end, limit) = (offset.saturating_add(scalar.size()), bytes.len() as u64);
+    let end = offset.saturating_add(scalar.size());
+    let limit = bytes.len() as u64;
     // Only a type built by hand, with a stride below its element's size, can reach past its own end.
     if end > limit {
         return Err(ShaderError::Limit { what: format!("the end of `{}`", path()), value: end, limit });

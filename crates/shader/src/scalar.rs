@@ -1,6 +1,7 @@
 //! The number types.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
+use std::str::FromStr;
 
 /// A number type that tensors and shaders share.
 ///

@@ -1,14 +1,14 @@
 //! The description of a shader: where its code is, and how to compile it.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    hash::{Hash, Hasher},
-    path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
-};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use xxhash_rust::xxh3::Xxh3;
+
+use crate::source::printable;
 
 /// A compute shader in GLSL or SPIR-V, with its defines and includes.
 ///
@@ -32,13 +32,14 @@ pub struct Shader(Arc<Shared>);
 
 #[derive(Clone)]
 struct Shared {
-    recipe: Recipe,
+    description: Description,
     /// Worked out at first use, so that a chain of builder calls hashes the source once.
     hash: OnceLock<u64>,
 }
 
+/// All that decides what a shader compiles to, but for the contents of its files.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Recipe {
+pub(crate) struct Description {
     pub code: Code,
     pub defines: BTreeMap<String, String>,
     pub include_dirs: Vec<PathBuf>,
@@ -79,7 +80,7 @@ impl Shader {
     /// Defines a macro for GLSL, in place of any earlier one of that name.
     #[must_use]
     pub fn define(self, name: impl Into<String>, value: impl fmt::Display) -> Self {
-        self.edit(|recipe| _ = recipe.defines.insert(name.into(), value.to_string()))
+        self.edit(|description| _ = description.defines.insert(name.into(), value.to_string()))
     }
 
     /// Adds a directory for `#include` to search.
@@ -89,29 +90,29 @@ impl Shader {
     /// Includes may nest 64 deep.
     #[must_use]
     pub fn include_dir(self, path: impl Into<PathBuf>) -> Self {
-        self.edit(|recipe| recipe.include_dirs.push(path.into()))
+        self.edit(|description| description.include_dirs.push(path.into()))
     }
 
     /// Makes `text` available to `#include` as `name`, with no file.
     #[must_use]
     pub fn include(self, name: impl Into<String>, text: impl Into<String>) -> Self {
-        self.edit(|recipe| _ = recipe.includes.insert(name.into(), text.into().into()))
+        self.edit(|description| _ = description.includes.insert(name.into(), text.into().into()))
     }
 
     /// Sets the file name that diagnostics show.
     #[must_use]
     pub fn label(self, name: impl Into<String>) -> Self {
-        self.edit(|recipe| recipe.label = Some(name.into()))
+        self.edit(|description| description.label = Some(name.into()))
     }
 
     /// Chooses the function to run. The default is `main`, or the only compute entry point of SPIR-V.
     #[must_use]
     pub fn entry_point(self, name: impl Into<String>) -> Self {
-        self.edit(|recipe| recipe.entry_point = Some(name.into()))
+        self.edit(|description| description.entry_point = Some(name.into()))
     }
 
     fn new(code: Code) -> Self {
-        let recipe = Recipe {
+        let description = Description {
             code,
             defines: BTreeMap::new(),
             include_dirs: Vec::new(),
@@ -120,24 +121,24 @@ impl Shader {
             entry_point: None,
             unchecked: false,
         };
-        Self(Arc::new(Shared { recipe, hash: OnceLock::new() }))
+        Self(Arc::new(Shared { description, hash: OnceLock::new() }))
     }
 
-    fn edit(mut self, change: impl FnOnce(&mut Recipe)) -> Self {
+    fn edit(mut self, change: impl FnOnce(&mut Description)) -> Self {
         let shared = Arc::make_mut(&mut self.0);
-        change(&mut shared.recipe);
+        change(&mut shared.description);
         shared.hash = OnceLock::new();
         self
     }
 
-    pub(crate) fn recipe(&self) -> &Recipe {
-        &self.0.recipe
+    pub(crate) fn description(&self) -> &Description {
+        &self.0.description
     }
 
     fn content_hash(&self) -> u64 {
         *self.0.hash.get_or_init(|| {
             let mut hasher = Xxh3::new();
-            self.0.recipe.hash(&mut hasher);
+            self.0.description.hash(&mut hasher);
             hasher.finish()
         })
     }
@@ -156,15 +157,15 @@ impl Shader {
 #[expect(unsafe_code, reason = "an overrun without bounds checks can reach any memory")]
 #[must_use]
 pub unsafe fn without_bounds_checks(shader: Shader) -> Shader {
-    shader.edit(|recipe| recipe.unchecked = true)
+    shader.edit(|description| description.unchecked = true)
 }
 
 /// The file that `shader` is read from, if any.
 pub fn shader_path(shader: &Shader) -> Option<&Path> {
-    if let Code::File(path) = &shader.recipe().code { Some(path) } else { None }
+    if let Code::File(path) = &shader.description().code { Some(path) } else { None }
 }
 
-impl Recipe {
+impl Description {
     /// What diagnostics call the shader. It goes to shaderc as a C string, and comes back inside lines of text.
     pub fn name(&self) -> String {
         let name = match (&self.label, &self.code) {
@@ -173,14 +174,14 @@ impl Recipe {
             (_, Code::Glsl(_)) => "<inline>".to_owned(),
             (_, Code::Spirv(_)) => "<SPIR-V>".to_owned(),
         };
-        name.replace(char::is_control, "\u{fffd}")
+        printable(&name)
     }
 }
 
 impl PartialEq for Shader {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
-            || (self.content_hash() == other.content_hash() && self.0.recipe == other.0.recipe)
+            || (self.content_hash() == other.content_hash() && self.0.description == other.0.description)
     }
 }
 
@@ -195,13 +196,16 @@ impl Hash for Shader {
 /// Shows the label, or else the path, or else `<inline>` or `<SPIR-V>`.
 impl fmt::Display for Shader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.recipe().name())
+        f.pad(&self.description().name())
     }
 }
 
 impl fmt::Debug for Shader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let recipe = self.recipe();
-        f.debug_struct("Shader").field("name", &recipe.name()).field("defines", &recipe.defines).finish_non_exhaustive()
+        let description = self.description();
+        f.debug_struct("Shader")
+            .field("name", &description.name())
+            .field("defines", &description.defines)
+            .finish_non_exhaustive()
     }
 }

@@ -1,11 +1,11 @@
 //! Reads source files within the size limit, and makes text fit to pass to shaderc.
 
-use std::{fs::File, io::Read, path::Path};
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 
-use crate::{
-    Diagnostic, ShaderError,
-    limits::{self, MAX_EXPRESSION_DEPTH, MAX_SOURCE_BYTES},
-};
+use crate::ShaderError;
+use crate::limits::{self, MAX_EXPRESSION_DEPTH, MAX_SOURCE_BYTES};
 
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>, ShaderError> {
     let mut bytes = Vec::new();
@@ -17,11 +17,12 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>, ShaderError> {
 }
 
 pub(crate) fn check_size(name: &str, size: usize) -> Result<(), ShaderError> {
-    if size as u64 > MAX_SOURCE_BYTES {
-        let what = format!("the size in bytes of {name}");
-        return Err(ShaderError::Limit { what, value: size as u64, limit: MAX_SOURCE_BYTES });
-    }
-    Ok(())
+    limits::check(format_args!("the size in bytes of {name}"), size as u64, MAX_SOURCE_BYTES)
+}
+
+/// `text` without control characters, which would end a C string or a line of shaderc's log.
+pub(crate) fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
 }
 
 /// GLSL with no byte order mark and one kind of line end. Bytes that are not UTF-8 are replaced: comments may have them.
@@ -29,10 +30,8 @@ pub(crate) fn glsl_text(name: &str, bytes: &[u8]) -> Result<String, ShaderError>
     // shaderc's Rust wrapper panics on a NUL.
     if let Some(position) = bytes.iter().position(|byte| *byte == 0) {
         let line = 1 + bytes[..position].iter().filter(|byte| **byte == b'\n').count() as u32;
-        let message = "found a NUL byte: GLSL must be UTF-8 text, and a SPIR-V file must end in .spv".to_owned();
-        return Err(ShaderError::Compile {
-            diagnostics: vec![Diagnostic { file: name.to_owned(), line: Some(line), message }],
-        });
+        let message = "found a NUL byte: GLSL must be UTF-8 text, and a SPIR-V file must end in .spv";
+        return Err(ShaderError::at_line(name, line, message));
     }
     check_depth(name, bytes)?;
     let text = String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
@@ -42,7 +41,8 @@ pub(crate) fn glsl_text(name: &str, bytes: &[u8]) -> Result<String, ShaderError>
 /// glslang recurses for each operator of an expression, and would overflow any stack. Macros can still get past this.
 fn check_depth(name: &str, text: &[u8]) -> Result<(), ShaderError> {
     // The depth at each open parenthesis.
-    let (mut open, mut depth, mut deepest) = (Vec::new(), 0, 0);
+    let mut open = Vec::new();
+    let mut depth = 0;
     for byte in text {
         match byte {
             b'(' => {
@@ -54,10 +54,9 @@ fn check_depth(name: &str, text: &[u8]) -> Result<(), ShaderError> {
             b'+' | b'-' | b'*' | b'/' | b'%' | b'&' | b'|' | b'^' | b'<' | b'>' | b'=' | b'!' | b'~' => depth += 1,
             _ => {}
         }
-        deepest = deepest.max(depth);
-        if deepest > MAX_EXPRESSION_DEPTH {
+        if depth > MAX_EXPRESSION_DEPTH {
             break;
         }
     }
-    limits::check(&format!("the number of operators in one expression of {name}"), deepest, MAX_EXPRESSION_DEPTH)
+    limits::check(format_args!("the number of operators in one expression of {name}"), depth, MAX_EXPRESSION_DEPTH)
 }

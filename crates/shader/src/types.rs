@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::{Scalar, limits::MAX_LEAVES};
+use crate::Scalar;
+use crate::limits::MAX_LEAVES;
 
 /// The type of a block or of a part of one, with its offsets and strides in bytes. It displays as GLSL spells it.
 ///

@@ -1,11 +1,8 @@
 //! Values for constants and block members, before the shader's types are known.
 
-use std::{
-    borrow::Cow,
-    fmt,
-    hash::{Hash, Hasher},
-    mem,
-};
+use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
+use std::{fmt, mem};
 
 /// A value for a specialization constant, push constant or uniform. It takes the type that the shader declares.
 ///
@@ -72,28 +69,16 @@ impl Hash for Value {
 
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let separator = |index| if index == 0 { "" } else { ", " };
+        let member = |(key, value): &(Key, Value)| match key {
+            Key::Name(name) => format!("{name}: {value}"),
+            Key::Position(position) => format!("{position}: {value}"),
+        };
         match self {
             Self::Bool(value) => write!(f, "{value}"),
             Self::Int(value) => write!(f, "{value}"),
             Self::Float(value) => write!(f, "{value:?}"),
-            Self::List(items) => {
-                f.write_str("[")?;
-                for (index, item) in items.iter().enumerate() {
-                    write!(f, "{}{item}", separator(index))?;
-                }
-                f.write_str("]")
-            }
-            Self::Members(members) => {
-                f.write_str("{")?;
-                for (index, (key, value)) in members.iter().enumerate() {
-                    match key {
-                        Key::Name(name) => write!(f, "{}{name}: {value}", separator(index))?,
-                        Key::Position(position) => write!(f, "{}{position}: {value}", separator(index))?,
-                    }
-                }
-                f.write_str("}")
-            }
+            Self::List(items) => write!(f, "[{}]", Vec::from_iter(items.iter().map(Self::to_string)).join(", ")),
+            Self::Members(members) => write!(f, "{{{}}}", Vec::from_iter(members.iter().map(member)).join(", ")),
         }
     }
 }

@@ -7,10 +7,8 @@
 use rspirv::spirv::{Op, StorageClass};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{
-    Declarations,
-    instruction::{Id, Instruction, instructions},
-};
+use super::Declarations;
+use super::instruction::{Id, Instruction, instructions};
 
 const USED: u8 = 1;
 const READ: u8 = 2 | USED;
@@ -93,6 +91,7 @@ fn functions(words: &[u32]) -> FxHashMap<Id, Function<'_>> {
     functions.into_iter().collect()
 }
 
+/// The uses of each value, and the edges along which they reach the variables.
 struct Flow<'a> {
     declarations: &'a Declarations,
     uses: FxHashMap<Id, u8>,
@@ -119,8 +118,16 @@ impl Flow<'_> {
             | Op::UntypedInBoundsAccessChainKHR
             | Op::UntypedPtrAccessChainKHR
             | Op::UntypedInBoundsPtrAccessChainKHR => self.derive(result, second),
-            Op::Select => [second, third].into_iter().for_each(|choice| self.derive(result, choice)),
-            Op::Phi => instruction.operands.iter().step_by(2).for_each(|choice| self.derive(result, *choice)),
+            Op::Select => {
+                self.derive(result, second);
+                self.derive(result, third);
+            }
+            Op::Phi => {
+                // The operands are pairs of a value and the block that it comes from.
+                for choice in instruction.operands.iter().step_by(2) {
+                    self.derive(result, *choice);
+                }
+            }
             Op::FunctionCall => {
                 self.derive(result, first);
                 let parameters = functions.get(&first).into_iter().flat_map(|callee| &callee.parameters);
@@ -185,7 +192,9 @@ impl Flow<'_> {
     }
 
     fn mark_all(&mut self, instruction: &Instruction<'_>, bits: u8) {
-        instruction.value_operands().for_each(|value| self.mark(value, bits));
+        for value in instruction.value_operands() {
+            self.mark(value, bits);
+        }
     }
 
     fn propagate(&mut self) {

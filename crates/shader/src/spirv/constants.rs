@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use rspirv::spirv::{Decoration, Op};
 use rustc_hash::FxHashMap;
 
-use super::{Declarations, declarations::Definition, instruction::Id};
-use crate::{ShaderError, encoding::sign_extend};
+use super::Declarations;
+use super::declarations::Definition;
+use super::instruction::Id;
+use crate::ShaderError;
+use crate::encoding::sign_extend;
 
 /// A scalar, or one component of a vector.
 #[derive(Clone, Copy)]
@@ -44,13 +47,13 @@ impl From<u32> for Number {
 }
 
 /// The components of a vector, or a scalar followed by `None`s. `None` also stands for an undefined value.
-type Lanes = [Option<Number>; 4];
+type Components = [Option<Number>; 4];
 
-const UNDEFINED: Lanes = [None; 4];
+const UNDEFINED: Components = [None; 4];
 
 pub(super) struct Constants<'a> {
     declarations: &'a Declarations,
-    values: FxHashMap<Id, Lanes>,
+    values: FxHashMap<Id, Components>,
     /// The constant that an extracted array or struct is.
     aliases: FxHashMap<Id, Id>,
 }
@@ -62,18 +65,18 @@ impl<'a> Constants<'a> {
         for definition in declarations.definitions.iter().filter(|definition| definition.ty != 0) {
             let bytes = declarations.decoration(definition.id, Decoration::SpecId).and_then(|id| set.get(&id));
             let given = bytes.map(|bytes| bytes.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte)));
-            let lanes = constants.evaluate(definition, given);
-            constants.values.insert(definition.id, lanes);
+            let components = constants.evaluate(definition, given);
+            constants.values.insert(definition.id, components);
         }
         constants
     }
 
-    pub fn lanes(&self, id: Id) -> Lanes {
+    pub fn components(&self, id: Id) -> Components {
         self.values.get(&id).copied().unwrap_or(UNDEFINED)
     }
 
     pub fn scalar(&self, id: Id) -> Option<Number> {
-        self.lanes(id)[0]
+        self.components(id)[0]
     }
 
     /// Zero in the type, or in its components.
@@ -86,7 +89,7 @@ impl<'a> Constants<'a> {
         Some(Number { bits: 0, width: scalar.size() as u32 * 8, signed: scalar.is_signed() })
     }
 
-    fn evaluate(&mut self, constant: &Definition, given: Option<u64>) -> Lanes {
+    fn evaluate(&mut self, constant: &Definition, given: Option<u64>) -> Components {
         let zero = self.zero(constant.ty);
         let single = |bits| [zero.map(|zero| zero.with_bits(bits)), None, None, None];
         match constant.op {
@@ -97,7 +100,7 @@ impl<'a> Constants<'a> {
             }
             Op::ConstantNull => [zero; 4],
             Op::ConstantComposite | Op::SpecConstantComposite => {
-                std::array::from_fn(|lane| zero.and(self.scalar(constant.operand(lane))))
+                std::array::from_fn(|component| zero.and(self.scalar(constant.operand(component))))
             }
             Op::ConstantCompositeReplicateEXT | Op::SpecConstantCompositeReplicateEXT => {
                 [zero.and(self.scalar(constant.operand(0))); 4]
@@ -107,50 +110,52 @@ impl<'a> Constants<'a> {
         }
     }
 
-    fn operation(&mut self, constant: &Definition, zero: Option<Number>) -> Option<Lanes> {
+    fn operation(&mut self, constant: &Definition, zero: Option<Number>) -> Option<Components> {
         let (op, operands) = constant.operands.split_first()?;
-        let [a, b, c] = [1, 2, 3].map(|index| self.lanes(constant.operand(index)));
+        let [a, b, c] = [1, 2, 3].map(|index| self.components(constant.operand(index)));
         Some(match (Op::from_u32(*op)?, operands) {
             (Op::CompositeExtract, [composite, indices @ ..]) => {
                 self.extract(constant.id, *composite, indices, zero)?
             }
-            (Op::CompositeInsert, [_, _, lane]) => {
-                let mut lanes = b;
-                *lanes.get_mut(*lane as usize)? = zero.and(a[0]);
-                lanes
+            (Op::CompositeInsert, [_, _, component]) => {
+                let mut components = b;
+                *components.get_mut(*component as usize)? = zero.and(a[0]);
+                components
             }
             (Op::VectorShuffle, [first, _, picks @ ..]) => {
                 let first_len = self.declarations.get(self.declarations.get(*first)?.ty)?.operand(1);
-                std::array::from_fn(|lane| {
-                    let pick = *picks.get(lane)?;
+                std::array::from_fn(|component| {
+                    let pick = *picks.get(component)?;
                     let (vector, index) = if pick < first_len { (a, pick) } else { (b, pick - first_len) };
                     *vector.get(index as usize)?
                 })
             }
             (Op::Select, [condition, ..]) => {
                 let ty = self.declarations.get(*condition)?.ty;
-                let per_lane = self.declarations.component(ty) != ty;
-                std::array::from_fn(
-                    |lane| if a[if per_lane { lane } else { 0 }]?.bits != 0 { b[lane] } else { c[lane] },
-                )
+                let per_component = self.declarations.component(ty) != ty;
+                std::array::from_fn(|component| {
+                    if a[if per_component { component } else { 0 }]?.bits != 0 { b[component] } else { c[component] }
+                })
             }
             (op, [_]) => a.map(|a| Some(zero?.with_bits(unary(op, a?)?))),
-            (op, _) => std::array::from_fn(|lane| Some(zero?.with_bits(binary(op, a[lane]?, b[lane]?)?))),
+            (op, _) => {
+                std::array::from_fn(|component| Some(zero?.with_bits(binary(op, a[component]?, b[component]?)?)))
+            }
         })
     }
 
-    fn extract(&mut self, result: Id, mut part: Id, indices: &[u32], zero: Option<Number>) -> Option<Lanes> {
+    fn extract(&mut self, result: Id, mut part: Id, indices: &[u32], zero: Option<Number>) -> Option<Components> {
         for index in indices {
             let composite = self.declarations.get(self.aliases.get(&part).copied().unwrap_or(part))?;
             part = match composite.op {
                 Op::ConstantComposite | Op::SpecConstantComposite => composite.operand(*index as usize),
                 Op::ConstantCompositeReplicateEXT | Op::SpecConstantCompositeReplicateEXT => composite.operand(0),
                 Op::ConstantNull => return Some([zero; 4]),
-                _ => return Some([*self.lanes(part).get(*index as usize)?, None, None, None]),
+                _ => return Some([*self.components(part).get(*index as usize)?, None, None, None]),
             };
         }
         self.aliases.insert(result, self.aliases.get(&part).copied().unwrap_or(part));
-        Some(self.lanes(part))
+        Some(self.components(part))
     }
 }
 

@@ -98,7 +98,11 @@ impl Declarations {
             Op::MemberName => _ = self.names.insert((first, Some(second)), instruction.string(2)),
             Op::Decorate => self.decorate((first, None), second, third),
             Op::MemberDecorate => self.decorate((first, Some(second)), third, fourth),
-            Op::GroupDecorate => instruction.tail(1).iter().for_each(|id| self.apply_group(first, (*id, None))),
+            Op::GroupDecorate => {
+                for id in instruction.tail(1) {
+                    self.apply_group(first, (*id, None));
+                }
+            }
             Op::GroupMemberDecorate => {
                 for [id, member] in instruction.tail(1).as_chunks().0 {
                     self.apply_group(first, (*id, Some(*member)));

@@ -5,10 +5,8 @@
 use rspirv::spirv::{Capability, ExecutionMode, Op, Scope, StorageClass};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{
-    Declarations,
-    instruction::{Id, Instruction, instructions},
-};
+use super::Declarations;
+use super::instruction::{Id, Instruction, instructions};
 use crate::{Scalar, ShaderError};
 
 /// SPIR-V extensions that are part of Vulkan 1.2, or for whose capabilities a feature stands.

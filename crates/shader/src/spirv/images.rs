@@ -2,7 +2,8 @@
 
 use rspirv::spirv::{Dim, ImageFormat as Format};
 
-use super::{Declarations, declarations::Definition};
+use super::Declarations;
+use super::declarations::Definition;
 use crate::{BindingKind, ImageFormat, ImageType, Scalar};
 
 const STORAGE_IMAGE: u32 = 2;

@@ -5,10 +5,8 @@
 
 use std::sync::LazyLock;
 
-use rspirv::{
-    grammar::{INSTRUCTION_TABLE, LogicalOperand, OperandKind, OperandQuantifier},
-    spirv::{MAGIC_NUMBER, Op},
-};
+use rspirv::grammar::{INSTRUCTION_TABLE, LogicalOperand, OperandKind, OperandQuantifier};
+use rspirv::spirv::{MAGIC_NUMBER, Op};
 use rustc_hash::FxHashMap;
 
 use crate::ShaderError;

@@ -2,22 +2,18 @@
 
 use rspirv::spirv::{Decoration, Op};
 
-use super::{
-    Declarations,
-    constants::{Constants, Number},
-    declarations::Definition,
-    instruction::Id,
-};
-use crate::{
-    Member, ShaderError, Type,
-    limits::{self, MAX_TYPE_DEPTH, MAX_TYPE_PARTS},
-};
+use super::Declarations;
+use super::constants::{Constants, Number};
+use super::declarations::Definition;
+use super::instruction::Id;
+use crate::limits::{self, MAX_TYPE_DEPTH, MAX_TYPE_PARTS};
+use crate::{Member, ShaderError, Type};
 
 pub(super) struct Layouts<'a> {
     declarations: &'a Declarations,
     constants: &'a Constants<'a>,
     /// SPIR-V shares types and `Type` does not, so a small module can describe a vast tree.
-    parts: usize,
+    parts: u64,
 }
 
 /// What a struct member passes down to the arrays and matrices in it.
@@ -26,7 +22,7 @@ struct Context<'a> {
     name: &'a str,
     matrix_stride: u32,
     row_major: bool,
-    depth: usize,
+    depth: u64,
 }
 
 impl<'a> Layouts<'a> {
@@ -41,7 +37,8 @@ impl<'a> Layouts<'a> {
     fn build(&mut self, id: Id, context: Context<'_>) -> Result<Type, ShaderError> {
         let context = Context { depth: context.depth + 1, ..context };
         // Each use has its own copy of the names, so long ones count as several parts.
-        self.parts += 1 + (context.name.len() + self.declarations.name(id).len()) / size_of::<Member>();
+        let name_bytes = context.name.len() + self.declarations.name(id).len();
+        self.parts += 1 + (name_bytes / size_of::<Member>()) as u64;
         limits::check("the nesting of a block's type", context.depth, MAX_TYPE_DEPTH)?;
         limits::check("the number of types in the shader's blocks", self.parts, MAX_TYPE_PARTS)?;
 
@@ -78,7 +75,7 @@ impl<'a> Layouts<'a> {
         Ok(Type::Array { element: Box::new(element), len, stride })
     }
 
-    fn structure(&mut self, ty: &Definition, depth: usize) -> Result<Type, ShaderError> {
+    fn structure(&mut self, ty: &Definition, depth: u64) -> Result<Type, ShaderError> {
         let declarations = self.declarations;
         let mut members = Vec::new();
         for (position, member_type) in (0..).zip(&ty.operands) {

@@ -1,20 +1,18 @@
 //! Puts together the [`Interface`] of an entry point.
 
-use std::{collections::BTreeMap, mem::discriminant};
+use std::collections::BTreeMap;
+use std::mem::discriminant;
 
 use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass};
 use rustc_hash::FxHashSet;
 
-use super::{
-    Declarations, EntryPoint, Usage,
-    constants::{Constants, Number},
-    declarations::{LocalSize, Variable},
-    images::image_kind,
-    instruction::Id,
-    layout::Layouts,
-    shared_memory::shared_bytes,
-    specialize,
-};
+use super::constants::{Constants, Number};
+use super::declarations::{LocalSize, Variable};
+use super::images::image_kind;
+use super::instruction::Id;
+use super::layout::Layouts;
+use super::shared_memory::shared_bytes;
+use super::{Declarations, EntryPoint, Usage, specialize};
 use crate::{Binding, BindingKind, Count, Interface, Key, ShaderError, Value};
 
 /// The interface but for its features, which do not depend on specialization.
@@ -73,7 +71,7 @@ fn local_size(
     for (axis, name) in ["x", "y", "z"].into_iter().enumerate() {
         // The built-in overrides the execution mode.
         let number = match (built_in, declarations.local_sizes.get(&entry_point.function)) {
-            (Some(vector), _) => constants.lanes(vector)[axis],
+            (Some(vector), _) => constants.components(vector)[axis],
             (None, Some(LocalSize::Literals(literals))) => Some(literals[axis].into()),
             (None, Some(LocalSize::Constants(ids))) => constants.scalar(ids[axis]),
             (None, None) => None,

@@ -3,21 +3,20 @@
 use rspirv::spirv::{Decoration, Op, StorageClass};
 use rustc_hash::FxHashMap;
 
-use super::{
-    Declarations, Usage,
-    constants::{Constants, Number},
-    declarations::Definition,
-    instruction::Id,
-};
+use super::constants::{Constants, Number};
+use super::declarations::Definition;
+use super::instruction::Id;
+use super::{Declarations, Usage};
 use crate::ShaderError;
 
+/// The bytes that a type takes in shared memory, and their alignment.
 #[derive(Clone, Copy)]
-struct Footprint {
+struct TypeSize {
     size: u64,
     align: u64,
 }
 
-impl Footprint {
+impl TypeSize {
     const EMPTY: Self = Self { size: 0, align: 1 };
 
     fn padded_size(self) -> u64 {
@@ -33,24 +32,24 @@ fn round_up(size: u64, align: u64) -> u64 {
     size.checked_next_multiple_of(align).unwrap_or(u64::MAX)
 }
 
-/// A type's footprint, or the id of the array length that leaves it without one.
-type Footprints = FxHashMap<Id, Result<Footprint, Id>>;
+/// Each type's size, or the id of the array length that leaves it without one.
+type TypeSizes = FxHashMap<Id, Result<TypeSize, Id>>;
 
 pub(super) fn shared_bytes(
     declarations: &Declarations,
     constants: &Constants<'_>,
     usage: &Usage,
 ) -> Result<u64, ShaderError> {
-    let mut footprints = Footprints::default();
+    let mut sizes = TypeSizes::default();
     for ty in declarations.definitions.iter().filter(|definition| definition.ty == 0) {
-        footprints.insert(ty.id, footprint(ty, &footprints, declarations, constants));
+        sizes.insert(ty.id, type_size(ty, &sizes, declarations, constants));
     }
     // A bad length is invalid in any array, also in a local one, and must not reach the driver.
     for ty in declarations.definitions.iter().filter(|ty| ty.op == Op::TypeArray) {
         Number::size(constants.scalar(ty.operand(1)), u64::MAX, || {
             let mut variables = declarations.variables.iter();
-            let holder = variables
-                .find(|variable| matches!(footprints.get(&variable.ty), Some(Err(id)) if *id == ty.operand(1)));
+            let holder =
+                variables.find(|variable| matches!(sizes.get(&variable.ty), Some(Err(id)) if *id == ty.operand(1)));
             match holder.map_or("", |variable| declarations.name(variable.id)) {
                 "" => "the length of an array".to_owned(),
                 name => format!("the length of `{name}`"),
@@ -58,30 +57,31 @@ pub(super) fn shared_bytes(
         })?;
     }
 
-    let (mut separate, mut largest_block) = (Footprint::EMPTY, 0);
+    let mut separate = TypeSize::EMPTY;
+    let mut largest_block = 0;
     for variable in &declarations.variables {
-        let Some(Ok(footprint)) = footprints.get(&variable.ty) else { continue };
+        let Some(Ok(type_size)) = sizes.get(&variable.ty) else { continue };
         if variable.class != StorageClass::Workgroup || !usage.used(variable.id) {
             continue;
         }
         // All shared blocks start at the same address.
         if declarations.decoration(variable.ty, Decoration::Block).is_some() {
-            largest_block = footprint.size.max(largest_block);
+            largest_block = type_size.size.max(largest_block);
         } else {
-            separate = separate.followed_by(*footprint);
+            separate = separate.followed_by(*type_size);
         }
     }
     Ok(separate.size.saturating_add(largest_block))
 }
 
-fn footprint(
+fn type_size(
     ty: &Definition,
-    known: &Footprints,
+    known: &TypeSizes,
     declarations: &Declarations,
     constants: &Constants<'_>,
-) -> Result<Footprint, Id> {
-    let of = |id: Id| known.get(&id).copied().unwrap_or(Ok(Footprint::EMPTY));
-    let number = |size: u64| Footprint { size, align: size.max(1) };
+) -> Result<TypeSize, Id> {
+    let of = |id: Id| known.get(&id).copied().unwrap_or(Ok(TypeSize::EMPTY));
+    let number = |size: u64| TypeSize { size, align: size.max(1) };
     Ok(match ty.op {
         Op::TypeBool => number(4),
         Op::TypeInt | Op::TypeFloat => number((ty.operand(0) / 8).into()),
@@ -89,32 +89,32 @@ fn footprint(
         Op::TypeVector => {
             let (component, len) = (of(ty.operand(0))?, u64::from(ty.operand(1)));
             let align = component.align.saturating_mul(len.next_power_of_two().min(4));
-            Footprint { size: component.size.saturating_mul(len), align }
+            TypeSize { size: component.size.saturating_mul(len), align }
         }
         Op::TypeMatrix => {
             let column = of(ty.operand(0))?;
-            Footprint { size: column.padded_size().saturating_mul(ty.operand(1).into()), ..column }
+            TypeSize { size: column.padded_size().saturating_mul(ty.operand(1).into()), ..column }
         }
         Op::TypeArray => {
             let element = of(ty.operand(0))?;
             let len =
                 Number::size(constants.scalar(ty.operand(1)), u64::MAX, String::new).map_err(|_| ty.operand(1))?;
             let stride = declarations.decoration(ty.id, Decoration::ArrayStride);
-            Footprint { size: stride.map_or(element.padded_size(), u64::from).saturating_mul(len), ..element }
+            TypeSize { size: stride.map_or(element.padded_size(), u64::from).saturating_mul(len), ..element }
         }
         Op::TypeStruct => {
-            let mut whole = Footprint::EMPTY;
+            let mut whole = TypeSize::EMPTY;
             for (position, member) in (0..).zip(&ty.operands) {
                 let member = of(*member)?;
                 whole = match declarations.member_decoration(ty.id, position, Decoration::Offset) {
                     Some(offset) => {
-                        Footprint { size: member.size.saturating_add(offset.into()).max(whole.size), ..whole }
+                        TypeSize { size: member.size.saturating_add(offset.into()).max(whole.size), ..whole }
                     }
                     None => whole.followed_by(member),
                 };
             }
-            Footprint { size: whole.padded_size(), ..whole }
+            TypeSize { size: whole.padded_size(), ..whole }
         }
-        _ => Footprint::EMPTY,
+        _ => TypeSize::EMPTY,
     })
 }

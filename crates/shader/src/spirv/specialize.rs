@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use rspirv::spirv::{Decoration, Op};
 
 use super::Declarations;
-use crate::{Key, Scalar, ScalarBytes, ShaderError, Value, ValueError, error::nearest};
+use crate::error::nearest;
+use crate::{Key, Scalar, ScalarBytes, ShaderError, Value, ValueError};
 
 struct SpecConstant<'a> {
     constant_id: u32,

@@ -1,10 +1,8 @@
 //! The validator of SPIRV-Tools, which comes with shaderc. All of the crate's `unsafe` blocks are here.
 #![allow(unsafe_code, reason = "shaderc's Rust wrapper links the validator but does not expose it")]
 
-use std::{
-    ffi::{CStr, c_char, c_int, c_void},
-    ptr,
-};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr;
 
 use crate::ShaderError;
 

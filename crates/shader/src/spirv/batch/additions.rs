@@ -3,7 +3,8 @@
 use rspirv::spirv::{Decoration, Op, StorageClass};
 use rustc_hash::FxHashMap;
 
-use crate::spirv::{Declarations, instruction::Id};
+use crate::spirv::Declarations;
+use crate::spirv::instruction::Id;
 
 pub(super) fn emit(words: &mut Vec<u32>, op: Op, operands: &[u32]) {
     words.push((operands.len() as u32 + 1) << 16 | op as u32);
@@ -63,9 +64,9 @@ impl<'a> Additions<'a> {
         self.plain_type(Op::TypeInt, &[32, 0])
     }
 
-    pub fn uvec(&mut self, lanes: u32) -> Id {
+    pub fn uvec(&mut self, components: u32) -> Id {
         let uint = self.uint();
-        self.plain_type(Op::TypeVector, &[uint, lanes])
+        self.plain_type(Op::TypeVector, &[uint, components])
     }
 
     pub fn pointer(&mut self, class: StorageClass, ty: Id) -> Id {

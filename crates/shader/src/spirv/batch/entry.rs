@@ -3,11 +3,10 @@
 use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass};
 use rustc_hash::FxHashMap;
 
-use super::{
-    additions::{Additions, emit},
-    table::Table,
-};
-use crate::{Arrangement, spirv::instruction::Id};
+use super::additions::{Additions, emit};
+use super::table::Table;
+use crate::Arrangement;
+use crate::spirv::instruction::Id;
 
 /// A built-in variable of the shader, which has become a private one.
 pub(super) struct Input {
@@ -35,7 +34,8 @@ struct Place {
 impl Entry<'_, '_> {
     /// The function `id`, which calls `old`. Both have the type `signature`, and return `void`.
     pub fn function(mut self, id: Id, old: Id, [void, signature]: [Id; 2], inputs: &[Input]) -> Vec<u32> {
-        let (mut code, uvec3) = (Vec::new(), self.additions.uvec(3));
+        let mut code = Vec::new();
+        let uvec3 = self.additions.uvec(3);
         emit(&mut code, Op::Function, &[void, id, 0, signature]);
         emit(&mut code, Op::Label, &[self.additions.id()]);
         let needed = [BuiltIn::WorkgroupId, BuiltIn::NumWorkgroups, BuiltIn::LocalInvocationId];

@@ -1,6 +1,6 @@
 //! Rewrites a module so that one dispatch runs many instances of it.
 //!
-//! - Each descriptor gets a twin that is an array, and functions use the instance's element in its place.
+//! - Each descriptor gets an array on the same binding, and functions use the instance's element in its place.
 //! - The push constants become a row of the table. Their pointer types move to the storage buffer class.
 //! - The built-ins become private variables, which a new entry point fills.
 //!
@@ -17,11 +17,9 @@ use rspirv::spirv::{Capability, Decoration, Op, StorageClass};
 use rustc_hash::{FxHashMap, FxHashSet};
 use table::Table;
 
-use super::{
-    Declarations, EntryPoint, Usage,
-    declarations::Variable,
-    instruction::{HEADER_WORDS, Id, Instruction, instructions},
-};
+use super::declarations::Variable;
+use super::instruction::{HEADER_WORDS, Id, Instruction, instructions};
+use super::{Declarations, EntryPoint, Usage};
 use crate::{Arrangement, BatchTable, BindingKind, Count, Interface, Unbatchable};
 
 /// From this version on, an entry point lists all its variables and not only its inputs.
@@ -31,8 +29,8 @@ const BOUND: usize = 3;
 /// Far above what devices allow, and low enough for the table's offsets to fit a word.
 const MOST_PUSH_BYTES: u64 = 1 << 12;
 
-/// What stands in for one of the shader's variables.
-struct StandIn {
+/// What replaces one of the shader's variables.
+struct Replacement {
     /// The type of the pointer.
     ty: Id,
     /// The array of descriptors; `None` for the push constants.
@@ -44,7 +42,7 @@ struct Rewriter<'a> {
     additions: Additions<'a>,
     table: Table,
     instance: Id,
-    stand_ins: FxHashMap<Id, StandIn>,
+    replacements: FxHashMap<Id, Replacement>,
     /// The push constant variable and its block, if the entry point uses them.
     push: Option<&'a Variable>,
 }
@@ -69,25 +67,23 @@ pub(crate) fn batch(
     let table = Table::declare(&mut additions, &layout, push.map(|variable| variable.ty));
     let uint = additions.uint();
     let instance = additions.variable(StorageClass::Private, uint);
-    let mut rewriter = Rewriter { declarations, additions, table, instance, stand_ins: FxHashMap::default(), push };
-    rewriter.add_stand_ins(preamble, usage, capacity);
+    let mut rewriter = Rewriter { declarations, additions, table, instance, replacements: FxHashMap::default(), push };
+    rewriter.add_replacements(preamble, usage, capacity);
 
-    let (mut code, mut signature) = (Vec::new(), [0; 2]);
+    let mut code = Vec::new();
+    let mut signature = [0; 2];
     for function in functions.split_inclusive(|each| each.op == Some(Op::FunctionEnd)) {
         if let Some(first) = function.iter().find(|each| each.result == entry_point.function) {
             signature = [first.ty, first.operand(1)];
         }
         rewriter.function(function, &mut code);
     }
-    let inputs = used().filter(|variable| variable.class == StorageClass::Input).map(|variable| {
+    let mut inputs = Vec::new();
+    for variable in used().filter(|variable| variable.class == StorageClass::Input) {
         let built_in = declarations.decoration(variable.id, Decoration::BuiltIn);
-        Ok(Input {
-            variable: variable.id,
-            ty: variable.ty,
-            built_in: built_in.ok_or(Unbatchable::Has("an input block"))?,
-        })
-    });
-    let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+        let built_in = built_in.ok_or(Unbatchable::Has("an input block"))?;
+        inputs.push(Input { variable: variable.id, ty: variable.ty, built_in });
+    }
     let Rewriter { additions, table, .. } = &mut rewriter;
     let main = additions.id();
     let entry = Entry { additions, table, instance, local_size: interface.local_size, arrangement };
@@ -138,7 +134,7 @@ fn copy(instruction: &Instruction<'_>, operands: &[u32], words: &mut Vec<u32>) {
 }
 
 impl Rewriter<'_> {
-    fn add_stand_ins(&mut self, preamble: &[Instruction<'_>], usage: &Usage, capacity: u32) {
+    fn add_replacements(&mut self, preamble: &[Instruction<'_>], usage: &Usage, capacity: u32) {
         let variables = preamble.iter().filter(|each| each.op == Some(Op::Variable));
         for (declared, variable) in variables.zip(&self.declarations.variables).filter(|(_, own)| usage.used(own.id)) {
             let array = match variable.class {
@@ -149,10 +145,11 @@ impl Rewriter<'_> {
                 StorageClass::PushConstant => None,
                 _ => continue,
             };
-            self.stand_ins.insert(variable.id, StandIn { ty: declared.ty, array });
+            self.replacements.insert(variable.id, Replacement { ty: declared.ty, array });
         }
         for decoration in preamble.iter().filter(|each| each.op == Some(Op::Decorate)) {
-            if let Some(array) = self.stand_ins.get(&decoration.operand(0)).and_then(|stand_in| stand_in.array) {
+            if let Some(array) = self.replacements.get(&decoration.operand(0)).and_then(|replacement| replacement.array)
+            {
                 copy(decoration, &[&[array], decoration.tail(1)].concat(), &mut self.additions.decorations);
             }
         }
@@ -163,17 +160,23 @@ impl Rewriter<'_> {
         let last_variable = function.iter().rposition(|each| each.op == Some(Op::Variable));
         let head_end = last_variable.or_else(|| function.iter().position(|each| each.op == Some(Op::Label)));
         let (head, body) = function.split_at(head_end.map_or(function.len(), |last| last + 1));
-        head.iter().for_each(|instruction| copy(instruction, instruction.operands, code));
+        for instruction in head {
+            copy(instruction, instruction.operands, code);
+        }
 
-        let (mut instance, mut pointers, mut rest) = (None, FxHashMap::default(), Vec::new());
+        // The new pointers go straight to `code`, at the top of the function, and the body follows them.
+        let mut instance = None;
+        let mut pointers = FxHashMap::default();
+        let mut rest = Vec::new();
         for instruction in body {
             let mut operands = instruction.operands.to_vec();
             for position in instruction.value_positions() {
-                let Some(StandIn { ty, array }) = self.stand_ins.get(&operands[position]) else { continue };
+                let Some(Replacement { ty, array }) = self.replacements.get(&operands[position]) else { continue };
                 operands[position] = *pointers.entry(operands[position]).or_insert_with(|| {
-                    let (additions, variable) = (&mut self.additions, self.instance);
+                    let additions = &mut self.additions;
                     let uint = additions.uint();
-                    let instance = *instance.get_or_insert_with(|| additions.value(code, Op::Load, uint, &[variable]));
+                    let instance =
+                        *instance.get_or_insert_with(|| additions.value(code, Op::Load, uint, &[self.instance]));
                     let chain =
                         array.map_or_else(|| self.table.push(additions, instance), |array| vec![array, instance]);
                     additions.value(code, Op::AccessChain, *ty, &chain)
@@ -188,22 +191,27 @@ impl Rewriter<'_> {
     fn requirements(&self, preamble: &[Instruction<'_>], interface: &Interface, module: &mut Vec<u32>) {
         let mut capabilities: Vec<_> =
             preamble.iter().filter(|each| each.op == Some(Op::Capability)).map(|each| each.operand(0)).collect();
+        // The push constants move to a storage buffer, where narrow types need a capability of their own.
         for (narrow_push, narrow_buffers) in [
             (Capability::StoragePushConstant8, Capability::StorageBuffer8BitAccess),
             (Capability::StoragePushConstant16, Capability::StorageBuffer16BitAccess),
         ] {
-            capabilities.extend(capabilities.contains(&(narrow_push as u32)).then_some(narrow_buffers as u32));
+            if capabilities.contains(&(narrow_push as u32)) {
+                capabilities.push(narrow_buffers as u32);
+            }
         }
-        capabilities.extend(interface.bindings.iter().filter(|binding| binding.used).map(
-            |binding| match binding.kind {
+        for binding in interface.bindings.iter().filter(|binding| binding.used) {
+            capabilities.push(match binding.kind {
                 BindingKind::Uniform(_) => Capability::UniformBufferArrayDynamicIndexing as u32,
                 BindingKind::Image(_) => Capability::StorageImageArrayDynamicIndexing as u32,
                 _ => Capability::StorageBufferArrayDynamicIndexing as u32,
-            },
-        ));
+            });
+        }
         capabilities.sort_unstable();
         capabilities.dedup();
-        capabilities.into_iter().for_each(|capability| emit(module, Op::Capability, &[capability]));
+        for capability in capabilities {
+            emit(module, Op::Capability, &[capability]);
+        }
         if module[1] < SPIRV_1_3 {
             emit(module, Op::Extension, &string("SPV_KHR_storage_buffer_storage_class"));
         }
@@ -252,7 +260,7 @@ impl Rewriter<'_> {
     /// The variables that the new entry point lists, given those of the old one.
     fn listed_variables(&self, old: &[Id], version: u32) -> Vec<Id> {
         let lists_all = version >= SPIRV_1_4;
-        let kept = old.iter().filter(|id| lists_all && !self.stand_ins.contains_key(id));
+        let kept = old.iter().filter(|id| lists_all && !self.replacements.contains_key(id));
         let new = self.additions.variables.iter().filter(|(_, class)| lists_all || *class == StorageClass::Input);
         kept.chain(new.map(|(id, _)| id)).copied().collect()
     }

@@ -3,7 +3,9 @@
 use rspirv::spirv::{Decoration, Op, StorageClass};
 
 use super::additions::Additions;
-use crate::{BatchTable, batched::ENTRY_BYTES, spirv::instruction::Id};
+use crate::BatchTable;
+use crate::batched::ENTRY_BYTES;
+use crate::spirv::instruction::Id;
 
 const ROWS: u32 = 0;
 const ENTRIES: u32 = 1;
@@ -61,8 +63,8 @@ fn laid_out(additions: &mut Additions<'_>, members: &[(Id, u32)]) -> Id {
     ty
 }
 
-fn load_vector(additions: &mut Additions<'_>, code: &mut Vec<u32>, lanes: u32, chain: &[Id]) -> Id {
-    let vector = additions.uvec(lanes);
+fn load_vector(additions: &mut Additions<'_>, code: &mut Vec<u32>, components: u32, chain: &[Id]) -> Id {
+    let vector = additions.uvec(components);
     let pointer = additions.pointer(StorageClass::StorageBuffer, vector);
     let pointer = additions.value(code, Op::AccessChain, pointer, chain);
     additions.value(code, Op::Load, vector, &[pointer])
