@@ -56,9 +56,8 @@ impl Plan {
         let document = Document::read(&self.file)?;
         let status = for_each_case(&document, &self.params, |template, case, label| {
             if case == 1 {
-                print_to_stderr(&format!(
-                    "that was the first case of the matrix; pick another, such as {label}, with --set"
-                ));
+                let hint = format!("that was the first case of the matrix; pick another, such as {label}, with --set");
+                print_to_stderr(&hint);
             }
             if case == 0 { self.show(template) } else { Ok(()) }
         });

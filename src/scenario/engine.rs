@@ -35,13 +35,11 @@ pub enum ParanoidMode {
 impl ParanoidMode {
     /// Explains a problem that showed only with this change.
     pub fn explain(self, problem: Problem) -> Problem {
+        let rounding = "the driver rounds floats that are not `precise` differently in a batch";
         let (change, likely) = match self {
             Self::PoisonedScratch => ("with poisoned scratch memory", "scratch memory is read before it is written"),
             Self::BarrierAfterEverything => ("with a barrier after everything", "the scheduler missed a dependency"),
-            Self::EverythingBatched => (
-                "with every dispatch batched",
-                "the driver rounds floats that are not `precise` differently in a batch",
-            ),
+            Self::EverythingBatched => ("with every dispatch batched", rounding),
         };
         problem.about(change).note(format!("the usual run passed, so {likely}, or a shader's invocations race"))
     }

@@ -89,8 +89,8 @@ impl<'a> Sweep<'a> {
     }
 
     /// What makes the scenario invalid under these settings, if anything does. It runs nothing.
-    fn find_mistake(&self, (settings, case): (Vec<Setting>, usize), device: &mut Device) -> Option<Problem> {
-        let checked = self.load(&settings, case).and_then(|job| {
+    fn find_mistake(&self, settings: (Vec<Setting>, usize), device: &mut Device) -> Option<Problem> {
+        let checked = self.load(settings).and_then(|job| {
             let failure = JobGroup::new(device.engine_for(&job)?).add_jobs([(0, &job)]).pop();
             failure.map_or(Ok(()), |(_, failure)| Err(failure.problem))
         });
@@ -159,13 +159,9 @@ impl<'a> Sweep<'a> {
         (left, damaged)
     }
 
-    fn job(&self, run: usize) -> Result<Job<'a>> {
-        let (settings, case) = self.table.runs.settings(run);
-        self.load(&settings, case)
-    }
-
-    fn load(&self, settings: &[Setting], case: usize) -> Result<Job<'a>> {
-        let mut job = Job::new(&self.template, settings, case)?;
+    /// The job for some settings and a case of the matrix.
+    fn load(&self, (settings, case): (Vec<Setting>, usize)) -> Result<Job<'a>> {
+        let mut job = Job::new(&self.template, &settings, case)?;
         self.scalars.iter().try_for_each(|what| job.add_scalar(what))?;
         Ok(job)
     }

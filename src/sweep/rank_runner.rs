@@ -58,8 +58,8 @@ impl RankRunner<'_> {
             }
             Err(problem) => {
                 // The table has the message in any case.
-                let _ =
-                    output.log(&(self.sweep.template.document.render(&problem) + "\n")).and_then(|()| output.write());
+                let details = self.sweep.template.document.render(&problem) + "\n";
+                let _ = output.log(&details).and_then(|()| output.write());
                 let status = Status::of(problem.cause);
                 Record { run, revision, status, error: problem.message, device, ..Record::default() }
             }

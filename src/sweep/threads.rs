@@ -63,10 +63,8 @@ impl RankRunner<'_> {
             while all_ended.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
                 self.progress.show();
             }
-            threads
-                .into_iter()
-                .filter_map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
-                .collect()
+            let outcomes = threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            outcomes.flatten().collect()
         })
     }
 }

@@ -44,7 +44,8 @@ impl<'a> Worker<'a> {
         let chunks = [const { OnceCell::new() }; MOST_CHUNKS];
         let sweep = self.rank.sweep;
         let fail = |run, problem| self.end(run, &name, RunOutput::new(sweep.table.folder.run(run)), Err(problem));
-        let load = |run| Some((run, sweep.job(run).map_err(|problem| fail(run, problem)).ok()?));
+        let load =
+            |run| Some((run, sweep.load(sweep.table.runs.settings(run)).map_err(|problem| fail(run, problem)).ok()?));
 
         // The first run that loads decides how the device is set up.
         let Some((first, job)) = std::iter::from_fn(|| source.take()).find_map(load) else { return Ok(()) };
@@ -140,8 +141,8 @@ impl<'a> Worker<'a> {
 
     /// Hands a run to the writers.
     fn end(&self, run: usize, device: &str, output: RunOutput, outcome: Result<()>) {
-        // The writers outlive the workers.
-        let _ =
-            self.finished.send(FinishedRun { run, device: device.to_owned(), output, outcome, time: Instant::now() });
+        let run = FinishedRun { run, device: device.to_owned(), output, outcome, time: Instant::now() };
+        // The writers outlive the workers, so this cannot fail.
+        let _ = self.finished.send(run);
     }
 }

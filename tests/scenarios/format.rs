@@ -77,6 +77,23 @@ fn mistakes_name_the_value_and_the_place() {
 }
 
 #[test]
+fn wrong_types_are_named_as_toml_names_them() {
+    for (mistake, message, place) in [
+        ("tensors = []", "invalid type: list, expected a table", ":1:11"),
+        ("steps = {}", "invalid type: table, expected a list", ":1:9"),
+        ("timeout = 'long'", "invalid type: string \"long\", expected a number", ":1:11"),
+        ("requires = 1", "invalid type: integer `1`, expected a name in quotes", ":1:12"),
+        ("tensors.b.shape = 1.5", "expected a whole number, or a list of them", ":1:19"),
+        ("tensors.b.random = {}", "missing key `seed`", ":1:20"),
+        ("sequences.s.ops = [{ repeat = -1, ops = [] }]", "expected a whole number from 0 to 4294967295", ":1:31"),
+        ("sequences.s.ops = [{ fill = [], value = 0 }]", "expected one name or table, found a list", ":1:29"),
+        ("algorithms.r = { op = 'random', args = { seed = 1, normal = [0, 1, 2] } }", "invalid length 3", ":1:40"),
+    ] {
+        refused(mistake, &[message, &format!("s.toml{place}")]);
+    }
+}
+
+#[test]
 fn a_mistake_in_the_last_step_stops_the_first() {
     let sandbox = Sandbox::new();
     let steps = "steps = [{ save = 'a', file = 'a.npy' }, { expect = 'a', values = [1, 2] }]";

@@ -118,25 +118,22 @@ impl Geometry {
             Approximation::PerforateColumns { .. } => 2,
             Approximation::Sample { .. } => 3,
         };
-        let pairs = [
-            ("image_size", self.image),
-            ("window", self.window),
-            ("pad", self.pad),
-            ("stride", self.stride),
-            ("output_size", self.output),
-            ("computed", self.computed()),
-        ];
-        let numbers = [
-            ("images", self.images),
-            ("groups", self.groups),
-            ("channels", self.channels),
-            ("filters", self.filters),
-            ("skips", skips),
-            ("rate", rate),
-            ("offset", offset),
-        ];
-        let algorithm = pairs.into_iter().fold(algorithm, |it, (name, [down, across])| it.push(name, [across, down]));
-        let scale = self.sampling().map_or(1.0, |_| rate as f64 / (rate - 1) as f64);
-        numbers.into_iter().fold(algorithm, |it, (name, number)| it.push(name, number)).push("scale", scale as f32)
+        // The shader's pairs are horizontal first.
+        let flipped = |[down, across]: [u64; 2]| [across, down];
+        algorithm
+            .push("image_size", flipped(self.image))
+            .push("window", flipped(self.window))
+            .push("pad", flipped(self.pad))
+            .push("stride", flipped(self.stride))
+            .push("output_size", flipped(self.output))
+            .push("computed", flipped(self.computed()))
+            .push("images", self.images)
+            .push("groups", self.groups)
+            .push("channels", self.channels)
+            .push("filters", self.filters)
+            .push("skips", skips)
+            .push("rate", rate)
+            .push("offset", offset)
+            .push("scale", self.sampling().map_or(1.0, |_| rate as f64 / (rate - 1) as f64) as f32)
     }
 }

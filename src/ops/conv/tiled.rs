@@ -93,11 +93,9 @@ impl Tiled {
         };
         let fits = threads <= limits.invocations.min(limits.local_size[0].into())
             && scratch.parts().iter().all(|&bytes| bytes <= limits.storage_binding_bytes.min(limits.tensor_bytes));
+        let order = if tile.interpolates { OutputOrder::interpolated } else { OutputOrder::computed };
         fits.then(|| Self {
-            order: if tile.interpolates { OutputOrder::interpolated } else { OutputOrder::computed }(
-                &geometry,
-                tile.pixels,
-            ),
+            order: order(&geometry, tile.pixels),
             checked: tile.checked && device.supports("robustBufferAccess2"),
             unrolls: device.kind != DeviceKind::Cpu,
             geometry,
@@ -177,12 +175,13 @@ fn matrix_shape(tile: &Tile, device: &DeviceInfo) -> Option<[u64; 3]> {
 /// The tile that should be fastest of those that need at most `scratch_bytes`; `None` for the direct kernel.
 pub(super) fn choose(geometry: Geometry, is_f16: bool, device: &DeviceInfo, scratch_bytes: u64) -> Option<Tiled> {
     let processors = tickgraph_vulkan::processors(device).unwrap_or(USUAL_PROCESSORS).into();
-    let tiles = TILES.iter().filter(|_| geometry.filters >= LEAST_FILTERS);
-    let timed = tiles.flat_map(|&(tile, pace)| tile.both_ways().map(|tile| (tile, pace))).filter_map(|(tile, pace)| {
-        let tiled =
-            Tiled::new(geometry, is_f16, tile, device).filter(|tiled| tiled.scratch.total() <= scratch_bytes)?;
-        Some((estimate(&tiled, pace, processors), tiled))
-    });
+    if geometry.filters < LEAST_FILTERS {
+        return None;
+    }
+    let tiles = TILES.iter().flat_map(|&(tile, pace)| tile.both_ways().map(|tile| (tile, pace)));
+    let usable = tiles.filter_map(|(tile, pace)| Some((Tiled::new(geometry, is_f16, tile, device)?, pace)));
+    let affordable = usable.filter(|(tiled, _)| tiled.scratch.total() <= scratch_bytes);
+    let timed = affordable.map(|(tiled, pace)| (estimate(&tiled, pace, processors), tiled));
     timed.min_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, tiled)| tiled)
 }
 

@@ -4,9 +4,9 @@ use half::f16;
 
 use super::Array;
 use super::array::Arguments;
+use crate::Result;
 use crate::ops::conv::Geometry;
 use crate::ops::{Approximation, Conv2d};
-use crate::{ErrorKind, Result};
 
 /// What [`Conv2d`] computes from images `x` and filters `w`.
 ///
@@ -26,18 +26,15 @@ pub fn conv2d(conv: &Conv2d, x: &Array, w: &Array) -> Result<Array> {
     let [x, w] = [x, w].map(|array| array.data.iter().copied().map(round).collect::<Vec<_>>());
 
     let shape = geometry.output_shape();
-    let len = shape.iter().product::<u64>();
-    let mut out = Vec::new();
-    out.try_reserve_exact(len as usize).map_err(|_| ErrorKind::HostMemory(4 * len))?;
+    let mut out = Array::<f32>::zeros(&shape)?.data;
     let [rows, columns] = geometry.output;
+    let places = || (0..rows).flat_map(|row| (0..columns).map(move |column| [row, column]));
     for plane in 0..shape[0] * shape[1] {
-        let first = out.len();
-        let places = || (0..rows).flat_map(|row| (0..columns).map(move |column| [row, column]));
-        out.extend(places().map(|place| match skipped_axis(&geometry, place) {
-            None => window_sum(&geometry, &x, &w, plane, place) as f32,
-            Some(_) => 0.0,
-        }));
-        let index = |[row, column]: [u64; 2]| first + (row * columns + column) as usize;
+        let index = |[row, column]: [u64; 2]| ((plane * rows + row) * columns + column) as usize;
+        for place in places().filter(|&place| skipped_axis(&geometry, place).is_none()) {
+            out[index(place)] = window_sum(&geometry, &x, &w, plane, place) as f32;
+        }
+        // A skipped line is the mean of the lines next to it, or at an edge a copy of the only one.
         for place in places() {
             let Some(axis) = skipped_axis(&geometry, place) else { continue };
             let (mut before, mut after) = (place, place);

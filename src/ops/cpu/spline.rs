@@ -43,11 +43,8 @@ fn pieces(grid: &Grid, pseudo: &Array, edge: usize) -> Result<Vec<Vec<Piece>>> {
         let position = u * axis.span as f32;
         let pieces = (0..=grid.degree).map(|q| {
             let (value, slope) = polynomial(grid.degree, q, position.fract().into());
-            Piece {
-                value,
-                slope: slope * f64::from(axis.span),
-                offset: (position as u32 + q) % axis.size * axis.stride,
-            }
+            let offset = (position as u32 + q) % axis.size * axis.stride;
+            Piece { value, slope: slope * f64::from(axis.span), offset }
         });
         Ok(pieces.collect())
     });

@@ -124,13 +124,12 @@ pub enum Literal {
 impl Placed<Literal> {
     /// As a value for a shader. A key made of digits is a position, for SPIR-V that has no names.
     pub fn to_value(&self) -> Result<Value> {
+        let member = |(name, item): &(Name, Self)| Ok((key(name), item.to_value()?));
         Ok(match &self.value {
             Literal::Single(value) => value.clone(),
             Literal::Text(text) => refuse!(at self.span(), "expected a number, found the text {text:?}"),
             Literal::List(items) => Value::List(items.iter().map(Self::to_value).collect::<Result<_>>()?),
-            Literal::Table(entries) => Value::Members(
-                entries.iter().map(|(name, item)| Ok((key(name), item.to_value()?))).collect::<Result<_>>()?,
-            ),
+            Literal::Table(entries) => Value::Members(entries.iter().map(member).collect::<Result<_>>()?),
         })
     }
 

@@ -32,6 +32,8 @@ pub type Values = Named<Literal>;
 
 table! {
     /// A GPU job for tickgraph: what exists, and the steps to take.
+    #[derive(Default)]
+    #[serde(default)]
     Scenario {
         /// The version of the format, which is 1.
         #[serde(rename = "version")]
@@ -48,28 +50,20 @@ table! {
         /// The seconds that `tickgraph test` allows each case.
         pub timeout: Option<Placed<f64>>,
         /// Device features that are needed, beyond those that the shaders show.
-        #[serde(default)]
         pub requires: Many<String>,
         /// Device extensions to enable.
-        #[serde(default)]
         pub extensions: Many<String>,
         /// Whether debugPrintfEXT in shaders prints. It needs the validation layer.
-        #[serde(default)]
         pub printf: bool,
         /// Devices on which `tickgraph test` expects this scenario to fail.
-        #[serde(default)]
         pub expected_failure: Many<ExpectedFailure>,
         /// Arrays on the device, by name.
-        #[serde(default)]
         pub tensors: Named<Tensor>,
         /// Shaders and operators with their bindings, by name.
-        #[serde(default)]
         pub algorithms: Named<Algorithm>,
         /// Lists of operations, by name.
-        #[serde(default)]
         pub sequences: Named<Sequence>,
         /// What to do, from top to bottom.
-        #[serde(default)]
         pub steps: Vec<Placed<Step>>,
     }
 }

@@ -8,8 +8,8 @@ use crate::scenario::problem::{Result, Span, refuse};
 /// Declares a table that refuses unknown keys, with the groups named after its own fields.
 macro_rules! table {
     ($(#[$meta:meta])* $name:ident { $($fields:tt)* }) => {
-        $(#[$meta])*
         #[derive(Clone, Debug, Deserialize, JsonSchema)]
+        $(#[$meta])*
         #[serde(deny_unknown_fields, expecting = "a table")]
         pub struct $name { $($fields)* }
     };

@@ -24,9 +24,8 @@ pub fn text(text: &str) -> Result<()> {
         }
         check_depth(brackets.max(dots), token.span().start()..token.span().end())?;
         if count > TOKENS {
-            refuse!(
-                "it has more words, numbers, marks and gaps than the limit of {TOKENS}; keep long data in a `file`"
-            );
+            let hint = "keep long data in a `file`";
+            refuse!("it has more words, numbers, marks and gaps than the limit of {TOKENS}; {hint}");
         }
     }
     Ok(())

@@ -6,51 +6,34 @@
 use serde_json::json;
 
 use crate::scenario::console::printable;
-use crate::{Plan, PlannedGroup, PlannedOp};
+use crate::{Plan, PlannedGroup, PlannedLevel, PlannedOp};
 
 /// The plan of one `run` step.
 pub struct PlannedStep {
     /// Such as `run a, b (line 12)`.
     title: String,
-    levels: Vec<Level>,
-}
-
-struct Level {
-    barrier: Option<Barrier>,
-    /// Such as `scale (main[0])`.
-    ops: Vec<String>,
-    /// The names of the algorithms that are dispatched.
-    algorithms: Vec<String>,
-    /// Operations that share a pipeline, and whether they are batched.
-    groups: Vec<PlannedGroup>,
-}
-
-struct Barrier {
-    /// The tensor that it is for.
-    reason: String,
-    /// Positions in the level before, and in this one.
-    earlier: usize,
-    later: usize,
+    plan: Plan,
+    /// For each operation of each level, such as `scale (main[0])`.
+    labels: Vec<Vec<String>>,
 }
 
 impl PlannedStep {
     /// `sequence_of` names an operation's sequence.
-    pub fn new<'a>(title: String, plan: &Plan, sequence_of: impl Fn(&PlannedOp) -> &'a str) -> Self {
-        let levels = plan.levels.iter().enumerate().map(|(index, level)| {
-            let position = |ops: &[PlannedOp], op| ops.iter().position(|other| other == op).unwrap_or(0);
-            let barrier = level.barrier.as_ref().filter(|_| index > 0).map(|barrier| Barrier {
-                reason: printable(barrier.tensor.as_deref().unwrap_or("any memory")),
-                earlier: position(&plan.levels[index - 1].ops, &barrier.earlier),
-                later: position(&level.ops, &barrier.later),
-            });
-            let ops = level.ops.iter().map(|op| printable(&format!("{} ({}[{}])", op.name, sequence_of(op), op.index)));
-            // The parts of one operator count once in a level.
-            let mut dispatches: Vec<_> = level.ops.iter().filter(|op| op.algorithm.is_some()).collect();
-            dispatches.dedup();
-            let algorithms = dispatches.iter().map(|op| op.name.clone()).collect();
-            Level { barrier, ops: ops.collect(), algorithms, groups: level.groups.clone() }
-        });
-        Self { title: printable(&title), levels: levels.collect() }
+    pub fn new<'a>(title: String, plan: Plan, sequence_of: impl Fn(&PlannedOp) -> &'a str) -> Self {
+        let label = |op: &PlannedOp| printable(&format!("{} ({}[{}])", op.name, sequence_of(op), op.index));
+        let labels = plan.levels.iter().map(|level| level.ops.iter().map(label).collect()).collect();
+        Self { title: printable(&title), plan, labels }
+    }
+
+    /// The barrier before a level: the tensor that it is for, and the positions of its operations in the level before
+    /// and in this one.
+    fn barrier(&self, index: usize) -> Option<(String, usize, usize)> {
+        let before = &self.plan.levels[index.checked_sub(1)?];
+        let level = &self.plan.levels[index];
+        let barrier = level.barrier.as_ref()?;
+        let position = |ops: &[PlannedOp], op| ops.iter().position(|other| other == op).unwrap_or(0);
+        let reason = printable(barrier.tensor.as_deref().unwrap_or("any memory"));
+        Some((reason, position(&before.ops, &barrier.earlier), position(&level.ops, &barrier.later)))
     }
 }
 
@@ -59,18 +42,18 @@ pub fn text(steps: &[PlannedStep]) -> String {
     let mut text = String::new();
     for step in steps {
         text += &format!("{}\n", step.title);
-        for (index, level) in step.levels.iter().enumerate() {
-            if let Some(Barrier { reason, earlier, later }) = &level.barrier {
-                let earlier = &step.levels[index - 1].ops[*earlier];
-                text += &format!("  barrier on {reason}: {} waits for {earlier}\n", level.ops[*later]);
+        for (index, labels) in step.labels.iter().enumerate() {
+            if let Some((reason, earlier, later)) = step.barrier(index) {
+                let earlier = &step.labels[index - 1][earlier];
+                text += &format!("  barrier on {reason}: {} waits for {earlier}\n", labels[later]);
             }
-            text += &format!("  level {index}: {}\n", level.ops.join(", "));
-            for PlannedGroup { ops, dispatches, unbatched, .. } in &level.groups {
+            text += &format!("  level {index}: {}\n", labels.join(", "));
+            for PlannedGroup { ops, dispatches, unbatched, .. } in &step.plan.levels[index].groups {
                 let outcome = match unbatched {
                     None => format!("batched into {dispatches}"),
                     Some(reason) => format!("not batched: {}", printable(reason)),
                 };
-                text += &format!("    {} and {} like it are {outcome}\n", level.ops[ops[0]], ops.len() - 1);
+                text += &format!("    {} and {} like it are {outcome}\n", labels[ops[0]], ops.len() - 1);
             }
         }
     }
@@ -80,10 +63,17 @@ pub fn text(steps: &[PlannedStep]) -> String {
 /// Levels with no dispatch are left out.
 pub fn json(steps: &[PlannedStep]) -> String {
     let steps = steps.iter().map(|step| {
-        let levels = step.levels.iter().map(|level| &level.algorithms).filter(|algorithms| !algorithms.is_empty());
+        let levels = step.plan.levels.iter().map(algorithms_of).filter(|algorithms| !algorithms.is_empty());
         json!({ "levels": levels.collect::<Vec<_>>() })
     });
     format!("{}\n", json!({ "steps": steps.collect::<Vec<_>>() }))
+}
+
+/// The algorithms that a level dispatches. The parts of one operator count once.
+fn algorithms_of(level: &PlannedLevel) -> Vec<&str> {
+    let mut dispatches: Vec<_> = level.ops.iter().filter(|op| op.algorithm.is_some()).collect();
+    dispatches.dedup();
+    dispatches.iter().map(|op| op.name.as_str()).collect()
 }
 
 /// How a graph language spells things. Users' names go only into labels, and through `quote`.
@@ -105,14 +95,14 @@ impl Notation {
         for (number, step) in steps.iter().enumerate() {
             let id = |level: usize, op: usize| format!("s{number}_l{level}_op{op}");
             text += &format!("  {}\n", open(&format!("s{number}"), &quote(&step.title)));
-            for (index, level) in step.levels.iter().enumerate() {
+            for (index, labels) in step.labels.iter().enumerate() {
                 text += &format!("    {}\n", open(&format!("s{number}_l{index}"), &quote(&format!("level {index}"))));
-                for (position, op) in level.ops.iter().enumerate() {
+                for (position, op) in labels.iter().enumerate() {
                     text += &format!("      {}\n", node(&id(index, position), &quote(op)));
                 }
                 text += &format!("    {close}\n");
-                if let Some(Barrier { reason, earlier, later }) = &level.barrier {
-                    text += &format!("    {}\n", edge(&id(index - 1, *earlier), &id(index, *later), &quote(reason)));
+                if let Some((reason, earlier, later)) = step.barrier(index) {
+                    text += &format!("    {}\n", edge(&id(index - 1, earlier), &id(index, later), &quote(&reason)));
                 }
             }
             text += &format!("  {close}\n");

@@ -89,14 +89,19 @@ fn is_view(literal: &Literal) -> bool {
 impl SpawnedScenario<'_> {
     /// The description of a shader or an operator, with all that is bound to it.
     pub fn algorithm(&self, name: &str, spec: &format::Algorithm) -> Result<Algorithm> {
-        let mut algorithm = match (shader(name, spec, self.job.folder())?, &spec.op) {
-            (Some(shader), _) => Algorithm::new(shader),
-            (None, op) => operator(&op.clone().unwrap_or_default(), spec.args.as_ref())?,
+        self.adjusted(self.unbound_algorithm(name, spec)?, spec.bind.as_ref(), &spec.push, spec.workgroups.as_ref())
+    }
+
+    /// The shader or operator with its constants, and nothing that a `change` step could replace.
+    pub(super) fn unbound_algorithm(&self, name: &str, spec: &format::Algorithm) -> Result<Algorithm> {
+        let mut algorithm = match shader(name, spec, self.job.folder())? {
+            Some(shader) => Algorithm::new(shader),
+            None => operator(&spec.op.clone().unwrap_or_default(), spec.args.as_ref())?,
         };
         for (name, value) in &spec.constants {
             algorithm = algorithm.constant(key(name), value.to_value()?);
         }
-        self.adjusted(algorithm.named(name.to_owned()), spec.bind.as_ref(), &spec.push, spec.workgroups.as_ref())
+        Ok(algorithm.named(name.to_owned()))
     }
 
     /// `algorithm` with these in place of its own.
@@ -120,7 +125,7 @@ impl SpawnedScenario<'_> {
     }
 
     /// A view, an array of views, or the members of a uniform block.
-    fn binding(&self, value: &Placed<Literal>) -> Result<Binding> {
+    pub(super) fn binding(&self, value: &Placed<Literal>) -> Result<Binding> {
         match &value.value {
             view if is_view(view) => Ok(self.written_view(value)?.into()),
             Literal::List(items) => {
@@ -164,8 +169,8 @@ impl SpawnedScenario<'_> {
         // The engine checks a given length, and does so again after a resize.
         let elements = if len.is_some() { u64::MAX } else { tensor.len() };
         let range = element_range(elements, *offset, *len).at(view.span())?;
-        let part =
-            if offset.is_some() || len.is_some() { View::new(tensor.entity, range) } else { tensor.entity.into() };
+        let is_whole = offset.is_none() && len.is_none();
+        let part = if is_whole { tensor.entity.into() } else { View::new(tensor.entity, range) };
         Ok(if *reinterpret { part.reinterpreted() } else { part })
     }
 

@@ -6,7 +6,7 @@ use tickgraph_shader::{Diagnostic, ShaderError};
 
 use crate::Key;
 use crate::scenario::files::read_file;
-use crate::scenario::format::{Algorithm, Placed};
+use crate::scenario::format::{Algorithm, Placed, Values};
 use crate::scenario::limits;
 use crate::scenario::load::Document;
 use crate::scenario::problem::{Excerpt, Problem, Span};
@@ -20,19 +20,13 @@ const SHOWN: usize = 5;
 pub fn shader_problem(document: &Document, name: &str, algorithm: &Algorithm, error: &ShaderError) -> Problem {
     let source = algorithm.glsl.as_ref().or(algorithm.shader.as_ref()).map(Placed::span);
     let problem = Problem::invalid(error).about(format!("algorithm `{name}`"));
+    let key_span = |values: &Values, key: &str| values.get_key_value(key).map(|(key, _)| key.span());
+    let value_of = |key: &str| algorithm.push.get(key).or(algorithm.constants.get(key));
     let span = match error {
         ShaderError::Compile { diagnostics } => return compile_problem(document, name, algorithm, diagnostics),
-        ShaderError::UnknownConstant { key: Key::Name(key), .. } => {
-            algorithm.constants.get_key_value(&**key).map(|(key, _)| key.span())
-        }
-        ShaderError::UnknownMember { key: Key::Name(key), .. } => {
-            algorithm.push.get_key_value(&**key).map(|(key, _)| key.span())
-        }
-        ShaderError::Value { path, .. } => {
-            let member =
-                path.split(['.', '[']).find_map(|key| algorithm.push.get(key).or(algorithm.constants.get(key)));
-            member.map(Placed::span)
-        }
+        ShaderError::UnknownConstant { key: Key::Name(key), .. } => key_span(&algorithm.constants, key),
+        ShaderError::UnknownMember { key: Key::Name(key), .. } => key_span(&algorithm.push, key),
+        ShaderError::Value { path, .. } => path.split(['.', '[']).find_map(value_of).map(Placed::span),
         ShaderError::Define { name, .. } => algorithm.defines.get(name.as_str()).map(Placed::span),
         ShaderError::MissingMembers { .. } => None,
         _ => source,

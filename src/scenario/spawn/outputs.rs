@@ -5,34 +5,22 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use super::describe::bound;
 use super::spawned::{Entities, SpawnedScenario};
-use crate::scenario::format::{Algorithm, Dtype, Literal, Name, Placed, Sides, key};
+use crate::scenario::format::{Dtype, Literal, Name, Placed, Sides};
 use crate::scenario::problem::{At, Cause, Problem, Result};
-
-/// A key of a `bind`, and what is bound to it.
-type Entry = (Name, Placed<Literal>);
-
-/// What an operator binds. A list's items get their positions as keys.
-fn entries(algorithm: &Algorithm) -> Vec<Entry> {
-    let numbered = |(position, item): (usize, &Placed<Literal>)| {
-        (Name { span: item.span(), value: position.to_string() }, item.clone())
-    };
-    match (&algorithm.op, algorithm.bind.as_deref()) {
-        (Some(_), Some(Literal::Table(entries))) => entries.clone(),
-        (Some(_), Some(Literal::List(items))) => items.iter().enumerate().map(numbered).collect(),
-        (Some(_), Some(Literal::Text(_))) => algorithm.bind.iter().enumerate().map(numbered).collect(),
-        _ => Vec::new(),
-    }
-}
 
 /// Declares the `unshaped` tensors, each as soon as its operator's inputs are.
 pub fn infer(spawned: &mut SpawnedScenario, mut unshaped: Entities) -> Result<()> {
     let scenario = &spawned.job.scenario;
-    let bound: BTreeMap<_, _> = scenario.algorithms.iter().map(|(name, spec)| (name, entries(spec))).collect();
+    let operators = scenario.algorithms.iter().filter(|(_, spec)| spec.op.is_some());
+    // A `bind` that is wrong is reported later, with the rest of its algorithm.
+    let binds: BTreeMap<_, _> =
+        operators.map(|(name, spec)| (name, bound(spec.bind.as_ref()).unwrap_or_default())).collect();
     // The operators that bind each unshaped tensor.
     let mut users = BTreeMap::<&str, Vec<&Name>>::new();
-    for (&name, entries) in &bound {
-        for tensor in entries.iter().filter_map(|entry| unshaped_tensor(entry, &unshaped)) {
+    for (&name, bind) in &binds {
+        for tensor in bind.iter().filter_map(|(_, value)| unshaped_tensor(value, &unshaped)) {
             users.entry(tensor).or_default().push(name);
         }
     }
@@ -41,20 +29,24 @@ pub fn infer(spawned: &mut SpawnedScenario, mut unshaped: Entities) -> Result<()
     let mut reasons = BTreeMap::<&str, (usize, Problem)>::new();
     while let Some(name) = queue.pop_front() {
         // The operator is asked with only the tensors that have shapes bound.
-        let (lacking, known): (Vec<_>, Vec<_>) =
-            bound[name].iter().partition(|it| unshaped_tensor(it, &unshaped).is_some());
-        let bind = Placed { span: name.span(), value: Literal::Table(known.into_iter().cloned().collect()) };
-        let partial = Algorithm { bind: Some(bind), ..scenario.algorithms[name].value.clone() };
-        let algorithm = spawned.algorithm(name, &partial).at(name.span())?;
-        for &entry in &lacking {
-            let Some(tensor) = unshaped_tensor(entry, &unshaped) else { continue };
+        let mut algorithm = spawned.unbound_algorithm(name, &scenario.algorithms[name]).at(name.span())?;
+        let mut lacking = Vec::new();
+        for (key, value) in &binds[name] {
+            match unshaped_tensor(value, &unshaped) {
+                Some(tensor) => lacking.push((key, tensor)),
+                None => algorithm = algorithm.bind_to(key.clone(), spawned.binding(value).at(name.span())?),
+            }
+        }
+        for &(key, tensor) in &lacking {
+            // A tensor that is bound twice may have got its shape by now.
+            let Some(&entity) = unshaped.get(tensor) else { continue };
             let Some((declaration, spec)) = scenario.tensors.get_key_value(tensor) else { continue };
-            match spawned.gpu(|gpu| gpu.describe_output(&algorithm, key(&entry.0))) {
+            match spawned.gpu(|gpu| gpu.describe_output(&algorithm, key.clone())) {
                 Ok(output) => {
                     let mut spec = spec.value.clone();
                     spec.shape = Some(Placed { span: declaration.span(), value: Sides(output.shape().to_vec()) });
                     spec.dtype = spec.dtype.or(Dtype::of(output.dtype()));
-                    spawned.declare(declaration, &spec, unshaped[tensor], None)?;
+                    spawned.declare(declaration, &spec, entity, None)?;
                     unshaped.remove(tensor);
                     reasons.remove(tensor);
                     queue.extend(&users[tensor]);
@@ -77,8 +69,8 @@ pub fn infer(spawned: &mut SpawnedScenario, mut unshaped: Entities) -> Result<()
 }
 
 /// The tensor that is bound, if it has no shape yet.
-fn unshaped_tensor<'a>((_, value): &'a Entry, unshaped: &Entities) -> Option<&'a str> {
-    match &value.value {
+fn unshaped_tensor<'a>(value: &'a Literal, unshaped: &Entities) -> Option<&'a str> {
+    match value {
         Literal::Text(tensor) if unshaped.contains_key(tensor) => Some(tensor),
         _ => None,
     }

@@ -9,8 +9,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use bevy_ecs::prelude::{Bundle, Entity, World};
 
 use super::diagnose::shader_problem;
-use super::tensors;
-use super::tensors::Tensors;
+use super::tensors::{self, Tensors};
 use crate::scenario::engine::engine_problem;
 use crate::scenario::format::{Name, Named, Placed, Tensor};
 use crate::scenario::load::Job;
@@ -124,24 +123,25 @@ impl<'a> SpawnedScenario<'a> {
             let declaration = cause.entity().and_then(|entity| self.declarations.get(&entity));
             (self.problem(cause, Cause::Invalid).cause == Cause::Unsupported, declaration.map(|name| name.span.start))
         });
-        first.map_or(Ok(()), |cause| Err(self.explain(cause, Cause::Invalid)))
+        first.map_or(Ok(()), |cause| Err(self.explain(cause)))
     }
 
     /// The error, at the declaration of its entity.
-    fn explain(&self, error: &Error, otherwise: Cause) -> Problem {
-        let Some((entity, name)) = error.entity().and_then(|entity| self.declarations.get_key_value(&entity)) else {
-            return self.problem(error, otherwise);
-        };
-        let is_algorithm = self.algorithms.get(name.as_str()) == Some(entity);
-        let algorithm = self.job.scenario.algorithms.get(*name).filter(|_| is_algorithm);
-        let located = match (error.kind(), algorithm) {
-            (ErrorKind::Shader(error), Some(algorithm)) => shader_problem(self.job.document, name, algorithm, error),
-            (ErrorKind::Interface { .. } | ErrorKind::Misaligned { .. }, Some(algorithm)) => {
-                Problem { span: algorithm.bind.as_ref().map(Placed::span), ..self.problem(error, otherwise) }
+    fn explain(&self, error: &Error) -> Problem {
+        let mut problem = self.problem(error, Cause::Invalid);
+        let Some(name) = error.entity().and_then(|entity| self.declarations.get(&entity)) else { return problem };
+        // A tensor or a sequence may have an algorithm's name.
+        if self.algorithms.get(name.as_str()).copied() == error.entity() {
+            let algorithm = &self.job.scenario.algorithms[*name];
+            match error.kind() {
+                ErrorKind::Shader(error) => problem = shader_problem(self.job.document, name, algorithm, error),
+                ErrorKind::Interface { .. } | ErrorKind::Misaligned { .. } => {
+                    problem.span = algorithm.bind.as_ref().map(Placed::span)
+                }
+                _ => {}
             }
-            _ => self.problem(error, otherwise),
-        };
-        located.at(name.span())
+        }
+        problem.at(name.span())
     }
 }
 

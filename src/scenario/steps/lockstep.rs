@@ -8,10 +8,11 @@ use super::StepRunner;
 use crate::scenario::problem::Result;
 use crate::{Error, GpuWorld, Sequence};
 
-/// Tells `ended` of each runner as soon as it ends, with its position, and `ticked` of the others after each tick.
+/// Tells `ended` of each runner as soon as it ends, with its position. After each tick, `progress` gets the sum of the
+/// shares of their ticks that the others have had.
 pub fn in_lockstep<'w, 'a>(
     runners: &mut [StepRunner<'w, 'a>],
-    mut ticked: impl FnMut(&[(usize, &mut StepRunner<'w, 'a>)]),
+    progress: impl Fn(f64),
     mut ended: impl FnMut(usize, &mut StepRunner<'w, 'a>, Result<()>),
 ) {
     let mut live: Vec<_> = runners.iter_mut().enumerate().collect();
@@ -28,8 +29,8 @@ pub fn in_lockstep<'w, 'a>(
         // The host stays a few ticks ahead of the device, until some runner needs to go on to another step.
         let mut outcome = Ok(());
         while outcome.is_ok() && live.iter().all(|(_, runner)| runner.wants_tick()) {
-            outcome = tick(world, &mut live);
-            ticked(&live);
+            outcome = tick(world, &mut live).and_then(|()| live.iter_mut().try_for_each(|(_, it)| it.count_tick()));
+            progress(live.iter().map(|(_, runner)| runner.share_done()).sum());
         }
         if let Err(error) = outcome.and(finish(world, &live)) {
             for (_, runner) in &mut live {
@@ -41,16 +42,12 @@ pub fn in_lockstep<'w, 'a>(
 
 /// Asks for the runs of every runner, and ticks once.
 fn tick(world: &RefCell<World>, live: &mut [(usize, &mut StepRunner)]) -> Result<(), Error> {
-    // The world is given back before the ticks are counted, which may borrow it again.
-    {
-        let mut world = world.borrow_mut();
-        let mut gpu = world.gpu()?;
-        for (_, runner) in live.iter_mut() {
-            runner.ask_for_runs(&mut gpu);
-        }
-        gpu.tick_waiting()?;
+    let mut world = world.borrow_mut();
+    let mut gpu = world.gpu()?;
+    for (_, runner) in live {
+        runner.ask_for_runs(&mut gpu);
     }
-    live.iter_mut().try_for_each(|(_, runner)| runner.count_tick())
+    gpu.tick_waiting().map(drop)
 }
 
 /// Waits for the device, and in the same wait fetches what the next steps will read.

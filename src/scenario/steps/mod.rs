@@ -8,8 +8,7 @@
 
 mod cursor;
 mod expect;
-mod group;
-mod job;
+mod jobs;
 mod lockstep;
 mod run;
 mod sources;
@@ -22,7 +21,7 @@ use std::path::PathBuf;
 use bevy_ecs::prelude::{Component, Entity};
 use cursor::Cursor;
 use expect::UsedFiles;
-pub use group::{JobGroup, RunFailure};
+pub use jobs::{JobGroup, RunFailure};
 use lockstep::in_lockstep;
 use run::ActiveRun;
 

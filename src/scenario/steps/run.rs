@@ -49,8 +49,8 @@ impl<'a> StepRunner<'_, 'a> {
             Mode::Plan => self.plan(run, &sequences),
             Mode::Run => {
                 let ticks_left = run.ticks.unwrap_or(1);
-                self.state.active_run =
-                    Some(ActiveRun { run, sequences, ticks_left, tickets: VecDeque::new(), error: None });
+                let active_run = ActiveRun { run, sequences, ticks_left, tickets: VecDeque::new(), error: None };
+                self.state.active_run = Some(active_run);
                 Ok(())
             }
         }
@@ -124,9 +124,9 @@ impl<'a> StepRunner<'_, 'a> {
             plan => plan?,
         };
         let names: Vec<_> = run.run.iter().map(|name| name.as_str()).collect();
-        let title =
-            format!("run {} (line {})", names.join(", "), self.spawned.job.document.line_of(self.state.step.start));
-        self.state.plans.push(PlannedStep::new(title, &plan, |op| self.spawned.name_of(op.sequence)));
+        let line = self.spawned.job.document.line_of(self.state.step.start);
+        let title = format!("run {} (line {line})", names.join(", "));
+        self.state.plans.push(PlannedStep::new(title, plan, |op| self.spawned.name_of(op.sequence)));
         Ok(())
     }
 

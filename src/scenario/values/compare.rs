@@ -242,7 +242,7 @@ impl<'a> Bound<'a> {
             return Ok(());
         }
         let rule = format!("{} {}", self.words, self.limit);
-        Err(violations
-            .report(&selection.tensor, &format!("are not {rule}"), &rule, nan, |it| it.describe_got(selection)))
+        let describe = |pair: &Pair| pair.describe_got(selection);
+        Err(violations.report(&selection.tensor, &format!("are not {rule}"), &rule, nan, describe))
     }
 }

@@ -184,10 +184,10 @@ impl Table {
             && dialect.delimiter.is_none()
             && width(header) < width(&first)
         {
-            let found =
-                format!("line {} has {} cells under the header {}", line(&first), width(&first), quoted(header));
-            let problem = Problem::invalid(found);
-            return Err(problem.note("for decimal commas, name the `columns`; under a title, set delimiter = \",\""));
+            let names = quoted(header);
+            let message = format!("line {} has {} cells under the header {names}", line(&first), width(&first));
+            let hint = "for decimal commas, name the `columns`; under a title, set delimiter = \",\"";
+            return Err(Problem::invalid(message).note(hint));
         }
         let width = width(&first).max(header.as_ref().map_or(0, width));
         Ok(Self { delimiter, skipped, width, columns: (0..width).collect(), header })

@@ -7,7 +7,7 @@ use tickgraph_shader::limits::MAX_LEAVES;
 use tickgraph_shader::{Member, Scalar, ScalarBytes, Type, Value};
 use tickgraph_systems::DType;
 
-use super::array::{Array, check_fits, digits, reserve};
+use super::array::{Array, check_fits, coordinates, digits, reserve};
 use super::region::Region;
 use crate::scenario::format::Part;
 use crate::scenario::problem::{At, Problem, Result, refuse};
@@ -131,7 +131,7 @@ impl Selection {
 
     /// Whether its numbers are all that its cover holds.
     pub fn fills_cover(&self) -> bool {
-        !self.is_struct() && self.region.is_contiguous()
+        !self.is_struct() && self.region.cover().end - self.region.cover().start == self.region.len()
     }
 
     /// The region's shape, with an axis more where several `leaves` are taken from each element.
@@ -160,7 +160,8 @@ impl Selection {
 
     /// Such as `particles[3].mass`.
     pub fn place(&self, nth: u64, leaf: &Leaf) -> String {
-        join(&format!("{}{}", self.tensor, self.region.place(nth, &self.tensor_shape)), &leaf.path)
+        let element = coordinates(self.region.element(nth), &self.tensor_shape);
+        join(&format!("{}{element:?}", self.tensor), &leaf.path)
     }
 
     /// Each element's index with each of its leaves, in order.

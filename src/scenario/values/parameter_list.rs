@@ -9,8 +9,7 @@ use toml::Spanned;
 use toml::de::DeValue;
 
 use super::csv::{find_header, folded, line, rows, width};
-use super::numerals;
-use super::numerals::DecimalDetector;
+use super::numerals::{self, DecimalDetector};
 use crate::scenario::files::read_file;
 use crate::scenario::format::Decimal;
 use crate::scenario::limits;

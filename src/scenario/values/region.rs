@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::array::{coordinates, count};
+use super::array::count;
 use crate::scenario::format::Part;
 use crate::scenario::problem::{At, Result, refuse};
 
@@ -100,15 +100,6 @@ impl Region {
     pub fn cover(&self) -> Range<u64> {
         let end = if self.len() == 0 { self.first } else { self.element(self.len() - 1) + 1 };
         self.first..end
-    }
-
-    pub fn is_contiguous(&self) -> bool {
-        self.cover().end - self.first == self.len()
-    }
-
-    /// Such as `[3, 0]`, in a tensor of `shape`.
-    pub fn place(&self, nth: u64, shape: &[u64]) -> String {
-        format!("{:?}", coordinates(self.element(nth), shape))
     }
 }
 

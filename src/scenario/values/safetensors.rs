@@ -21,20 +21,18 @@ pub fn read(file: &[u8], key: Option<&str>, tensor: &str) -> Result<Array> {
     let key = key.unwrap_or(if let [only] = names[..] { only } else { tensor });
     let view = arrays.tensor(key).map_err(|_| Problem::unknown("`key`", key, &names))?;
     let shape: Vec<_> = view.shape().iter().map(|&side| side as u64).collect();
-    match types().find(|(dtype, _)| *dtype == view.dtype()) {
-        Some((_, scalar)) => {
-            let mut bytes = reserve(scalar.size(), &shape)?;
-            bytes.extend(view.data());
-            Ok(Array { scalar, shape, bytes })
-        }
+    if view.dtype() == Dtype::BF16 {
         // A bfloat16 is the upper half of an f32.
-        None if view.dtype() == Dtype::BF16 => {
-            let mut bytes = reserve(Scalar::F32.size(), &shape)?;
-            bytes.extend(view.data().chunks_exact(2).flat_map(|half| [0, 0, half[0], half[1]]));
-            Ok(Array { scalar: Scalar::F32, shape, bytes })
-        }
-        None => refuse!("`{key}` has type {}, which no tensor can hold", view.dtype()),
+        let mut bytes = reserve(Scalar::F32.size(), &shape)?;
+        bytes.extend(view.data().chunks_exact(2).flat_map(|half| [0, 0, half[0], half[1]]));
+        return Ok(Array { scalar: Scalar::F32, shape, bytes });
     }
+    let Some((_, scalar)) = types().find(|(dtype, _)| *dtype == view.dtype()) else {
+        refuse!("`{key}` has type {}, which no tensor can hold", view.dtype())
+    };
+    let mut bytes = reserve(scalar.size(), &shape)?;
+    bytes.extend(view.data());
+    Ok(Array { scalar, shape, bytes })
 }
 
 /// A file with `array` as `key`, beside the other arrays and the metadata of the `old` one.

@@ -1,6 +1,6 @@
-//! Several jobs in one world, which run together.
+//! The ways in for callers: checking, planning or running one job, and running several together in one world.
 //!
-//! A sweep fills a group, and then runs it once. A job that fails does not stop the others.
+//! A sweep fills a [`JobGroup`], and then runs it once. A job that fails does not stop the others.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -11,8 +11,39 @@ use crate::GpuWorld;
 use crate::scenario::engine::Engine;
 use crate::scenario::load::Job;
 use crate::scenario::problem::{Problem, Result};
-use crate::scenario::report::{RunContext, RunOutput};
+use crate::scenario::report::{PlannedStep, RunContext, RunOutput};
 use crate::scenario::spawn::SpawnedScenario;
+
+impl Job<'_> {
+    /// Does all that needs no device.
+    pub fn check(&self, engine: &mut Engine) -> Result<()> {
+        let mut spawned = SpawnedScenario::new(self, &engine.world)?;
+        StepRunner::new(&mut spawned, Mode::Check, &mut RunContext::default()).take_all().map(drop)
+    }
+
+    /// Checks, and gives the plan of each `run` step.
+    pub fn plan(&self, engine: &mut Engine) -> Result<Vec<PlannedStep>> {
+        let mut spawned = SpawnedScenario::new(self, &engine.world)?;
+        StepRunner::new(&mut spawned, Mode::Plan, &mut RunContext::default()).take_all()
+    }
+
+    /// Runs the job, and leaves the engine empty and idle for the next. A message from the validation layer fails it.
+    pub fn run(&self, engine: &mut Engine, context: &mut RunContext) -> Result<()> {
+        let outcome = self.check_requirements(engine).and_then(|()| {
+            let mut spawned = SpawnedScenario::new(self, &engine.world)?;
+            StepRunner::dry_run(&mut spawned, context)?;
+            StepRunner::new(&mut spawned, Mode::Run, context).take_all().map(drop)
+        });
+        let finished = engine.world.get_mut().gpu().and_then(|mut gpu| gpu.finish()).map_err(Problem::fault);
+        match (outcome.and(finished), engine.check_log()) {
+            (Err(mut problem), Err(messages)) => {
+                problem.notes.extend(messages.notes);
+                Err(problem)
+            }
+            (outcome, log) => outcome.and(log),
+        }
+    }
+}
 
 /// Why a job did not finish.
 pub struct RunFailure {
@@ -89,15 +120,11 @@ impl<'a> JobGroup<'a> {
             pairs.map(|(spawned, context)| StepRunner::new(spawned, Mode::Run, context)).collect();
         // The validation layer does not say whose work it speaks of, so a message fails every job that ends after it.
         let mut messages = Ok(());
-        in_lockstep(
-            &mut runners,
-            |live| progress(live.iter().map(|(_, runner)| runner.share_done()).sum()),
-            |position, runner, outcome| {
-                messages = messages.clone().and(self.engine.check_log());
-                let is_shared = runner.spawned.device_failed.get() || messages.is_err();
-                let outcome = outcome.and(messages.clone()).map_err(|problem| RunFailure { problem, is_shared });
-                ended(numbers[position], runner.context.output.take().unwrap_or_default(), outcome);
-            },
-        );
+        in_lockstep(&mut runners, progress, |position, runner, outcome| {
+            messages = messages.clone().and(self.engine.check_log());
+            let is_shared = runner.spawned.device_failed.get() || messages.is_err();
+            let outcome = outcome.and(messages.clone()).map_err(|problem| RunFailure { problem, is_shared });
+            ended(numbers[position], runner.context.output.take().unwrap_or_default(), outcome);
+        });
     }
 }
