@@ -25,6 +25,7 @@ use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::{Allow, Entity, Name, World};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
+use tickgraph_systems::internal::GpuInternals;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::{DType, Error, ErrorKind, GpuWorld, Memory, Result, Scalar, Tensor, whole_file};

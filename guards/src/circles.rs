@@ -13,23 +13,12 @@ use crate::modules::{Crate, Names};
 /// The modules of `tickgraph` whose children are checked as if they were a crate's.
 const LARGE_MODULES: [&str; 2] = ["scenario", "sweep"];
 
-/// The folders whose circles are printed, but do not fail the check.
-const KNOWN_EXCEPTIONS: [&str; 1] = ["systems/src"];
-
 /// For each module, those that it imports, with a place where it does.
 type Imports = BTreeMap<String, BTreeMap<String, String>>;
 
 pub fn check(root: &Path) -> Result<Vec<String>> {
-    let mut findings = Vec::new();
-    for (folder, circle) in all_circles(root, &LARGE_MODULES)? {
-        let finding = format!("a circle of imports in {folder}:\n{circle}");
-        if KNOWN_EXCEPTIONS.contains(&folder.as_str()) {
-            eprintln!("known exception: {finding}");
-        } else {
-            findings.push(finding);
-        }
-    }
-    Ok(findings)
+    let circles = all_circles(root, &LARGE_MODULES)?.into_iter();
+    Ok(circles.map(|(folder, circle)| format!("a circle of imports in {folder}:\n{circle}")).collect())
 }
 
 /// Each circle in the crates under `root`, with its folder.

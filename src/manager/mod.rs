@@ -14,6 +14,7 @@ pub use handles::{AlgorithmHandle, SequenceHandle};
 use shared::Shared;
 pub use tensor::TensorHandle;
 pub use ticket::TicketHandle;
+use tickgraph_systems::internal::{GpuInternals, HandleLink};
 
 use crate::{
     Algorithm, DType, DeviceInfo, Error, ErrorKind, GpuWorld, Id, MemoryUsage, Options, Plan, RawDevice, Result, Run,
@@ -81,8 +82,8 @@ impl Manager {
     pub fn add_tensor<T: Pod>(&self, tensor: Tensor) -> Result<TensorHandle<T>> {
         same_type::<T>(&tensor)?;
         self.shared().while_recording(|state| {
-            let link = self.shared().link(state.spawn(tensor)?);
-            Ok(TensorHandle::new(state.world.gpu()?.keepsake(link.id)?, link))
+            let link = self.shared().link(state.spawn((tensor, HandleLink::default()))?);
+            Ok(TensorHandle::new(state.world.gpu()?.last_host_values(link.id)?, link))
         })
     }
 
@@ -136,8 +137,9 @@ impl Manager {
             let entity =
                 state.named::<Tensor>(name).first().copied().ok_or_else(|| nothing_named("no tensor", name))?;
             state.world.get::<Tensor>(entity).map_or(Ok(()), same_type::<T>)?;
+            state.world.entity_mut(entity).insert_if_new(HandleLink::default());
             let link = self.shared().link(entity);
-            Ok(TensorHandle::new(state.world.gpu()?.keepsake(link.id)?, link))
+            Ok(TensorHandle::new(state.world.gpu()?.last_host_values(link.id)?, link))
         })
     }
 

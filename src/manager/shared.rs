@@ -5,12 +5,13 @@ use std::sync::{Arc, OnceLock};
 
 use bevy_ecs::entity::EntityHashSet;
 use bevy_ecs::entity_disabling::Disabled;
-use bevy_ecs::prelude::{Allow, Component, Entity, Name, With, World};
+use bevy_ecs::prelude::{Allow, Bundle, Component, Entity, Name, With, World};
 use bevy_ecs::resource::IsResource;
 use bevy_ecs::world::WorldId;
 use crossbeam::channel::Sender;
 use crossbeam::queue::SegQueue;
 use parking_lot::ReentrantMutex;
+use tickgraph_systems::internal::{GpuInternals, id_in_world};
 
 use crate::{Error, ErrorKind, GpuWorld, Id, Result, Run, Status, Ticket};
 
@@ -84,13 +85,13 @@ impl Shared {
     }
 
     pub fn link(self: &Arc<Self>, entity: Entity) -> Arc<Link> {
-        Arc::new(Link { shared: self.clone(), id: Id::in_world(entity, self.world) })
+        Arc::new(Link { shared: self.clone(), id: id_in_world(entity, self.world) })
     }
 
     /// The entity of `id`, unless that is another manager's.
     pub fn own(&self, id: Id) -> Result<Entity> {
         let entity = id.entity();
-        let is_ours = id == Id::in_world(entity, self.world) || id == entity.into();
+        let is_ours = id == id_in_world(entity, self.world) || id == entity.into();
         if is_ours {
             Ok(entity)
         } else {
@@ -110,7 +111,7 @@ impl Shared {
 
 impl State {
     /// Spawns a description and waits until it is ready. One that fails is despawned.
-    pub fn spawn(&mut self, description: impl Component) -> Result<Entity> {
+    pub fn spawn(&mut self, description: impl Bundle) -> Result<Entity> {
         let entity = self.world.spawn(description).id();
         self.ready(entity).map(|()| entity).inspect_err(|_| self.destroy([entity]))
     }

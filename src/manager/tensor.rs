@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use tickgraph_systems::Keepsake;
+use tickgraph_systems::internal::{GpuInternals, LastHostValues};
 
 use super::shared::Link;
 use crate::{ErrorKind, Gpu, GpuWorld, Id, RawBuffer, Result, Shape, Tensor, View};
@@ -24,13 +24,13 @@ use crate::{ErrorKind, Gpu, GpuWorld, Id, RawBuffer, Result, Shape, Tensor, View
 #[derive(Clone)]
 pub struct TensorHandle<T> {
     link: Arc<Link>,
-    keepsake: Keepsake,
+    last_values: LastHostValues,
     element: PhantomData<fn() -> T>,
 }
 
 impl<T: Pod> TensorHandle<T> {
-    pub(super) fn new(keepsake: Keepsake, link: Arc<Link>) -> Self {
-        Self { link, keepsake, element: PhantomData }
+    pub(super) fn new(last_values: LastHostValues, link: Arc<Link>) -> Self {
+        Self { link, last_values, element: PhantomData }
     }
 
     /// Its current values. It waits for the runs that write them, and fetches them if need be.
@@ -95,12 +95,12 @@ impl<T: Pod> TensorHandle<T> {
 
     /// The length of each axis.
     pub fn shape(&self) -> Vec<u64> {
-        self.keepsake.shape()
+        self.last_values.shape()
     }
 
     /// The number of elements.
     pub fn len(&self) -> u64 {
-        self.keepsake.size() / size_of::<T>() as u64
+        self.last_values.size() / size_of::<T>() as u64
     }
 
     /// Whether it has no elements.
@@ -116,7 +116,7 @@ impl<T: Pod> TensorHandle<T> {
     /// Whether it was destroyed with values on the device that the host never got, so that reads
     /// give older ones. A live tensor is never stale, since reads fetch.
     pub fn is_stale(&self) -> bool {
-        !self.is_live() && (self.finish().is_err() || self.keepsake.is_behind())
+        !self.is_live() && (self.finish().is_err() || self.last_values.is_behind())
     }
 
     /// Its id, for lists that mix kinds of handle or types of element.
@@ -130,7 +130,7 @@ impl<T: Pod> TensorHandle<T> {
 
     /// Waits for the work that may still change a destroyed tensor's host values.
     fn finish(&self) -> Result {
-        match self.gpu(|gpu| gpu.finish_with(&self.keepsake)) {
+        match self.gpu(|gpu| gpu.finish_with(&self.last_values)) {
             Err(error) if matches!(error.kind(), ErrorKind::NotInstalled) => Ok(()),
             outcome => outcome,
         }
@@ -145,7 +145,7 @@ impl<T: Pod> TensorHandle<T> {
                 if expected != found {
                     return Err(ErrorKind::LengthMismatch { expected, found, unit: "elements" }.into());
                 }
-                self.keepsake.read(elements.start as usize * size_of::<T>(), bytemuck::cast_slice_mut(out))
+                self.last_values.read(elements.start * size_of::<T>() as u64, bytemuck::cast_slice_mut(out))
             }
             outcome => outcome,
         }
@@ -165,6 +165,6 @@ impl<T> From<&TensorHandle<T>> for Id {
 
 impl<T> std::fmt::Debug for TensorHandle<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("TensorHandle").field(&self.link).field(&self.keepsake.shape()).finish()
+        f.debug_tuple("TensorHandle").field(&self.link).field(&self.last_values.shape()).finish()
     }
 }

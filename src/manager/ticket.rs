@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, unbounded};
-use tickgraph_systems::Blocker;
+use tickgraph_systems::internal::{Blocker, GpuInternals};
 
 use super::shared::Shared;
 use crate::{Error, ErrorKind, GpuWorld, Result, Run, Ticket};

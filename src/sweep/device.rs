@@ -28,7 +28,7 @@ pub struct Device {
 impl Device {
     pub fn open(setup: Setup, options: Options) -> Result<Self> {
         // The sweep checks its inputs itself.
-        let options = options.fixed_files();
+        let options = tickgraph_systems::internal::with_fixed_files(options);
         let engine = Engine::open_with(setup.clone(), options.clone())?;
         let (name, bytes) = engine.info().map(|info| (info.name, info.memory_bytes)).unwrap_or_default();
         // The other half is for scratch memory, and for other programs.

@@ -1,42 +1,45 @@
-//! What stays the same for as long as tickgraph is installed.
+//! The device and the options, which stay the same for as long as tickgraph is installed.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use bevy_ecs::prelude::Resource;
-use tickgraph_vulkan::{Device, Limits, NO_LIMITS};
+use bevy_ecs::world::WorldId;
+use tickgraph_vulkan::{Device, DeviceError, Limits, NO_LIMITS};
 
-use crate::shaders::Shaders;
 use crate::{ErrorKind, Options, Result};
 
 #[derive(Resource)]
 pub(crate) struct Context {
+    pub world: WorldId,
     pub options: Options,
+    /// `None` in a world that was installed without one.
     pub device: Option<Arc<Device>>,
-    pub shaders: Shaders,
-    /// Goes up when a tensor is first named in a swap, when such a one is destroyed, and when one leaves
-    /// the scratch pool. Older recordings may then hold the wrong storage.
+    /// Goes up when a tensor is first named in a swap, when such a one is destroyed, and when one leaves the scratch
+    /// pool. Older recordings may then hold the wrong storage.
     pub swap_epoch: AtomicU64,
+    /// Set when a tensor is freed or leaves the scratch pool, which may then have a block that nobody needs.
+    pub scratch_has_garbage: Arc<AtomicBool>,
 }
 
 impl Context {
-    pub fn new(options: Options) -> Result<Self> {
-        let device = options.has_device.then(|| Device::open(options.device.clone())).transpose()?;
-        let shaders = Shaders::new(device.clone(), &options);
-        Ok(Self { options, device, shaders, swap_epoch: AtomicU64::new(0) })
+    pub fn new(world: WorldId, options: Options) -> Result<Self> {
+        let device = if options.has_device { Some(Device::open(options.device.clone())?) } else { None };
+        Ok(Self { world, options, device, swap_epoch: AtomicU64::new(0), scratch_has_garbage: Arc::default() })
     }
 
     /// The device, if work can run on it.
     pub fn working_device(&self) -> Result<&Arc<Device>> {
-        match &self.device {
-            None => Err(ErrorKind::NoDevice.into()),
-            Some(device) if device.is_lost() => Err(tickgraph_vulkan::DeviceError::Lost.into()),
-            Some(device) => Ok(device),
-        }
+        self.check_not_lost()?;
+        self.device.as_ref().ok_or_else(|| ErrorKind::NoDevice.into())
     }
 
     pub fn is_lost(&self) -> bool {
         self.device.as_ref().is_some_and(|device| device.is_lost())
+    }
+
+    pub fn check_not_lost(&self) -> Result {
+        if self.is_lost() { Err(DeviceError::Lost.into()) } else { Ok(()) }
     }
 
     pub fn limits(&self) -> &Limits {

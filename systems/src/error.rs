@@ -9,16 +9,25 @@ use bevy_ecs::prelude::{Entity, Name};
 use tickgraph_shader::ShaderError;
 use tickgraph_vulkan::DeviceError;
 
-use crate::DType;
+use crate::dtype::DType;
 
 /// A result whose error is tickgraph's.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, and with which entity.
 ///
-/// Its message is complete: it names the entity, and each dependency down to the first cause.
+/// Its message is complete: it names the entity, and each dependency down to the first cause. Its
+/// [`source`](std::error::Error::source) is the dependency's error, a [`ShaderError`], a [`DeviceError`] or an
+/// [`io::Error`](std::io::Error).
 #[derive(Clone)]
-pub struct Error(Arc<(Option<Label>, ErrorKind)>);
+pub struct Error(Arc<Details>);
+
+struct Details {
+    label: Option<Label>,
+    kind: ErrorKind,
+    /// The source of an [`ErrorKind::Io`], which cannot hold one and be cloned.
+    io: Option<std::io::Error>,
+}
 
 /// The kinds of [`Error`].
 #[derive(Clone, Debug, thiserror::Error)]
@@ -32,7 +41,7 @@ pub enum ErrorKind {
     Device(#[from] DeviceError),
     /// Something that this entity needs has failed.
     #[error("{0}")]
-    Dependency(Error),
+    Dependency(#[source] Error),
     /// The entity was destroyed, or never was what it is used as.
     #[error("it was destroyed, or never existed")]
     NotLive,
@@ -148,6 +157,14 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    fn new(label: Option<Label>, kind: ErrorKind) -> Self {
+        let io = match &kind {
+            ErrorKind::Io { kind, reason, .. } => Some(std::io::Error::new(*kind, reason.as_str())),
+            _ => None,
+        };
+        Self(Arc::new(Details { label, kind, io }))
+    }
+
     /// An [`ErrorKind::Invalid`], as an operator gives for operands that its definition excludes.
     pub fn invalid(reason: impl Into<String>) -> Self {
         ErrorKind::Invalid(reason.into()).into()
@@ -163,12 +180,12 @@ impl Error {
 
     /// What went wrong.
     pub fn kind(&self) -> &ErrorKind {
-        &self.0.1
+        &self.0.kind
     }
 
     /// The entity that it went wrong with, if any.
     pub fn entity(&self) -> Option<Entity> {
-        self.0.0.as_ref().and_then(|label| label.entity)
+        self.0.label.as_ref()?.entity
     }
 
     /// The end of the chain of [`ErrorKind::Dependency`] errors.
@@ -187,7 +204,7 @@ impl Error {
             _ => None,
         });
         match chain.nth(LONGEST_CHAIN) {
-            Some(_) => Self(Arc::new((self.0.0.clone(), ErrorKind::Dependency(self.root_cause().clone())))),
+            Some(_) => Self::new(self.0.label.clone(), ErrorKind::Dependency(self.root_cause().clone())),
             None => self,
         }
     }
@@ -195,13 +212,13 @@ impl Error {
 
 impl<K: Into<ErrorKind>> From<K> for Error {
     fn from(kind: K) -> Self {
-        Self(Arc::new((None, kind.into())))
+        Self::new(None, kind.into())
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0.0 {
+        match &self.0.label {
             Some(label) => write!(f, "{label}: {}", self.kind()),
             None => self.kind().fmt(f),
         }
@@ -215,15 +232,23 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self.kind() {
+            ErrorKind::Shader(cause) => Some(cause),
+            ErrorKind::Device(cause) => Some(cause),
+            ErrorKind::Dependency(cause) => Some(cause),
+            _ => Some(self.0.io.as_ref()?),
+        }
+    }
+}
 
 /// Fails if `value` is above `limit`.
+#[inline(always)]
 pub(crate) fn within(what: impl fmt::Display, value: impl Into<u128>, limit: impl Into<u64>) -> Result {
-    let (value, limit) = (value.into(), limit.into());
-    if value > limit.into() {
-        return Err(ErrorKind::Limit { what: what.to_string(), value, limit }.into());
-    }
-    Ok(())
+    let value = value.into();
+    let limit = limit.into();
+    if value <= limit.into() { Ok(()) } else { Err(ErrorKind::Limit { what: what.to_string(), value, limit }.into()) }
 }
 
 /// Fails unless `value` is a multiple of `alignment`.
@@ -251,6 +276,10 @@ pub(crate) struct Label {
 }
 
 impl Label {
+    pub fn of(role: Role, entity: Entity, name: Option<&Name>) -> Self {
+        Self { role, entity: Some(entity), name: name.cloned() }
+    }
+
     pub fn internal(role: Role, name: &'static str) -> Self {
         Self { role, entity: None, name: Some(Name::new(name)) }
     }
@@ -258,20 +287,18 @@ impl Label {
     /// Makes `error` this entity's: as its own if it is nobody's yet, else as a dependency's.
     pub fn blame(&self, error: impl Into<Error>) -> Error {
         let error = error.into();
-        let kind = match &error.0.0 {
+        let kind = match &error.0.label {
             None => error.kind().clone(),
             Some(other) if (other.role, other.entity) == (self.role, self.entity) => return error,
             Some(_) => ErrorKind::Dependency(error.shortened()),
         };
-        Error(Arc::new((Some(self.clone()), kind)))
+        Error::new(Some(self.clone()), kind)
     }
 
     /// The name, or else the entity's id.
     pub fn short(&self) -> String {
-        match (&self.name, self.entity) {
-            (Some(name), _) => name.to_string(),
-            (None, entity) => entity.map(|entity| entity.to_string()).unwrap_or_default(),
-        }
+        let name = self.name.as_ref().map(Name::to_string);
+        name.or_else(|| Some(self.entity?.to_string())).unwrap_or_default()
     }
 }
 
@@ -284,5 +311,40 @@ impl fmt::Display for Label {
         };
         let quote = if self.name.is_some() { "`" } else { "" };
         write!(f, "{role} {quote}{}{quote}", self.short())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+
+    use super::*;
+
+    fn label(index: u32) -> Label {
+        Label::of(Role::Sequence, Entity::from_raw_u32(index).unwrap(), Some(&Name::new(format!("s{index}"))))
+    }
+
+    #[test]
+    fn sources_lead_through_the_dependencies_to_the_first_cause() {
+        let error = label(2).blame(label(1).blame(DeviceError::Lost));
+        let dependency = error.source().unwrap().downcast_ref::<Error>().unwrap();
+        assert_eq!(dependency.entity(), label(1).entity);
+        assert_eq!(dependency.source().unwrap().downcast_ref(), Some(&DeviceError::Lost));
+        assert!(Error::invalid("no cause").source().is_none());
+    }
+
+    #[test]
+    fn the_source_of_a_failed_read_is_an_io_error() {
+        let kind = std::io::ErrorKind::NotFound;
+        let error = label(1).blame(ErrorKind::Io { path: "a".into(), kind, reason: "gone".into() });
+        let source = error.source().unwrap().downcast_ref::<std::io::Error>().unwrap();
+        assert_eq!((source.kind(), source.to_string()), (kind, "gone".into()));
+    }
+
+    #[test]
+    fn a_long_chain_keeps_its_ends() {
+        let error = (1..10_000).fold(label(0).blame(ErrorKind::NotLive), |cause, index| label(index).blame(cause));
+        assert_eq!((error.entity(), error.root_cause().entity()), (label(9999).entity, label(0).entity));
+        assert!(std::iter::successors(error.source(), |&error| error.source()).count() <= 10);
     }
 }

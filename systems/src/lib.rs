@@ -1,44 +1,61 @@
 //! Internal to tickgraph: the components and the systems of a tick.
 //!
-//! - `components` are the descriptions that users write.
-//! - `graph` is what they are linked into: immutable nodes that hold all they need. A run holds its
-//!   node, so later edits and despawns cannot change or break it.
-//! - `traffic` is what moves: requests, staging memory, cached recordings and work in flight.
-//! - `batching` turns dispatches that share a pipeline into one.
-//! - `tick` has one system for each phase.
-//! - `gpu` is the front through which the host asks for runs, reads and writes.
+//! Each module uses only those above it in this list, and the small ones beside it.
+//!
+//! - `shaders` compiles modules and builds pipelines, on other threads.
+//! - `memory` is a tensor's storage and its values on the host.
+//! - `nodes` are linked algorithms and sequences. A run holds its node, so later edits and despawns cannot break it.
+//! - `queue` has the requests, their staging memory, and the work in flight.
+//! - `record` turns requests into command buffers, and keeps those.
+//! - `components` are what users insert, and what the engine adds.
+//! - `link` turns descriptions into nodes.
+//! - `tick` has the systems, and their schedule.
+//! - `gpu` is the front through which the host asks for runs, reads and writes, and waits.
+//! - `simulation` adds mirrors, read-backs, a clock and reloading on top.
 
-mod batching;
+mod cache;
 mod components;
 mod context;
+mod dependencies;
 mod dtype;
-mod embedding;
 mod error;
+mod events;
 mod gpu;
-mod graph;
-mod operator;
+mod install;
+pub mod internal;
+mod link;
+mod memory;
+mod nodes;
 mod options;
+mod queue;
+mod record;
 mod shaders;
+mod simulation;
 mod stats;
+#[cfg(feature = "testing")]
+mod testing;
 mod tick;
 mod ticket;
-mod traffic;
-mod watched;
 
 pub use components::{
-    Algorithm, Binding, Dispatch, EveryTick, Id, Memory, Op, OpTiming, OwnedBy, Owns, Queue, RunOnce, Sequence, Shape,
-    Status, Tensor, Timings, Uniform, View, Workgroups,
+    Algorithm, Binding, Buffer, Dispatch, EveryTick, Expansion, HostCopy, Id, Op, Operand, Operands, Operator, OwnedBy,
+    Owns, Pipeline, PipelineBinding, PipelineId, Program, Queue, RunOnce, Sequence, Status, Tensor, Uniform, View,
+    Workgroups,
 };
 pub use dtype::DType;
-pub use embedding::{Clock, Failed, Finished, Readback, ReadbackArrived};
 pub use error::{Error, ErrorKind, Result};
-pub use gpu::{
-    Blocker, Gpu, GpuCommands, GpuWorld, Plan, PlannedBarrier, PlannedGroup, PlannedLevel, PlannedOp, Run, TickReport,
-};
-pub use graph::Keepsake;
-pub use operator::{Expansion, Operand, Operands, Operator};
-pub use options::{Barriers, Batching, Options, Testing};
+pub use events::{Failed, Finished};
+pub use gpu::{Gpu, GpuCommands, GpuWorld, Run, TickReport};
+pub use install::install;
+pub use memory::{Memory, Shape};
+pub use nodes::{OpTiming, Timings};
+pub use options::{Barriers, Options};
+pub use record::{Plan, PlannedBarrier, PlannedGroup, PlannedLevel, PlannedOp};
+pub use simulation::{Clock, Readback, ReadbackArrived};
 pub use stats::Stats;
-pub use tick::{Tick, TickSystems, install};
+#[cfg(feature = "testing")]
+pub use testing::Testing;
+pub use tick::{Tick, TickSystems};
 pub use ticket::Ticket;
+pub use tickgraph_plan::Batching;
 pub use tickgraph_shader as shader;

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tickgraph_vulkan::{DeviceChoice, DeviceOptions, Faults, HostDevice, Limits, ValidationLog};
+use tickgraph_plan::Batching;
+use tickgraph_vulkan::{DeviceChoice, DeviceOptions, HostDevice, ValidationLog};
 
 /// How a world or a manager is set up. The default opens the best device.
 ///
@@ -21,10 +22,14 @@ pub struct Options {
     pub(crate) timeout: Option<Duration>,
     pub(crate) barriers: Barriers,
     pub(crate) batching: Batching,
+    /// Whether small copies and fills are gathered into one dispatch.
     pub(crate) gather: bool,
+    /// Whether scratch tensors take turns in the same memory.
+    pub(crate) shares_scratch: bool,
     pub(crate) poison_scratch: bool,
     pub(crate) timing: bool,
     pub(crate) reload_shaders: bool,
+    /// Whether the caller makes sure that the files of shaders do not change.
     pub(crate) fixed_files: bool,
     /// Staging memory that has gone unused for this long is given back.
     pub(crate) pool_period: Duration,
@@ -40,34 +45,8 @@ pub enum Barriers {
     /// After every operation. A result that changes with this shows a fault in the scheduler.
     AfterEverything,
     /// Nowhere, which gives wrong results. It shows that a test can notice a race.
-    #[doc(hidden)]
+    #[cfg(feature = "testing")]
     None,
-}
-
-/// When the dispatches of a level that share a pipeline become one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Batching {
-    /// Where it pays. [`Gpu::plan`](crate::Gpu::plan) says where that is.
-    #[default]
-    Auto,
-    /// Never.
-    Off,
-    /// Wherever it can be done, even for one dispatch, to try a shader in its rewritten form.
-    Always,
-}
-
-/// Ways to make a healthy device look weak or faulty, for tickgraph's own tests. Not a stable interface.
-#[derive(Clone, Debug, Default)]
-pub struct Testing {
-    /// Limits to keep to where they are stricter than the device's.
-    pub limits: Option<Limits>,
-    /// Failures to inject.
-    pub faults: Faults,
-    /// Whether to check the order of each submission by brute force, reporting to the validation log.
-    pub check_order: bool,
-    /// How long staging memory goes unused before it is given back.
-    pub pool_period: Option<Duration>,
 }
 
 impl Default for Options {
@@ -83,6 +62,7 @@ impl Default for Options {
             barriers: Barriers::Fewest,
             batching: Batching::Auto,
             gather: true,
+            shares_scratch: true,
             poison_scratch: false,
             timing: false,
             reload_shaders: false,
@@ -179,13 +159,6 @@ impl Options {
         self
     }
 
-    /// Spares each new algorithm a look at its shader's files, for a caller that makes sure that they do not change.
-    #[doc(hidden)]
-    pub fn fixed_files(mut self) -> Self {
-        self.fixed_files = true;
-        self
-    }
-
     /// Sets where barriers go.
     pub fn barriers(mut self, barriers: Barriers) -> Self {
         self.barriers = barriers;
@@ -198,13 +171,6 @@ impl Options {
         self
     }
 
-    /// Whether small copies and fills are gathered into one dispatch, as they are by default.
-    #[doc(hidden)]
-    pub fn gather_transfers(mut self, on: bool) -> Self {
-        self.gather = on;
-        self
-    }
-
     /// Sets every bit of scratch memory before its first use in each tick, so that a read before a write
     /// shows as NaN or −1.
     pub fn poison_scratch(mut self, on: bool) -> Self {
@@ -214,15 +180,5 @@ impl Options {
 
     pub(crate) fn teardown_timeout(&self) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(30))
-    }
-
-    /// For tickgraph's own tests.
-    #[doc(hidden)]
-    pub fn testing(mut self, testing: Testing) -> Self {
-        self.device.limits = testing.limits;
-        self.device.faults = testing.faults;
-        self.device.check_order = testing.check_order;
-        self.pool_period = testing.pool_period.unwrap_or(self.pool_period);
-        self
     }
 }

@@ -6,7 +6,7 @@ use bevy_ecs::prelude::Resource;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Ticks. The passes that blocking calls make by themselves are not counted.
+    /// Ticks. What blocking calls submit by themselves is not counted.
     pub ticks: u64,
     /// Ticks that the every-tick sequences skipped.
     pub skipped_ticks: u64,

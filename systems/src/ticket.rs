@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone, Debug)]
 pub struct Ticket(Arc<Progress>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Progress {
     open_promises: AtomicUsize,
     error: OnceLock<Error>,
@@ -27,12 +27,12 @@ struct Progress {
 impl Ticket {
     /// How the run ended; `None` while it is queued or running.
     pub fn outcome(&self) -> Option<Result> {
-        (self.0.open_promises.load(Acquire) == 0).then(|| self.0.error.get().cloned().map_or(Ok(()), Err))
+        let has_ended = self.0.open_promises.load(Acquire) == 0;
+        has_ended.then(|| self.0.error.get().cloned().map_or(Ok(()), Err))
     }
 
     pub(crate) fn new() -> (Self, Promise) {
-        let ticket =
-            Self(Arc::new(Progress { open_promises: 1.into(), error: OnceLock::new(), wakers: Mutex::default() }));
+        let ticket = Self(Arc::new(Progress { open_promises: 1.into(), ..Progress::default() }));
         (ticket.clone(), Promise { ticket, settled: false })
     }
 }
@@ -58,6 +58,7 @@ pub(crate) struct Promise {
 }
 
 impl Promise {
+    /// One more piece of work for the same ticket.
     pub fn another(&self) -> Self {
         self.ticket.0.open_promises.fetch_add(1, Relaxed);
         Self { ticket: self.ticket.clone(), settled: false }
@@ -83,7 +84,31 @@ impl Drop for Promise {
         }
         if progress.open_promises.fetch_sub(1, AcqRel) == 1 {
             let wakers = std::mem::take(&mut *progress.wakers.lock());
-            wakers.into_iter().for_each(Waker::wake);
+            for waker in wakers {
+                waker.wake();
+            }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ticket_ends_with_its_last_promise_and_has_the_first_failure() {
+        let (ticket, first) = Ticket::new();
+        let [second, third] = [first.another(), first.another()];
+        second.settle(Err(Error::invalid("early")));
+        first.settle(Err(Error::invalid("late")));
+        assert!(ticket.outcome().is_none());
+        third.settle(Ok(()));
+        assert_eq!(ticket.outcome().unwrap().unwrap_err().to_string(), "early");
+    }
+
+    #[test]
+    fn a_promise_that_is_dropped_fails_its_ticket() {
+        let (ticket, _) = Ticket::new();
+        assert!(matches!(ticket.outcome().unwrap().unwrap_err().kind(), ErrorKind::NotInstalled));
     }
 }

@@ -2,14 +2,15 @@
 
 mod batching;
 mod bindings;
+mod components;
 mod constants;
-mod convoys;
 mod data;
 mod destruction;
 mod devices;
 mod images;
 mod interop;
 mod learning;
+mod merged_runs;
 mod operators;
 mod ordering;
 mod random_graphs;

@@ -214,3 +214,43 @@ fn a_refused_nested_tick_does_not_make_a_wait_tick() {
     world.gpu().finish().unwrap();
     assert_eq!(world.gpu().read::<f32>(x).unwrap(), [0.0]);
 }
+
+#[test]
+fn a_read_of_several_chunks_runs_the_schedule_once() {
+    #[derive(Resource, Default)]
+    struct Rounds(usize);
+
+    let mut world = world();
+    let values: Vec<u32> = (0..(13 << 20)).collect();
+    let tensor = world.spawn(Tensor::new(&values).with_memory(tickgraph::Memory::DeviceOnly)).id();
+    world.gpu().finish().unwrap();
+    world.init_resource::<Rounds>();
+    world.resource_mut::<Schedules>().add_systems(Tick, |mut rounds: ResMut<Rounds>| rounds.0 += 1);
+    let submits = world.gpu().stats().submits;
+    assert!(world.gpu().read::<u32>(tensor).unwrap() == values);
+    assert_eq!((world.resource::<Rounds>().0, world.gpu().stats().submits - submits), (1, 4));
+}
+
+#[test]
+fn a_small_write_goes_straight_to_staging_memory() {
+    let mut world = world();
+    let tensor = world.spawn(Tensor::zeros::<u32>(4)).id();
+    world.gpu().settle().unwrap();
+    assert_eq!(world.gpu().memory_usage().staging_bytes, 0);
+    world.gpu().write(tensor, &[1_u32, 2, 3, 4]).unwrap();
+    assert_ne!(world.gpu().memory_usage().staging_bytes, 0);
+}
+
+#[test]
+fn an_observer_can_make_the_blocking_call_that_triggered_it() {
+    let mut world = world();
+    let [tensor, add, _] = spawn_counter(&mut world);
+    world.entity_mut(add).insert(Algorithm::new(glsl("void main() { oops; }")));
+    world.entity_mut(add).observe(move |_: On<tickgraph::Failed>, mut commands: Commands| {
+        commands.entity(add).insert(Algorithm::new(add_one()).bind(tensor));
+        commands.spawn(Tensor::zeros::<u8>(1).normalized());
+        commands.gpu(|gpu| gpu.settle());
+    });
+    world.gpu().settle().unwrap();
+    assert!(world.get::<Status>(add).unwrap().is_ready());
+}

@@ -1,26 +1,39 @@
-//! Internal to tickgraph: accesses in, levels and barriers out.
+//! Internal to tickgraph: the passes that decide what a tick sends to the device.
 //!
-//! Everything here is plain data. The steps, in the order a tick uses them:
+//! Everything here is plain data, so it runs and is tested without a device. The passes, in order:
 //!
-//! 1. [`serial_order`] decides the order that results must be equal to.
-//! 2. [`Leveler`] puts each piece of work in the earliest level that keeps those results.
-//! 3. [`BarrierPlacer`] gives the barrier in front of each level.
-//! 4. [`Checker`] proves by brute force that what was emitted is ordered. It shares no logic with
-//!    steps 2 and 3.
+//! | Pass | Takes | Decides |
+//! |---|---|---|
+//! | [`order`] | a tick's [`Request`]s | the serial order that results must equal |
+//! | [`split_submits`] | the requests that start | which of them share a call of `vkQueueSubmit` |
+//! | [`level`] | the [`Work`] of one submit | the earliest level of each piece |
+//! | [`delay`] | levelled work | what is better done later |
+//! | [`share_scratch`] | levelled work | which scratch tensors take turns in one block of memory |
+//! | [`batch`] | each level | which dispatches become one |
+//! | [`BarrierPlacer`] | each level's stages | the barrier in front of it |
+//!
+//! The first two run in every tick. [`lay_out`] runs the next four, only when a submit has no recording yet or a
+//! plan is asked for. The last runs as the commands are written. [`Checker`] proves by brute force that those are
+//! ordered, and shares no logic with the passes.
 
 mod access;
-mod barriers;
 mod check;
 mod history;
-mod levels;
-mod order;
-mod sharing;
-mod sinking;
+mod passes;
+mod request;
+mod toposort;
+mod work;
 
 pub use access::{Access, Footprint};
-pub use barriers::{Barrier, BarrierPlacer, Stages};
 pub use check::{Checker, Emitted, Race};
-pub use levels::{Cause, Leveler, Placement};
-pub use order::{Bond, Ordered, Runnable, serial_order};
-pub use sharing::{Tenant, share};
-pub use sinking::Sinker;
+pub use passes::barriers::{Barrier, BarrierPlacer, Stages};
+pub use passes::batches::{BatchLimits, Batches, Batching, Group, Unbatched, batch};
+pub use passes::delay::delay;
+pub use passes::levels::{Cause, Placement, level};
+pub use passes::order::order;
+pub use passes::scratch::{Lifetime, share_scratch};
+pub use passes::submits::{Submit, is_one_submit, split_submits};
+pub use passes::{Layout, Level, Settings, lay_out};
+pub use request::{Origin, Request, Touched};
+pub use toposort::{EdgeKind, Sorted, Vertex, toposort};
+pub use work::{Descriptors, Dispatch, Kind, ScratchSizes, Work};

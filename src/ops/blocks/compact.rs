@@ -1,6 +1,8 @@
 //! Compaction and append, for agents that die and are born. Both mark rows, scan the marks, and move the rows.
 
 use super::{Live, Rows, Scan, check_apart, check_counter, raw, scratch, snapshot, with_includes};
+use tickgraph_systems::internal::overlap;
+
 use crate::ops::checks::Checks;
 use crate::ops::kernel::{LOCAL_SIZE, embedded, signature, workgroup_grid};
 use crate::{Algorithm, Expansion, Operand, Operands, Operator, Result, Scalar, Tensor, View};
@@ -120,7 +122,7 @@ impl Operator for Append {
 /// The operand `x`, or a copy of it if the rows would be written over it.
 fn source_rows(ops: &mut Expansion, target: &Operand) -> Result<View> {
     let x = ops.operand("x")?;
-    if x.overlaps(target) { snapshot(ops, &x) } else { Ok(raw(&x)) }
+    if overlap(&x, target) { snapshot(ops, &x) } else { Ok(raw(&x)) }
 }
 
 /// The rows that `keep` and `count` choose, on their way to `target`.

@@ -17,6 +17,8 @@ pub use sort::Sort;
 
 use super::checks::{Checks, MOST_ELEMENTS, at_most};
 use super::kernel::raw;
+use tickgraph_systems::internal::overlap;
+
 use crate::{Algorithm, DeviceKind, Expansion, Operand, Result, Scalar, Shader, View};
 
 /// The type of an operand that must hold numbers of 32 or 64 bits.
@@ -111,7 +113,7 @@ fn snapshot(ops: &mut Expansion, operand: &Operand) -> Result<View> {
 /// Fails if the operand `written`, which the engine does not know as an output, overlaps any of `others`.
 fn check_apart(ops: &Expansion, written: &str, others: &[&str]) -> Result {
     let Some(target) = ops.optional_operand(written) else { return Ok(()) };
-    let overlaps = |name: &&&str| ops.optional_operand(name).is_some_and(|other| target.overlaps(&other));
+    let overlaps = |name: &&&str| ops.optional_operand(name).is_some_and(|other| overlap(&target, &other));
     let Some(other) = others.iter().find(overlaps) else { return Ok(()) };
     Err(ops.operands().invalid(format_args!("cannot write `{written}` where it overlaps `{other}`")))
 }

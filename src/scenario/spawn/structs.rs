@@ -7,6 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tickgraph_shader::{Binding, BindingKind, Interface};
 
+use tickgraph_systems::internal::GpuInternals;
+
 use super::describe::{bound, shader};
 use super::diagnose::shader_problem;
 use super::spawned::SpawnedScenario;

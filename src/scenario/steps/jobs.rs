@@ -5,6 +5,8 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use tickgraph_systems::internal::GpuInternals;
+
 use super::lockstep::in_lockstep;
 use super::{Mode, StepRunner};
 use crate::GpuWorld;

@@ -8,8 +8,8 @@ use bevy_ecs::prelude::{Component, Name};
 use smallvec::SmallVec;
 use tickgraph_shader::{Key, Shader, Value};
 
-use crate::graph::{Linked, hooks};
-use crate::{Operator, Status, View};
+use super::hooks;
+use crate::{Operator, Pipeline, Status, View};
 
 /// A shader or an operator, with its bindings and constants.
 ///
@@ -27,7 +27,7 @@ use crate::{Operator, Status, View};
 /// specialization constants share one pipeline, so changing anything else is cheap.
 #[derive(Component, Clone, Debug)]
 #[component(immutable, on_insert = hooks::algorithm_inserted, on_discard = hooks::algorithm_discarded)]
-#[require(Status, Linked)]
+#[require(Status, Pipeline(None))]
 #[must_use]
 pub struct Algorithm {
     pub(crate) kernel: Kernel,
@@ -99,9 +99,8 @@ impl Algorithm {
 
     /// Binds the next position, in order of set and binding number.
     pub fn bind(mut self, binding: impl Into<Binding>) -> Self {
-        let last =
-            self.bindings.iter().filter_map(|(key, _)| if let Key::Position(last) = key { Some(*last) } else { None });
-        let next = last.max().map_or(0, |last| last.saturating_add(1));
+        let follower = |key: &Key| if let Key::Position(position) = key { position.saturating_add(1) } else { 0 };
+        let next = self.bindings.iter().map(|(key, _)| follower(key)).max().unwrap_or(0);
         self.bindings.push((Key::Position(next), binding.into()));
         self
     }
@@ -145,6 +144,7 @@ impl Algorithm {
         self
     }
 
+    /// All that it names.
     pub(crate) fn views(&self) -> impl Iterator<Item = &View> {
         let bound = self.bindings.iter().flat_map(|(_, binding)| match &binding.0 {
             Bound::One(view) => std::slice::from_ref(view),
@@ -156,7 +156,7 @@ impl Algorithm {
 }
 
 /// Puts the value last, where it wins over one set for the same thing under another key.
-pub(crate) fn set(values: &mut Vec<(Key, Value)>, key: Key, value: Value) {
+pub(super) fn set(values: &mut Vec<(Key, Value)>, key: Key, value: Value) {
     values.retain(|(earlier, _)| *earlier != key);
     values.push((key, value));
 }

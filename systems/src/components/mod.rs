@@ -1,23 +1,36 @@
-//! The descriptions that users write, and what the engine reports on them.
+//! What users insert, and what the engine adds.
 //!
-//! Descriptions are immutable components: changing one means inserting it again, which runs the
-//! hooks that feed the dirty queues. No system ever scans for changes.
+//! The descriptions ([`Tensor`], [`Algorithm`], [`Sequence`]) are immutable: changing one means inserting it again,
+//! which runs the hooks that feed [`Changes`]. No system ever scans for changes. Each description requires the
+//! component that holds the engine's form of it ([`Buffer`], [`Pipeline`], [`Program`]).
 
 mod algorithm;
+mod buffer;
+mod changes;
+pub(crate) mod hooks;
 mod op;
+mod operator;
+mod pipeline;
+mod program;
 mod sequence;
 mod status;
 mod tensor;
 mod view;
 
 pub use algorithm::{Algorithm, Binding, Uniform, Workgroups};
-pub(crate) use algorithm::{Bound, Groups, Kernel, set};
+pub(crate) use algorithm::{Bound, Groups, Kernel};
+pub use buffer::{Buffer, HostCopy};
+pub(crate) use changes::{Changes, UnallocatedTensor};
 pub(crate) use op::Action;
 pub use op::{Dispatch, Op};
+pub(crate) use operator::Link;
+pub use operator::{Expansion, Operand, Operands, Operator};
+pub use pipeline::{Pipeline, PipelineBinding, PipelineId};
+pub use program::Program;
 pub(crate) use sequence::EnabledAt;
 pub use sequence::{EveryTick, Queue, RunOnce, Sequence};
-pub use status::{OpTiming, OwnedBy, Owns, Status, Timings};
-pub(crate) use tensor::{ImageKind, Seed};
-pub use tensor::{Memory, Shape, Tensor};
-pub(crate) use view::Target;
+pub(crate) use status::Linked;
+pub use status::{OwnedBy, Owns, Status};
+pub(crate) use tensor::Contents;
+pub use tensor::Tensor;
 pub use view::{Id, View};

@@ -4,7 +4,7 @@ use bevy_ecs::prelude::Entity;
 use bytemuck::Pod;
 use tickgraph_shader::{Key, Value};
 
-use super::set;
+use super::algorithm::set;
 use crate::{DType, Id, View, Workgroups};
 
 /// One operation of a [`Sequence`](crate::Sequence).
@@ -92,13 +92,11 @@ impl Op {
     /// Only dispatches can be skipped. So within a round, copies and fills may write only scratch
     /// memory, swaps must cancel out, and no dispatch may be indirect. A skipped round still costs its barriers.
     pub fn repeat_until(flag: impl Into<View>, most_rounds: u32, ops: impl IntoIterator<Item = Op>) -> Self {
-        Self(Action::Repeat {
-            rounds: most_rounds,
-            until: Some(Box::new(flag.into())),
-            body: ops.into_iter().collect(),
-        })
+        let until = Some(Box::new(flag.into()));
+        Self(Action::Repeat { rounds: most_rounds, until, body: ops.into_iter().collect() })
     }
 
+    /// All that it names.
     pub(crate) fn entities(&self) -> Vec<Entity> {
         match &self.0 {
             Action::Dispatch(Dispatch { algorithm, workgroups, .. }) => {

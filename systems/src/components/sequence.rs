@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use bevy_ecs::prelude::{Component, Name};
 use bytemuck::Pod;
 
-use crate::graph::{Linked, hooks};
-use crate::{Dispatch, Id, Op, Status, View};
+use super::hooks;
+use crate::{Dispatch, Id, Op, Program, Status, View};
 
 /// Operations that run as if one after another.
 ///
@@ -20,7 +20,7 @@ use crate::{Dispatch, Id, Op, Status, View};
 /// A run uses the sequence, its algorithms and its tensors as they were when it was asked for.
 #[derive(Component, Clone, Debug, Default)]
 #[component(immutable, on_insert = hooks::sequence_inserted, on_discard = hooks::sequence_discarded)]
-#[require(Status, Linked)]
+#[require(Status, Program(None))]
 #[must_use]
 pub struct Sequence {
     pub(crate) ops: Vec<Op>,
@@ -46,7 +46,7 @@ pub enum Queue {
 
 /// Runs the entity's [`Sequence`] in every tick, unless the entity is disabled.
 #[derive(Component, Clone, Copy, Debug, Default)]
-#[component(on_insert = hooks::enabled)]
+#[component(on_insert = hooks::every_tick_inserted)]
 #[require(EnabledAt)]
 pub struct EveryTick;
 
@@ -56,7 +56,7 @@ pub(crate) struct EnabledAt(pub u64);
 
 /// Runs the entity's [`Sequence`] once, in the next tick. It removes itself, so it can be inserted again.
 #[derive(Component, Clone, Copy, Debug, Default)]
-#[component(storage = "SparseSet", on_insert = hooks::run_once_inserted)]
+#[component(storage = "SparseSet")]
 pub struct RunOnce;
 
 impl Sequence {

@@ -1,8 +1,10 @@
 //! What the engine reports on an entity, and who owns it.
 
-use bevy_ecs::prelude::{Component, Entity};
+use bevy_ecs::prelude::{Component, Entity, EntityRef};
 
-use crate::Error;
+use crate::context::Context;
+use crate::error::Label;
+use crate::{Buffer, Error, Pipeline, Program, Result};
 
 /// Whether a tensor, an algorithm or a sequence can be used. The engine keeps it up to date.
 #[derive(Component, Clone, Debug, Default)]
@@ -33,37 +35,49 @@ impl Status {
     }
 }
 
-/// The device's time for the last finished run of a timed sequence.
-#[derive(Component, Clone, Debug, Default, PartialEq, Eq)]
-pub struct Timings(pub(crate) Vec<OpTiming>);
+/// What the engine has added to one entity, which may be a tensor, an algorithm and a sequence at once.
+#[derive(Clone, Copy)]
+pub(crate) struct Linked<'a>(pub Option<&'a Buffer>, pub Option<&'a Pipeline>, pub Option<&'a Program>);
 
-/// The device's time for one operation, with all of an operator's parts. A loop has one for each
-/// algorithm, copy and fill in it, summed over the rounds.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct OpTiming {
-    /// Its position in the sequence, or that of its loop.
-    pub index: usize,
-    /// The algorithm's name, or what the operation does, such as `copy a to b`.
-    pub name: String,
-    /// When it first began, in nanoseconds of the device's clock.
-    pub start: u64,
-    /// How many nanoseconds it took in all.
-    pub nanoseconds: u64,
-    /// How often it was issued: once, outside a loop. Rounds that a loop's flag skips count too.
-    pub count: u64,
-}
-
-impl Timings {
-    /// The operations that gave the device work, in the order in which they first ran. Uploads, downloads
-    /// and swaps are not among them.
-    pub fn operations(&self) -> &[OpTiming] {
-        &self.0
+impl<'a> Linked<'a> {
+    pub fn of(entity: EntityRef<'a>) -> Self {
+        Self(entity.get(), entity.get(), entity.get())
     }
 
-    /// The nanoseconds of all operations together.
-    pub fn nanoseconds(&self) -> u64 {
-        self.0.iter().map(|op| op.nanoseconds).sum()
+    /// The worst status of the entity's descriptions. On a lost device, none can be used.
+    pub fn status(self, context: &Context) -> Status {
+        let mut status = Status::Ready;
+        for (_, outcome) in self.outcomes() {
+            match outcome {
+                Some(Ok(())) => {}
+                Some(Err(error)) => return Status::Failed(error),
+                None => status = Status::Pending,
+            }
+        }
+        match context.check_not_lost() {
+            Err(lost) => self.label().map_or(status, |label| Status::Failed(label.blame(lost))),
+            Ok(()) => status,
+        }
+    }
+
+    /// How messages refer to the entity: as a sequence, or else as an algorithm, or else as a tensor.
+    pub fn label(self) -> Option<&'a Label> {
+        self.outcomes().last().map(|(label, _)| label)
+    }
+
+    /// Whether one of the components has lost its description, or has not been linked.
+    pub fn has_empty(self) -> bool {
+        self.0.is_some_and(|it| it.0.is_none())
+            || self.1.is_some_and(|it| it.0.is_none())
+            || self.2.is_some_and(|it| it.0.is_none())
+    }
+
+    /// For each linked description, whether it works; `None` while it is pending.
+    pub fn outcomes(self) -> impl Iterator<Item = (&'a Label, Option<Result>)> {
+        let tensor = self.0.and_then(|it| it.0.as_ref()).map(|memory| (&memory.label, memory.outcome()));
+        let algorithm = self.1.and_then(|it| it.0.as_ref()).map(|node| (&node.label, node.outcome.clone()));
+        let sequence = self.2.and_then(|it| it.0.as_ref()).map(|node| (&node.label, node.outcome()));
+        tensor.into_iter().chain(algorithm).chain(sequence)
     }
 }
 

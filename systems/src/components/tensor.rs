@@ -6,11 +6,11 @@ use std::sync::Arc;
 use bevy_ecs::prelude::{Component, Name};
 use bytemuck::Pod;
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 use tickgraph_vulkan::ash::vk;
 
-use crate::graph::{Cell, Linked, hooks};
-use crate::{DType, Status};
+use super::hooks;
+use crate::memory::{ImageKind, SharedBytes, TensorMemory, TensorSpec};
+use crate::{Buffer, DType, HostCopy, Memory, Shape, Status};
 
 /// An array on the device.
 ///
@@ -20,62 +20,33 @@ use crate::{DType, Status};
 /// let counts = Tensor::zeros::<u32>(1024).with_memory(Memory::Host).named("counts");
 /// ```
 ///
-/// The engine takes the initial data when the component is inserted, so that it is not held twice,
-/// and gives it back if the tensor fails. Inserting a new `Tensor` on the entity replaces its contents, and its algorithms follow.
+/// Inserting a new `Tensor` on the entity replaces its contents, and its algorithms follow.
+///
+/// The engine takes the initial data when the component is inserted, so that it is not held twice, and gives it back if
+/// the tensor fails. A clone that is made while the engine has the data lacks it, and fails when it is inserted.
 #[derive(Component, Clone, Debug)]
 #[component(immutable, on_insert = hooks::tensor_inserted, on_discard = hooks::tensor_discarded)]
-#[require(Status, Linked)]
+#[require(Status, Buffer(None), HostCopy(None))]
 #[must_use]
 pub struct Tensor {
-    pub(crate) dtype: DType,
-    pub(crate) shape: Shape,
-    pub(crate) memory: Memory,
-    pub(crate) image: Option<ImageKind>,
-    pub(crate) normalized: bool,
-    pub(crate) usage: Option<vk::BufferUsageFlags>,
+    pub(crate) spec: TensorSpec,
     pub(crate) name: Option<Name>,
-    seed: SeedSlot,
-}
-
-/// Where a tensor lies, and how the host reaches it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Memory {
-    /// On the device, with a copy on the host of the values last written or fetched.
-    #[default]
-    Device,
-    /// In the host's cached memory, mapped. Shaders reach it over the bus.
-    Host,
-    /// On the device and mapped: quick for shaders and for the host to write, slow for the host to
-    /// read. Where a device has no such memory, it is in the host's.
-    DeviceAndHost,
-    /// On the device, with no copy on the host. Every read fetches.
-    DeviceOnly,
-    /// On the device and out of the host's reach, in memory that other scratch tensors use before and after
-    /// it. Its values are undefined after each tick and each blocking call.
-    Scratch,
-}
-
-/// The length of each axis, in row-major order. It converts from a length or a list of them.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Shape(pub(crate) SmallVec<[u64; 4]>);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ImageKind {
-    Flat,
-    Volume,
+    /// Whether it was made from data, even if `contents` no longer has that.
+    pub(crate) has_initial_data: bool,
+    contents: ContentsSlot,
 }
 
 /// What a tensor starts from, unless it is zeros.
 #[derive(Clone)]
-pub(crate) enum Seed {
-    Bytes(Arc<Vec<u8>>),
+pub(crate) enum Contents {
+    Data(SharedBytes),
     /// Memory that a resize has prepared.
-    Cell(Arc<Cell>),
+    Resized(Arc<TensorMemory>),
 }
 
+/// It lets a hook take the contents out of an immutable component.
 #[derive(Default)]
-struct SeedSlot(Mutex<Option<Seed>>);
+struct ContentsSlot(Mutex<Option<Contents>>);
 
 impl Tensor {
     /// A tensor of one axis that holds `data`: numbers, or any other plain data.
@@ -91,56 +62,49 @@ impl Tensor {
 
     /// A tensor of zeros whose type is known only at run time.
     pub fn zeros_of(dtype: impl Into<DType>, shape: impl Into<Shape>) -> Self {
-        Self {
-            dtype: dtype.into(),
-            shape: shape.into(),
-            memory: Memory::Device,
-            image: None,
-            normalized: false,
-            usage: None,
-            name: None,
-            seed: SeedSlot::default(),
-        }
+        let spec = TensorSpec::new(dtype, shape, Memory::Device);
+        Self { spec, name: None, has_initial_data: false, contents: ContentsSlot::default() }
     }
 
     /// A tensor whose type is known only at run time, from bytes in the host's byte order.
     pub fn from_bytes(dtype: impl Into<DType>, shape: impl Into<Shape>, bytes: Vec<u8>) -> Self {
-        Self::zeros_of(dtype, shape).seeded(Seed::Bytes(Arc::new(bytes)))
+        let contents = ContentsSlot(Mutex::new(Some(Contents::Data(Arc::new(bytes)))));
+        Self { has_initial_data: true, contents, ..Self::zeros_of(dtype, shape) }
     }
 
     /// Sets the shape, which must have as many elements as the data.
     pub fn with_shape(mut self, shape: impl Into<Shape>) -> Self {
-        self.shape = shape.into();
+        self.spec.shape = shape.into();
         self
     }
 
     /// Sets the kind of memory.
     pub fn with_memory(mut self, memory: Memory) -> Self {
-        self.memory = memory;
+        self.spec.memory = memory;
         self
     }
 
     /// Gives it a Vulkan buffer of its own with these usage flags too, for a host program to use.
     pub fn with_usage(mut self, usage: vk::BufferUsageFlags) -> Self {
-        self.usage = Some(usage);
+        self.spec.usage = Some(usage);
         self
     }
 
     /// Makes it a 2D storage image, of shape `[height, width]` or `[height, width, channels]`.
     pub fn image_2d(mut self) -> Self {
-        self.image = Some(ImageKind::Flat);
+        self.spec.image = Some(ImageKind::Flat);
         self
     }
 
     /// Makes it a 3D storage image, of shape `[depth, height, width]`, with `channels` last if any.
     pub fn image_3d(mut self) -> Self {
-        self.image = Some(ImageKind::Volume);
+        self.spec.image = Some(ImageKind::Volume);
         self
     }
 
     /// Makes shaders see an image's 8 or 16-bit integers as floats from 0 or −1 to 1, as in `rgba8`.
     pub fn normalized(mut self) -> Self {
-        self.normalized = true;
+        self.spec.normalized = true;
         self
     }
 
@@ -152,22 +116,22 @@ impl Tensor {
 
     /// The type of its elements.
     pub fn dtype(&self) -> DType {
-        self.dtype
+        self.spec.dtype
     }
 
     /// The length of each axis.
     pub fn shape(&self) -> &[u64] {
-        &self.shape.0
+        &self.spec.shape.0
     }
 
     /// The kind of memory.
     pub fn memory(&self) -> Memory {
-        self.memory
+        self.spec.memory
     }
 
     /// The number of elements.
     pub fn len(&self) -> u64 {
-        self.shape.0.iter().fold(1, |len, &axis| len.saturating_mul(axis))
+        self.spec.shape.0.iter().fold(1, |len, &axis| len.saturating_mul(axis))
     }
 
     /// Whether it has no elements.
@@ -175,52 +139,23 @@ impl Tensor {
         self.len() == 0
     }
 
-    pub(crate) fn seeded(mut self, seed: Seed) -> Self {
-        *self.seed.0.get_mut() = Some(seed);
-        self
+    pub(crate) fn put_contents(&self, contents: Contents) {
+        *self.contents.0.lock() = Some(contents);
     }
 
-    pub(crate) fn give_back(&self, bytes: Arc<Vec<u8>>) {
-        *self.seed.0.lock() = Some(Seed::Bytes(bytes));
-    }
-
-    pub(crate) fn take_seed(&self) -> Option<Seed> {
-        self.seed.0.lock().take()
+    pub(crate) fn take_contents(&self) -> Option<Contents> {
+        self.contents.0.lock().take()
     }
 }
 
-impl Clone for SeedSlot {
+impl Clone for ContentsSlot {
     fn clone(&self) -> Self {
         Self(Mutex::new(self.0.lock().clone()))
     }
 }
 
-impl std::fmt::Debug for SeedSlot {
+impl std::fmt::Debug for ContentsSlot {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("..")
-    }
-}
-
-impl From<u64> for Shape {
-    fn from(len: u64) -> Self {
-        [len].into()
-    }
-}
-
-impl<const N: usize> From<[u64; N]> for Shape {
-    fn from(axes: [u64; N]) -> Self {
-        axes.as_slice().into()
-    }
-}
-
-impl From<&[u64]> for Shape {
-    fn from(axes: &[u64]) -> Self {
-        Self(axes.into())
-    }
-}
-
-impl From<Vec<u64>> for Shape {
-    fn from(axes: Vec<u64>) -> Self {
-        Self(axes.into())
     }
 }

@@ -4,29 +4,44 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use bevy_ecs::prelude::Entity;
+use bevy_ecs::prelude::{Entity, Name};
 use bevy_ecs::world::WorldId;
 
-use crate::graph::Cell;
+use crate::error::{Label, Role};
+use crate::memory::{TensorMemory, TensorRange};
+use crate::{Error, ErrorKind, Result};
 
 /// A tensor, an algorithm or a sequence. It converts from an [`Entity`] or a reference to a handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Id {
     pub(crate) entity: Entity,
-    /// Known for handles, so that one from another manager is refused and not taken for a stranger.
+    /// Known for handles, so that one from another manager is refused, and not taken for an entity of this one.
     pub(crate) world: Option<WorldId>,
 }
 
 impl Id {
-    /// An id that only `world` accepts.
-    #[doc(hidden)]
-    pub fn in_world(entity: Entity, world: WorldId) -> Self {
-        Self { entity, world: Some(world) }
-    }
-
     /// The entity.
     pub fn entity(self) -> Entity {
         self.entity
+    }
+
+    /// Whether it comes from a handle of another manager than that of `world`.
+    pub(crate) fn is_foreign(self, world: WorldId) -> bool {
+        self.world.is_some_and(|owner| owner != world)
+    }
+
+    /// What was `found` on the entity in `world`, or else the error that says why it cannot be used as `role`.
+    pub(crate) fn live<'a, T>(
+        self,
+        world: WorldId,
+        role: Role,
+        found: Option<T>,
+        name: impl FnOnce() -> Option<&'a Name>,
+    ) -> Result<T> {
+        if self.is_foreign(world) {
+            return Err(Label::of(role, self.entity, None).blame(Error::invalid("it belongs to another manager")));
+        }
+        found.ok_or_else(|| Label::of(role, self.entity, name()).blame(ErrorKind::NotLive))
     }
 }
 
@@ -64,7 +79,7 @@ pub struct View {
 pub(crate) enum Target {
     Entity(Id),
     /// An operator's operand or scratch memory.
-    Cell(Arc<Cell>),
+    Memory(Arc<TensorMemory>),
 }
 
 impl View {
@@ -83,8 +98,17 @@ impl View {
         if let Target::Entity(id) = self.target { Some(id.entity) } else { None }
     }
 
-    pub(crate) fn of_cell(cell: Arc<Cell>) -> Self {
-        Self { target: Target::Cell(cell), elements: None, reinterpreted: false }
+    pub(crate) fn of_memory(memory: Arc<TensorMemory>) -> Self {
+        Self { target: Target::Memory(memory), elements: None, reinterpreted: false }
+    }
+
+    /// Its bytes. `memory_of` looks a tensor entity up.
+    pub(crate) fn resolve(&self, memory_of: impl FnOnce(Id) -> Result<Arc<TensorMemory>>) -> Result<TensorRange> {
+        let memory = match &self.target {
+            Target::Entity(id) => memory_of(*id)?,
+            Target::Memory(memory) => memory.clone(),
+        };
+        TensorRange::of_elements(memory, self.elements.clone())
     }
 }
 
@@ -98,7 +122,7 @@ impl fmt::Debug for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Entity(id) => id.entity.fmt(f),
-            Self::Cell(cell) => cell.label.fmt(f),
+            Self::Memory(memory) => memory.label.fmt(f),
         }
     }
 }

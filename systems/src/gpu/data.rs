@@ -1,36 +1,26 @@
-//! Reading, writing, mapping and resizing tensors.
+//! Reading, writing and mapping tensors.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use tickgraph_vulkan::{DeviceError, Storage};
+use tickgraph_plan::Request as _;
+use tickgraph_vulkan::Storage;
 
-use super::Gpu;
-use crate::components::{Seed, Target};
-use crate::error::{Label, Role};
-use crate::graph::{Cell, Graph, Linked, Part, SequenceNode, Step, Steps, live};
-use crate::tick::Mode;
-use crate::tick::invalidate::invalidate;
-use crate::tick::reclaim::reclaim;
-use crate::tick::retire::{retire, retire_quietly};
-use crate::traffic::{
-    CHUNK_BYTES, Inbox, Origin, Payload, Request, Requests, Sink, Staging, Task, copy_bytes, copy_to_both,
-};
-use crate::{DType, Error, ErrorKind, Id, Keepsake, Memory, Result, Shape, Tensor, Ticket, View};
+use super::{Gpu, conflicts_with_host};
+use crate::memory::{TensorRange, copy_bytes, copy_to_both};
+use crate::queue::{CHUNK_BYTES, MOST_CHUNKS_AHEAD, Request, Requests, Staging, Target, Transfer};
+use crate::tick::{Mode, SubSchedule};
+use crate::{DType, Error, ErrorKind, Memory, Result, Ticket, View};
 
-/// A write at least this large goes straight to staging memory, which saves a copy.
-const SMALLEST_STAGED_EARLY: u64 = 256 << 10;
 /// A streamed write submits the queue above this many requests, so that it cannot grow without end.
 const MOST_UNSENT: usize = 4096;
-/// How many chunks the device may fetch ahead of the one that the host is copying.
-const CHUNKS_AHEAD: usize = 2;
 
 impl Gpu<'_> {
     /// Replaces the values of a tensor or a view. Only those bytes travel, before their next use.
     pub fn write<T: Pod>(&mut self, view: impl Into<View>, data: &[T]) -> Result {
-        let part = self.part_for::<T>(view.into(), size_of_val(data))?;
-        self.write_part(&part, bytemuck::cast_slice(data), part.len())
+        let range = self.range_of::<T>(&view.into(), Some(size_of_val(data)))?;
+        self.write_range(&range, bytemuck::cast_slice(data), range.len())
     }
 
     /// As [`write`](Self::write), for a type that is known only at run time.
@@ -41,13 +31,13 @@ impl Gpu<'_> {
     /// As [`write`](Self::write), but large data is submitted as it is copied, blocking for staging
     /// memory. That is quicker, and holds no extra copy.
     pub fn write_streaming<T: Pod>(&mut self, view: impl Into<View>, data: &[T]) -> Result {
-        let part = self.part_for::<T>(view.into(), size_of_val(data))?;
-        let (bytes, deadline): (&[u8], _) = (bytemuck::cast_slice(data), self.deadline());
-        let mut streaming = part.len() > CHUNK_BYTES || self.world.resource::<Requests>().fresh.len() > MOST_UNSENT;
-        for (offset, piece) in part.pieces(CHUNK_BYTES) {
-            self.write_part(&piece, &bytes[offset..][..piece.len() as usize], part.len())?;
+        let range = self.range_of::<T>(&view.into(), Some(size_of_val(data)))?;
+        let deadline = self.deadline();
+        let mut streams = range.len() > CHUNK_BYTES || self.world.resource::<Requests>().fresh.len() > MOST_UNSENT;
+        for (piece, bytes) in range.pieces(CHUNK_BYTES).zip(bytemuck::cast_slice(data).chunks(CHUNK_BYTES as usize)) {
+            self.write_range(&piece, bytes, range.len())?;
             // After a timeout or a failure, the rest is queued as by a plain write.
-            streaming = streaming && self.pass(Mode::Catchup).and_then(|_| self.submit_held(&deadline)).is_ok();
+            streams = streams && self.run_schedule(Mode::Flush).is_ok() && self.submit_held(&deadline).is_ok();
         }
         Ok(())
     }
@@ -56,8 +46,8 @@ impl Gpu<'_> {
     /// them unless the host has them.
     pub fn read<T: Pod>(&mut self, view: impl Into<View>) -> Result<Vec<T>> {
         let view = view.into();
-        let size = self.part(&view)?.len();
-        let len = (size as usize).checked_div(size_of::<T>()).unwrap_or(0);
+        let size = self.range_of::<T>(&view, None)?.len();
+        let len = size as usize / size_of::<T>();
         let mut values = bytemuck::try_zeroed_vec(len).map_err(|()| ErrorKind::HostMemory(size))?;
         self.read_into(view, &mut values).map(|()| values)
     }
@@ -69,245 +59,126 @@ impl Gpu<'_> {
 
     /// As [`read`](Self::read), into a slice of the same length.
     pub fn read_into<T: Pod>(&mut self, view: impl Into<View>, out: &mut [T]) -> Result {
-        let part = self.part_for::<T>(view.into(), size_of_val(out))?;
-        let (cell, out) = (&part.cell, bytemuck::cast_slice_mut(out));
-        if cell.is_mapped() {
-            self.wait_for(&uses(&part, false))?;
-            let read = self.mapped_storage(&part)?.read(part.bytes.clone(), |mapped| copy_bytes(mapped, out));
-            return read.map_err(|error| cell.label.blame(error));
+        let range = self.range_of::<T>(&view.into(), Some(size_of_val(out)))?;
+        let out = bytemuck::cast_slice_mut(out);
+        if range.memory.spec.memory.is_mapped() {
+            self.wait_for(&conflicts_with_host(&range, false), &self.deadline())?;
+            let read = self.mapped_storage(&range)?.read(range.bytes.clone(), |mapped| copy_bytes(mapped, out));
+            return read.map_err(|error| range.memory.label.blame(error));
         }
-        if cell.has_host_copy() && !cell.is_exposed() {
+        if range.memory.has_host_copy() && !range.memory.is_exposed() {
             // The host copy has the pending writes already. A download may be about to make it current.
-            let (read, written) = (part.access(false), part.access(true));
-            self.wait_for(&|request| match request.task {
-                Task::Run(..) => request.conflicts_with_access(&read),
-                Task::Download(_, Sink::HostCopy) => request.conflicts_with_access(&written),
-                _ => false,
-            })?;
-            let host = cell.host.lock();
-            if host.is_current(&part.bytes) {
-                host.read(part.range(), out);
+            let changes_host_copy = |request: &Request| match request.target() {
+                Some(Target::HostCopy) => request.conflicts_with(&range.access(true)),
+                _ => request.is_run() && request.conflicts_with(&range.access(false)),
+            };
+            self.wait_for(&changes_host_copy, &self.deadline())?;
+            let host = range.memory.host.lock();
+            if host.is_current(&range.bytes) {
+                host.read(range.bytes.start, out);
                 return Ok(());
             }
         }
-        self.fetch(&part, out)
+        self.fetch(&range, out)
     }
 
     /// Lends the mapped memory of a tensor or a view, with no copy. It blocks for the work that uses it.
     pub fn map<T: Pod, R>(&mut self, view: impl Into<View>, access: impl FnOnce(&mut [T]) -> R) -> Result<R> {
-        let part = self.mappable::<T>(view.into())?;
-        self.wait_for(&uses(&part, true))?;
-        self.map_idle(&part, access)
+        let range = self.mappable::<T>(&view.into())?;
+        self.wait_for(&conflicts_with_host(&range, true), &self.deadline())?;
+        self.lend(&range, access)
     }
 
     /// As [`map`](Self::map), but fails with [`ErrorKind::Busy`] instead of blocking.
     pub fn try_map<T: Pod, R>(&mut self, view: impl Into<View>, access: impl FnOnce(&mut [T]) -> R) -> Result<R> {
-        let part = self.mappable::<T>(view.into())?;
-        if self.is_in_use(&part) {
-            return Err(part.cell.label.blame(ErrorKind::Busy));
+        let range = self.mappable::<T>(&view.into())?;
+        if self.is_in_use(&range) { Err(range.memory.label.blame(ErrorKind::Busy)) } else { self.lend(&range, access) }
+    }
+
+    /// The bytes of `view`, if the host can reach them and they are of type `T`. `size` is what they must number.
+    fn range_of<T: Pod>(&mut self, view: &View, size: Option<usize>) -> Result<TensorRange> {
+        let range = view.resolve(|id| self.memory(id))?;
+        if range.memory.spec.memory == Memory::Scratch {
+            return Err(range.memory.label.blame(Error::invalid("the host cannot read or write scratch memory")));
         }
-        self.map_idle(&part, access)
+        let dtype = if view.reinterpreted && size_of::<T>() > 0 { None } else { Some(DType::of::<T>()) };
+        range.check_data(dtype, size.map_or(range.len(), |size| size as u64)).map(|()| range)
     }
 
-    /// Gives a tensor another shape. It keeps its elements in row-major order as far as they fit,
-    /// and new ones are zero. Its algorithms follow. On a failure, nothing changes.
-    pub fn resize(&mut self, tensor: impl Into<Id>, shape: impl Into<Shape>) -> Result {
-        let id = tensor.into();
-        let old = self.cell(id)?;
-        let description = self.world.get::<Tensor>(id.entity).ok_or(ErrorKind::NotLive)?.clone().with_shape(shape);
-        if old.image.is_some() {
-            return Err(old.label.blame(Error::invalid("an image cannot be resized; insert a new one instead")));
+    /// Writes `range`, which is part of a write of `total` bytes.
+    fn write_range(&mut self, range: &TensorRange, bytes: &[u8], total: u64) -> Result {
+        let Some(device) = self.context().device.clone() else { return Ok(()) };
+        self.context().check_not_lost().map_err(|lost| range.memory.label.blame(lost))?;
+        if range.memory.spec.memory.is_mapped() && !self.is_in_use(range) {
+            return self.lend(range, |mapped| copy_bytes(bytes, mapped));
         }
-        if self.context().is_lost() {
-            return Err(old.label.blame(DeviceError::Lost));
-        }
-        let attempt = |gpu: &mut Self| {
-            let new = Cell::new(gpu.context(), old.label.clone(), &description, None);
-            gpu.allocate(&new).map(|()| new)
-        };
-        let new = attempt(self).or_else(|error| self.make_room(error).and_then(|()| attempt(self)))?;
-        new.host.lock().inherit(&old.host.lock());
-
-        let kept = if old.memory == Memory::Scratch { 0 } else { old.size.min(new.size) };
-        if new.has_host_copy() {
-            // Until the copy has run, only the old tensor's host copy knows which bytes are current.
-            new.host.lock().mark_stale(0..kept);
-        }
-        let [from, to] = [&old, &new].map(|cell| Part { cell: cell.clone(), bytes: 0..kept });
-        self.world.resource_mut::<Requests>().initialize(&new, None);
-        self.copy_in_order("resize", (kept > 0).then_some(Step::Copy { from, to }));
-        self.world.entity_mut(id.entity).insert(description.seeded(Seed::Cell(new)));
-        Ok(())
-    }
-
-    /// Copies single elements of a tensor to others, as `(from, to)`, in order with writes.
-    pub(crate) fn move_elements(&mut self, tensor: bevy_ecs::entity::Entity, moves: &[(u64, u64)]) -> Result {
-        let cell = self.cell(tensor.into())?;
-        let element = |index: u64| Part::of_elements(cell.clone(), Some(index..index + 1));
-        let copies = moves.iter().map(|&(from, to)| Ok(Step::Copy { from: element(from)?, to: element(to)? }));
-        let copies = copies.collect::<Result<Vec<_>>>()?;
-        self.copy_in_order("move rows", copies);
-        Ok(())
-    }
-
-    fn copy_in_order(&mut self, name: &'static str, copies: impl IntoIterator<Item = Step>) {
-        let steps = Steps { list: copies.into_iter().collect(), ..Steps::default() };
-        if !steps.list.is_empty() {
-            let node = SequenceNode::new(Label::internal(Role::Sequence, name), Ok(steps));
-            node.poll(self.context());
-            node.supersede();
-            self.world.resource_mut::<Requests>().fresh.push(Request::run(Arc::new(node), Origin::Edit));
-        }
-    }
-
-    /// Something that keeps the tensor's last host values after it is gone.
-    #[doc(hidden)]
-    pub fn keepsake(&mut self, tensor: Id) -> Result<Keepsake> {
-        let cell = self.cell(tensor)?;
-        let mut linked = self.world.get_mut::<Linked>(tensor.entity).ok_or(ErrorKind::NotLive)?;
-        Ok(linked.keepsake.get_or_insert_with(|| Keepsake::new(&cell)).clone())
-    }
-
-    /// Blocks until no work is left that can change `keepsake`.
-    #[doc(hidden)]
-    pub fn finish_with(&mut self, keepsake: &Keepsake) -> Result {
-        keepsake.cell().map_or(Ok(()), |cell| self.wait_for(&uses(&Part::whole(cell), true)))
-    }
-
-    /// The cell of a live tensor, which has memory.
-    pub(super) fn cell(&mut self, tensor: Id) -> Result<Arc<Cell>> {
-        let cell = live(self.world, tensor, Role::Tensor, |linked| &linked.tensor)?.clone();
-        cell.outcome().unwrap_or_else(|| self.allocate(&cell)).map(|()| cell)
-    }
-
-    /// Gives a cell memory outside a tick, with the room of what has been destroyed.
-    fn allocate(&mut self, cell: &Cell) -> Result {
-        if self.world.resource::<Graph>().has_garbage {
-            invalidate(self.world);
-            reclaim(self.world);
-        }
-        cell.allocate(self.context())
-    }
-
-    /// Takes in finished work, which may hold destroyed tensors. Gives `error` back unless that freed memory.
-    /// Observers could change anything, so their news waits.
-    fn make_room(&mut self, error: Error) -> Result {
-        let before = self.memory_usage().bytes;
-        retire_quietly(self.world);
-        if self.memory_usage().bytes < before { Ok(()) } else { Err(error) }
-    }
-
-    fn part(&mut self, view: &View) -> Result<Part> {
-        let cell = match &view.target {
-            Target::Entity(id) => self.cell(*id)?,
-            Target::Cell(cell) => cell.clone(),
-        };
-        if cell.memory == Memory::Scratch {
-            return Err(cell.label.blame(Error::invalid("the host cannot read or write scratch memory")));
-        }
-        Part::of_elements(cell, view.elements.clone())
-    }
-
-    /// The part for `view`, if it holds `size` bytes of `T`.
-    fn part_for<T: Pod>(&mut self, view: View, size: usize) -> Result<Part> {
-        let part = self.part(&view)?;
-        let as_bytes = view.reinterpreted && size_of::<T>() > 0;
-        part.check_data((!as_bytes).then(DType::of::<T>), size as u64).map(|()| part)
-    }
-
-    fn write_part(&mut self, part: &Part, bytes: &[u8], total: u64) -> Result {
-        if self.context().device.is_none() {
-            return Ok(());
-        }
-        let device = self.context().working_device().map_err(|error| part.cell.label.blame(error))?.clone();
-        if part.cell.is_mapped() && !self.is_in_use(part) {
-            return self.with_mapped(part, |mapped| copy_bytes(bytes, mapped));
-        }
-        for (offset, piece) in part.pieces(CHUNK_BYTES) {
-            let bytes = &bytes[offset..][..piece.len() as usize];
-            let mut staging = self.world.resource_mut::<Staging>();
-            let goes_early = piece.len() >= SMALLEST_STAGED_EARLY && staging.is_plentiful();
-            let staged = goes_early.then(|| staging.take(&device, piece.len()).ok()).flatten().flatten();
-            let mut host = part.cell.host.lock();
-            let kept = part.cell.has_host_copy().then(|| host.begin_write(piece.bytes.clone())).transpose()?;
-            match &staged {
-                Some(staged) => staged.write(|room| copy_to_both(bytes, room, kept))?,
-                None => kept.into_iter().for_each(|kept| copy_bytes(bytes, kept)),
-            }
-            let payload = staged.is_none().then(|| Payload { bytes: Arc::new(bytes.to_vec()), offset: 0 });
-            let upload = Request {
-                staged,
-                is_noted: piece.cell.has_host_copy(),
-                ..Request::transfer(Task::Upload(piece, payload), total)
-            };
-            self.world.resource_mut::<Requests>().fresh.push(upload);
+        for (piece, bytes) in range.pieces(CHUNK_BYTES).zip(bytes.chunks(CHUNK_BYTES as usize)) {
+            let staged = self.world.resource_mut::<Staging>().take_early(&device, piece.len());
+            self.world.resource_mut::<Requests>().write(piece, bytes, total, staged)?;
         }
         Ok(())
     }
 
-    /// Downloads `part` into `out`, a chunk at a time.
-    fn fetch(&mut self, part: &Part, out: &mut [u8]) -> Result {
-        let (mut pieces, mut pending) = (part.pieces(CHUNK_BYTES), VecDeque::new());
+    /// Downloads `range` into `out`. Each chunk has a submit of its own, so the host copies one while the device
+    /// fetches the next. One run of the schedule submits as many as staging memory can spare.
+    fn fetch(&mut self, range: &TensorRange, out: &mut [u8]) -> Result {
+        let mut pieces = range.pieces(CHUNK_BYTES).peekable();
+        let mut pending = VecDeque::new();
         for out in out.chunks_mut(CHUNK_BYTES as usize) {
-            for (_, piece) in pieces.by_ref().take(CHUNKS_AHEAD + 1 - pending.len()) {
-                let ((ticket, promise), inbox) = (Ticket::new(), Inbox::default());
-                pending.push_back((ticket, inbox.clone(), piece.bytes.clone()));
-                let download = Request::transfer(Task::Download(piece, Sink::Inbox(inbox)), part.len());
-                self.world.resource_mut::<Requests>().fresh.push(Request { promise: Some(promise), ..download });
-                self.pass(Mode::Catchup).map_err(|error| part.cell.label.blame(error))?;
+            if pending.len() <= 1 && pieces.peek().is_some() {
+                for piece in pieces.by_ref().take(MOST_CHUNKS_AHEAD - pending.len()) {
+                    let (ticket, promise) = Ticket::new();
+                    let fetched = Arc::default();
+                    pending.push_back((ticket, Arc::clone(&fetched), piece.bytes.clone()));
+                    let mut download = Request::transfer(piece, Transfer::Download(Target::Read(fetched)), range.len());
+                    download.promise = Some(promise);
+                    download.starts_submit = pending.len() > 1;
+                    self.world.resource_mut::<Requests>().fresh.push(download);
+                }
+                self.run_schedule(Mode::Flush).map_err(|error| range.memory.label.blame(error))?;
             }
-            let Some((ticket, inbox, bytes)) = pending.pop_front() else { break };
+            let Some((ticket, fetched, bytes)) = pending.pop_front() else { break };
             self.wait(&ticket)?;
-            let Some((staged, version)) = inbox.lock().take() else { continue };
-            let mut host = part.cell.host.lock();
-            let kept = part.cell.has_host_copy().then(|| host.land_late(bytes, version)).flatten();
-            staged.read(|fetched| copy_to_both(fetched, out, kept))?;
+            let Some((staged, version)) = fetched.lock().take() else { continue };
+            let mut host = range.memory.host.lock();
+            let host_bytes = if range.memory.has_host_copy() { host.land_late(bytes, version) } else { None };
+            staged.read(|fetched| copy_to_both(fetched, out, host_bytes))?;
         }
         Ok(())
     }
 
-    fn mappable<T: Pod>(&mut self, view: View) -> Result<Part> {
-        let size = self.part(&view)?.len();
-        let part = self.part_for::<T>(view, size as usize)?;
-        if !part.cell.is_mapped() {
-            let reason =
-                format!("only Host and DeviceAndHost memory can be mapped, and it is in {:?} memory", part.cell.memory);
-            return Err(part.cell.label.blame(Error::invalid(reason)));
+    fn mappable<T: Pod>(&mut self, view: &View) -> Result<TensorRange> {
+        let range = self.range_of::<T>(view, None)?;
+        let kind = range.memory.spec.memory;
+        if !kind.is_mapped() {
+            let reason = format!("only Host and DeviceAndHost memory can be mapped, and it is in {kind:?} memory");
+            return Err(range.memory.label.blame(Error::invalid(reason)));
         }
-        Ok(part)
+        Ok(range)
     }
 
-    fn is_in_use(&mut self, part: &Part) -> bool {
-        self.is_busy(&uses(part, true)) && {
-            retire(self.world);
-            self.is_busy(&uses(part, true))
+    /// Whether queued or running work uses `range`, once what has finished is taken in.
+    fn is_in_use(&mut self, range: &TensorRange) -> bool {
+        let conflicts = conflicts_with_host(range, true);
+        if !self.is_busy(&conflicts) {
+            return false;
         }
+        SubSchedule::Retire.run(self.world);
+        self.is_busy(&conflicts)
     }
 
-    fn map_idle<T: Pod, R>(&self, part: &Part, access: impl FnOnce(&mut [T]) -> R) -> Result<R> {
-        let mapped = self.with_mapped(part, |bytes| bytemuck::try_cast_slice_mut(bytes).map(access))?;
-        mapped.map_err(|cause| {
-            part.cell.label.blame(Error::invalid(format!("its bytes do not fit {}: {cause}", DType::of::<T>())))
-        })
+    fn lend<T: Pod, R>(&self, range: &TensorRange, access: impl FnOnce(&mut [T]) -> R) -> Result<R> {
+        let label = &range.memory.label;
+        let typed = |bytes: &mut [u8]| bytemuck::try_cast_slice_mut(bytes).map(access);
+        let lent = self.mapped_storage(range)?.write(range.bytes.clone(), typed).map_err(|error| label.blame(error))?;
+        lent.map_err(|cause| label.blame(Error::invalid(format!("its bytes do not fit {}: {cause}", DType::of::<T>()))))
     }
 
-    fn with_mapped<R>(&self, part: &Part, access: impl FnOnce(&mut [u8]) -> R) -> Result<R> {
-        self.mapped_storage(part)?.write(part.bytes.clone(), access).map_err(|error| part.cell.label.blame(error))
-    }
-
-    fn mapped_storage(&self, part: &Part) -> Result<Arc<Storage>> {
+    fn mapped_storage(&self, range: &TensorRange) -> Result<Arc<Storage>> {
         // Mapped memory is stale only where work on it was cut short.
-        if let Err(lost) = self.context().working_device()
-            && !part.cell.host.lock().is_current(&part.bytes)
-        {
-            return Err(part.cell.label.blame(lost));
+        match self.context().working_device() {
+            Err(lost) if !range.memory.host.lock().is_current(&range.bytes) => Err(range.memory.label.blame(lost)),
+            _ => range.memory.storage(),
         }
-        part.cell.storage()
     }
-}
-
-/// Tells the requests that the host must wait for before it reads or writes `part`.
-fn uses(part: &Part, write: bool) -> impl Fn(&Request) -> bool + use<> {
-    let (access, exposed) = (part.access(write), part.cell.is_exposed());
-    move |request| request.conflicts_with_access(&access) || (exposed && request.readiness().is_none())
 }

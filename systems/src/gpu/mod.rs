@@ -1,26 +1,22 @@
 //! The front through which the host ticks, asks for runs, and reads and writes tensors.
+//!
+//! It queues requests and waits. All else is done by systems, which it reaches only by running [`Tick`] or one of its
+//! [sub-schedules](crate::tick::SubSchedule).
 
 mod data;
+mod entities;
 mod inspect;
-mod outputs;
-mod plan;
-mod retry;
 mod waiting;
 
-use std::sync::Arc;
-
 use bevy_ecs::prelude::{Commands, World};
-pub use plan::{Plan, PlannedBarrier, PlannedGroup, PlannedLevel, PlannedOp};
 use smallvec::SmallVec;
 use tickgraph_vulkan::HostSemaphore;
 pub use waiting::Blocker;
+pub(crate) use waiting::{Deadline, belongs_to, conflicts_with_host};
 
 use crate::context::Context;
-use crate::error::Role;
-use crate::graph::{SequenceNode, live};
-use crate::tick::invalidate::invalidate;
-use crate::tick::{Mode, Pass};
-use crate::traffic::{Candidate, Convoys, HostSync, Request, Requests};
+use crate::queue::{Candidate, HostSync, MergedRuns, Request, Requests};
+use crate::tick::{Mode, TickState};
 use crate::{Error, ErrorKind, Id, Result, Tick, Ticket};
 
 /// Gives a [`World`] its [`Gpu`].
@@ -125,20 +121,21 @@ impl Gpu<'_> {
     /// Asks for several runs, with one ticket that ends with the last and has the first failure. If
     /// one is not a sequence, none is asked for.
     pub fn run_all(&mut self, runs: impl IntoIterator<Item = impl Into<Run>>) -> Result<Ticket> {
-        invalidate(self.world);
+        self.link();
         let runs = runs.into_iter().map(Into::into);
         let mut candidates = SmallVec::<[_; 4]>::with_capacity(runs.size_hint().0);
         for Run { sequence, sync } in runs {
-            let node = live(self.world, sequence, Role::Sequence, |linked| &linked.sequence)?;
-            candidates.push(Candidate::new(node, sync.is_none(), sync));
+            candidates.push(Candidate::new(self.sequence(sequence)?, sync.is_none(), sync));
         }
-        let mut nodes = SmallVec::<[_; 4]>::new();
-        let add = |node, sync: &Option<Box<HostSync>>| nodes.push((node, sync.clone()));
-        self.world.resource::<Convoys>().form(self.context(), &candidates, add);
+        let mut merged = SmallVec::<[_; 4]>::new();
+        self.world.resource::<MergedRuns>().merge(&candidates, |node, sync| merged.push((node, sync.clone())));
         drop(candidates);
 
-        let ((ticket, promise), mut requests) = (Ticket::new(), self.world.resource_mut::<Requests>());
-        nodes.into_iter().for_each(|(node, sync)| requests.run_once(node, sync, promise.another()));
+        let (ticket, promise) = Ticket::new();
+        let mut requests = self.world.resource_mut::<Requests>();
+        for (node, sync) in merged {
+            requests.run_once(node, sync, promise.another());
+        }
         promise.settle(Ok(()));
         Ok(ticket)
     }
@@ -148,40 +145,23 @@ impl Gpu<'_> {
     /// It fails only if the device is lost or has no memory for commands. The failure of an entity
     /// shows in its [`Status`](crate::Status), and that of a run in its [`Ticket`] too.
     pub fn tick(&mut self) -> Result<TickReport> {
-        let skipped = self.pass(Mode::Tick)?;
-        Ok(TickReport {
-            skipped,
-            queued_runs: self
-                .world
-                .resource::<Requests>()
-                .iter()
-                .filter_map(Request::node)
-                .map(|node| node.sequences().len())
-                .sum(),
-        })
+        let skipped = self.run_schedule(Mode::Tick)?;
+        let queued = self.world.resource::<Requests>().iter().filter_map(Request::node);
+        Ok(TickReport { skipped, queued_runs: queued.map(|node| node.sequences().len()).sum() })
     }
 
-    /// Runs the schedule, and says whether the every-tick sequences skipped.
-    fn pass(&mut self, mode: Mode) -> Result<bool> {
-        let outer = std::mem::replace(&mut self.world.resource_mut::<Pass>().mode, mode);
+    /// Runs [`Tick`], and says whether the every-tick sequences skipped.
+    pub(crate) fn run_schedule(&mut self, mode: Mode) -> Result<bool> {
+        let outer = std::mem::replace(&mut self.world.resource_mut::<TickState>().mode, mode);
         let ran = self.world.try_run_schedule(Tick);
-        let mut pass = self.world.resource_mut::<Pass>();
-        pass.mode = outer;
+        let mut state = self.world.resource_mut::<TickState>();
+        state.mode = outer;
         ran.map_err(|_| Error::invalid("a system inside the tick cannot tick or block"))?;
-        let outcome = pass.error.take().map_or(Ok(pass.skipped), Err);
-        let context = self.context();
-        if context.device.is_some() {
-            context.working_device()?;
-        }
-        outcome
+        let outcome = state.error.take().map_or(Ok(state.skipped), Err);
+        self.context().check_not_lost().and(outcome)
     }
 
-    /// The node of a live sequence, as of the last linking.
-    fn sequence(&self, id: Id) -> Result<Arc<SequenceNode>> {
-        live(self.world, id, Role::Sequence, |linked| &linked.sequence).cloned()
-    }
-
-    fn context(&self) -> &Context {
+    pub(crate) fn context(&self) -> &Context {
         self.world.resource()
     }
 }

@@ -1,25 +1,24 @@
-//! Gives new tensors their memory.
+//! Allocation: gives new tensors their memory, in the order in which they were inserted.
 
-use bevy_ecs::prelude::World;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::reclaim::reclaim;
+use bevy_ecs::prelude::*;
+
 use crate::Tensor;
+use crate::components::{Changes, Contents, UnallocatedTensor};
 use crate::context::Context;
-use crate::graph::Graph;
 
-pub(crate) fn allocate(world: &mut World) {
-    let cells = std::mem::take(&mut world.resource_mut::<Graph>().unallocated);
-    if cells.is_empty() {
-        return;
-    }
-    // What was just destroyed makes room for what replaces it.
-    reclaim(world);
-    let context = world.resource::<Context>();
-    for (cell, bytes) in cells {
-        if let Err(error) = cell.allocate(context) {
-            tracing::debug!(target: "tickgraph", "{error}");
-            let tensor = cell.label.entity.filter(|_| !cell.is_superseded()).and_then(|own| world.get::<Tensor>(own));
-            tensor.zip(bytes).into_iter().for_each(|(tensor, bytes)| tensor.give_back(bytes));
+/// Gives each new [`Buffer`](crate::Buffer) its storage. One that gets none fails alone.
+pub(super) fn allocate(context: Res<Context>, tensors: Query<&Tensor>, mut changes: ResMut<Changes>) {
+    for UnallocatedTensor { memory, data } in changes.unallocated.drain(..) {
+        let Err(error) = memory.allocate(&context) else { continue };
+        tracing::debug!(target: "tickgraph", "{error}");
+        // The description gets its initial data back, so that a retry can use it.
+        if let (Some(entity), Some(data)) = (memory.label.entity, data)
+            && !memory.is_superseded.load(Relaxed)
+            && let Ok(tensor) = tensors.get(entity)
+        {
+            tensor.put_contents(Contents::Data(data));
         }
     }
 }

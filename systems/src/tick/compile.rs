@@ -1,45 +1,59 @@
 //! Moves algorithms and sequences along as their shaders compile, and updates each status.
 
-use bevy_ecs::prelude::{Entity, World};
+use bevy_ecs::prelude::*;
 
-use crate::Status;
+use crate::components::{Changes, Linked, hooks};
 use crate::context::Context;
-use crate::graph::{Graph, Linked};
-use crate::traffic::{InFlight, Report, Request, Requests};
+use crate::queue::{Report, Reports, Requests};
+use crate::shaders::Shaders;
+use crate::{Buffer, Pipeline, Program, Status};
 
-pub(crate) fn compile(world: &mut World) {
-    let (context, graph) = (world.resource::<Context>(), world.resource::<Graph>());
+/// Polls the entities that were just linked and, if a compiler thread has finished something, those that are pending.
+pub(super) fn compile(
+    context: Res<Context>,
+    mut requests: ResMut<Requests>,
+    mut changes: ResMut<Changes>,
+    mut shaders: ResMut<Shaders>,
+    mut reports: ResMut<Reports>,
+    mut entities: Query<(&mut Status, Option<&Buffer>, Option<&mut Pipeline>, Option<&Program>)>,
+) {
     // A queued run may outlive its entity, so it is moved along by itself.
-    world.resource::<Requests>().iter().filter_map(Request::node).for_each(|node| node.poll(context));
-    if graph.unpolled.is_empty() && graph.waiting.is_empty() {
+    requests.compiling.retain(|node| node.upgrade().is_some_and(|node| !node.poll(&context, &mut shaders)));
+    let Changes { unpolled, pending, compiled, .. } = &mut *changes;
+    if unpolled.is_empty() && pending.is_empty() {
         return;
     }
+    let finished = shaders.progress().finished();
+    if std::mem::replace(compiled, finished) != finished {
+        unpolled.append(pending);
+        unpolled.sort_unstable();
+        unpolled.dedup();
+    }
 
-    let compiled = context.shaders.progress().finished();
-    let mut graph = world.resource_mut::<Graph>();
-    let mut entities = std::mem::take(&mut graph.unpolled);
-    if std::mem::replace(&mut graph.compiled, compiled) != compiled {
-        entities.append(&mut graph.waiting);
-        entities.sort_unstable();
-        entities.dedup();
+    for entity in unpolled.drain(..) {
+        let Ok((mut status, buffer, mut pipeline, program)) = entities.get_mut(entity) else { continue };
+        if let Some(Pipeline(Some(node))) = pipeline.as_deref_mut() {
+            node.poll(&context, &mut shaders);
+        }
+        if let Some(Program(Some(node))) = program {
+            node.poll(&context, &mut shaders);
+        }
+        let linked = Linked(buffer, pipeline.as_deref(), program);
+        if linked.has_empty() {
+            reports.list.push(Report::Edit(entity, hooks::remove_leftovers));
+        }
+        // The loss of the device has failed every entity once already.
+        if context.is_lost() && status.error().is_some() {
+            continue;
+        }
+        *status = linked.status(&context);
+        match &*status {
+            Status::Pending => pending.push(entity),
+            Status::Ready => {}
+            Status::Failed(error) => {
+                tracing::debug!(target: "tickgraph", "{error}");
+                reports.list.push(Report::Failed(entity, error.clone()));
+            }
+        }
     }
-    entities.retain(|&entity| poll(world, entity));
-    world.resource_mut::<Graph>().waiting.append(&mut entities);
-}
-
-/// Says whether the entity is still pending.
-fn poll(world: &mut World, entity: Entity) -> bool {
-    let (context, Some(linked)) = (world.resource::<Context>(), world.get::<Linked>(entity)) else { return false };
-    linked.algorithm.iter().for_each(|node| node.poll(context));
-    linked.sequence.iter().for_each(|node| node.poll(context));
-    let status = linked.status(context);
-    let (pending, error) = (matches!(status, Status::Pending), status.error().cloned());
-    if let Some(mut shown) = world.get_mut::<Status>(entity) {
-        *shown = status;
-    }
-    if let Some(error) = error {
-        tracing::debug!(target: "tickgraph", "{error}");
-        world.resource_mut::<InFlight>().reports.push(Report::Trouble(entity, error));
-    }
-    pending
 }

@@ -1,31 +1,26 @@
-//! The tick: one schedule, with one system for each phase.
+//! The tick: its phases, and the systems of each.
+//!
+//! Every system is listed once, in [`schedules`]. Each says by its parameters what it touches, and does nothing when its
+//! queue is empty. Only [`publish`] takes the whole world, because it triggers observers.
 
-mod abandon;
-pub(crate) mod allocate;
-pub(crate) mod compile;
-pub(crate) mod invalidate;
+mod allocate;
+mod compile;
+mod destroy;
+mod dispatch;
+mod link;
 mod plan;
-mod read_back;
-pub(crate) mod reclaim;
-mod record;
-pub(crate) mod retire;
-mod submit;
-mod sync;
-mod upload;
+mod publish;
+mod schedules;
+mod sync_host;
+
+use std::time::Instant;
 
 use bevy_ecs::prelude::*;
-use bevy_ecs::resource::IsResource;
-use bevy_ecs::schedule::{ScheduleLabel, SingleThreadedExecutor};
-use tickgraph_vulkan::RecordOptions;
+use bevy_ecs::schedule::ScheduleLabel;
+pub(crate) use schedules::{SubSchedule, add_systems, seeing_disabled};
 
-use crate::context::Context;
-use crate::embedding::clock::{ClockState, write_clock};
-use crate::embedding::readback::SpareMemory;
-use crate::embedding::reload::reload;
-use crate::graph::{Graph, hooks};
-use crate::stats::Counters;
-use crate::traffic::{Convoys, InFlight, Replays, Request, Requests, Shipment, Staging};
-use crate::{Barriers, Error, Options};
+use crate::Error;
+use crate::queue::{PendingSubmit, Request};
 
 /// The schedule of one tick, which [`Gpu::tick`](crate::Gpu::tick) runs.
 ///
@@ -37,7 +32,7 @@ pub struct Tick;
 #[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TickSystems {
-    /// Takes in the results of work that has finished.
+    /// Takes in the results of work that has finished, and updates each [`HostCopy`](crate::HostCopy).
     Retire,
     /// Links again what has changed, and all that uses it.
     Invalidate,
@@ -47,7 +42,7 @@ pub enum TickSystems {
     Compile,
     /// Orders the requests, and decides which of them start.
     Plan,
-    /// Copies host writes to staging memory.
+    /// Copies host writes to staging memory, unless they went straight there.
     Upload,
     /// Finds or records the command buffers.
     Record,
@@ -59,104 +54,58 @@ pub enum TickSystems {
     Reclaim,
 }
 
+/// The parts of [`TickSystems::Plan`] and [`TickSystems::Sync`] that the simulation's systems go beside.
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum InnerSystems {
+    Admit,
+    SplitSubmits,
+    CountTick,
+}
+
 /// Why the schedule is running.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Mode {
     /// A tick.
     #[default]
     Tick,
-    /// A tick that will be tried again if the every-tick sequences cannot start.
+    /// A tick that waits for pipelines, and will be tried again if the every-tick sequences cannot start.
     Waiting,
     /// Not a tick: a blocking call is moving its requests along.
-    Catchup,
+    Flush,
 }
 
-/// What the phases of one pass through the schedule hand to each other.
+/// What the systems of [`Tick`] hand to each other.
 #[derive(Resource, Default)]
-pub(crate) struct Pass {
+pub(crate) struct TickState {
     pub mode: Mode,
-    pub number: u64,
-    /// The tick that is running or comes next, counted from 1.
-    pub tick: u64,
+    /// Counts the runs of the schedule, which are the ticks and the flushes.
+    pub round: u64,
+    /// The ticks that have ended.
+    pub ticks: u64,
     /// Whether another tick may be in flight.
     pub has_room: bool,
+    /// The requests that have been admitted, until they are split into `submits`.
     pub started: Vec<Request>,
-    pub shipments: Vec<Shipment>,
+    pub submits: Vec<PendingSubmit>,
+    /// Whether the every-tick sequences could not start.
     pub skipped: bool,
-    /// The every-tick runs that skipped, if the tick will try them again.
-    pub put_off: Vec<Request>,
+    /// Their runs, if the tick will be tried again.
+    pub postponed: Vec<Request>,
     /// Why some work could not be staged, recorded or submitted.
     pub error: Option<Error>,
+    /// When the pools last gave back what they did not use, and whether they do so in this round.
+    pub shrunk_at: Option<Instant>,
+    pub shrinks_pools: bool,
 }
 
-impl Pass {
+impl TickState {
+    /// The tick that is running or comes next, counted from 1.
+    pub fn tick(&self) -> u64 {
+        self.ticks + 1
+    }
+
     /// The requests that have been admitted and not yet submitted.
     pub fn requests(&self) -> impl Iterator<Item = &Request> {
-        self.started.iter().chain(self.shipments.iter().flat_map(|shipment| &shipment.requests))
+        self.started.iter().chain(self.submits.iter().flat_map(|submit| submit.requests.iter()))
     }
-}
-
-/// Opens a device and adds tickgraph to `world`.
-///
-/// ```
-/// # use tickgraph_systems::{GpuWorld, Options, Tensor, install};
-/// let mut world = bevy_ecs::world::World::new();
-/// install(&mut world, Options::default())?;
-/// let tensor = world.spawn(Tensor::new(&[1_u32, 2, 3])).id();
-/// world.gpu()?.tick()?;
-/// assert_eq!(world.gpu()?.read::<u32>(tensor)?, [1, 2, 3]);
-/// # Ok::<(), tickgraph_systems::Error>(())
-/// ```
-pub fn install(world: &mut World, options: Options) -> crate::Result {
-    if world.contains_resource::<Context>() {
-        return Err(Error::invalid("tickgraph is installed in this world already"));
-    }
-    // Bevy goes on looking for resources on the entities that `clear_entities` took, and panics.
-    let is_cleared = |(id, entity)| world.get::<IsResource>(entity).is_none_or(|own| own.resource_component_id() != id);
-    if world.resource_entities().iter().any(is_cleared) {
-        return Err(Error::invalid("this world's resources went with `clear_entities`; install in a new world"));
-    }
-    let context = Context::new(options)?;
-    let gathering = context.device.as_ref().filter(|device| context.options.gather && device.can_gather());
-    let gather = gathering.map(|device| context.shaders.gather_pipeline(device)).transpose()?;
-    world.insert_resource(Replays::new(RecordOptions { gather, barriers: context.options.barriers != Barriers::None }));
-    world.insert_resource(InFlight::new(&context));
-    world.init_resource::<Graph>();
-    world.init_resource::<Requests>();
-    world.init_resource::<Convoys>();
-    world.init_resource::<Staging>();
-    world.insert_resource(Pass { tick: 1, ..Pass::default() });
-    world.init_resource::<SpareMemory>();
-    world.init_resource::<ClockState>();
-    world.init_resource::<Counters>();
-    let reloads = context.options.reload_shaders;
-    world.insert_resource(context);
-
-    let mut schedules = world.get_resource_or_init::<Schedules>();
-    let schedule = schedules.entry(Tick);
-    // A host's `multi_threaded` feature changes the default, whose wake-ups cost more than a tick.
-    schedule.set_executor(SingleThreadedExecutor::new());
-    {
-        use TickSystems::*;
-        schedule.configure_sets(
-            (Retire, Invalidate, Allocate, Compile, Plan, Upload, Record, Submit, Sync, Reclaim).chain(),
-        );
-        schedule.add_systems((
-            retire::retire.in_set(Retire),
-            (write_clock, invalidate::invalidate).chain().in_set(Invalidate),
-            allocate::allocate.in_set(Allocate),
-            compile::compile.in_set(Compile),
-            (plan::plan, read_back::read_back, plan::group).chain().in_set(Plan),
-            upload::upload.in_set(Upload),
-            record::record.in_set(Record),
-            submit::submit.in_set(Submit),
-            sync::sync.in_set(Sync),
-            reclaim::reclaim.in_set(Reclaim),
-        ));
-        if reloads {
-            schedule.add_systems(reload.after(Retire).before(Invalidate));
-        }
-    }
-    hooks::install(world);
-    Ok(())
 }

@@ -1,72 +1,91 @@
-//! Orders the requests, and decides which of them start.
+//! Orders the requests, decides which of them start, and splits those into submits.
 
 use bevy_ecs::prelude::*;
 use smallvec::SmallVec;
+use tickgraph_plan::{Origin, Request as _, is_one_submit};
 
-use super::{Mode, Pass};
-use crate::EveryTick;
+use super::{Mode, TickState};
 use crate::components::EnabledAt;
 use crate::context::Context;
-use crate::graph::Linked;
-use crate::traffic::{
-    Admission, Candidate, Convoys, InFlight, Origin, Request, Requests, Staging, arrange, disband_all,
-    split_into_shipments,
+use crate::queue::{
+    Admission, Candidate, InFlight, MergedRuns, PendingSubmit, Reports, Request, Requests, Staging, order, unmerge,
 };
+use crate::{EveryTick, Program};
 
-pub(super) fn plan(
+type EveryTickPrograms<'w, 's> = Query<'w, 's, (&'static Program, &'static EnabledAt), With<EveryTick>>;
+
+/// Adds the every-tick runs, puts the new requests in serial order, and starts those that can start.
+#[expect(clippy::too_many_arguments, reason = "a system names all that it uses")]
+pub(super) fn admit(
     context: Res<Context>,
-    mut convoys: ResMut<Convoys>,
-    every_tick: Query<(&Linked, &EnabledAt), With<EveryTick>>,
+    every_tick: EveryTickPrograms,
+    in_flight: Res<InFlight>,
+    mut merged_runs: ResMut<MergedRuns>,
     mut requests: ResMut<Requests>,
     mut staging: ResMut<Staging>,
-    mut in_flight: ResMut<InFlight>,
-    mut pass: ResMut<Pass>,
+    mut reports: ResMut<Reports>,
+    mut state: ResMut<TickState>,
 ) {
-    let Requests { held, fresh, .. } = &mut *requests;
-    let due = (pass.mode != Mode::Catchup && !context.is_lost()).then(|| every_tick.iter());
-    let sequences = due.into_iter().flatten().filter_map(|(linked, since)| Some((linked.sequence.as_ref()?, since.0)));
-    // An edge may name a convoy's member, and a compiling shader may hold back some members only. So may a
-    // write that lies between single runs and every-tick ones.
-    let mut behind_a_run = fresh.iter().skip_while(|request| request.origin == Origin::Edit);
-    let is_calm = held.iter().chain(&*fresh).all(|request| request.after().is_empty() && request.readiness().is_some())
-        && sequences.clone().all(|(node, _)| node.after.is_empty())
-        && (sequences.clone().next().is_none() || behind_a_run.all(|request| request.origin != Origin::Edit));
-    if !is_calm {
-        disband_all(held);
-        disband_all(fresh);
-    }
-    // A sequence that was enabled after a single run was asked for goes behind that.
-    let first_single =
-        fresh.iter().find_map(|request| if let Origin::Once(rank) = request.origin { Some(rank) } else { None });
-    let may_join = |rank| is_calm && first_single.is_none_or(|single| rank < single);
-    let mut runs: SmallVec<[_; 8]> = sequences.map(|(node, rank)| Candidate::new(node, may_join(rank), rank)).collect();
-    runs.sort_unstable_by_key(|run| *run.extra());
-    convoys.form(&context, &runs, |node, &rank| fresh.push(Request::run(node, Origin::EveryTick(rank))));
-    convoys.end_pass();
+    let is_tick = state.mode != Mode::Flush && !context.is_lost();
+    add_every_tick_runs(is_tick.then_some(&every_tick), &merged_runs, &mut requests);
+    merged_runs.now += 1;
 
-    let (exposed, mut refused) = (!in_flight.exposed.is_empty(), Vec::new());
-    arrange(fresh, exposed, held, &mut refused);
-    let has_room = in_flight.passes() < context.options.ticks_in_flight;
-    let (mut started, mut shortage) = (Vec::new(), None);
-    let admission = Admission {
+    let Requests { held, fresh, .. } = &mut *requests;
+    let has_addresses = !in_flight.exposed.is_empty();
+    let mut admission = Admission {
         context: &context,
         staging: &mut staging,
-        has_room,
-        exposed,
-        shortage: &mut shortage,
-        started: &mut started,
-        refused: &mut refused,
+        has_room: in_flight.has_room(&context),
+        has_addresses,
+        started: Vec::new(),
+        refused: order(fresh, has_addresses, held),
+        shortage: None,
     };
     let skipped = admission.admit(held);
-    pass.skipped = !skipped.is_empty();
-    pass.put_off = if pass.mode == Mode::Waiting { skipped } else { Vec::new() };
-    pass.error = shortage;
-    (pass.has_room, pass.started) = (has_room, started);
-    refused.into_iter().for_each(|(request, error)| in_flight.refuse(request, error));
+    state.skipped = !skipped.is_empty();
+    state.postponed = if state.mode == Mode::Waiting { skipped } else { Vec::new() };
+    state.has_room = admission.has_room;
+    state.started = admission.started;
+    state.error = admission.shortage;
+    for (request, error) in admission.refused {
+        reports.refuse(request, &error);
+    }
 }
 
-pub(super) fn group(mut staging: ResMut<Staging>, in_flight: Res<InFlight>, mut pass: ResMut<Pass>) {
+/// Groups the started requests by queue, and where queues wait for each other, by what they wait for.
+pub(super) fn split_submits(in_flight: Res<InFlight>, mut staging: ResMut<Staging>, mut state: ResMut<TickState>) {
     staging.end_tick();
-    pass.number += 1;
-    split_into_shipments(std::mem::take(&mut pass.started), &in_flight, &mut pass.shipments);
+    state.round += 1;
+    let mut started = std::mem::take(&mut state.started);
+    let in_flight = in_flight.submits().map(|submit| &submit.requests);
+    if !is_one_submit(&started, in_flight.clone()) {
+        // One of several merged runs may have to wait for another queue, which the others must not.
+        unmerge(&mut started);
+    }
+    state.submits.extend(tickgraph_plan::split_submits(started, in_flight).into_iter().map(PendingSubmit::new));
+}
+
+/// It also takes merged runs apart if anything in this tick could tell their members from each other.
+fn add_every_tick_runs(due: Option<&EveryTickPrograms>, merged_runs: &MergedRuns, requests: &mut Requests) {
+    let due = due.into_iter().flatten().filter_map(|(program, enabled)| Some((program.0.as_ref()?, enabled.0)));
+    // An edge may name one member, and a compiling shader may hold back some members only. So may a write that lies
+    // between single runs and every-tick ones.
+    let is_edit = |request: &Request| request.origin == Origin::Edit;
+    let has_write_between = || requests.fresh.iter().skip_while(|request| is_edit(request)).any(is_edit);
+    let may_merge = requests.iter().all(|request| request.after().is_empty() && !request.is_compiling())
+        && due.clone().all(|(node, _)| node.after.is_empty())
+        && !(due.clone().next().is_some() && has_write_between());
+    if !may_merge {
+        unmerge(&mut requests.held);
+        unmerge(&mut requests.fresh);
+    }
+
+    // A sequence that was enabled after a single run was asked for goes behind that run.
+    let single_rank = |request: &Request| if let Origin::Once(rank) = request.origin { Some(rank) } else { None };
+    let first_single = requests.fresh.iter().find_map(single_rank).unwrap_or(u64::MAX);
+    let mut runs: SmallVec<[_; 8]> =
+        due.map(|(node, rank)| Candidate::new(node, may_merge && rank < first_single, rank)).collect();
+    runs.sort_unstable_by_key(|run| run.extra);
+    merged_runs
+        .merge(&runs, |node, &rank| requests.fresh.push(Request::run(node, Origin::EveryTick(rank), None, None)));
 }

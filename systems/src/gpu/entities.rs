@@ -1,0 +1,152 @@
+//! Finding what the engine has made of an entity, and the calls that add, resize or renew one.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bevy_ecs::entity::EntityHashSet;
+use bevy_ecs::prelude::{Component, Entity};
+use tickgraph_shader::Key;
+
+use super::Gpu;
+use crate::components::{Changes, Contents, Kernel, Linked};
+use crate::dependencies::Dependencies;
+use crate::error::Role;
+use crate::memory::{TensorMemory, TensorRange};
+use crate::nodes::{SequenceNode, Step};
+use crate::queue::Requests;
+use crate::tick::SubSchedule;
+use crate::{
+    Algorithm, Buffer, Error, ErrorKind, Id, Memory, Operands, Program, Result, Sequence, Shape, Tensor, View,
+};
+
+impl Gpu<'_> {
+    /// Spawns the output `name` of an operator whose inputs are bound, and binds it.
+    ///
+    /// It is an ordinary tensor: it keeps its shape if the inputs are resized later.
+    pub fn add_output(&mut self, algorithm: &mut Algorithm, name: &str) -> Result<Entity> {
+        let output = self.describe_output(algorithm, name)?;
+        let output = self.world.spawn(output).id();
+        *algorithm = algorithm.clone().bind_to(name, output);
+        Ok(output)
+    }
+
+    /// The tensor that [`add_output`](Self::add_output) would spawn, to name it or move it to other memory first.
+    /// `key` is the output's name or position.
+    pub fn describe_output(&mut self, algorithm: &Algorithm, key: impl Into<Key>) -> Result<Tensor> {
+        let key = key.into();
+        let Kernel::Operator(operator) = &algorithm.kernel else {
+            return Err(Error::invalid(format!("only an operator describes its outputs, so {key} must be bound")));
+        };
+        let resolve = |view: &View| view.resolve(|id| self.live_memory(id).cloned());
+        Operands::new(&**operator, &algorithm.bindings, resolve)?.describe_output(&key)
+    }
+
+    /// Gives a tensor another shape. It keeps its elements in row-major order as far as they fit,
+    /// and new ones are zero. Its algorithms follow. On a failure, nothing changes.
+    pub fn resize(&mut self, tensor: impl Into<Id>, shape: impl Into<Shape>) -> Result {
+        let id = tensor.into();
+        let old = self.memory(id)?;
+        let description = self.world.get::<Tensor>(id.entity).ok_or(ErrorKind::NotLive)?.clone().with_shape(shape);
+        if old.image.is_some() {
+            return Err(old.label.blame(Error::invalid("an image cannot be resized; insert a new one instead")));
+        }
+        self.context().check_not_lost().map_err(|lost| old.label.blame(lost))?;
+        let allocate = |gpu: &mut Self| {
+            gpu.reclaim();
+            let new = TensorMemory::new(gpu.context(), old.label.clone(), &description.spec, None);
+            new.allocate(gpu.context()).map(|()| Arc::new(new))
+        };
+        let new = allocate(self).or_else(|error| if self.make_room() { allocate(self) } else { Err(error) })?;
+        new.host.lock().inherit(&old.host.lock());
+
+        let kept = if old.spec.memory == Memory::Scratch { 0 } else { old.size.min(new.size) };
+        let [from, to] = [&old, &new].map(|memory| TensorRange { memory: memory.clone(), bytes: 0..kept });
+        if new.has_host_copy() {
+            // Until the copy has run, only the old tensor's host copy knows which bytes are current.
+            to.mark_stale();
+        }
+        let mut requests = self.world.resource_mut::<Requests>();
+        requests.initialize(&new, None);
+        requests.copy("resize", if kept > 0 { vec![Step::copy(from, to)] } else { Vec::new() });
+        description.put_contents(Contents::Resized(new));
+        self.world.entity_mut(id.entity).insert(description);
+        Ok(())
+    }
+
+    /// Tries again to make a tensor, an algorithm or a sequence that has failed, and whatever it needs
+    /// that has, as after memory was freed. A tensor still has its initial data. What works is left alone.
+    ///
+    /// The outcome shows in each [`Status`](crate::Status), after the next tick or [`settle`](Self::settle).
+    pub fn retry(&mut self, failed: impl Into<Id>) -> Result {
+        let id = failed.into();
+        for schedule in [SubSchedule::Retire, SubSchedule::Reclaim, SubSchedule::Allocate] {
+            schedule.run(self.world);
+        }
+        let label = self.world.get_entity(id.entity).ok().and_then(|entity| Linked::of(entity).label());
+        self.live(id, Role::Tensor, label)?;
+
+        let mut open = vec![id.entity];
+        let mut seen = EntityHashSet::from_iter([id.entity]);
+        while let Some(entity) = open.pop() {
+            open.extend(self.world.resource::<Dependencies>().users.used_by(entity).filter(|&used| seen.insert(used)));
+            self.insert_again_if_failed::<Tensor>(entity, Role::Tensor);
+            self.insert_again_if_failed::<Algorithm>(entity, Role::Algorithm);
+            self.insert_again_if_failed::<Sequence>(entity, Role::Sequence);
+        }
+        Ok(())
+    }
+
+    /// Brings each [`Pipeline`](crate::Pipeline) and [`Program`] up to date with the descriptions.
+    pub(crate) fn link(&mut self) {
+        if !self.world.resource::<Changes>().is_linked() {
+            SubSchedule::Link.run(self.world);
+        }
+    }
+
+    /// Frees what destroyed entities held, if there is anything.
+    pub(super) fn reclaim(&mut self) {
+        if self.world.resource::<Changes>().has_garbage || self.context().scratch_has_garbage.load(Relaxed) {
+            SubSchedule::Reclaim.run(self.world);
+        }
+    }
+
+    /// The memory of a live tensor. It is allocated now if no tick has done that yet.
+    pub(crate) fn memory(&mut self, tensor: Id) -> Result<Arc<TensorMemory>> {
+        let memory = self.live_memory(tensor)?.clone();
+        if memory.outcome().is_none() {
+            self.reclaim();
+            SubSchedule::Allocate.run(self.world);
+        }
+        memory.outcome().unwrap_or(Ok(())).map(|()| memory)
+    }
+
+    /// The node of a live sequence, as of the last linking.
+    pub(super) fn sequence(&self, id: Id) -> Result<&Arc<SequenceNode>> {
+        self.live(id, Role::Sequence, self.world.get::<Program>(id.entity).and_then(|program| program.0.as_ref()))
+    }
+
+    fn live_memory(&self, id: Id) -> Result<&Arc<TensorMemory>> {
+        self.live(id, Role::Tensor, self.world.get::<Buffer>(id.entity).and_then(|buffer| buffer.0.as_ref()))
+    }
+
+    fn live<T>(&self, id: Id, role: Role, found: Option<T>) -> Result<T> {
+        let remembered = || self.world.resource::<Dependencies>().users.remembered_name(id.entity);
+        id.live(self.world.id(), role, found, || self.world.get(id.entity).or_else(remembered))
+    }
+
+    /// Takes in finished work, which may hold destroyed tensors, and says whether that has freed memory.
+    fn make_room(&mut self) -> bool {
+        let before = self.memory_usage().bytes;
+        SubSchedule::MakeRoom.run(self.world);
+        self.memory_usage().bytes < before
+    }
+
+    fn insert_again_if_failed<C: Component>(&mut self, entity: Entity, role: Role) {
+        let Ok(mut entity) = self.world.get_entity_mut(entity) else { return };
+        let own = Linked::of(entity.as_readonly()).outcomes().find(|(label, _)| label.role == role);
+        if let Some((_, Some(Err(_)))) = own {
+            // A change that changes nothing runs the hooks of an insertion.
+            entity.modify_component(|_: &mut C| ());
+        }
+    }
+}

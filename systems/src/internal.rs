@@ -1,0 +1,139 @@
+//! What the `tickgraph` crate needs beyond the public interface. It does not export any of this, so none of it is promised.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bevy_ecs::prelude::Entity;
+use bevy_ecs::world::WorldId;
+use tickgraph_shader::{Interface, Key, Shader, Value};
+
+use crate::components::Changes;
+use crate::dependencies::Dependencies;
+pub use crate::gpu::Blocker;
+use crate::gpu::{Deadline, belongs_to, conflicts_with_host};
+use crate::memory::TensorRange;
+pub use crate::memory::{HandleLink, LastHostValues};
+use crate::queue::{Reports, Requests};
+use crate::shaders::Shaders;
+use crate::simulation::ClockState;
+use crate::tick::{Mode, SubSchedule};
+use crate::{Error, ErrorKind, Gpu, Id, Operand, Options, Result, Ticket};
+
+/// An id that only `world` accepts.
+pub fn id_in_world(entity: Entity, world: WorldId) -> Id {
+    Id { entity, world: Some(world) }
+}
+
+/// Spares each new algorithm a look at its shader's files, for a caller that makes sure that they do not change.
+pub fn with_fixed_files(options: Options) -> Options {
+    Options { fixed_files: true, ..options }
+}
+
+/// Whether two operands share any bytes.
+pub fn overlap(first: &Operand, second: &Operand) -> bool {
+    first.shares_bytes_with(second)
+}
+
+/// The methods of [`Gpu`] for managers, checkpoints and scenarios.
+pub trait GpuInternals {
+    /// The tensor's last host values, which last after it is gone. The entity must have a [`HandleLink`].
+    fn last_host_values(&mut self, tensor: Id) -> Result<LastHostValues>;
+    /// Blocks until no work is left that can change `values`.
+    fn finish_with(&mut self, values: &LastHostValues) -> Result;
+    /// Runs the schedule without ticking, so that mirrors are up to date, and finishes all work.
+    fn catch_up(&mut self) -> Result;
+    /// Submits all that is queued, for as long as teardown may take.
+    fn submit_before_teardown(&mut self) -> Result;
+    /// As [`Gpu::settle`], but sequences are left to be linked later. One that grows an operation at a time would
+    /// otherwise be linked anew for each.
+    fn settle_all_but_sequences(&mut self) -> Result;
+    /// Moves the run along without blocking, and gives what it waits for if it has not ended.
+    fn advance(&mut self, ticket: &Ticket) -> Result<Option<Blocker>>;
+    /// Fails what is still queued of `ticket` with `error`, so that it cannot run after its caller has given up.
+    fn withdraw(&mut self, ticket: &Ticket, error: &Error);
+    /// The error for a wait on `ticket` that ran out after `timeout`.
+    fn timed_out(&self, ticket: &Ticket, timeout: Duration) -> Error;
+    /// How long a blocking call may take.
+    fn timeout(&self) -> Option<Duration>;
+    /// Compiles `shader` through the world's caches, blocking, and gives what it declares.
+    fn reflect(&mut self, shader: &Shader, constants: &[(Key, Value)]) -> Result<Interface>;
+    /// The files that the compiled shaders were read from, with those that they include.
+    fn shader_files(&self) -> Vec<PathBuf>;
+    /// The entities that the descriptions on `entity` named when they were last linked.
+    fn used_by(&self, entity: Entity) -> impl Iterator<Item = Entity>;
+    /// Whether some algorithm or sequence names `entity`.
+    fn has_users(&mut self, entity: Entity) -> bool;
+    /// Whether `entity` is the [`Gpu::clock_tensor`].
+    fn is_clock(&self, entity: Entity) -> bool;
+}
+
+impl GpuInternals for Gpu<'_> {
+    fn last_host_values(&mut self, tensor: Id) -> Result<LastHostValues> {
+        let memory = self.memory(tensor)?;
+        Ok(self.world.get_mut::<HandleLink>(tensor.entity).ok_or(ErrorKind::NotLive)?.values(&memory))
+    }
+
+    fn finish_with(&mut self, values: &LastHostValues) -> Result {
+        let Some(memory) = values.memory() else { return Ok(()) };
+        let awaited = conflicts_with_host(&TensorRange::whole(memory), true);
+        self.wait_for(&awaited, &self.deadline())
+    }
+
+    fn catch_up(&mut self) -> Result {
+        self.run_schedule(Mode::Flush)?;
+        self.finish()
+    }
+
+    fn submit_before_teardown(&mut self) -> Result {
+        self.run_schedule(Mode::Flush)?;
+        self.submit_held(&Deadline::after(Some(self.context().options.teardown_timeout())))
+    }
+
+    fn settle_all_but_sequences(&mut self) -> Result {
+        self.world.resource_mut::<Changes>().postpones_sequences = true;
+        let outcome = self.settle();
+        self.world.resource_mut::<Changes>().postpones_sequences = false;
+        outcome
+    }
+
+    fn advance(&mut self, ticket: &Ticket) -> Result<Option<Blocker>> {
+        SubSchedule::Retire.run(self.world);
+        self.blocker(&belongs_to(ticket))
+    }
+
+    fn withdraw(&mut self, ticket: &Ticket, error: &Error) {
+        let withdrawn = self.world.resource_mut::<Requests>().withdraw(belongs_to(ticket));
+        self.world.resource_mut::<Reports>().refuse_all(withdrawn, error);
+        SubSchedule::Publish.run(self.world);
+    }
+
+    fn timed_out(&self, ticket: &Ticket, timeout: Duration) -> Error {
+        self.blame_awaited(&belongs_to(ticket), ErrorKind::Timeout(timeout).into())
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        self.context().options.timeout
+    }
+
+    fn reflect(&mut self, shader: &Shader, constants: &[(Key, Value)]) -> Result<Interface> {
+        let job = self.world.resource_mut::<Shaders>().variant(shader, constants, false);
+        job.wait().as_ref().map(|variant| variant.interface.clone()).map_err(Clone::clone)
+    }
+
+    fn shader_files(&self) -> Vec<PathBuf> {
+        self.world.resource::<Shaders>().files()
+    }
+
+    fn used_by(&self, entity: Entity) -> impl Iterator<Item = Entity> {
+        self.world.resource::<Dependencies>().users.used_by(entity)
+    }
+
+    fn has_users(&mut self, entity: Entity) -> bool {
+        self.link();
+        self.world.resource::<Dependencies>().users.of(entity).next().is_some()
+    }
+
+    fn is_clock(&self, entity: Entity) -> bool {
+        self.world.resource::<ClockState>().tensor == Some(entity)
+    }
+}

@@ -1,0 +1,53 @@
+//! The requests of one call of `vkQueueSubmit`, with the command buffers that run them.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use tickgraph_plan::Submit;
+use tickgraph_vulkan::{Lane, Recording, Storage};
+
+use super::Request;
+use crate::memory::TensorMemory;
+use crate::nodes::SequenceNode;
+
+pub(crate) struct PendingSubmit {
+    pub lane: Lane,
+    pub requests: Submit<Request>,
+    /// Empty until it has been recorded. From then on, the tensors that it swaps have their new storage.
+    pub recordings: SmallVec<[Arc<Recorded>; 3]>,
+}
+
+/// A command buffer, and what the host must know to submit it.
+pub(crate) struct Recorded {
+    pub recording: Arc<Recording>,
+    /// The sequence and the step of each timed level. A run's steps are together.
+    pub timed: Vec<(Arc<SequenceNode>, usize)>,
+    /// Each swappable tensor that it uses, with the storage that the tensor has before and after it.
+    pub swaps: Vec<(Arc<TensorMemory>, [Arc<Storage>; 2])>,
+}
+
+impl PendingSubmit {
+    pub fn new(requests: Submit<Request>) -> Self {
+        Self { lane: requests[0].lane, requests, recordings: SmallVec::new() }
+    }
+
+    pub fn add_recording(&mut self, recorded: Arc<Recorded>) {
+        for (memory, [_, after]) in &recorded.swaps {
+            memory.set_storage(after.clone());
+        }
+        self.recordings.push(recorded);
+    }
+
+    /// Takes the recordings away, and undoes their swaps. Later submits must have done so first.
+    pub fn remove_recordings(&mut self) {
+        while let Some(recorded) = self.recordings.pop() {
+            for (memory, [before, _]) in &recorded.swaps {
+                memory.set_storage(before.clone());
+            }
+        }
+    }
+
+    pub fn into_requests(mut self) -> Vec<Request> {
+        std::mem::take(self.requests.requests_mut())
+    }
+}

@@ -1,0 +1,84 @@
+//! Turns the news that other systems have collected into statuses, components and events, in the order it came.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use bevy_ecs::entity_disabling::Disabled;
+use bevy_ecs::prelude::*;
+use tickgraph_vulkan::DeviceError;
+
+use crate::components::Linked;
+use crate::error::{Label, Role};
+use crate::nodes::SequenceNode;
+use crate::queue::{Report, Reports};
+use crate::{Algorithm, Error, Failed, Finished, Sequence, Status};
+
+/// It takes the whole world because it triggers observers, each of which must see the news before it and none after.
+pub(super) fn publish(world: &mut World) {
+    let reports = std::mem::take(&mut world.resource_mut::<Reports>().list);
+    if reports.is_empty() {
+        return;
+    }
+    // The key is registered by the first observer. Until then, finished runs cost nothing.
+    let is_finishing_observed = world.event_key::<Finished>().is_some();
+    for report in reports {
+        match report {
+            Report::Finished(sequences, tick) if is_finishing_observed => {
+                for &entity in sequences.iter() {
+                    world.trigger(Finished { entity, tick });
+                }
+            }
+            Report::Finished(..) => {}
+            Report::Failed(entity, error) => world.trigger(Failed { entity, error }),
+            Report::Outcome(node, outcome) => {
+                if let Some(entity) = owner(&node).and_then(|entity| world.get_entity(entity).ok()) {
+                    let status = match &outcome {
+                        Ok(()) => Linked::of(entity).status(world.resource()),
+                        Err(error) => Status::Failed(error.clone()),
+                    };
+                    show(world.get_mut(entity.id()), status);
+                }
+                if let (Some(entity), Err(error)) = (node.label.entity, outcome) {
+                    world.trigger(Failed { entity, error });
+                }
+            }
+            Report::Timed(node, timings) => {
+                if let Some(mut entity) = owner(&node).and_then(|entity| world.get_entity_mut(entity).ok()) {
+                    entity.insert(timings);
+                }
+            }
+            Report::DeviceLost => {
+                let mut entities = world.query_filtered::<(EntityRef, &Status), Allow<Disabled>>();
+                // Sequences whose runs have failed show it already, and so are not told again.
+                let untold = entities.iter(world).filter(|(_, status)| status.error().is_none());
+                for (entity, error) in untold.map(|(entity, _)| (entity.id(), lost(entity))).collect::<Vec<_>>() {
+                    show(world.get_mut(entity), Status::Failed(error.clone()));
+                    world.trigger(Failed { entity, error });
+                }
+            }
+            Report::Edit(entity, edit) => world.get_entity_mut(entity).map_or((), edit),
+            Report::Other(command) => command(world),
+        }
+    }
+    world.flush();
+}
+
+fn show(shown: Option<Mut<'_, Status>>, status: Status) {
+    if let Some(mut shown) = shown {
+        *shown = status;
+    }
+}
+
+/// The node's entity, unless that has moved on to another.
+fn owner(node: &SequenceNode) -> Option<Entity> {
+    node.label.entity.filter(|_| !node.is_superseded.load(Relaxed))
+}
+
+/// The entity's failure on a lost device. It may not have been linked yet.
+fn lost(entity: EntityRef<'_>) -> Error {
+    let role = match (entity.contains::<Sequence>(), entity.contains::<Algorithm>()) {
+        (true, _) => Role::Sequence,
+        (false, true) => Role::Algorithm,
+        (false, false) => Role::Tensor,
+    };
+    Label::of(role, entity.id(), entity.get()).blame(DeviceError::Lost)
+}
