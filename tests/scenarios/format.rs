@@ -11,6 +11,28 @@ fn version_1_still_runs() {
 }
 
 #[test]
+fn rare_spellings_of_version_1_still_run() {
+    run(r#"
+        tensors.a = { dtype = { u64 = {} }, memory = { host = [] }, data = [18446744073709551615, 0x10] }
+        tensors.b = { shape = 2, random = { uniform = [0, 1, 2], seed = 1 } }
+        tensors.c = { shape = [1, 1, 2, 1], range = [1, 3, 1] }
+        tensors.w = { shape = [1, 1, 1, 1], fill = 2 }
+        tensors.out = {}
+        algorithms.conv = { op = "conv2d", bind = ["c", "w", "out"], args.perforate = [{ row = {} }, 2, 1] }
+        sequences.main = [[{ dispatch = { dispatch = "conv" } }], [], { main = {} }]
+        steps = [
+            { run = "main" },
+            { expect = "a", values = [18446744073709551615, 16], nan = { equal = {} } },
+            { expect = "b", less_than = 1 },
+            { expect = "out", values = [2, 2], atol = 0 },
+        ]
+    "#)
+    .passes();
+    refused("tensors.a = { shape = 1, dtype = { f32 = 1 } }", &["expected an empty table", "s.toml:1:42"]);
+    refused("tensors.a = { shape = 1, dtype = { f32 = [1] } }", &["expected an empty table"]);
+}
+
+#[test]
 fn a_scenario_runs_however_it_was_saved() {
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let marked = format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"));

@@ -204,6 +204,15 @@ impl<'de> Deserializer<'de> for Reader {
         visitor.visit_newtype_struct(self)
     }
 
+    /// What stands after the name of a variant that has no value, as in `{ f32 = {} }` or `{ f32 = [] }`.
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match &self.literal.value {
+            Literal::List(items) if items.is_empty() => visitor.visit_unit(),
+            Literal::Table(entries) if entries.is_empty() => visitor.visit_unit(),
+            _ => Err(self.wrong_type("an empty table")),
+        }
+    }
+
     /// A variant is its name, or a table whose one key is its name.
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value> {
         let read = match self.literal.value {
@@ -221,7 +230,7 @@ impl<'de> Deserializer<'de> for Reader {
 
     serde::forward_to_deserialize_any! {
         bool u8 u16 i8 i16 i32 i64 f32 char str string bytes byte_buf
-        unit unit_struct tuple tuple_struct identifier ignored_any
+        unit_struct tuple tuple_struct identifier ignored_any
     }
 }
 
