@@ -1,5 +1,7 @@
 //! What the built-in operators share in declaring themselves, and in setting up their shaders.
 
+pub(crate) use tickgraph_shader::glsl_type;
+
 use crate::{Algorithm, Expansion, Operand, Result, Scalar, Shader, View};
 
 /// The invocations in a workgroup of a shader that includes `common.glsl`.
@@ -43,16 +45,6 @@ pub(crate) use signature;
 pub(crate) fn workgroup_grid(groups: u64) -> [u32; 2] {
     let rows = groups.div_ceil(MOST_WORKGROUPS).max(1);
     [groups.div_ceil(rows) as u32, u32::try_from(rows).unwrap_or(u32::MAX)]
-}
-
-/// The name of `scalar` under `GL_EXT_shader_explicit_arithmetic_types`.
-pub(crate) fn glsl_type(scalar: Scalar) -> String {
-    let family = match (scalar.is_float(), scalar.is_signed()) {
-        (true, _) => "float",
-        (false, true) => "int",
-        (false, false) => "uint",
-    };
-    format!("{family}{}_t", 8 * scalar.size())
 }
 
 /// `shader` with its includes, for floats that are stored as `scalar`.

@@ -3,15 +3,14 @@
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::includes::Includes;
 use crate::shader::{Code, Description};
-use crate::{DiskCache, Module, Shader, ShaderError, glsl, source};
+use crate::{DiskCache, Module, Result, Shader, ShaderError, glsl, source};
 
 /// Stands for the options that we pass and the shaderc that we link.
 const COMPILER_VERSION: &str = concat!("glsl ", env!("CARGO_PKG_VERSION"), " ", env!("TICKGRAPH_SHADERC"));
@@ -20,10 +19,10 @@ const COMPILER_VERSION: &str = concat!("glsl ", env!("CARGO_PKG_VERSION"), " ", 
 const STACK_BYTES: usize = 256 << 20;
 
 /// Compiles and validates shaders. Many threads can share one.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Compiler {
     cache: Option<DiskCache>,
-    shaderc: OnceLock<Result<shaderc::Compiler, ShaderError>>,
+    shaderc: OnceLock<Result<shaderc::Compiler>>,
     compiled: AtomicU64,
     cache_hits: AtomicU64,
 }
@@ -31,16 +30,11 @@ pub struct Compiler {
 impl Compiler {
     /// A compiler that keeps SPIR-V in `cache_dir`, if given. shaderc is not started until the cache misses.
     pub fn new(cache_dir: Option<PathBuf>) -> Self {
-        Self {
-            cache: cache_dir.map(DiskCache::new),
-            shaderc: OnceLock::new(),
-            compiled: AtomicU64::new(0),
-            cache_hits: AtomicU64::new(0),
-        }
+        Self { cache: cache_dir.map(DiskCache::new), ..Self::default() }
     }
 
     /// Reads the shader's files, compiles it if it is GLSL, and validates and analyses the SPIR-V.
-    pub fn compile(&self, shader: &Shader) -> Result<Module, ShaderError> {
+    pub fn compile(&self, shader: &Shader) -> Result<Module> {
         let work = || self.load(shader.description());
         let mut module = thread::scope(|scope| {
             let builder = thread::Builder::new().name("tickgraph-shader".to_owned()).stack_size(STACK_BYTES);
@@ -62,7 +56,7 @@ impl Compiler {
         self.cache_hits.load(Relaxed)
     }
 
-    fn load(&self, description: &Description) -> Result<Module, ShaderError> {
+    fn load(&self, description: &Description) -> Result<Module> {
         let entry_point = description.entry_point.as_deref();
         match &description.code {
             Code::Glsl(text) => self.load_glsl(description, text.as_bytes()),
@@ -75,7 +69,7 @@ impl Compiler {
         }
     }
 
-    fn load_glsl(&self, description: &Description, bytes: &[u8]) -> Result<Module, ShaderError> {
+    fn load_glsl(&self, description: &Description, bytes: &[u8]) -> Result<Module> {
         let name = description.name();
         source::check_size(&name, bytes.len())?;
         let text = source::glsl_text(&name, bytes)?;
@@ -95,7 +89,7 @@ impl Compiler {
         self.compiled.fetch_add(1, Relaxed);
 
         let spirv: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        let entry = [includes.record().as_bytes(), &[0], &spirv].concat();
+        let entry = [includes.record.as_bytes(), &[0], &spirv].concat();
         let module = Module::new(&spirv, None, includes.into_files())?;
         if let Some(cache) = &self.cache {
             cache.put(&key, &entry);

@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use itertools::Itertools;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::limits::MAX_CACHE_BYTES;
@@ -98,11 +99,9 @@ fn evict(shard: &Path, room: u64) -> io::Result<()> {
         let metadata = file.metadata().ok()?;
         Some((metadata.modified().ok()?, metadata.len().max(SMALLEST_FILE_BYTES), file))
     });
-    let mut files: Vec<_> = described.collect();
-    files.sort_unstable_by_key(|(used, ..)| *used);
     let mut total = 0_u64;
-    for (_, size, file) in files.iter().rev() {
-        total = total.saturating_add(*size);
+    for (_, size, file) in described.sorted_unstable_by_key(|(used, ..)| *used).rev() {
+        total = total.saturating_add(size);
         if total > room {
             _ = fs::remove_file(file.path());
         }

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
+use itertools::Itertools;
+
 use crate::{Key, Scalar};
 
 /// Why a shader cannot be compiled, specialized or given its values.
@@ -20,7 +22,7 @@ pub enum ShaderError {
         reason: String,
     },
     /// The GLSL has errors.
-    #[error("{}", join(diagnostics, "\n"))]
+    #[error("{}", diagnostics.iter().join("\n"))]
     Compile {
         /// Each error with its place. There is at least one.
         diagnostics: Vec<Diagnostic>,
@@ -215,12 +217,9 @@ pub(crate) fn nearest<'a>(key: &Key, candidates: impl Iterator<Item = &'a str>) 
     let is_short = |name: &&str| name.len() <= 100;
     let Key::Name(name) = key else { return None };
     let name = Some(&**name).filter(is_short)?.to_lowercase();
-    candidates
-        .filter(is_short)
-        .map(|candidate| (strsim::normalized_damerau_levenshtein(&name, &candidate.to_lowercase()), candidate))
-        .filter(|(similarity, _)| *similarity >= 0.5)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, candidate)| candidate.to_owned())
+    let similarity = |candidate: &str| strsim::normalized_damerau_levenshtein(&name, &candidate.to_lowercase());
+    let best = candidates.filter(is_short).max_by(|a, b| similarity(a).total_cmp(&similarity(b)))?;
+    (similarity(best) >= 0.5).then(|| best.to_owned())
 }
 
 fn hint(nearest: &Option<String>) -> String {
@@ -228,9 +227,5 @@ fn hint(nearest: &Option<String>) -> String {
 }
 
 fn list(items: &[String]) -> String {
-    if items.is_empty() { "none".to_owned() } else { join(items, ", ") }
-}
-
-fn join(items: &[impl ToString], separator: &str) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
+    if items.is_empty() { "none".to_owned() } else { items.join(", ") }
 }

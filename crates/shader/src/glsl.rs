@@ -3,22 +3,17 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 
-use shaderc::{CompileOptions, EnvVersion, GlslProfile, IncludeType, Limit, ShaderKind, TargetEnv};
+use shaderc::{CompileOptions, Compiler, EnvVersion, GlslProfile, IncludeType, Limit, ShaderKind, TargetEnv};
 
 use crate::includes::Includes;
 use crate::shader::Description;
-use crate::{Diagnostic, ShaderError};
+use crate::{Diagnostic, Result, ShaderError};
 
 /// Compiles `text`, whose entry point in the result is always `main`.
 ///
 /// The optimizer stays off: it would drop names and unused bindings, and drivers optimize anyway.
-pub(crate) fn compile(
-    compiler: &shaderc::Compiler,
-    description: &Description,
-    text: &str,
-    includes: &mut Includes<'_>,
-) -> Result<Vec<u32>, ShaderError> {
-    let name = description.name();
+pub fn compile(compiler: &Compiler, shader: &Description, text: &str, includes: &mut Includes) -> Result<Vec<u32>> {
+    let name = shader.name();
     let (version, profile) = version(&name, text)?;
     let includes = RefCell::new(includes);
     let mut options = CompileOptions::new().map_err(|error| convert_error(error, &name))?;
@@ -29,14 +24,14 @@ pub(crate) fn compile(
     options.set_include_callback(|requested, kind, _, depth| {
         includes.borrow_mut().resolve(requested, kind == IncludeType::Relative, depth)
     });
-    for (name, value) in &description.defines {
+    for (name, value) in &shader.defines {
         check_define(name, value)?;
         options.add_macro_definition(name, Some(value));
     }
 
     let mut text = Cow::from(text);
     // GLSL can only start at `main`, so another entry point gets a new `main` that calls it.
-    if let Some(entry) = description.entry_point.as_deref().filter(|entry| *entry != "main") {
+    if let Some(entry) = shader.entry_point.as_deref().filter(|entry| *entry != "main") {
         if !is_identifier(entry) {
             return Err(ShaderError::EntryPoint { name: entry.to_owned(), available: vec!["`main`".to_owned()] });
         }
@@ -50,7 +45,7 @@ pub(crate) fn compile(
 
 /// Given a version that has no compute stage, glslang can print all its built-in functions to standard output. It
 /// falls back on such a one where it cannot read the line, so it is told what we find.
-fn version(name: &str, text: &str) -> Result<(u32, GlslProfile), ShaderError> {
+fn version(name: &str, text: &str) -> Result<(u32, GlslProfile)> {
     let mut rest = text.trim_start();
     while let Some((start, end)) = [("//", "\n"), ("/*", "*/")].into_iter().find(|(start, _)| rest.starts_with(start)) {
         rest = rest[start.len()..].split_once(end).map_or("", |(_, after)| after).trim_start();
@@ -67,7 +62,7 @@ fn version(name: &str, text: &str) -> Result<(u32, GlslProfile), ShaderError> {
     Err(ShaderError::at_line(name, line, message))
 }
 
-fn check_define(name: &str, value: &str) -> Result<(), ShaderError> {
+fn check_define(name: &str, value: &str) -> Result<()> {
     let is_not_one_line = |text: &str| text.contains(['\0', '\n', '\r']) || text.ends_with('\\');
     let before_parameters = name.split_once('(').map_or(name, |(before, _)| before);
     let reason = if !is_identifier(before_parameters) || is_not_one_line(name) {

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use shaderc::ResolvedInclude;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -24,7 +25,7 @@ pub(crate) struct Includes<'a> {
     open: Vec<Option<PathBuf>>,
     files: Vec<PathBuf>,
     /// A line for each include: its depth, its quoting, a digest of what it found, and the name asked for.
-    record: String,
+    pub record: String,
     count: usize,
     bytes: u64,
     failure: Option<String>,
@@ -47,14 +48,9 @@ impl<'a> Includes<'a> {
         (includes.record == record).then_some(includes)
     }
 
-    pub fn record(&self) -> &str {
-        &self.record
-    }
-
     /// The shader's own file, then each file included, once.
     pub fn into_files(self) -> Vec<PathBuf> {
-        let mut seen = rustc_hash::FxHashSet::default();
-        self.files.into_iter().filter(|path| seen.insert(path.clone())).collect()
+        self.files.into_iter().unique().collect()
     }
 
     /// Finds `name` for an `#include` at `depth`, which is 1 in the shader itself.
@@ -70,9 +66,8 @@ impl<'a> Includes<'a> {
 
     fn load(&mut self, name: &str, quoted: bool, depth: usize) -> Result<ResolvedInclude, String> {
         if depth > MAX_INCLUDE_DEPTH {
-            return Err(format!(
-                "includes nest {depth} deep, above the limit of {MAX_INCLUDE_DEPTH} (is an #ifndef guard missing?)"
-            ));
+            let hint = "is an #ifndef guard missing?";
+            return Err(format!("includes nest {depth} deep, above the limit of {MAX_INCLUDE_DEPTH} ({hint})"));
         }
         self.count += 1;
         if self.count > MAX_INCLUDES {
@@ -114,15 +109,13 @@ impl<'a> Includes<'a> {
         let candidates: Vec<PathBuf> =
             if Path::new(name).is_absolute() { vec![name.into()] } else { dirs.map(|dir| dir.join(name)).collect() };
 
-        candidates.iter().find(|path| path.is_file()).cloned().ok_or_else(|| {
-            let tried: Vec<_> = candidates.iter().map(|path| path.display().to_string()).collect();
-            if name.starts_with("tickgraph/") {
-                format!("cannot find `{name}`: the built-in includes are {}", BUILT_IN.map(|(name, _)| name).join(", "))
-            } else if tried.is_empty() {
-                format!("cannot find `{name}`: the shader has no include of that name and no include directory")
-            } else {
-                format!("cannot find `{name}`: tried {}", tried.join(", "))
-            }
-        })
+        let built_in = BUILT_IN.iter().map(|(name, _)| name).format(", ");
+        let reason = match candidates.iter().find(|path| path.is_file()) {
+            Some(path) => return Ok(path.clone()),
+            None if name.starts_with("tickgraph/") => format!("the built-in includes are {built_in}"),
+            None if candidates.is_empty() => "the shader has no include of that name and no include directory".into(),
+            None => format!("tried {}", candidates.iter().map(|path| path.display()).join(", ")),
+        };
+        Err(format!("cannot find `{name}`: {reason}"))
     }
 }

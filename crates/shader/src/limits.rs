@@ -1,6 +1,6 @@
 //! Bounds on input, far above real use, that keep a mistake from exhausting memory or the stack.
 
-use crate::ShaderError;
+use crate::{Result, ShaderError};
 
 /// The most bytes of one shader's source or SPIR-V, and the most of all that it includes.
 pub const MAX_SOURCE_BYTES: u64 = 64 << 20;
@@ -33,6 +33,6 @@ pub const MAX_LEAVES: usize = 1 << 20;
 pub const MAX_CACHE_BYTES: u64 = 512 << 20;
 
 /// Fails if `value` is above `limit`. Only then is `what` spelled out.
-pub(crate) fn check(what: impl ToString, value: u64, limit: u64) -> Result<(), ShaderError> {
+pub(crate) fn check(what: impl ToString, value: u64, limit: u64) -> Result<()> {
     if value > limit { Err(ShaderError::Limit { what: what.to_string(), value, limit }) } else { Ok(()) }
 }

@@ -5,18 +5,14 @@ use std::path::PathBuf;
 
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::spirv::{self, Declarations, EntryPoint, Usage};
-use crate::{Arrangement, BatchTable, Interface, Key, ShaderError, Unbatchable, Value};
+use crate::spirv::{self, Analysis};
+use crate::{Arrangement, BatchTable, Interface, Key, Result, Unbatchable, Value};
 
 /// Valid SPIR-V for Vulkan, with one of its compute entry points chosen.
 pub struct Module {
-    words: Vec<u32>,
+    analysis: Analysis,
     id: u128,
     files: Vec<PathBuf>,
-    declarations: Declarations,
-    entry_point: EntryPoint,
-    usage: Usage,
-    features: Vec<&'static str>,
     pub(crate) unchecked: bool,
 }
 
@@ -30,28 +26,18 @@ pub struct Batched {
 }
 
 impl Module {
-    pub(crate) fn new(bytes: &[u8], entry_point: Option<&str>, files: Vec<PathBuf>) -> Result<Self, ShaderError> {
-        let words = spirv::words(bytes)?;
-        let declarations = Declarations::new(&words);
-        spirv::extra_checks::before_validation(&declarations)?;
-        let mut features = spirv::validate(&words)?;
-        spirv::extra_checks::after_validation(&declarations)?;
-        let entry_point = declarations.compute_entry_point(entry_point)?.clone();
-
-        features.extend(spirv::features(&words, &declarations)?);
-        features.sort_unstable();
-        features.dedup();
-        let usage = Usage::new(&words, &declarations, entry_point.function);
+    pub(crate) fn new(bytes: &[u8], entry_point: Option<&str>, files: Vec<PathBuf>) -> Result<Self> {
+        let analysis = Analysis::new(bytes, entry_point)?;
 
         let mut id = Xxh3::new();
         id.update(bytes);
-        id.update(entry_point.name.as_bytes());
-        Ok(Self { words, id: id.digest128(), files, declarations, entry_point, usage, features, unchecked: false })
+        id.update(analysis.entry_point.name.as_bytes());
+        Ok(Self { analysis, id: id.digest128(), files, unchecked: false })
     }
 
     /// The SPIR-V.
     pub fn words(&self) -> &[u32] {
-        &self.words
+        &self.analysis.words
     }
 
     /// A hash of the SPIR-V, the entry point's name and whether it is unchecked, the same in every run.
@@ -66,7 +52,7 @@ impl Module {
 
     /// The name to give to Vulkan. For GLSL it is always `main`.
     pub fn entry_point(&self) -> &str {
-        &self.entry_point.name
+        &self.analysis.entry_point.name
     }
 
     /// The files that the module came from: the shader's own, then those that it included.
@@ -77,9 +63,8 @@ impl Module {
     /// The interface with these specialization constants, given by name or `constant_id`.
     ///
     /// Constants that are not given keep their defaults. Of two entries for one constant, the later wins.
-    pub fn specialize(&self, constants: &[(Key, Value)]) -> Result<Interface, ShaderError> {
-        let interface = spirv::reflect(&self.declarations, &self.entry_point, &self.usage, constants)?;
-        Ok(Interface { features: self.features.clone(), ..interface })
+    pub fn specialize(&self, constants: &[(Key, Value)]) -> Result<Interface> {
+        spirv::reflect(&self.analysis, constants)
     }
 
     /// The module for up to `capacity` instances in one dispatch, each with the specialization of `interface`.
@@ -89,8 +74,7 @@ impl Module {
         capacity: u16,
         arrangement: Arrangement,
     ) -> Result<Batched, Unbatchable> {
-        let analysis = (&self.declarations, &self.entry_point, &self.usage);
-        let (words, table) = spirv::batch(&self.words, analysis, interface, capacity.into(), arrangement)?;
+        let (words, table) = spirv::batch(&self.analysis, interface, capacity.into(), arrangement)?;
         let bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
         let module = Self::new(&bytes, None, Vec::new()).map_err(|error| Unbatchable::Invalid(error.to_string()))?;
         Ok(Batched { module: Self { unchecked: self.unchecked, ..module }, table })
@@ -98,7 +82,7 @@ impl Module {
 
     /// The Vulkan features and extensions that it needs, as in [`Interface::features`].
     pub fn features(&self) -> &[&'static str] {
-        &self.features
+        &self.analysis.features
     }
 }
 
@@ -106,7 +90,7 @@ impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Module")
             .field("id", &format_args!("{:032x}", self.id))
-            .field("entry_point", &self.entry_point.name)
+            .field("entry_point", &self.entry_point())
             .field("files", &self.files)
             .finish_non_exhaustive()
     }

@@ -2,7 +2,7 @@
 
 use crate::error::nearest;
 use crate::limits::{self, MAX_PACKED_BYTES};
-use crate::{Key, Member, Scalar, ShaderError, Type, Value, ValueError};
+use crate::{Key, Member, Result, Scalar, ShaderError, Type, Value, ValueError};
 
 impl Type {
     /// The [`size`](Self::size) bytes of `value` as this type, with zeros for padding.
@@ -21,7 +21,7 @@ impl Type {
     /// assert_eq!(block.pack(&value)?, [1, 0, 7, 0]);
     /// # Ok::<(), tickgraph_shader::ShaderError>(())
     /// ```
-    pub fn pack(&self, value: &Value) -> Result<Vec<u8>, ShaderError> {
+    pub fn pack(&self, value: &Value) -> Result<Vec<u8>> {
         let size = self.size();
         limits::check(format_args!("the size in bytes of `{self}`"), size, MAX_PACKED_BYTES)?;
         let mut bytes = vec![0; size as usize];
@@ -33,7 +33,7 @@ impl Type {
 /// Spells out where we are. Constants can change every tick, so this only runs for an error.
 type Path<'a> = &'a dyn Fn() -> String;
 
-fn write(ty: &Type, value: &Value, path: Path<'_>, offset: u64, bytes: &mut [u8]) -> Result<(), ShaderError> {
+fn write(ty: &Type, value: &Value, path: Path, offset: u64, bytes: &mut [u8]) -> Result {
     match (ty, value) {
         (Type::Scalar(scalar), _) => write_scalar(*scalar, value, path, offset, bytes),
         (Type::Address, Value::Int(_)) | (Type::Vector { scalar: Scalar::U32, len: 2 }, Value::Int(_)) => {
@@ -43,14 +43,15 @@ fn write(ty: &Type, value: &Value, path: Path<'_>, offset: u64, bytes: &mut [u8]
             if items.len() > members.len() {
                 return Err(wrong_length(ty, members.len() as u64, items, path));
             }
-            write_members(members, |position| items.get(position), path, offset, bytes)
+            let values: Vec<_> = (0..members.len()).map(|position| items.get(position)).collect();
+            write_members(members, &values, path, offset, bytes)
         }
         (Type::Struct { members, .. }, Value::Members(entries)) => {
             let mut values = vec![None; members.len()];
             for (key, value) in entries {
                 values[find_member(members, key, path)?] = Some(value);
             }
-            write_members(members, |position| values[position], path, offset, bytes)
+            write_members(members, &values, path, offset, bytes)
         }
         (&Type::Matrix { columns, rows, .. }, Value::List(items))
             if items.first().is_some_and(|item| !matches!(item, Value::List(_))) =>
@@ -85,13 +86,7 @@ fn write(ty: &Type, value: &Value, path: Path<'_>, offset: u64, bytes: &mut [u8]
     }
 }
 
-fn write_scalar(
-    scalar: Scalar,
-    value: &Value,
-    path: Path<'_>,
-    offset: u64,
-    bytes: &mut [u8],
-) -> Result<(), ShaderError> {
+fn write_scalar(scalar: Scalar, value: &Value, path: Path, offset: u64, bytes: &mut [u8]) -> Result {
     let bits = scalar.bits(value).map_err(|error| ShaderError::Value { path: path(), error })?;
     let end = offset.saturating_add(scalar.size());
     let limit = bytes.len() as u64;
@@ -103,41 +98,29 @@ fn write_scalar(
     Ok(())
 }
 
-fn write_members<'a>(
-    members: &[Member],
-    value_at: impl Fn(usize) -> Option<&'a Value>,
-    path: Path<'_>,
-    offset: u64,
-    bytes: &mut [u8],
-) -> Result<(), ShaderError> {
-    let is_missing = |position: usize| {
-        value_at(position).is_none() && !matches!(members[position].ty, Type::Array { len: None, .. })
-    };
+/// `values` has an entry for each member.
+fn write_members(members: &[Member], values: &[Option<&Value>], path: Path, offset: u64, bytes: &mut [u8]) -> Result {
+    let is_missing = |at: usize| values[at].is_none() && !matches!(members[at].ty, Type::Array { len: None, .. });
     if (0..members.len()).any(is_missing) {
-        return Err(ShaderError::MissingMembers {
-            parent: path(),
-            missing: describe(members, is_missing),
-            given: describe(members, |position| value_at(position).is_some()),
-        });
+        let given = describe(members, |position| values[position].is_some());
+        return Err(ShaderError::MissingMembers { parent: path(), missing: describe(members, is_missing), given });
     }
     for (position, member) in members.iter().enumerate() {
-        if let Some(value) = value_at(position) {
+        if let Some(value) = values[position] {
             write(&member.ty, value, &|| member.path(&path(), position), offset.saturating_add(member.offset), bytes)?;
         }
     }
     Ok(())
 }
 
-fn find_member(members: &[Member], key: &Key, path: Path<'_>) -> Result<usize, ShaderError> {
+fn find_member(members: &[Member], key: &Key, path: Path) -> Result<usize> {
     let position = match key {
         Key::Name(name) => members.iter().position(|member| !name.is_empty() && member.name == *name),
         Key::Position(position) => Some(*position as usize).filter(|position| *position < members.len()),
     };
-    position.ok_or_else(|| ShaderError::UnknownMember {
-        parent: path(),
-        key: key.clone(),
-        available: describe(members, |_| true),
-        nearest: nearest(key, members.iter().map(|member| member.name.as_str())),
+    position.ok_or_else(|| {
+        let nearest = nearest(key, members.iter().map(|member| member.name.as_str()));
+        ShaderError::UnknownMember { parent: path(), key: key.clone(), available: describe(members, |_| true), nearest }
     })
 }
 
@@ -149,7 +132,7 @@ fn describe(members: &[Member], wanted: impl Fn(usize) -> bool) -> Vec<String> {
     members.iter().enumerate().filter(|(position, _)| wanted(*position)).map(describe).collect()
 }
 
-fn wrong_length(ty: &Type, expected: u64, items: &[Value], path: Path<'_>) -> ShaderError {
+fn wrong_length(ty: &Type, expected: u64, items: &[Value], path: Path) -> ShaderError {
     let error = ValueError::Length { ty: ty.to_string(), expected, found: items.len() as u64 };
     ShaderError::Value { path: path(), error }
 }

@@ -1,6 +1,5 @@
 //! The number types.
 
-use std::fmt;
 use std::str::FromStr;
 
 /// A number type that tensors and shaders share.
@@ -11,7 +10,8 @@ use std::str::FromStr;
 /// assert_eq!((scalar, scalar.size()), (Scalar::U16, 2));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("{}", self.name())]
 #[non_exhaustive]
 pub enum Scalar {
     /// `float16_t` in GLSL.
@@ -80,12 +80,6 @@ impl Scalar {
     /// Whether it can hold negative numbers, as floats can.
     pub const fn is_signed(self) -> bool {
         !matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
-    }
-}
-
-impl fmt::Display for Scalar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }
 

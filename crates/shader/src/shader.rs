@@ -27,7 +27,10 @@ use crate::source::printable;
 /// .define("FACTOR", 2.5);
 /// # tickgraph_shader::Compiler::new(None).compile(&scale).unwrap();
 /// ```
-#[derive(Clone)]
+///
+/// It displays as its label, or else its path, or else `<inline>` or `<SPIR-V>`.
+#[derive(Clone, derive_more::Display)]
+#[display("{}", self.description().name())]
 pub struct Shader(Arc<Shared>);
 
 #[derive(Clone)]
@@ -193,19 +196,9 @@ impl Hash for Shader {
     }
 }
 
-/// Shows the label, or else the path, or else `<inline>` or `<SPIR-V>`.
-impl fmt::Display for Shader {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.description().name())
-    }
-}
-
 impl fmt::Debug for Shader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let description = self.description();
-        f.debug_struct("Shader")
-            .field("name", &description.name())
-            .field("defines", &description.defines)
-            .finish_non_exhaustive()
+        let defines = &self.description().defines;
+        f.debug_struct("Shader").field("name", &self.to_string()).field("defines", defines).finish_non_exhaustive()
     }
 }

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use crate::ShaderError;
 use crate::limits::{self, MAX_EXPRESSION_DEPTH, MAX_SOURCE_BYTES};
+use crate::{Result, ShaderError};
 
-pub(crate) fn read(path: &Path) -> Result<Vec<u8>, ShaderError> {
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_SOURCE_BYTES + 1).read_to_end(&mut bytes))
@@ -16,7 +16,7 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>, ShaderError> {
     Ok(bytes)
 }
 
-pub(crate) fn check_size(name: &str, size: usize) -> Result<(), ShaderError> {
+pub(crate) fn check_size(name: &str, size: usize) -> Result<()> {
     limits::check(format_args!("the size in bytes of {name}"), size as u64, MAX_SOURCE_BYTES)
 }
 
@@ -26,7 +26,7 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 /// GLSL with no byte order mark and one kind of line end. Bytes that are not UTF-8 are replaced: comments may have them.
-pub(crate) fn glsl_text(name: &str, bytes: &[u8]) -> Result<String, ShaderError> {
+pub(crate) fn glsl_text(name: &str, bytes: &[u8]) -> Result<String> {
     // shaderc's Rust wrapper panics on a NUL.
     if let Some(position) = bytes.iter().position(|byte| *byte == 0) {
         let line = 1 + bytes[..position].iter().filter(|byte| **byte == b'\n').count() as u32;
@@ -39,7 +39,7 @@ pub(crate) fn glsl_text(name: &str, bytes: &[u8]) -> Result<String, ShaderError>
 }
 
 /// glslang recurses for each operator of an expression, and would overflow any stack. Macros can still get past this.
-fn check_depth(name: &str, text: &[u8]) -> Result<(), ShaderError> {
+fn check_depth(name: &str, text: &[u8]) -> Result<()> {
     // The depth at each open parenthesis.
     let mut open = Vec::new();
     let mut depth = 0;

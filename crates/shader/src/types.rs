@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use itertools::Itertools;
+
 use crate::Scalar;
 use crate::limits::MAX_LEAVES;
 
@@ -71,9 +73,12 @@ pub struct Member {
 impl Member {
     /// The path to this member, which is at `position` in the struct at `parent`.
     pub(crate) fn path(&self, parent: &str, position: usize) -> String {
-        let dot = if parent.is_empty() { "" } else { "." };
-        if self.name.is_empty() { format!("{parent}{dot}{position}") } else { format!("{parent}{dot}{}", self.name) }
+        if self.name.is_empty() { member_path(parent, position) } else { member_path(parent, &self.name) }
     }
+}
+
+fn member_path(parent: &str, member: impl fmt::Display) -> String {
+    if parent.is_empty() { member.to_string() } else { format!("{parent}.{member}") }
 }
 
 impl Type {
@@ -99,11 +104,7 @@ impl Type {
             Self::Scalar(scalar) | Self::Vector { scalar, .. } | Self::Matrix { scalar, .. } => Some(*scalar),
             Self::Address => Some(Scalar::U64),
             Self::Array { element, .. } => element.uniform_scalar(),
-            Self::Struct { members, .. } => {
-                let (first, rest) = members.split_first()?;
-                let scalar = first.ty.uniform_scalar()?;
-                rest.iter().all(|member| member.ty.uniform_scalar() == Some(scalar)).then_some(scalar)
-            }
+            Self::Struct { members, .. } => members.iter().map(|it| it.ty.uniform_scalar()).all_equal_value().ok()?,
         }
     }
 
@@ -167,10 +168,7 @@ impl Type {
 
     pub(crate) fn item_path(&self, path: &str, index: u64) -> String {
         match self {
-            Self::Vector { len: ..=4, .. } => {
-                let dot = if path.is_empty() { "" } else { "." };
-                format!("{path}{dot}{}", ["x", "y", "z", "w"][index as usize % 4])
-            }
+            Self::Vector { len: ..=4, .. } => member_path(path, ["x", "y", "z", "w"][index as usize % 4]),
             _ => format!("{path}[{index}]"),
         }
     }
@@ -179,7 +177,7 @@ impl Type {
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Scalar(scalar) => f.write_str(glsl_spelling(*scalar).0),
+            Self::Scalar(scalar) => f.write_str(&glsl_spelling(*scalar).0),
             Self::Address => f.write_str("buffer_reference"),
             Self::Vector { scalar, len } => write!(f, "{}vec{len}", glsl_spelling(*scalar).1),
             Self::Matrix { scalar, columns, rows, .. } => {
@@ -201,18 +199,19 @@ impl fmt::Display for Type {
 }
 
 /// The scalar's name, and the prefix of its vectors and matrices.
-fn glsl_spelling(scalar: Scalar) -> (&'static str, &'static str) {
+fn glsl_spelling(scalar: Scalar) -> (String, &'static str) {
     match scalar {
-        Scalar::F16 => ("float16_t", "f16"),
-        Scalar::F32 => ("float", ""),
-        Scalar::F64 => ("double", "d"),
-        Scalar::I8 => ("int8_t", "i8"),
-        Scalar::I16 => ("int16_t", "i16"),
-        Scalar::I32 => ("int", "i"),
-        Scalar::I64 => ("int64_t", "i64"),
-        Scalar::U8 => ("uint8_t", "u8"),
-        Scalar::U16 => ("uint16_t", "u16"),
-        Scalar::U32 => ("uint", "u"),
-        Scalar::U64 => ("uint64_t", "u64"),
+        Scalar::F32 => ("float".into(), ""),
+        Scalar::F64 => ("double".into(), "d"),
+        Scalar::I32 => ("int".into(), "i"),
+        Scalar::U32 => ("uint".into(), "u"),
+        _ => (glsl_type(scalar), scalar.name()),
     }
+}
+
+/// The name of `scalar` under `GL_EXT_shader_explicit_arithmetic_types`, such as `uint16_t`.
+pub fn glsl_type(scalar: Scalar) -> String {
+    let sign = if scalar.is_signed() { "" } else { "u" };
+    let family = if scalar.is_float() { "float" } else { "int" };
+    format!("{sign}{family}{}_t", 8 * scalar.size())
 }

@@ -4,6 +4,9 @@ use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 use std::{fmt, mem};
 
+use derive_more::{Display, From};
+use itertools::Itertools;
+
 /// A value for a specialization constant, push constant or uniform. It takes the type that the shader declares.
 ///
 /// Floats compare and hash by their bits, so NaN equals itself and `0.0` differs from `-0.0`.
@@ -13,14 +16,16 @@ use std::{fmt, mem};
 /// let light = Value::Members(vec![("colour".into(), [1.0, 0.5, 0.0].into()), ("on".into(), true.into())]);
 /// assert_eq!(light.to_string(), "{colour: [1.0, 0.5, 0.0], on: true}");
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, From)]
 #[non_exhaustive]
 pub enum Value {
     /// For a `bool`, which a block stores as a `uint`.
+    #[from]
     Bool(bool),
     /// For any number that can hold it, or a buffer address.
     Int(i128),
     /// For a float, or for an integer if it is whole.
+    #[from(half::f16, f32, f64)]
     Float(f64),
     /// For a vector, an array, the columns of a matrix, or all the members of a struct in order.
     List(Vec<Value>),
@@ -77,15 +82,9 @@ impl fmt::Display for Value {
             Self::Bool(value) => write!(f, "{value}"),
             Self::Int(value) => write!(f, "{value}"),
             Self::Float(value) => write!(f, "{value:?}"),
-            Self::List(items) => write!(f, "[{}]", Vec::from_iter(items.iter().map(Self::to_string)).join(", ")),
-            Self::Members(members) => write!(f, "{{{}}}", Vec::from_iter(members.iter().map(member)).join(", ")),
+            Self::List(items) => write!(f, "[{}]", items.iter().join(", ")),
+            Self::Members(members) => write!(f, "{{{}}}", members.iter().map(member).join(", ")),
         }
-    }
-}
-
-impl From<bool> for Value {
-    fn from(value: bool) -> Self {
-        Self::Bool(value)
     }
 }
 
@@ -100,17 +99,6 @@ macro_rules! from_integers {
     )*};
 }
 from_integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
-
-macro_rules! from_floats {
-    ($($float:ty)*) => {$(
-        impl From<$float> for Value {
-            fn from(value: $float) -> Self {
-                Self::Float(value.into())
-            }
-        }
-    )*};
-}
-from_floats!(half::f16 f32 f64);
 
 impl<T: Into<Value>, const N: usize> From<[T; N]> for Value {
     fn from(items: [T; N]) -> Self {
@@ -131,38 +119,21 @@ impl<T: Into<Value>> From<Vec<T>> for Value {
 /// assert_eq!(Key::from("rate").to_string(), "`rate`");
 /// assert_eq!(Key::from(2).to_string(), "#2");
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Display, From)]
 pub enum Key {
     /// The name in the shader's source.
+    #[display("`{_0}`")]
+    #[from(String)]
     Name(Cow<'static, str>),
     /// A member's index from 0, or a specialization constant's `constant_id`. It needs no names in the SPIR-V.
+    // Converting from a second integer type would stop a bare literal from being inferred.
+    #[display("#{_0}")]
+    #[from]
     Position(u32),
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Name(name) => write!(f, "`{name}`"),
-            Self::Position(position) => write!(f, "#{position}"),
-        }
-    }
 }
 
 impl From<&str> for Key {
     fn from(name: &str) -> Self {
         Self::Name(name.to_owned().into())
-    }
-}
-
-impl From<String> for Key {
-    fn from(name: String) -> Self {
-        Self::Name(name.into())
-    }
-}
-
-// A second integer type here would stop a bare literal from being inferred.
-impl From<u32> for Key {
-    fn from(position: u32) -> Self {
-        Self::Position(position)
     }
 }

@@ -100,7 +100,7 @@ struct Flow<'a> {
 }
 
 impl Flow<'_> {
-    fn note(&mut self, instruction: &Instruction<'_>, function: Id, functions: &FxHashMap<Id, Function<'_>>) {
+    fn note(&mut self, instruction: &Instruction, function: Id, functions: &FxHashMap<Id, Function<'_>>) {
         let result = instruction.result;
         let [first, second, third] = std::array::from_fn(|index| instruction.operand(index));
         let Some(op) = instruction.op else { return self.mark_all(instruction, UNKNOWN) };
@@ -191,7 +191,7 @@ impl Flow<'_> {
         *self.uses.entry(value).or_default() |= bits;
     }
 
-    fn mark_all(&mut self, instruction: &Instruction<'_>, bits: u8) {
+    fn mark_all(&mut self, instruction: &Instruction, bits: u8) {
         for value in instruction.value_operands() {
             self.mark(value, bits);
         }

@@ -1,5 +1,6 @@
 //! Works out integer and bool constants after specialization, as the driver will.
 
+use std::array::from_fn;
 use std::collections::BTreeMap;
 
 use rspirv::spirv::{Decoration, Op};
@@ -8,8 +9,8 @@ use rustc_hash::FxHashMap;
 use super::Declarations;
 use super::declarations::Definition;
 use super::instruction::Id;
-use crate::ShaderError;
 use crate::encoding::sign_extend;
+use crate::{Result, ShaderError};
 
 /// A scalar, or one component of a vector.
 #[derive(Clone, Copy)]
@@ -30,7 +31,7 @@ impl Number {
     }
 
     /// The number as a size from 1 to `limit`.
-    pub fn size(number: Option<Self>, limit: u64, what: impl FnOnce() -> String) -> Result<u64, ShaderError> {
+    pub fn size(number: Option<Self>, limit: u64, what: impl FnOnce() -> String) -> Result<u64> {
         let Some(number) = number else { return Err(ShaderError::UndefinedSize { what: what() }) };
         let value = if number.signed { number.as_signed() } else { number.bits.into() };
         if !(1..=limit.into()).contains(&value) {
@@ -52,7 +53,7 @@ type Components = [Option<Number>; 4];
 const UNDEFINED: Components = [None; 4];
 
 pub(super) struct Constants<'a> {
-    declarations: &'a Declarations,
+    pub declarations: &'a Declarations,
     values: FxHashMap<Id, Components>,
     /// The constant that an extracted array or struct is.
     aliases: FxHashMap<Id, Id>,
@@ -79,6 +80,11 @@ impl<'a> Constants<'a> {
         self.components(id)[0]
     }
 
+    /// The length of an array type, from 1 to `limit`. `what` describes it for an error.
+    pub fn length(&self, array: &Definition, limit: u64, what: impl FnOnce() -> String) -> Result<u64> {
+        Number::size(self.scalar(array.operand(1)), limit, what)
+    }
+
     /// Zero in the type, or in its components.
     fn zero(&self, ty: Id) -> Option<Number> {
         let ty = self.declarations.component(ty);
@@ -100,7 +106,7 @@ impl<'a> Constants<'a> {
             }
             Op::ConstantNull => [zero; 4],
             Op::ConstantComposite | Op::SpecConstantComposite => {
-                std::array::from_fn(|component| zero.and(self.scalar(constant.operand(component))))
+                from_fn(|component| zero.and(self.scalar(constant.operand(component))))
             }
             Op::ConstantCompositeReplicateEXT | Op::SpecConstantCompositeReplicateEXT => {
                 [zero.and(self.scalar(constant.operand(0))); 4]
@@ -114,9 +120,7 @@ impl<'a> Constants<'a> {
         let (op, operands) = constant.operands.split_first()?;
         let [a, b, c] = [1, 2, 3].map(|index| self.components(constant.operand(index)));
         Some(match (Op::from_u32(*op)?, operands) {
-            (Op::CompositeExtract, [composite, indices @ ..]) => {
-                self.extract(constant.id, *composite, indices, zero)?
-            }
+            (Op::CompositeExtract, [whole, indices @ ..]) => self.extract(constant.id, *whole, indices, zero)?,
             (Op::CompositeInsert, [_, _, component]) => {
                 let mut components = b;
                 *components.get_mut(*component as usize)? = zero.and(a[0]);
@@ -124,7 +128,7 @@ impl<'a> Constants<'a> {
             }
             (Op::VectorShuffle, [first, _, picks @ ..]) => {
                 let first_len = self.declarations.get(self.declarations.get(*first)?.ty)?.operand(1);
-                std::array::from_fn(|component| {
+                from_fn(|component| {
                     let pick = *picks.get(component)?;
                     let (vector, index) = if pick < first_len { (a, pick) } else { (b, pick - first_len) };
                     *vector.get(index as usize)?
@@ -133,14 +137,12 @@ impl<'a> Constants<'a> {
             (Op::Select, [condition, ..]) => {
                 let ty = self.declarations.get(*condition)?.ty;
                 let per_component = self.declarations.component(ty) != ty;
-                std::array::from_fn(|component| {
+                from_fn(|component| {
                     if a[if per_component { component } else { 0 }]?.bits != 0 { b[component] } else { c[component] }
                 })
             }
             (op, [_]) => a.map(|a| Some(zero?.with_bits(unary(op, a?)?))),
-            (op, _) => {
-                std::array::from_fn(|component| Some(zero?.with_bits(binary(op, a[component]?, b[component]?)?)))
-            }
+            (op, _) => from_fn(|component| Some(zero?.with_bits(binary(op, a[component]?, b[component]?)?))),
         })
     }
 

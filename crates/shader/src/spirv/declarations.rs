@@ -4,7 +4,7 @@ use rspirv::spirv::{Decoration, ExecutionMode, ExecutionModel, Op, StorageClass}
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::instruction::{Id, Instruction, instructions};
-use crate::{Scalar, ShaderError};
+use crate::{Result, Scalar, ShaderError};
 
 /// A type, a constant or a global variable.
 pub(super) struct Definition {
@@ -72,15 +72,14 @@ impl Declarations {
         declarations
     }
 
-    fn add(&mut self, instruction: Instruction<'_>) {
+    fn add(&mut self, instruction: Instruction) {
         let Some(op) = instruction.op else { return };
         let [first, second, third, fourth, fifth] = std::array::from_fn(|index| instruction.operand(index));
         match op {
-            Op::EntryPoint => self.entry_points.push(EntryPoint {
-                name: instruction.string(2),
-                function: second,
-                model: ExecutionModel::from_u32(first),
-            }),
+            Op::EntryPoint => {
+                let model = ExecutionModel::from_u32(first);
+                self.entry_points.push(EntryPoint { name: instruction.string(2), function: second, model });
+            }
             Op::ExecutionMode | Op::ExecutionModeId => {
                 let size = match ExecutionMode::from_u32(second) {
                     Some(ExecutionMode::LocalSize) => LocalSize::Literals([third, fourth, fifth]),
@@ -151,9 +150,9 @@ impl Declarations {
     }
 
     /// The compute entry point called `name`. With no name it is the only one, or else `main`.
-    pub fn compute_entry_point(&self, name: Option<&str>) -> Result<&EntryPoint, ShaderError> {
-        let compute: Vec<_> =
-            self.entry_points.iter().filter(|entry| entry.model == Some(ExecutionModel::GLCompute)).collect();
+    pub fn compute_entry_point(&self, name: Option<&str>) -> Result<&EntryPoint> {
+        let is_compute = |entry: &&EntryPoint| entry.model == Some(ExecutionModel::GLCompute);
+        let compute: Vec<_> = self.entry_points.iter().filter(is_compute).collect();
         match (compute.as_slice(), name) {
             ([], _) => {
                 let describe = |entry: &EntryPoint| match entry.model {
@@ -188,6 +187,11 @@ impl Declarations {
 
     pub(super) fn decoration(&self, id: Id, decoration: Decoration) -> Option<u32> {
         self.find_decoration((id, None), decoration)
+    }
+
+    /// The binding number of each variable that has one, in whichever set.
+    pub(super) fn binding_numbers(&self) -> impl Iterator<Item = u32> {
+        self.variables.iter().filter_map(|variable| self.decoration(variable.id, Decoration::Binding))
     }
 
     pub(super) fn member_decoration(&self, id: Id, member: u32, decoration: Decoration) -> Option<u32> {

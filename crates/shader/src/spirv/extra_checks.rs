@@ -1,15 +1,15 @@
 //! Refuses what the validator would take for ever on, or would let through to a driver that cannot cope.
 
-use rspirv::spirv::{Decoration, Op};
+use rspirv::spirv::Op;
 use rustc_hash::FxHashMap;
 
 use super::Declarations;
 use super::instruction::Id;
-use crate::ShaderError;
 use crate::limits::{self, MAX_BINDING, MAX_TYPE_DEPTH, MAX_TYPE_PARTS};
+use crate::{Result, ShaderError};
 
 /// The validator walks types as trees, so forty structs that each hold the last one twice would keep it for years.
-pub(crate) fn before_validation(declarations: &Declarations) -> Result<(), ShaderError> {
+pub(crate) fn before_validation(declarations: &Declarations) -> Result<()> {
     let mut trees = FxHashMap::<Id, (u64, u64)>::default();
     for ty in &declarations.definitions {
         let inner = match ty.op {
@@ -29,7 +29,7 @@ pub(crate) fn before_validation(declarations: &Declarations) -> Result<(), Shade
     Ok(())
 }
 
-pub(crate) fn after_validation(declarations: &Declarations) -> Result<(), ShaderError> {
+pub(crate) fn after_validation(declarations: &Declarations) -> Result<()> {
     if let Some(reason) = declarations.contradiction.clone() {
         return Err(ShaderError::InvalidSpirv { reason });
     }
@@ -38,7 +38,6 @@ pub(crate) fn after_validation(declarations: &Declarations) -> Result<(), Shader
     if let Some(name) = names.find(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
         return Err(ShaderError::InvalidSpirv { reason: format!("the name of entry point {name:?} is not UTF-8") });
     }
-    let numbers =
-        declarations.variables.iter().filter_map(|variable| declarations.decoration(variable.id, Decoration::Binding));
-    limits::check("a binding's number", numbers.max().unwrap_or(0).into(), MAX_BINDING.into())
+
+    limits::check("a binding's number", declarations.binding_numbers().max().unwrap_or(0).into(), MAX_BINDING.into())
 }

@@ -2,12 +2,14 @@
 //!
 //! Vulkan judges the whole module, so this looks at every function and not only at the entry point's.
 
+use std::collections::BTreeSet;
+
 use rspirv::spirv::{Capability, ExecutionMode, Op, Scope, StorageClass};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::Declarations;
 use super::instruction::{Id, Instruction, instructions};
-use crate::{Scalar, ShaderError};
+use crate::{Result, Scalar, ShaderError};
 
 /// SPIR-V extensions that are part of Vulkan 1.2, or for whose capabilities a feature stands.
 const COVERED_EXTENSIONS: &[&str] = &[
@@ -34,17 +36,23 @@ const COVERED_EXTENSIONS: &[&str] = &[
     "SPV_KHR_workgroup_memory_explicit_layout",
 ];
 
-pub(crate) fn features(words: &[u32], declarations: &Declarations) -> Result<FxHashSet<&'static str>, ShaderError> {
-    let mut features = FxHashSet::default();
-    let mut types: FxHashMap<Id, Id> = FxHashMap::default();
+type Types = FxHashMap<Id, Id>;
+
+pub(crate) fn features(words: &[u32], declarations: &Declarations) -> Result<BTreeSet<&'static str>> {
+    let mut features = BTreeSet::new();
+    let mut types = Types::default();
     for instruction in instructions(words) {
         if instruction.ty != 0 {
             types.insert(instruction.result, instruction.ty);
         }
         if instruction.op == Some(Op::Extension) {
-            features.extend(extension_feature(&instruction.string(0))?);
+            let name = instruction.string(0);
+            // Nothing shows that a device has an extension that is unknown here, so it must not reach the driver.
+            if vulkan_extension(&name).is_none() && !COVERED_EXTENSIONS.contains(&name.as_str()) {
+                return Err(ShaderError::Unsupported { what: format!("the SPIR-V extension {name:?}") });
+            }
         }
-        features.extend(instruction_feature(&instruction, declarations, &types));
+        features.extend(feature_of(&instruction, declarations, &types));
     }
     let mut variables = declarations.variables.iter();
     if variables.any(|variable| variable.class == StorageClass::Workgroup && variable.initializer.is_some()) {
@@ -53,24 +61,12 @@ pub(crate) fn features(words: &[u32], declarations: &Declarations) -> Result<FxH
     Ok(features)
 }
 
-/// Nothing shows that a device has an extension that is unknown here, so it must not reach the driver.
-fn extension_feature(name: &str) -> Result<Option<&'static str>, ShaderError> {
-    match vulkan_extension(name) {
-        None if !COVERED_EXTENSIONS.contains(&name) => {
-            Err(ShaderError::Unsupported { what: format!("the SPIR-V extension {name:?}") })
-        }
-        feature => Ok(feature),
-    }
-}
-
-fn instruction_feature(
-    instruction: &Instruction<'_>,
-    declarations: &Declarations,
-    types: &FxHashMap<Id, Id>,
-) -> Option<&'static str> {
+/// `types` has the type of each value so far.
+fn feature_of(instruction: &Instruction, declarations: &Declarations, types: &Types) -> Option<&'static str> {
     let operand_type = |index| types.get(&instruction.operand(index)).copied().unwrap_or(0);
     let scalar = |ty| declarations.scalar(declarations.component(ty));
     match instruction.op? {
+        Op::Extension => vulkan_extension(&instruction.string(0)),
         Op::Capability => capability_feature(Capability::from_u32(instruction.operand(0))?),
         Op::ExecutionModeId if instruction.operand(1) == ExecutionMode::LocalSizeId as u32 => Some("maintenance4"),
         Op::ExecutionMode => float_control(ExecutionMode::from_u32(instruction.operand(1))?, instruction.operand(2)),

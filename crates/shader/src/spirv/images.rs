@@ -4,15 +4,12 @@ use rspirv::spirv::{Dim, ImageFormat as Format};
 
 use super::Declarations;
 use super::declarations::Definition;
-use crate::{BindingKind, ImageFormat, ImageType, Scalar};
+use crate::{ImageFormat, ImageType, Scalar};
 
 const STORAGE_IMAGE: u32 = 2;
 
-pub(super) fn image_kind(image: &Definition, declarations: &Declarations) -> BindingKind {
-    image_type(image, declarations).map_or_else(BindingKind::Unsupported, BindingKind::Image)
-}
-
-fn image_type(image: &Definition, declarations: &Declarations) -> Result<ImageType, &'static str> {
+/// Fails with a description of an image that cannot be bound.
+pub(super) fn image_type(image: &Definition, declarations: &Declarations) -> Result<ImageType, &'static str> {
     let [sampled, dim, _depth, arrayed, multisampled, role, format] = std::array::from_fn(|index| image.operand(index));
     let dimensions = match Dim::from_u32(dim) {
         Some(Dim::DimBuffer) => return Err("a texel buffer"),

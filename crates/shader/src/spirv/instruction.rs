@@ -9,7 +9,7 @@ use rspirv::grammar::{INSTRUCTION_TABLE, LogicalOperand, OperandKind, OperandQua
 use rspirv::spirv::{MAGIC_NUMBER, Op};
 use rustc_hash::FxHashMap;
 
-use crate::ShaderError;
+use crate::{Result, ShaderError};
 
 pub(super) type Id = u32;
 
@@ -20,7 +20,7 @@ static GRAMMAR: LazyLock<FxHashMap<Op, &[LogicalOperand]>> =
     LazyLock::new(|| INSTRUCTION_TABLE.iter().map(|entry| (entry.opcode, entry.operands)).collect());
 
 /// The words of a file, if it has a little-endian SPIR-V header.
-pub(crate) fn words(bytes: &[u8]) -> Result<Vec<u32>, ShaderError> {
+pub(crate) fn words(bytes: &[u8]) -> Result<Vec<u32>> {
     let (chunks, rest) = bytes.as_chunks();
     let words: Vec<u32> = chunks.iter().map(|chunk| u32::from_le_bytes(*chunk)).collect();
     let reason = match words.first() {

@@ -3,15 +3,15 @@
 use rspirv::spirv::{Decoration, Op};
 
 use super::Declarations;
-use super::constants::{Constants, Number};
+use super::constants::Constants;
 use super::declarations::Definition;
 use super::instruction::Id;
 use crate::limits::{self, MAX_TYPE_DEPTH, MAX_TYPE_PARTS};
-use crate::{Member, ShaderError, Type};
+use crate::{Member, Result, ShaderError, Type};
 
 pub(super) struct Layouts<'a> {
-    declarations: &'a Declarations,
-    constants: &'a Constants<'a>,
+    pub declarations: &'a Declarations,
+    pub constants: &'a Constants<'a>,
     /// SPIR-V shares types and `Type` does not, so a small module can describe a vast tree.
     parts: u64,
 }
@@ -30,11 +30,11 @@ impl<'a> Layouts<'a> {
         Self { declarations, constants, parts: 0 }
     }
 
-    pub fn block(&mut self, ty: Id) -> Result<Type, ShaderError> {
+    pub fn block(&mut self, ty: Id) -> Result<Type> {
         self.build(ty, Context::default())
     }
 
-    fn build(&mut self, id: Id, context: Context<'_>) -> Result<Type, ShaderError> {
+    fn build(&mut self, id: Id, context: Context) -> Result<Type> {
         let context = Context { depth: context.depth + 1, ..context };
         // Each use has its own copy of the names, so long ones count as several parts.
         let name_bytes = context.name.len() + self.declarations.name(id).len();
@@ -51,13 +51,9 @@ impl<'a> Layouts<'a> {
             Op::TypeVector => Type::Vector { scalar: scalar(ty.operand(0))?, len: ty.operand(1) },
             Op::TypeMatrix => {
                 let column = declarations.get(ty.operand(0)).ok_or_else(unsupported)?;
-                Type::Matrix {
-                    scalar: scalar(column.operand(0))?,
-                    columns: ty.operand(1),
-                    rows: column.operand(1),
-                    stride: context.matrix_stride,
-                    row_major: context.row_major,
-                }
+                let Context { matrix_stride: stride, row_major, .. } = context;
+                let scalar = scalar(column.operand(0))?;
+                Type::Matrix { scalar, columns: ty.operand(1), rows: column.operand(1), stride, row_major }
             }
             Op::TypeArray | Op::TypeRuntimeArray => self.array(ty, context)?,
             Op::TypeStruct => self.structure(ty, context.depth)?,
@@ -65,17 +61,16 @@ impl<'a> Layouts<'a> {
         })
     }
 
-    fn array(&mut self, ty: &Definition, context: Context<'_>) -> Result<Type, ShaderError> {
+    fn array(&mut self, ty: &Definition, context: Context) -> Result<Type> {
         let what = || format!("the length of {}", quoted(context.name));
-        let len = (ty.op == Op::TypeArray).then(|| Number::size(self.constants.scalar(ty.operand(1)), u64::MAX, what));
-        let len = len.transpose()?;
+        let len = if ty.op == Op::TypeArray { Some(self.constants.length(ty, u64::MAX, what)?) } else { None };
         let element = self.build(ty.operand(0), context)?;
         let stride = self.declarations.decoration(ty.id, Decoration::ArrayStride).map_or(element.size(), u64::from);
         check_room(&element, stride, || format!("an element of {}", quoted(context.name)))?;
         Ok(Type::Array { element: Box::new(element), len, stride })
     }
 
-    fn structure(&mut self, ty: &Definition, depth: u64) -> Result<Type, ShaderError> {
+    fn structure(&mut self, ty: &Definition, depth: u64) -> Result<Type> {
         let declarations = self.declarations;
         let mut members = Vec::new();
         for (position, member_type) in (0..).zip(&ty.operands) {
@@ -104,7 +99,7 @@ fn quoted(member: &str) -> String {
 }
 
 /// The validator only saw the default lengths of arrays.
-fn check_room(ty: &Type, room: u64, what: impl FnOnce() -> String) -> Result<(), ShaderError> {
+fn check_room(ty: &Type, room: u64, what: impl FnOnce() -> String) -> Result<()> {
     let size = extent(ty);
     if size > room { Err(ShaderError::Overlap { what: what(), size, room }) } else { Ok(()) }
 }

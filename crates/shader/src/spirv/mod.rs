@@ -1,13 +1,13 @@
 //! Validation and analysis of SPIR-V.
 //!
-//! Everything after [`validate()`] may take the module to be valid for its results to be right, but never to avoid a
+//! Everything after validation may take the module to be valid for its results to be right, but never to avoid a
 //! panic: the validator is a separate library, of whichever version was linked.
 
 mod access;
 mod batch;
 mod constants;
 mod declarations;
-pub(crate) mod extra_checks;
+mod extra_checks;
 mod features;
 mod images;
 mod instruction;
@@ -17,10 +17,33 @@ mod shared_memory;
 mod specialize;
 mod validate;
 
-pub(crate) use access::Usage;
+use access::Usage;
 pub(crate) use batch::batch;
-pub(crate) use declarations::{Declarations, EntryPoint};
-pub(crate) use features::features;
-pub(crate) use instruction::words;
+use declarations::{Declarations, EntryPoint};
 pub(crate) use reflect::reflect;
-pub(crate) use validate::validate;
+
+/// A valid module, and all that is known of one of its entry points before specialization.
+pub(crate) struct Analysis {
+    pub words: Vec<u32>,
+    pub entry_point: EntryPoint,
+    /// Sorted.
+    pub features: Vec<&'static str>,
+    declarations: Declarations,
+    usage: Usage,
+}
+
+impl Analysis {
+    pub fn new(bytes: &[u8], entry_point: Option<&str>) -> crate::Result<Self> {
+        let words = instruction::words(bytes)?;
+        let declarations = Declarations::new(&words);
+        extra_checks::before_validation(&declarations)?;
+        let layout_features = validate::validate(&words)?;
+        extra_checks::after_validation(&declarations)?;
+        let entry_point = declarations.compute_entry_point(entry_point)?.clone();
+
+        let mut features = features::features(&words, &declarations)?;
+        features.extend(layout_features);
+        let usage = Usage::new(&words, &declarations, entry_point.function);
+        Ok(Self { words, entry_point, features: features.into_iter().collect(), declarations, usage })
+    }
+}

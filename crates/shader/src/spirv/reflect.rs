@@ -3,25 +3,21 @@
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
+use itertools::Itertools;
 use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass};
-use rustc_hash::FxHashSet;
 
 use super::constants::{Constants, Number};
 use super::declarations::{LocalSize, Variable};
-use super::images::image_kind;
+use super::images::image_type;
 use super::instruction::Id;
 use super::layout::Layouts;
 use super::shared_memory::shared_bytes;
-use super::{Declarations, EntryPoint, Usage, specialize};
-use crate::{Binding, BindingKind, Count, Interface, Key, ShaderError, Value};
+use super::{Analysis, Declarations, EntryPoint, Usage, specialize};
+use crate::{Binding, BindingKind, Count, Interface, Key, Result, Value};
 
-/// The interface but for its features, which do not depend on specialization.
-pub(crate) fn reflect(
-    declarations: &Declarations,
-    entry_point: &EntryPoint,
-    usage: &Usage,
-    values: &[(Key, Value)],
-) -> Result<Interface, ShaderError> {
+/// The interface with these `values` for its specialization constants.
+pub(crate) fn reflect(analysis: &Analysis, values: &[(Key, Value)]) -> Result<Interface> {
+    let Analysis { declarations, entry_point, usage, features, .. } = analysis;
     let set = specialize::encode(declarations, values)?;
     let constants = Constants::new(declarations, &set);
     let local_size = local_size(declarations, &constants, entry_point)?;
@@ -34,15 +30,14 @@ pub(crate) fn reflect(
 
     let mut bindings: BTreeMap<(u32, u32), Binding> = BTreeMap::new();
     for variable in &variables {
-        let Some(binding) = binding(variable, declarations, &constants, &mut layouts, usage)? else { continue };
+        let Some(binding) = binding(variable, &mut layouts, usage)? else { continue };
         match bindings.get_mut(&(binding.set, binding.binding)) {
             Some(first) => merge(first, binding),
             None => _ = bindings.insert((binding.set, binding.binding), binding),
         }
     }
     for Binding { names, .. } in bindings.values_mut() {
-        let mut seen = FxHashSet::default();
-        names.retain(|name| !name.is_empty() && seen.insert(name.clone()));
+        *names = names.drain(..).filter(|name| !name.is_empty()).unique().collect();
     }
     let push = variables.iter().find(|variable| variable.class == StorageClass::PushConstant);
 
@@ -53,19 +48,14 @@ pub(crate) fn reflect(
         local_size,
         shared_bytes: shared_bytes(declarations, &constants, usage)?,
         constants: set.into_iter().collect(),
-        features: Vec::new(),
+        features: features.clone(),
         uses_addresses: usage.addresses,
     })
 }
 
-fn local_size(
-    declarations: &Declarations,
-    constants: &Constants<'_>,
-    entry_point: &EntryPoint,
-) -> Result<[u32; 3], ShaderError> {
-    let is_built_in =
-        |id: &Id| declarations.decoration(*id, Decoration::BuiltIn) == Some(BuiltIn::WorkgroupSize as u32);
-    let built_in = declarations.definitions.iter().map(|definition| definition.id).find(is_built_in);
+fn local_size(declarations: &Declarations, constants: &Constants, entry_point: &EntryPoint) -> Result<[u32; 3]> {
+    let is_size = |id: &Id| declarations.decoration(*id, Decoration::BuiltIn) == Some(BuiltIn::WorkgroupSize as u32);
+    let built_in = declarations.definitions.iter().map(|definition| definition.id).find(is_size);
 
     let mut size = [0; 3];
     for (axis, name) in ["x", "y", "z"].into_iter().enumerate() {
@@ -81,13 +71,8 @@ fn local_size(
     Ok(size)
 }
 
-fn binding(
-    variable: &Variable,
-    declarations: &Declarations,
-    constants: &Constants<'_>,
-    layouts: &mut Layouts<'_>,
-    usage: &Usage,
-) -> Result<Option<Binding>, ShaderError> {
+fn binding(variable: &Variable, layouts: &mut Layouts, usage: &Usage) -> Result<Option<Binding>> {
+    let Layouts { declarations, constants, .. } = *layouts;
     if !matches!(variable.class, StorageClass::StorageBuffer | StorageClass::Uniform | StorageClass::UniformConstant) {
         return Ok(None);
     }
@@ -98,8 +83,7 @@ fn binding(
         Some(array) if array.op == Op::TypeRuntimeArray => (array.operand(0), Count::Runtime),
         Some(array) if array.op == Op::TypeArray => {
             let what = || format!("the number of descriptors at set {set}, binding {binding}");
-            let len = Number::size(constants.scalar(array.operand(1)), u32::MAX.into(), what)?;
-            (array.operand(0), Count::Array(len as u32))
+            (array.operand(0), Count::Array(constants.length(array, u32::MAX.into(), what)? as u32))
         }
         _ => (variable.ty, Count::One),
     };
@@ -117,20 +101,15 @@ fn binding(
     Ok(Some(Binding { set, binding, names, kind, count, reads, writes, used: usage.used(variable.id) }))
 }
 
-fn kind(
-    id: Id,
-    class: StorageClass,
-    declarations: &Declarations,
-    layouts: &mut Layouts<'_>,
-) -> Result<BindingKind, ShaderError> {
+fn kind(id: Id, class: StorageClass, declarations: &Declarations, layouts: &mut Layouts) -> Result<BindingKind> {
     let Some(ty) = declarations.get(id) else { return Ok(BindingKind::Unsupported("a resource with no known type")) };
     // Before SPIR-V 1.3, a storage buffer was a uniform with this decoration.
-    let is_storage =
-        class == StorageClass::StorageBuffer || declarations.decoration(id, Decoration::BufferBlock).is_some();
+    let is_buffer_block = declarations.decoration(id, Decoration::BufferBlock).is_some();
+    let is_storage = is_buffer_block || class == StorageClass::StorageBuffer;
     Ok(match ty.op {
         Op::TypeStruct if is_storage => BindingKind::Storage(layouts.block(id)?),
         Op::TypeStruct => BindingKind::Uniform(layouts.block(id)?),
-        Op::TypeImage => image_kind(ty, declarations),
+        Op::TypeImage => image_type(ty, declarations).map_or_else(BindingKind::Unsupported, BindingKind::Image),
         Op::TypeSampler => BindingKind::Unsupported("a sampler"),
         Op::TypeSampledImage => BindingKind::Unsupported("a combined image sampler"),
         Op::TypeAccelerationStructureKHR => BindingKind::Unsupported("an acceleration structure"),

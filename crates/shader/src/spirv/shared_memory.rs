@@ -3,11 +3,11 @@
 use rspirv::spirv::{Decoration, Op, StorageClass};
 use rustc_hash::FxHashMap;
 
-use super::constants::{Constants, Number};
+use super::constants::Constants;
 use super::declarations::Definition;
 use super::instruction::Id;
 use super::{Declarations, Usage};
-use crate::ShaderError;
+use crate::Result;
 
 /// The bytes that a type takes in shared memory, and their alignment.
 #[derive(Clone, Copy)]
@@ -35,21 +35,16 @@ fn round_up(size: u64, align: u64) -> u64 {
 /// Each type's size, or the id of the array length that leaves it without one.
 type TypeSizes = FxHashMap<Id, Result<TypeSize, Id>>;
 
-pub(super) fn shared_bytes(
-    declarations: &Declarations,
-    constants: &Constants<'_>,
-    usage: &Usage,
-) -> Result<u64, ShaderError> {
+pub(super) fn shared_bytes(declarations: &Declarations, constants: &Constants, usage: &Usage) -> Result<u64> {
     let mut sizes = TypeSizes::default();
     for ty in declarations.definitions.iter().filter(|definition| definition.ty == 0) {
-        sizes.insert(ty.id, type_size(ty, &sizes, declarations, constants));
+        sizes.insert(ty.id, type_size(ty, &sizes, constants));
     }
     // A bad length is invalid in any array, also in a local one, and must not reach the driver.
     for ty in declarations.definitions.iter().filter(|ty| ty.op == Op::TypeArray) {
-        Number::size(constants.scalar(ty.operand(1)), u64::MAX, || {
-            let mut variables = declarations.variables.iter();
-            let holder =
-                variables.find(|variable| matches!(sizes.get(&variable.ty), Some(Err(id)) if *id == ty.operand(1)));
+        constants.length(ty, u64::MAX, || {
+            let has_length = |id| matches!(sizes.get(&id), Some(Err(length)) if *length == ty.operand(1));
+            let holder = declarations.variables.iter().find(|variable| has_length(variable.ty));
             match holder.map_or("", |variable| declarations.name(variable.id)) {
                 "" => "the length of an array".to_owned(),
                 name => format!("the length of `{name}`"),
@@ -74,12 +69,8 @@ pub(super) fn shared_bytes(
     Ok(separate.size.saturating_add(largest_block))
 }
 
-fn type_size(
-    ty: &Definition,
-    known: &TypeSizes,
-    declarations: &Declarations,
-    constants: &Constants<'_>,
-) -> Result<TypeSize, Id> {
+fn type_size(ty: &Definition, known: &TypeSizes, constants: &Constants) -> Result<TypeSize, Id> {
+    let declarations = constants.declarations;
     let of = |id: Id| known.get(&id).copied().unwrap_or(Ok(TypeSize::EMPTY));
     let number = |size: u64| TypeSize { size, align: size.max(1) };
     Ok(match ty.op {
@@ -97,8 +88,7 @@ fn type_size(
         }
         Op::TypeArray => {
             let element = of(ty.operand(0))?;
-            let len =
-                Number::size(constants.scalar(ty.operand(1)), u64::MAX, String::new).map_err(|_| ty.operand(1))?;
+            let len = constants.length(ty, u64::MAX, String::new).map_err(|_| ty.operand(1))?;
             let stride = declarations.decoration(ty.id, Decoration::ArrayStride);
             TypeSize { size: stride.map_or(element.padded_size(), u64::from).saturating_mul(len), ..element }
         }
@@ -107,9 +97,7 @@ fn type_size(
             for (position, member) in (0..).zip(&ty.operands) {
                 let member = of(*member)?;
                 whole = match declarations.member_decoration(ty.id, position, Decoration::Offset) {
-                    Some(offset) => {
-                        TypeSize { size: member.size.saturating_add(offset.into()).max(whole.size), ..whole }
-                    }
+                    Some(at) => TypeSize { size: member.size.saturating_add(at.into()).max(whole.size), ..whole },
                     None => whole.followed_by(member),
                 };
             }

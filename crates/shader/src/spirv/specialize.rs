@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use rspirv::spirv::{Decoration, Op};
 
 use super::Declarations;
 use crate::error::nearest;
-use crate::{Key, Scalar, ScalarBytes, ShaderError, Value, ValueError};
+use crate::{Key, Result, Scalar, ScalarBytes, ShaderError, Value, ValueError};
 
 struct SpecConstant<'a> {
     constant_id: u32,
@@ -16,10 +17,7 @@ struct SpecConstant<'a> {
 }
 
 /// The bytes of each constant that is set, by `constant_id`.
-pub(super) fn encode(
-    declarations: &Declarations,
-    values: &[(Key, Value)],
-) -> Result<BTreeMap<u32, Vec<u8>>, ShaderError> {
+pub(super) fn encode(declarations: &Declarations, values: &[(Key, Value)]) -> Result<BTreeMap<u32, Vec<u8>>> {
     let constants = spec_constants(declarations);
     let mut chosen = BTreeMap::new();
     for (key, value) in values {
@@ -28,21 +26,15 @@ pub(super) fn encode(
             Key::Position(position) => constant.constant_id == *position,
         });
         let constant = constant.ok_or_else(|| unknown(key, &constants))?;
-        check_one_size(declarations, constant.constant_id)?;
-        chosen.insert(constant.constant_id, (constant, value));
+        // Vulkan takes one value for each id, of exactly the size of the constant.
+        let id = constant.constant_id;
+        let sharing = declared(declarations).filter(|other| other.constant_id == id);
+        if !sharing.map(|other| other.scalar.map_or(4, Scalar::size)).all_equal() {
+            return Err(ShaderError::Unsupported { what: format!("constant_id {id} for types of two sizes") });
+        }
+        chosen.insert(id, (constant, value));
     }
     chosen.into_iter().map(|(id, (constant, value))| Ok((id, constant.encode(value)?))).collect()
-}
-
-/// Vulkan takes one value for each id, of exactly the size of the constant.
-fn check_one_size(declarations: &Declarations, constant_id: u32) -> Result<(), ShaderError> {
-    let sharing = declared(declarations).filter(|constant| constant.constant_id == constant_id);
-    let mut sizes = sharing.map(|constant| constant.scalar.map_or(4, Scalar::size));
-    let first = sizes.next();
-    if sizes.any(|size| Some(size) != first) {
-        return Err(ShaderError::Unsupported { what: format!("constant_id {constant_id} for types of two sizes") });
-    }
-    Ok(())
 }
 
 /// By id. A local size can share its id with a named constant, which then comes first.
@@ -54,29 +46,23 @@ fn spec_constants(declarations: &Declarations) -> Vec<SpecConstant<'_>> {
 }
 
 fn declared(declarations: &Declarations) -> impl Iterator<Item = SpecConstant<'_>> {
-    declarations
-        .definitions
-        .iter()
-        .filter(|constant| matches!(constant.op, Op::SpecConstant | Op::SpecConstantTrue | Op::SpecConstantFalse))
-        .filter_map(|constant| {
-            let constant_id = declarations.decoration(constant.id, Decoration::SpecId)?;
-            let (name, scalar) = (declarations.name(constant.id), declarations.scalar(constant.ty));
-            Some(SpecConstant { constant_id, name, scalar })
-        })
+    let is_special = |op| matches!(op, Op::SpecConstant | Op::SpecConstantTrue | Op::SpecConstantFalse);
+    declarations.definitions.iter().filter(move |constant| is_special(constant.op)).filter_map(|constant| {
+        let constant_id = declarations.decoration(constant.id, Decoration::SpecId)?;
+        let scalar = declarations.scalar(constant.ty);
+        Some(SpecConstant { constant_id, name: declarations.name(constant.id), scalar })
+    })
 }
 
 impl SpecConstant<'_> {
-    fn encode(&self, value: &Value) -> Result<Vec<u8>, ShaderError> {
+    fn encode(&self, value: &Value) -> Result<Vec<u8>> {
         let bytes = match (self.scalar, value) {
             (Some(scalar), _) => scalar.encode(value),
             (None, Value::Bool(_) | Value::Int(0 | 1)) => Scalar::U32.encode(value),
             (None, _) => Err(ValueError::Kind { expected: "a bool".to_owned(), found: value.summary() }),
         };
-        bytes.map_err(|error| {
-            let path =
-                if self.name.is_empty() { format!("constant_id {}", self.constant_id) } else { self.name.into() };
-            ShaderError::Value { path, error }
-        })
+        let path = || if self.name.is_empty() { format!("constant_id {}", self.constant_id) } else { self.name.into() };
+        bytes.map_err(|error| ShaderError::Value { path: path(), error })
     }
 }
 
@@ -85,9 +71,6 @@ fn unknown(key: &Key, constants: &[SpecConstant<'_>]) -> ShaderError {
         "" => format!("#{}", constant.constant_id),
         name => format!("`{name}` (#{})", constant.constant_id),
     };
-    ShaderError::UnknownConstant {
-        key: key.clone(),
-        available: constants.iter().map(describe).collect(),
-        nearest: nearest(key, constants.iter().map(|constant| constant.name)),
-    }
+    let nearest = nearest(key, constants.iter().map(|constant| constant.name));
+    ShaderError::UnknownConstant { key: key.clone(), available: constants.iter().map(describe).collect(), nearest }
 }

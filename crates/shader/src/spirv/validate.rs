@@ -4,7 +4,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
-use crate::ShaderError;
+use crate::{Result, ShaderError};
 
 /// Values of `spv_target_env`.
 const VULKAN_1_2: c_int = 23;
@@ -22,7 +22,7 @@ enum Layout {
 }
 
 /// Validates a module, and returns the features that it needs in order to be valid.
-pub(crate) fn validate(words: &[u32]) -> Result<Vec<&'static str>, ShaderError> {
+pub(crate) fn validate(words: &[u32]) -> Result<Vec<&'static str>> {
     let needs_1_6 = words.get(1).is_some_and(|version| *version >= SPIRV_1_6);
     let check = |layout| run_validator(words, if needs_1_6 { VULKAN_1_3 } else { VULKAN_1_2 }, layout);
 

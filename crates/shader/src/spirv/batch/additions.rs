@@ -24,6 +24,8 @@ pub(super) struct Additions<'a> {
     pub bound: Id,
     pub decorations: Vec<u32>,
     pub globals: Vec<u32>,
+    /// The functions, old and new.
+    pub code: Vec<u32>,
     /// The new global variables.
     pub variables: Vec<(Id, StorageClass)>,
     shared: FxHashMap<(Op, Vec<u32>), Id>,
@@ -31,8 +33,8 @@ pub(super) struct Additions<'a> {
 
 impl<'a> Additions<'a> {
     pub fn new(declarations: &'a Declarations, bound: Id) -> Self {
-        let (decorations, globals, variables, shared) = Default::default();
-        Self { declarations, bound, decorations, globals, variables, shared }
+        let (decorations, globals, code, variables, shared) = Default::default();
+        Self { declarations, bound, decorations, globals, code, variables, shared }
     }
 
     pub fn id(&mut self) -> Id {
@@ -103,10 +105,10 @@ impl<'a> Additions<'a> {
         emit(&mut self.decorations, Op::MemberDecorate, &[&[target, member, decoration as u32], operands].concat());
     }
 
-    /// Appends an instruction with a result of type `ty` to `code`.
-    pub fn value(&mut self, code: &mut Vec<u32>, op: Op, ty: Id, operands: &[u32]) -> Id {
+    /// Appends an instruction with a result of type `ty` to the code.
+    pub fn value(&mut self, op: Op, ty: Id, operands: &[u32]) -> Id {
         let id = self.id();
-        emit(code, op, &[&[ty, id], operands].concat());
+        emit(&mut self.code, op, &[&[ty, id], operands].concat());
         id
     }
 }

@@ -11,15 +11,16 @@ mod additions;
 mod entry;
 mod table;
 
+use std::collections::BTreeSet;
+
 use additions::{Additions, emit, string};
-use entry::{Entry, Input};
 use rspirv::spirv::{Capability, Decoration, Op, StorageClass};
 use rustc_hash::{FxHashMap, FxHashSet};
 use table::Table;
 
 use super::declarations::Variable;
 use super::instruction::{HEADER_WORDS, Id, Instruction, instructions};
-use super::{Declarations, EntryPoint, Usage};
+use super::{Analysis, Declarations, EntryPoint, Usage};
 use crate::{Arrangement, BatchTable, BindingKind, Count, Interface, Unbatchable};
 
 /// From this version on, an entry point lists all its variables and not only its inputs.
@@ -39,6 +40,7 @@ struct Replacement {
 
 struct Rewriter<'a> {
     declarations: &'a Declarations,
+    usage: &'a Usage,
     additions: Additions<'a>,
     table: Table,
     instance: Id,
@@ -47,61 +49,43 @@ struct Rewriter<'a> {
     push: Option<&'a Variable>,
 }
 
-/// The words of the batched module, for up to `capacity` instances.
-pub(crate) fn batch(
-    words: &[u32],
-    (declarations, entry_point, usage): (&Declarations, &EntryPoint, &Usage),
-    interface: &Interface,
-    capacity: u32,
-    arrangement: Arrangement,
-) -> Result<(Vec<u32>, BatchTable), Unbatchable> {
+/// The words of a batched module, and its table.
+type Rewritten = Result<(Vec<u32>, BatchTable), Unbatchable>;
+
+/// The module for up to `capacity` instances.
+pub(crate) fn batch(analysis: &Analysis, interface: &Interface, capacity: u32, arrangement: Arrangement) -> Rewritten {
+    let Analysis { words, declarations, entry_point, usage, .. } = analysis;
     let all: Vec<_> = instructions(words).collect();
     check(&all, declarations, interface)?;
     let (preamble, functions) = all.split_at(all.iter().take_while(|each| each.op != Some(Op::Function)).count());
-    let used = || declarations.variables.iter().filter(|variable| usage.used(variable.id));
-    let push = used().find(|variable| variable.class == StorageClass::PushConstant);
+    let push = declarations.variables.iter().find(|it| it.class == StorageClass::PushConstant && usage.used(it.id));
     let push_bytes = interface.push.as_ref().filter(|_| push.is_some()).map_or(0, |push| push.size() as u32);
-    let layout = BatchTable { binding: free_binding(declarations), capacity, push_bytes, arrangement };
+    let taken: FxHashSet<_> = declarations.binding_numbers().collect();
+    let binding = (0..).find(|binding| !taken.contains(binding)).unwrap_or(0);
+    let layout = BatchTable { binding, capacity, push_bytes, arrangement };
 
     let mut additions = Additions::new(declarations, words[BOUND]);
     let table = Table::declare(&mut additions, &layout, push.map(|variable| variable.ty));
     let uint = additions.uint();
     let instance = additions.variable(StorageClass::Private, uint);
-    let mut rewriter = Rewriter { declarations, additions, table, instance, replacements: FxHashMap::default(), push };
-    rewriter.add_replacements(preamble, usage, capacity);
-
-    let mut code = Vec::new();
-    let mut signature = [0; 2];
+    let replacements = FxHashMap::default();
+    let mut rewriter = Rewriter { declarations, usage, additions, table, instance, replacements, push };
+    rewriter.add_replacements(preamble, capacity);
     for function in functions.split_inclusive(|each| each.op == Some(Op::FunctionEnd)) {
-        if let Some(first) = function.iter().find(|each| each.result == entry_point.function) {
-            signature = [first.ty, first.operand(1)];
-        }
-        rewriter.function(function, &mut code);
+        rewriter.function(function);
     }
-    let mut inputs = Vec::new();
-    for variable in used().filter(|variable| variable.class == StorageClass::Input) {
-        let built_in = declarations.decoration(variable.id, Decoration::BuiltIn);
-        let built_in = built_in.ok_or(Unbatchable::Has("an input block"))?;
-        inputs.push(Input { variable: variable.id, ty: variable.ty, built_in });
-    }
-    let Rewriter { additions, table, .. } = &mut rewriter;
-    let main = additions.id();
-    let entry = Entry { additions, table, instance, local_size: interface.local_size, arrangement };
-    code.extend(entry.function(main, entry_point.function, signature, &inputs));
+    let old_main = functions.iter().find(|each| each.result == entry_point.function);
+    let main = rewriter.add_entry(old_main.ok_or(Unbatchable::Has("no entry function"))?, interface.local_size)?;
 
     let mut module = words[..HEADER_WORDS].to_vec();
     module[BOUND] = rewriter.additions.bound;
     rewriter.requirements(preamble, interface, &mut module);
     rewriter.preamble(preamble, entry_point, main, &mut module);
-    module.extend(rewriter.additions.globals.iter().chain(&code));
+    module.extend(rewriter.additions.globals.iter().chain(&rewriter.additions.code));
     Ok((module, layout))
 }
 
-fn check(
-    instructions: &[Instruction<'_>],
-    declarations: &Declarations,
-    interface: &Interface,
-) -> Result<(), Unbatchable> {
+fn check(all: &[Instruction], declarations: &Declarations, interface: &Interface) -> Result<(), Unbatchable> {
     let mut used = interface.bindings.iter().filter(|binding| binding.used);
     if used.any(|binding| binding.count != Count::One) {
         return Err(Unbatchable::Has("an array of descriptors"));
@@ -110,7 +94,7 @@ fn check(
         return Err(Unbatchable::Has("too many push constants"));
     }
     let globals: FxHashSet<_> = declarations.variables.iter().map(|variable| variable.id).collect();
-    instructions.iter().try_for_each(|instruction| match instruction.op {
+    all.iter().try_for_each(|instruction| match instruction.op {
         None => Err(Unbatchable::Has("an instruction that is newer than tickgraph")),
         Some(Op::DecorationGroup) => Err(Unbatchable::Has("a decoration group")),
         Some(Op::TypeUntypedPointerKHR) => Err(Unbatchable::Has("untyped pointers")),
@@ -121,20 +105,15 @@ fn check(
     })
 }
 
-fn free_binding(declarations: &Declarations) -> u32 {
-    let binding = |variable: &Variable| declarations.decoration(variable.id, Decoration::Binding);
-    let taken: FxHashSet<_> = declarations.variables.iter().filter_map(binding).collect();
-    (0..).find(|binding| !taken.contains(binding)).unwrap_or(0)
-}
-
 /// Appends `instruction` with other operands.
-fn copy(instruction: &Instruction<'_>, operands: &[u32], words: &mut Vec<u32>) {
+fn copy(instruction: &Instruction, operands: &[u32], words: &mut Vec<u32>) {
     let head = [instruction.ty, instruction.result].into_iter().filter(|id| *id != 0);
     emit(words, instruction.op.unwrap_or(Op::Nop), &head.chain(operands.iter().copied()).collect::<Vec<_>>());
 }
 
 impl Rewriter<'_> {
-    fn add_replacements(&mut self, preamble: &[Instruction<'_>], usage: &Usage, capacity: u32) {
+    fn add_replacements(&mut self, preamble: &[Instruction], capacity: u32) {
+        let usage = self.usage;
         let variables = preamble.iter().filter(|each| each.op == Some(Op::Variable));
         for (declared, variable) in variables.zip(&self.declarations.variables).filter(|(_, own)| usage.used(own.id)) {
             let array = match variable.class {
@@ -148,67 +127,62 @@ impl Rewriter<'_> {
             self.replacements.insert(variable.id, Replacement { ty: declared.ty, array });
         }
         for decoration in preamble.iter().filter(|each| each.op == Some(Op::Decorate)) {
-            if let Some(array) = self.replacements.get(&decoration.operand(0)).and_then(|replacement| replacement.array)
-            {
+            if let Some(array) = self.replacements.get(&decoration.operand(0)).and_then(|it| it.array) {
                 copy(decoration, &[&[array], decoration.tail(1)].concat(), &mut self.additions.decorations);
             }
         }
     }
 
     /// Copies a function, which first takes a pointer to its instance's part of each variable that it names.
-    fn function(&mut self, function: &[Instruction<'_>], code: &mut Vec<u32>) {
+    fn function(&mut self, function: &[Instruction]) {
+        let Self { additions, table, replacements, .. } = self;
         let last_variable = function.iter().rposition(|each| each.op == Some(Op::Variable));
         let head_end = last_variable.or_else(|| function.iter().position(|each| each.op == Some(Op::Label)));
         let (head, body) = function.split_at(head_end.map_or(function.len(), |last| last + 1));
         for instruction in head {
-            copy(instruction, instruction.operands, code);
+            copy(instruction, instruction.operands, &mut additions.code);
         }
 
-        // The new pointers go straight to `code`, at the top of the function, and the body follows them.
+        // The new pointers go straight to the code, at the top of the function, and the body follows them.
         let mut instance = None;
         let mut pointers = FxHashMap::default();
         let mut rest = Vec::new();
         for instruction in body {
             let mut operands = instruction.operands.to_vec();
             for position in instruction.value_positions() {
-                let Some(Replacement { ty, array }) = self.replacements.get(&operands[position]) else { continue };
+                let Some(Replacement { ty, array }) = replacements.get(&operands[position]) else { continue };
                 operands[position] = *pointers.entry(operands[position]).or_insert_with(|| {
-                    let additions = &mut self.additions;
                     let uint = additions.uint();
-                    let instance =
-                        *instance.get_or_insert_with(|| additions.value(code, Op::Load, uint, &[self.instance]));
-                    let chain =
-                        array.map_or_else(|| self.table.push(additions, instance), |array| vec![array, instance]);
-                    additions.value(code, Op::AccessChain, *ty, &chain)
+                    let instance = *instance.get_or_insert_with(|| additions.value(Op::Load, uint, &[self.instance]));
+                    let chain = array.map_or_else(|| table.push(additions, instance), |array| vec![array, instance]);
+                    additions.value(Op::AccessChain, *ty, &chain)
                 });
             }
             copy(instruction, &operands, &mut rest);
         }
-        code.append(&mut rest);
+        additions.code.append(&mut rest);
     }
 
     /// The module's capabilities with those that it now needs, and the extension if it needs that.
-    fn requirements(&self, preamble: &[Instruction<'_>], interface: &Interface, module: &mut Vec<u32>) {
-        let mut capabilities: Vec<_> =
-            preamble.iter().filter(|each| each.op == Some(Op::Capability)).map(|each| each.operand(0)).collect();
+    fn requirements(&self, preamble: &[Instruction], interface: &Interface, module: &mut Vec<u32>) {
+        let declared = preamble.iter().filter(|each| each.op == Some(Op::Capability));
+        let mut capabilities: BTreeSet<_> = declared.map(|each| each.operand(0)).collect();
         // The push constants move to a storage buffer, where narrow types need a capability of their own.
         for (narrow_push, narrow_buffers) in [
             (Capability::StoragePushConstant8, Capability::StorageBuffer8BitAccess),
             (Capability::StoragePushConstant16, Capability::StorageBuffer16BitAccess),
         ] {
             if capabilities.contains(&(narrow_push as u32)) {
-                capabilities.push(narrow_buffers as u32);
+                capabilities.insert(narrow_buffers as u32);
             }
         }
         for binding in interface.bindings.iter().filter(|binding| binding.used) {
-            capabilities.push(match binding.kind {
+            capabilities.insert(match binding.kind {
                 BindingKind::Uniform(_) => Capability::UniformBufferArrayDynamicIndexing as u32,
                 BindingKind::Image(_) => Capability::StorageImageArrayDynamicIndexing as u32,
                 _ => Capability::StorageBufferArrayDynamicIndexing as u32,
             });
         }
-        capabilities.sort_unstable();
-        capabilities.dedup();
         for capability in capabilities {
             emit(module, Op::Capability, &[capability]);
         }
@@ -218,9 +192,10 @@ impl Rewriter<'_> {
     }
 
     /// Copies all between the capabilities and the functions, for `main` as the only entry point.
-    fn preamble(&self, preamble: &[Instruction<'_>], old: &EntryPoint, main: Id, module: &mut Vec<u32>) {
+    fn preamble(&self, preamble: &[Instruction], old: &EntryPoint, main: Id, module: &mut Vec<u32>) {
         let classes: FxHashMap<_, _> = self.declarations.variables.iter().map(|each| (each.id, each.class)).collect();
         let is_push = |id| self.push.is_some_and(|push| push.id == id);
+        let push_block = self.push.map(|push| push.ty);
         let moved = |class| match StorageClass::from_u32(class) {
             Some(StorageClass::Input) => StorageClass::Private as u32,
             Some(StorageClass::PushConstant) if self.push.is_some() => StorageClass::StorageBuffer as u32,
@@ -245,11 +220,7 @@ impl Rewriter<'_> {
                 Some(Op::Name | Op::Decorate) if is_push(first) => continue,
                 Some(Op::Variable) if is_push(instruction.result) => continue,
                 Some(Op::Decorate) if classes.get(&first) == Some(&StorageClass::Input) => continue,
-                Some(Op::Decorate)
-                    if second == Decoration::Block as u32 && self.push.is_some_and(|push| push.ty == first) =>
-                {
-                    continue;
-                }
+                Some(Op::Decorate) if second == Decoration::Block as u32 && push_block == Some(first) => continue,
                 Some(Op::TypePointer | Op::Variable) => [&[moved(first)], instruction.tail(1)].concat(),
                 _ => instruction.operands.to_vec(),
             };
@@ -266,23 +237,7 @@ impl Rewriter<'_> {
     }
 }
 
-/// Whether an instruction outside functions is a decoration, or belongs after them.
+/// Whether an instruction can be the first after a module's names. All else there needs a type before it.
 fn follows_names(op: Op) -> bool {
-    !matches!(
-        op,
-        Op::Capability
-            | Op::Extension
-            | Op::ExtInstImport
-            | Op::MemoryModel
-            | Op::EntryPoint
-            | Op::ExecutionMode
-            | Op::ExecutionModeId
-            | Op::String
-            | Op::Source
-            | Op::SourceContinued
-            | Op::SourceExtension
-            | Op::Name
-            | Op::MemberName
-            | Op::ModuleProcessed
-    )
+    op.is_annotation() || op.is_type() || matches!(op, Op::Line | Op::NoLine)
 }
