@@ -18,7 +18,7 @@ use tickgraph_systems::internal::{GpuInternals, HandleLink};
 
 use crate::{
     Algorithm, DType, DeviceInfo, Error, ErrorKind, GpuWorld, Id, MemoryUsage, Options, Plan, RawDevice, Result, Run,
-    Sequence, Shape, Stats, Tensor,
+    Sequence, Shape, Stats, Status, Tensor,
 };
 
 /// A device and a world, for programs that have no ECS of their own.
@@ -82,8 +82,13 @@ impl Manager {
     pub fn add_tensor<T: Pod>(&self, tensor: Tensor) -> Result<TensorHandle<T>> {
         same_type::<T>(&tensor)?;
         self.shared().while_recording(|state| {
-            let link = self.shared().link(state.spawn((tensor, HandleLink::default()))?);
-            Ok(TensorHandle::new(state.world.gpu()?.last_host_values(link.id)?, link))
+            let entity = state.world.spawn((tensor, HandleLink::default())).id();
+            let values = state.world.gpu()?.last_host_values(entity.into());
+            // A tensor is ready once it has memory, so only a failure takes the long way.
+            if !state.world.get::<Status>(entity).is_some_and(Status::is_ready) {
+                state.keep_if_ready(entity)?;
+            }
+            Ok(TensorHandle::new(values?, self.shared().link(entity)))
         })
     }
 

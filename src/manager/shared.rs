@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use bevy_ecs::entity::EntityHashSet;
 use bevy_ecs::entity_disabling::Disabled;
-use bevy_ecs::prelude::{Allow, Bundle, Component, Entity, Name, With, World};
+use bevy_ecs::prelude::{Allow, Component, Entity, Name, With, World};
 use bevy_ecs::resource::IsResource;
 use bevy_ecs::world::WorldId;
 use crossbeam::channel::Sender;
@@ -111,8 +111,13 @@ impl Shared {
 
 impl State {
     /// Spawns a description and waits until it is ready. One that fails is despawned.
-    pub fn spawn(&mut self, description: impl Bundle) -> Result<Entity> {
+    pub fn spawn(&mut self, description: impl Component) -> Result<Entity> {
         let entity = self.world.spawn(description).id();
+        self.keep_if_ready(entity)
+    }
+
+    /// Waits until a new entity is ready, or else despawns it.
+    pub fn keep_if_ready(&mut self, entity: Entity) -> Result<Entity> {
         self.ready(entity).map(|()| entity).inspect_err(|_| self.destroy([entity]))
     }
 

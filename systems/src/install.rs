@@ -10,10 +10,9 @@ use crate::components::{Changes, hooks};
 use crate::context::Context;
 use crate::dependencies::Dependencies;
 use crate::error::Role;
-use crate::queue::{InFlight, MergedRuns, Reports, Requests, Staging};
+use crate::queue::{InFlight, MergedRuns, Reports, Requests};
 use crate::record::Recordings;
 use crate::shaders::Shaders;
-use crate::stats::Counters;
 use crate::tick::TickState;
 use crate::{Algorithm, Barriers, Error, EveryTick, GpuCommands, Options, RunOnce, Sequence, Tensor, simulation, tick};
 
@@ -50,10 +49,8 @@ pub fn install(world: &mut World, options: Options) -> crate::Result {
     world.init_resource::<Dependencies>();
     world.init_resource::<Requests>();
     world.init_resource::<MergedRuns>();
-    world.init_resource::<Staging>();
     world.init_resource::<Reports>();
     world.init_resource::<TickState>();
-    world.init_resource::<Counters>();
     world.insert_resource(context);
     tick::add_systems(world);
     simulation::install(world);

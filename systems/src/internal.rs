@@ -36,7 +36,8 @@ pub fn overlap(first: &Operand, second: &Operand) -> bool {
 
 /// The methods of [`Gpu`] for managers, checkpoints and scenarios.
 pub trait GpuInternals {
-    /// The tensor's last host values, which last after it is gone. The entity must have a [`HandleLink`].
+    /// Makes sure that the tensor has memory, and gives its last host values, which last after it is gone. The entity
+    /// must have a [`HandleLink`].
     fn last_host_values(&mut self, tensor: Id) -> Result<LastHostValues>;
     /// Blocks until no work is left that can change `values`.
     fn finish_with(&mut self, values: &LastHostValues) -> Result;
@@ -69,6 +70,7 @@ pub trait GpuInternals {
 
 impl GpuInternals for Gpu<'_> {
     fn last_host_values(&mut self, tensor: Id) -> Result<LastHostValues> {
+        self.allocate_after_retiring();
         let memory = self.memory(tensor)?;
         Ok(self.world.get_mut::<HandleLink>(tensor.entity).ok_or(ErrorKind::NotLive)?.values(&memory))
     }

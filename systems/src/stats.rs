@@ -1,7 +1,5 @@
 //! Counts of what the scheduler has done.
 
-use bevy_ecs::prelude::Resource;
-
 /// What the scheduler has done since it was installed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -31,7 +29,3 @@ pub struct Stats {
     /// Bytes that came from the device through staging memory.
     pub bytes_downloaded: u64,
 }
-
-/// The counts that the tick keeps. Those of shaders and pipelines are kept by the compiler threads.
-#[derive(Resource, Default)]
-pub(crate) struct Counters(pub Stats);

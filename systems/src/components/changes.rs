@@ -25,6 +25,7 @@ pub(crate) struct Changes {
 
 /// A new tensor. Its initial data goes back to its description if it gets no memory.
 pub(crate) struct UnallocatedTensor {
+    pub entity: Entity,
     pub memory: Arc<TensorMemory>,
     pub data: Option<SharedBytes>,
 }
@@ -37,6 +38,11 @@ impl Changes {
     pub fn is_linked(&self) -> bool {
         let [tensors, algorithms, sequences] = &self.unlinked;
         tensors.is_empty() && algorithms.is_empty() && (self.postpones_sequences || sequences.is_empty())
+    }
+
+    /// Whether no status is pending, or out of date.
+    pub fn is_settled(&self) -> bool {
+        self.is_linked() && self.unallocated.is_empty() && self.unpolled.is_empty() && self.pending.is_empty()
     }
 
     #[cfg(feature = "testing")]

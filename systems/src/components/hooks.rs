@@ -78,7 +78,7 @@ pub(super) fn every_tick_inserted(world: DeferredWorld<'_>, HookContext { entity
 pub(crate) fn add_tensor(mut world: DeferredWorld<'_>, entity: Entity) {
     let (Some(context), Some(tensor)) = (world.get_resource::<Context>(), world.get::<Tensor>(entity)) else { return };
     let new = match tensor.take_contents() {
-        Some(Contents::Resized(memory)) => UnallocatedTensor { memory, data: None },
+        Some(Contents::Resized(memory)) => UnallocatedTensor { entity, memory, data: None },
         contents => {
             let data = if let Some(Contents::Data(data)) = contents { Some(data) } else { None };
             let label = Label::of(Role::Tensor, entity, tensor.name.as_ref().or_else(|| world.get(entity)));
@@ -87,7 +87,7 @@ pub(crate) fn add_tensor(mut world: DeferredWorld<'_>, entity: Entity) {
                 memory.fail(ErrorKind::Invalid(DATA_WAS_TAKEN.into()));
             }
             world.resource_mut::<Requests>().initialize(&memory, data.as_ref());
-            UnallocatedTensor { memory, data }
+            UnallocatedTensor { entity, memory, data }
         }
     };
 

@@ -3,7 +3,7 @@
 use bevy_ecs::prelude::{Component, Entity, EntityRef};
 
 use crate::context::Context;
-use crate::error::Label;
+use crate::error::{Label, Role};
 use crate::{Buffer, Error, Pipeline, Program, Result};
 
 /// Whether a tensor, an algorithm or a sequence can be used. The engine keeps it up to date.
@@ -47,8 +47,8 @@ impl<'a> Linked<'a> {
     /// The worst status of the entity's descriptions. On a lost device, none can be used.
     pub fn status(self, context: &Context) -> Status {
         let mut status = Status::Ready;
-        for (_, outcome) in self.outcomes() {
-            match outcome {
+        for role in [Role::Tensor, Role::Algorithm, Role::Sequence] {
+            match self.outcome(role) {
                 Some(Ok(())) => {}
                 Some(Err(error)) => return Status::Failed(error),
                 None => status = Status::Pending,
@@ -60,24 +60,28 @@ impl<'a> Linked<'a> {
         }
     }
 
+    /// Whether its description of this `role` works, or is absent; `None` while it is pending.
+    pub fn outcome(self, role: Role) -> Option<Result> {
+        match (role, self) {
+            (Role::Tensor, Self(Some(Buffer(Some(memory))), _, _)) => memory.outcome(),
+            (Role::Algorithm, Self(_, Some(Pipeline(Some(node))), _)) => node.outcome.clone(),
+            (Role::Sequence, Self(_, _, Some(Program(Some(node))))) => node.outcome(),
+            _ => Some(Ok(())),
+        }
+    }
+
     /// How messages refer to the entity: as a sequence, or else as an algorithm, or else as a tensor.
     pub fn label(self) -> Option<&'a Label> {
-        self.outcomes().last().map(|(label, _)| label)
+        match self {
+            Self(_, _, Some(Program(Some(node)))) => Some(&node.label),
+            Self(_, Some(Pipeline(Some(node))), _) => Some(&node.label),
+            Self(buffer, _, _) => Some(&buffer?.0.as_ref()?.label),
+        }
     }
 
     /// Whether one of the components has lost its description, or has not been linked.
     pub fn has_empty(self) -> bool {
-        self.0.is_some_and(|it| it.0.is_none())
-            || self.1.is_some_and(|it| it.0.is_none())
-            || self.2.is_some_and(|it| it.0.is_none())
-    }
-
-    /// For each linked description, whether it works; `None` while it is pending.
-    pub fn outcomes(self) -> impl Iterator<Item = (&'a Label, Option<Result>)> {
-        let tensor = self.0.and_then(|it| it.0.as_ref()).map(|memory| (&memory.label, memory.outcome()));
-        let algorithm = self.1.and_then(|it| it.0.as_ref()).map(|node| (&node.label, node.outcome.clone()));
-        let sequence = self.2.and_then(|it| it.0.as_ref()).map(|node| (&node.label, node.outcome()));
-        tensor.into_iter().chain(algorithm).chain(sequence)
+        matches!(self, Self(Some(Buffer(None)), ..) | Self(_, Some(Pipeline(None)), _) | Self(.., Some(Program(None))))
     }
 }
 

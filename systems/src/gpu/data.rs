@@ -9,7 +9,7 @@ use tickgraph_vulkan::Storage;
 
 use super::{Gpu, conflicts_with_host};
 use crate::memory::{TensorRange, copy_bytes, copy_to_both};
-use crate::queue::{CHUNK_BYTES, MOST_CHUNKS_AHEAD, Request, Requests, Staging, Target, Transfer};
+use crate::queue::{CHUNK_BYTES, MOST_CHUNKS_AHEAD, Request, Requests, Target, Transfer};
 use crate::tick::{Mode, SubSchedule};
 use crate::{DType, Error, ErrorKind, Memory, Result, Ticket, View};
 
@@ -107,14 +107,14 @@ impl Gpu<'_> {
 
     /// Writes `range`, which is part of a write of `total` bytes.
     fn write_range(&mut self, range: &TensorRange, bytes: &[u8], total: u64) -> Result {
-        let Some(device) = self.context().device.clone() else { return Ok(()) };
-        self.context().check_not_lost().map_err(|lost| range.memory.label.blame(lost))?;
+        let context = self.context();
+        context.check_not_lost().map_err(|lost| range.memory.label.blame(lost))?;
+        let Some(device) = context.device.clone() else { return Ok(()) };
         if range.memory.spec.memory.is_mapped() && !self.is_in_use(range) {
             return self.lend(range, |mapped| copy_bytes(bytes, mapped));
         }
         for (piece, bytes) in range.pieces(CHUNK_BYTES).zip(bytes.chunks(CHUNK_BYTES as usize)) {
-            let staged = self.world.resource_mut::<Staging>().take_early(&device, piece.len());
-            self.world.resource_mut::<Requests>().write(piece, bytes, total, staged)?;
+            self.world.resource_mut::<Requests>().write(&device, piece, bytes, total)?;
         }
         Ok(())
     }

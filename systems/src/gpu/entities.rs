@@ -13,7 +13,7 @@ use crate::dependencies::Dependencies;
 use crate::error::Role;
 use crate::memory::{TensorMemory, TensorRange};
 use crate::nodes::{SequenceNode, Step};
-use crate::queue::Requests;
+use crate::queue::{InFlight, Requests};
 use crate::tick::SubSchedule;
 use crate::{
     Algorithm, Buffer, Error, ErrorKind, Id, Memory, Operands, Program, Result, Sequence, Shape, Tensor, View,
@@ -110,6 +110,18 @@ impl Gpu<'_> {
         }
     }
 
+    /// Allocates the new tensors, with the room of destroyed ones that finished work still holds.
+    pub(crate) fn allocate_after_retiring(&mut self) {
+        if self.world.resource::<Changes>().unallocated.is_empty() {
+            return;
+        }
+        if self.world.resource::<InFlight>().oldest().is_some() {
+            SubSchedule::Retire.run(self.world);
+        }
+        self.reclaim();
+        SubSchedule::Allocate.run(self.world);
+    }
+
     /// The memory of a live tensor. It is allocated now if no tick has done that yet.
     pub(crate) fn memory(&mut self, tensor: Id) -> Result<Arc<TensorMemory>> {
         let memory = self.live_memory(tensor)?.clone();
@@ -143,8 +155,7 @@ impl Gpu<'_> {
 
     fn insert_again_if_failed<C: Component>(&mut self, entity: Entity, role: Role) {
         let Ok(mut entity) = self.world.get_entity_mut(entity) else { return };
-        let own = Linked::of(entity.as_readonly()).outcomes().find(|(label, _)| label.role == role);
-        if let Some((_, Some(Err(_)))) = own {
+        if let Some(Err(_)) = Linked::of(entity.as_readonly()).outcome(role) {
             // A change that changes nothing runs the hooks of an insertion.
             entity.modify_component(|_: &mut C| ());
         }

@@ -6,7 +6,7 @@ use tickgraph_vulkan::{DeviceInfo, MemoryUsage, RawBuffer, RawDevice};
 use super::Gpu;
 use crate::queue::{InFlight, Request, order};
 use crate::shaders::Shaders;
-use crate::stats::Counters;
+use crate::tick::TickState;
 use crate::{Error, Id, Plan, Result, Stats};
 
 impl Gpu<'_> {
@@ -17,7 +17,7 @@ impl Gpu<'_> {
 
     /// What the scheduler has done so far.
     pub fn stats(&self) -> Stats {
-        self.world.resource::<Shaders>().add_counts(self.world.resource::<Counters>().0)
+        self.world.resource::<Shaders>().add_counts(self.world.resource::<TickState>().stats)
     }
 
     /// The memory in use now, and its peak. A destroyed tensor counts until the work that uses it has retired.

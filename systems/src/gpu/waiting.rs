@@ -154,18 +154,8 @@ impl Gpu<'_> {
     }
 
     fn settle_by(&mut self, deadline: &Deadline) -> Result {
-        loop {
-            let changes = self.world.resource::<Changes>();
-            if changes.is_linked() && changes.unpolled.is_empty() && changes.pending.is_empty() {
-                return Ok(());
-            }
-            if !changes.unallocated.is_empty() {
-                // Finished work may hold the memory of destroyed tensors, which makes room for the new ones.
-                if self.world.resource::<InFlight>().oldest().is_some() {
-                    SubSchedule::Retire.run(self.world);
-                }
-                self.reclaim();
-            }
+        while !self.world.resource::<Changes>().is_settled() {
+            self.allocate_after_retiring();
             SubSchedule::Prepare.run(self.world);
             if !self.world.resource::<Reports>().list.is_empty() {
                 SubSchedule::Publish.run(self.world);
@@ -178,6 +168,7 @@ impl Gpu<'_> {
                 self.world.resource::<Shaders>().progress().wait_past(changes.compiled, left);
             }
         }
+        Ok(())
     }
 
     /// Why a request is held, as far as can be told without a search.

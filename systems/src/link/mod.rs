@@ -38,6 +38,10 @@ impl Descriptions<'_, '_> {
         self.spawned.contains_spawned(entity)
     }
 
+    pub fn has_memory(&self, entity: Entity) -> bool {
+        self.tensors.get(entity).is_ok_and(|buffer| buffer.0.is_some())
+    }
+
     /// The memory of a live tensor.
     pub fn memory(&self, id: Id) -> Result<Arc<TensorMemory>> {
         self.live(id, Role::Tensor, self.tensors.get(id.entity).ok().and_then(|buffer| buffer.0.clone()))

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use tickgraph_plan::Request as _;
 use tickgraph_vulkan::{LANES, Point, Submission, Submitter};
 
-use super::{PendingSubmit, Recorded, Report, Reports, Request, Target, Task, Transfer};
+use super::{PendingSubmit, Recorded, Report, Reports, Request, Requests, Target, Task, Transfer};
 use crate::context::Context;
 use crate::memory::{TensorMemory, Use};
 use crate::{Error, ErrorKind, Result};
@@ -133,8 +133,19 @@ impl InFlight {
         }
     }
 
+    /// Fails all that is in flight or queued, the first time that it finds the device lost.
+    pub fn abandon_if_lost(&mut self, context: &Context, requests: &mut Requests, reports: &mut Reports) {
+        if let (Err(lost), false) = (context.check_not_lost(), self.is_abandoned) {
+            self.is_abandoned = true;
+            self.retire(reports);
+            self.fail_all(&lost, reports);
+            reports.refuse_all(requests.withdraw(|_| true), &lost);
+            reports.list.push(Report::DeviceLost);
+        }
+    }
+
     /// Fails all that is in flight, which may have run in part.
-    pub fn fail_all(&mut self, error: &Error, reports: &mut Reports) {
+    fn fail_all(&mut self, error: &Error, reports: &mut Reports) {
         for Submitted { submit, mut reachable, .. } in self.submitted.drain(..) {
             self.exposed.append(&mut reachable);
             for request in submit.into_requests() {

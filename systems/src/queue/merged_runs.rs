@@ -45,7 +45,7 @@ pub(crate) struct Merged {
 pub(crate) struct Candidate<'a, T> {
     node: &'a Arc<SequenceNode>,
     /// `None` if it must stay alone.
-    lane: Option<Lane>,
+    pub lane: Option<Lane>,
     pub extra: T,
 }
 

@@ -5,8 +5,9 @@ use std::sync::{Arc, Weak};
 
 use bevy_ecs::prelude::Resource;
 use tickgraph_plan::Origin;
+use tickgraph_vulkan::Device;
 
-use super::{CHUNK_BYTES, HostSync, Request, Staged, Transfer};
+use super::{CHUNK_BYTES, HostSync, Request, Staging, Transfer};
 use crate::error::{Label, Role};
 use crate::memory::{SharedBytes, TensorMemory, TensorRange, copy_bytes, copy_to_both};
 use crate::nodes::{SequenceNode, Step, Steps};
@@ -19,6 +20,7 @@ pub(crate) struct Requests {
     pub held: Vec<Request>,
     /// Those since the last tick, as they came.
     pub fresh: Vec<Request>,
+    pub staging: Staging,
     /// Counts the runs that have been asked for or enabled.
     clock: u64,
     /// The nodes that were not ready when they were asked to run. Their entities may not last until they are.
@@ -68,8 +70,9 @@ impl Requests {
 
     /// Writes one piece of `total` bytes to the host copy, if there is one, and asks for its upload.
     ///
-    /// The bytes go straight to `staged`. Only if staging memory is scarce, and there is none, are they copied once more.
-    pub fn write(&mut self, piece: TensorRange, bytes: &[u8], total: u64, staged: Option<Staged>) -> Result {
+    /// The bytes go straight to staging memory. Only if that is scarce are they copied once more.
+    pub fn write(&mut self, device: &Arc<Device>, piece: TensorRange, bytes: &[u8], total: u64) -> Result {
+        let staged = self.staging.take_early(device, piece.len());
         let is_host_write = piece.memory.has_host_copy();
         let mut host = piece.memory.host.lock();
         let host_bytes = if is_host_write { Some(host.begin_write(piece.bytes.clone())?) } else { None };

@@ -5,7 +5,6 @@
 
 use std::sync::{Arc, Weak};
 
-use bevy_ecs::prelude::Resource;
 use tickgraph_vulkan::{Device, Location, Span, Storage};
 
 use crate::Result;
@@ -73,7 +72,7 @@ impl Staged {
     }
 }
 
-#[derive(Resource, Default)]
+#[derive(Default)]
 pub(crate) struct Staging {
     small: Pool<SMALL_CHUNK_BYTES>,
     large: Pool<CHUNK_BYTES>,

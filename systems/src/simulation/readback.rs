@@ -13,7 +13,7 @@ use super::spare_buffers::{AlignedBuffer, SpareBuffers};
 use crate::context::Context;
 use crate::error::{Label, Role};
 use crate::memory::{TensorRange, copy_bytes};
-use crate::queue::{CHUNK_BYTES, Receiver, Report, Reports, Request, Requests, Staging, Target, Transfer};
+use crate::queue::{CHUNK_BYTES, Receiver, Report, Reports, Request, Requests, Target, Transfer};
 use crate::tick::{Mode, TickState};
 use crate::{Buffer, DType, Error, ErrorKind, Memory, Result, View};
 
@@ -136,13 +136,11 @@ impl Receiver for PartialReadback {
 type Tensors<'w, 's> = Query<'w, 's, (Option<&'static Buffer>, Option<&'static Name>), Allow<Disabled>>;
 
 /// Adds the downloads of the read-backs that are due, behind the tick's work.
-#[expect(clippy::too_many_arguments, reason = "a system names all that it uses")]
 pub(super) fn read_back(
     readbacks: Populated<(Entity, &mut Readback)>,
     tensors: Tensors,
     context: Res<Context>,
     mut requests: ResMut<Requests>,
-    mut staging: ResMut<Staging>,
     mut spare: ResMut<SpareBuffers>,
     mut reports: ResMut<Reports>,
     mut state: ResMut<TickState>,
@@ -170,7 +168,7 @@ pub(super) fn read_back(
                 reports.list.extend(partial.receive(&range, &[]));
             }
             for piece in range.pieces(CHUNK_BYTES) {
-                let staged = staging.take(device, piece.len()).ok().flatten();
+                let staged = requests.staging.take(device, piece.len()).ok().flatten();
                 let download = Request::transfer(piece, Transfer::Download(Target::Receiver(partial.clone())), 0);
                 match staged {
                     Some(_) => state.started.push(Request { staged, ..download }),

@@ -4,20 +4,30 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bevy_ecs::prelude::*;
 
-use crate::Tensor;
 use crate::components::{Changes, Contents, UnallocatedTensor};
 use crate::context::Context;
+use crate::{Pipeline, Program, Status, Tensor};
 
 /// Gives each new [`Buffer`](crate::Buffer) its storage. One that gets none fails alone.
-pub(super) fn allocate(context: Res<Context>, tensors: Query<&Tensor>, mut changes: ResMut<Changes>) {
-    for UnallocatedTensor { memory, data } in changes.unallocated.drain(..) {
-        let Err(error) = memory.allocate(&context) else { continue };
-        tracing::debug!(target: "tickgraph", "{error}");
+pub(super) fn allocate(
+    context: Res<Context>,
+    mut changes: ResMut<Changes>,
+    mut tensors: Query<(&Tensor, &mut Status, Has<Pipeline>, Has<Program>)>,
+) {
+    let Changes { unallocated, unpolled, .. } = &mut *changes;
+    for UnallocatedTensor { entity, memory, data } in unallocated.drain(..) {
+        let outcome = memory.allocate(&context);
+        let Ok((tensor, mut status, is_algorithm, is_sequence)) = tensors.get_mut(entity) else { continue };
+        if memory.is_superseded.load(Relaxed) {
+            continue;
+        }
+        if outcome.is_ok() && !is_algorithm && !is_sequence && !context.is_lost() {
+            *status = Status::Ready;
+        } else {
+            unpolled.push(entity);
+        }
         // The description gets its initial data back, so that a retry can use it.
-        if let (Some(entity), Some(data)) = (memory.label.entity, data)
-            && !memory.is_superseded.load(Relaxed)
-            && let Ok(tensor) = tensors.get(entity)
-        {
+        if let (Err(_), Some(data)) = (outcome, data) {
             tensor.put_contents(Contents::Data(data));
         }
     }

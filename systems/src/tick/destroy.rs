@@ -8,7 +8,7 @@ use tickgraph_plan::Request as _;
 use super::TickState;
 use crate::components::Changes;
 use crate::context::Context;
-use crate::queue::{InFlight, MergedRuns, Requests, Staging};
+use crate::queue::{InFlight, MergedRuns, Requests};
 use crate::record::Recordings;
 use crate::shaders::Shaders;
 
@@ -20,14 +20,13 @@ pub(super) fn destroy(
     mut state: ResMut<TickState>,
     mut changes: ResMut<Changes>,
     mut requests: ResMut<Requests>,
-    mut staging: ResMut<Staging>,
     mut merged_runs: ResMut<MergedRuns>,
     mut recordings: ResMut<Recordings>,
     mut shaders: ResMut<Shaders>,
     mut in_flight: ResMut<InFlight>,
 ) {
     // Recordings hold the chunks that they use.
-    let has_shrunk = std::mem::take(&mut state.shrinks_pools) && staging.shrink();
+    let has_shrunk = std::mem::take(&mut state.shrinks_pools) && requests.staging.shrink();
     if changes.has_garbage || has_shrunk {
         requests.forget_unwanted();
         merged_runs.sweep();

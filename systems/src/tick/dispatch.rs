@@ -10,11 +10,11 @@ use smallvec::SmallVec;
 use tickgraph_plan::Request as _;
 
 use super::{Mode, TickState};
+use crate::Stats;
 use crate::context::Context;
 use crate::queue::{InFlight, PendingSubmit, Reports, Request, Requests, Staged, Task, Transfer};
 use crate::record::{Recordings, Unrecorded, keep_handed_over_scratch, refuse_users};
 use crate::shaders::Shaders;
-use crate::stats::{Counters, Stats};
 
 /// With more steps than this, recording again costs more than an extra command buffer and barrier.
 const MOST_STEPS_BESIDE_TRANSFERS: usize = 32;
@@ -55,10 +55,9 @@ pub(super) fn record(
     mut recordings: ResMut<Recordings>,
     mut requests: ResMut<Requests>,
     mut reports: ResMut<Reports>,
-    mut counters: ResMut<Counters>,
     mut state: ResMut<TickState>,
 ) {
-    let TickState { submits, mode, error, postponed, .. } = &mut *state;
+    let TickState { submits, mode, error, postponed, stats, .. } = &mut *state;
     let held = &mut requests.held;
     for shortage in keep_handed_over_scratch(&context, submits, [held, &std::mem::take(postponed)]) {
         refuse_users(&shortage, submits, held, &mut reports);
@@ -69,7 +68,7 @@ pub(super) fn record(
             let requests = &submit.requests[segment];
             let found = recordings.find_or_record(&context, &shaders, submit.lane, requests, *mode == Mode::Waiting);
             let (recorded, is_new) = found.inspect_err(|_| submit.remove_recordings())?;
-            counters.0.recordings += u64::from(is_new);
+            stats.recordings += u64::from(is_new);
             submit.add_recording(recorded);
         }
         Ok(())
@@ -91,16 +90,16 @@ pub(super) fn record(
     submits.retain(|submit| !submit.requests.is_empty());
 }
 
-/// Hands the submits to the device, in order.
+/// Hands the submits to the device, in order. If it is lost, all pending work ends with it.
 pub(super) fn submit(
+    context: Res<Context>,
     mut in_flight: ResMut<InFlight>,
     mut requests: ResMut<Requests>,
     mut reports: ResMut<Reports>,
-    mut counters: ResMut<Counters>,
     mut state: ResMut<TickState>,
 ) {
-    let tick = if state.mode == Mode::Flush { state.ticks } else { state.tick() };
-    let TickState { submits, round, error, .. } = &mut *state;
+    let tick = if state.mode == Mode::Flush { state.stats.ticks } else { state.tick() };
+    let TickState { submits, round, error, stats, .. } = &mut *state;
     let mut submits = submits.drain(..);
     while let Some(mut submit) = submits.next() {
         let submitted = match error {
@@ -109,7 +108,7 @@ pub(super) fn submit(
         };
         let cause = match submitted {
             Ok(point) => {
-                count(&submit, &mut counters.0);
+                count(&submit, stats);
                 in_flight.add(submit, point, *round, tick);
                 continue;
             }
@@ -126,14 +125,16 @@ pub(super) fn submit(
         requests.held.splice(..0, writes);
         reports.refuse_all(others, cause);
     }
+    if error.is_some() {
+        in_flight.abandon_if_lost(&context, &mut requests, &mut reports);
+    }
 }
 
 /// Counts the tick, unless it is a flush or will be tried again, and says when the pools are due to shrink.
-pub(super) fn count_tick(context: Res<Context>, mut counters: ResMut<Counters>, mut state: ResMut<TickState>) {
+pub(super) fn count_tick(context: Res<Context>, mut state: ResMut<TickState>) {
     if state.mode == Mode::Tick || (state.mode == Mode::Waiting && !state.skipped) {
-        state.ticks += 1;
-        counters.0.ticks = state.ticks;
-        counters.0.skipped_ticks += u64::from(state.skipped);
+        state.stats.ticks += 1;
+        state.stats.skipped_ticks += u64::from(state.skipped);
     }
     state.shrinks_pools = state.round.is_multiple_of(ROUNDS_BETWEEN_LOOKS)
         && state.shrunk_at.is_none_or(|then| then.elapsed() >= context.options.pool_period);

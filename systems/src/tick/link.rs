@@ -36,6 +36,8 @@ pub(super) fn link(mut changes: ResMut<Changes>, mut shaders: ResMut<Shaders>, m
                 }
             }
             match role {
+                // Allocation sees to the status of a tensor that has memory.
+                Role::Tensor if entities.has_memory(entity) => continue,
                 Role::Tensor => {}
                 Role::Algorithm => link_algorithm(&mut shaders, &mut entities, entity),
                 Role::Sequence => *has_garbage |= link_sequence(&mut shaders, &mut entities, entity),

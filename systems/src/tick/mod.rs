@@ -19,8 +19,8 @@ use bevy_ecs::prelude::*;
 use bevy_ecs::schedule::ScheduleLabel;
 pub(crate) use schedules::{SubSchedule, add_systems, seeing_disabled};
 
-use crate::Error;
 use crate::queue::{PendingSubmit, Request};
+use crate::{Error, Stats};
 
 /// The schedule of one tick, which [`Gpu::tick`](crate::Gpu::tick) runs.
 ///
@@ -80,8 +80,8 @@ pub(crate) struct TickState {
     pub mode: Mode,
     /// Counts the runs of the schedule, which are the ticks and the flushes.
     pub round: u64,
-    /// The ticks that have ended.
-    pub ticks: u64,
+    /// All but those of shaders and pipelines, which the compiler threads keep.
+    pub stats: Stats,
     /// Whether another tick may be in flight.
     pub has_room: bool,
     /// The requests that have been admitted, until they are split into `submits`.
@@ -101,7 +101,7 @@ pub(crate) struct TickState {
 impl TickState {
     /// The tick that is running or comes next, counted from 1.
     pub fn tick(&self) -> u64 {
-        self.ticks + 1
+        self.stats.ticks + 1
     }
 
     /// The requests that have been admitted and not yet submitted.

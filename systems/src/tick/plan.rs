@@ -8,21 +8,19 @@ use super::{Mode, TickState};
 use crate::components::EnabledAt;
 use crate::context::Context;
 use crate::queue::{
-    Admission, Candidate, InFlight, MergedRuns, PendingSubmit, Reports, Request, Requests, Staging, order, unmerge,
+    Admission, Candidate, InFlight, MergedRuns, PendingSubmit, Reports, Request, Requests, order, unmerge,
 };
 use crate::{EveryTick, Program};
 
 type EveryTickPrograms<'w, 's> = Query<'w, 's, (&'static Program, &'static EnabledAt), With<EveryTick>>;
 
 /// Adds the every-tick runs, puts the new requests in serial order, and starts those that can start.
-#[expect(clippy::too_many_arguments, reason = "a system names all that it uses")]
 pub(super) fn admit(
     context: Res<Context>,
     every_tick: EveryTickPrograms,
     in_flight: Res<InFlight>,
     mut merged_runs: ResMut<MergedRuns>,
     mut requests: ResMut<Requests>,
-    mut staging: ResMut<Staging>,
     mut reports: ResMut<Reports>,
     mut state: ResMut<TickState>,
 ) {
@@ -30,11 +28,11 @@ pub(super) fn admit(
     add_every_tick_runs(is_tick.then_some(&every_tick), &merged_runs, &mut requests);
     merged_runs.now += 1;
 
-    let Requests { held, fresh, .. } = &mut *requests;
+    let Requests { held, fresh, staging, .. } = &mut *requests;
     let has_addresses = !in_flight.exposed.is_empty();
     let mut admission = Admission {
         context: &context,
-        staging: &mut staging,
+        staging,
         has_room: in_flight.has_room(&context),
         has_addresses,
         started: Vec::new(),
@@ -53,8 +51,8 @@ pub(super) fn admit(
 }
 
 /// Groups the started requests by queue, and where queues wait for each other, by what they wait for.
-pub(super) fn split_submits(in_flight: Res<InFlight>, mut staging: ResMut<Staging>, mut state: ResMut<TickState>) {
-    staging.end_tick();
+pub(super) fn split_submits(in_flight: Res<InFlight>, mut requests: ResMut<Requests>, mut state: ResMut<TickState>) {
+    requests.staging.end_tick();
     state.round += 1;
     let mut started = std::mem::take(&mut state.started);
     let in_flight = in_flight.submits().map(|submit| &submit.requests);
@@ -67,25 +65,33 @@ pub(super) fn split_submits(in_flight: Res<InFlight>, mut staging: ResMut<Stagin
 
 /// It also takes merged runs apart if anything in this tick could tell their members from each other.
 fn add_every_tick_runs(due: Option<&EveryTickPrograms>, merged_runs: &MergedRuns, requests: &mut Requests) {
-    let due = due.into_iter().flatten().filter_map(|(program, enabled)| Some((program.0.as_ref()?, enabled.0)));
+    // A sequence that was enabled after a single run was asked for goes behind that run.
+    let single_rank = |request: &Request| if let Origin::Once(rank) = request.origin { Some(rank) } else { None };
+    let first_single = requests.fresh.iter().find_map(single_rank).unwrap_or(u64::MAX);
+    let mut runs = SmallVec::<[_; 8]>::new();
+    let mut has_edges = false;
+    if let Some(due) = due {
+        runs.reserve(due.count());
+        for (program, &EnabledAt(rank)) in due {
+            let Some(node) = &program.0 else { continue };
+            has_edges |= !node.after.is_empty();
+            runs.push(Candidate::new(node, rank < first_single, rank));
+        }
+    }
+    runs.sort_unstable_by_key(|run| run.extra);
+
     // An edge may name one member, and a compiling shader may hold back some members only. So may a write that lies
     // between single runs and every-tick ones.
     let is_edit = |request: &Request| request.origin == Origin::Edit;
     let has_write_between = || requests.fresh.iter().skip_while(|request| is_edit(request)).any(is_edit);
-    let may_merge = requests.iter().all(|request| request.after().is_empty() && !request.is_compiling())
-        && due.clone().all(|(node, _)| node.after.is_empty())
-        && !(due.clone().next().is_some() && has_write_between());
-    if !may_merge {
+    let needs_order = |request: &Request| !request.after().is_empty() || request.is_compiling();
+    if has_edges || requests.iter().any(needs_order) || (!runs.is_empty() && has_write_between()) {
         unmerge(&mut requests.held);
         unmerge(&mut requests.fresh);
+        for run in &mut runs {
+            run.lane = None;
+        }
     }
-
-    // A sequence that was enabled after a single run was asked for goes behind that run.
-    let single_rank = |request: &Request| if let Origin::Once(rank) = request.origin { Some(rank) } else { None };
-    let first_single = requests.fresh.iter().find_map(single_rank).unwrap_or(u64::MAX);
-    let mut runs: SmallVec<[_; 8]> =
-        due.map(|(node, rank)| Candidate::new(node, may_merge && rank < first_single, rank)).collect();
-    runs.sort_unstable_by_key(|run| run.extra);
-    merged_runs
-        .merge(&runs, |node, &rank| requests.fresh.push(Request::run(node, Origin::EveryTick(rank), None, None)));
+    let add = |node, &rank: &u64| requests.fresh.push(Request::run(node, Origin::EveryTick(rank), None, None));
+    merged_runs.merge(&runs, add);
 }

@@ -10,7 +10,7 @@ use crate::components::Linked;
 use crate::error::{Label, Role};
 use crate::nodes::SequenceNode;
 use crate::queue::{Report, Reports};
-use crate::{Algorithm, Error, Failed, Finished, Sequence, Status};
+use crate::{Algorithm, Buffer, Failed, Finished, Memory, Sequence, Status};
 
 /// It takes the whole world because it triggers observers, each of which must see the news before it and none after.
 pub(super) fn publish(world: &mut World) {
@@ -46,15 +46,7 @@ pub(super) fn publish(world: &mut World) {
                     entity.insert(timings);
                 }
             }
-            Report::DeviceLost => {
-                let mut entities = world.query_filtered::<(EntityRef, &Status), Allow<Disabled>>();
-                // Sequences whose runs have failed show it already, and so are not told again.
-                let untold = entities.iter(world).filter(|(_, status)| status.error().is_none());
-                for (entity, error) in untold.map(|(entity, _)| (entity.id(), lost(entity))).collect::<Vec<_>>() {
-                    show(world.get_mut(entity), Status::Failed(error.clone()));
-                    world.trigger(Failed { entity, error });
-                }
-            }
+            Report::DeviceLost => fail_all_entities(world),
             Report::Edit(entity, edit) => world.get_entity_mut(entity).map_or((), edit),
             Report::Other(command) => command(world),
         }
@@ -73,12 +65,28 @@ fn owner(node: &SequenceNode) -> Option<Entity> {
     node.label.entity.filter(|_| !node.is_superseded.load(Relaxed))
 }
 
-/// The entity's failure on a lost device. It may not have been linked yet.
-fn lost(entity: EntityRef<'_>) -> Error {
-    let role = match (entity.contains::<Sequence>(), entity.contains::<Algorithm>()) {
-        (true, _) => Role::Sequence,
-        (false, true) => Role::Algorithm,
-        (false, false) => Role::Tensor,
-    };
-    Label::of(role, entity.id(), entity.get()).blame(DeviceError::Lost)
+/// What the loss of the device means for each entity, linked or not.
+fn fail_all_entities(world: &mut World) {
+    let mut failures = Vec::new();
+    for (entity, status) in world.query_filtered::<(EntityRef, &Status), Allow<Disabled>>().iter(world) {
+        // A reset wipes the device's own memory, mapped or not.
+        if let Some(Buffer(Some(memory))) = entity.get()
+            && memory.spec.memory == Memory::DeviceAndHost
+        {
+            memory.host.lock().mark_stale(0..memory.size);
+        }
+        let role = match (entity.contains::<Sequence>(), entity.contains::<Algorithm>()) {
+            (true, _) => Role::Sequence,
+            (false, true) => Role::Algorithm,
+            (false, false) => Role::Tensor,
+        };
+        // Sequences whose runs have failed show it already, and so are not told again.
+        if status.error().is_none() {
+            failures.push((entity.id(), Label::of(role, entity.id(), entity.get()).blame(DeviceError::Lost)));
+        }
+    }
+    for (entity, error) in failures {
+        show(world.get_mut(entity), Status::Failed(error.clone()));
+        world.trigger(Failed { entity, error });
+    }
 }

@@ -13,7 +13,7 @@ use super::link::link;
 use super::plan::{admit, split_submits};
 use super::publish::publish;
 use super::sync_host::sync_host;
-use super::{InnerSystems, Tick, TickState, TickSystems};
+use super::{InnerSystems, Tick, TickSystems};
 use crate::components::Changes;
 
 pub(crate) fn add_systems(world: &mut World) {
@@ -21,9 +21,8 @@ pub(crate) fn add_systems(world: &mut World) {
     use TickSystems::*;
 
     let has_new_tensors = |changes: Res<Changes>| !changes.unallocated.is_empty();
-    let has_failed = |state: Res<TickState>| state.error.is_some();
     let systems = (
-        (seeing_disabled(world, sync_host), publish).chain().in_set(Retire),
+        (sync_host, publish).chain().in_set(Retire),
         seeing_disabled(world, link).in_set(Invalidate),
         // What was just destroyed makes room for what replaces it.
         (destroy.run_if(has_new_tensors), seeing_disabled(world, allocate)).chain().in_set(Allocate),
@@ -32,10 +31,7 @@ pub(crate) fn add_systems(world: &mut World) {
         upload.in_set(Upload),
         record.in_set(Record),
         submit.in_set(Submit),
-        // If the device was lost in this tick, all pending work ends with it.
-        (seeing_disabled(world, sync_host).run_if(has_failed), publish, count_tick.in_set(CountTick))
-            .chain()
-            .in_set(Sync),
+        (publish, count_tick.in_set(CountTick)).chain().in_set(Sync),
         destroy.in_set(Reclaim),
     );
     world.init_resource::<SubSchedules>();
@@ -59,7 +55,7 @@ pub(crate) enum SubSchedule {
     MakeRoom,
     Link,
     Allocate,
-    /// Takes changed descriptions as far towards ready as their shaders allow.
+    /// Takes changed algorithms and sequences as far towards ready as their shaders allow.
     Prepare,
     Publish,
     /// Frees what destroyed entities held.
@@ -88,11 +84,11 @@ impl SubSchedule {
     fn systems(self, world: &mut World) -> ScheduleConfigs<ScheduleSystem> {
         let link = seeing_disabled(world, link);
         match self {
-            Self::Retire => (seeing_disabled(world, sync_host), publish).chain(),
-            Self::MakeRoom => (seeing_disabled(world, sync_host), link, destroy).chain(),
+            Self::Retire => (sync_host, publish).chain(),
+            Self::MakeRoom => (sync_host, link, destroy).chain(),
             Self::Link => link,
             Self::Allocate => seeing_disabled(world, allocate),
-            Self::Prepare => (link, seeing_disabled(world, allocate), seeing_disabled(world, compile)).chain(),
+            Self::Prepare => (link, seeing_disabled(world, compile)).chain(),
             Self::Publish => publish.into_configs(),
             Self::Reclaim => (link, destroy).chain(),
         }
