@@ -64,15 +64,11 @@ pub fn save(world: &mut World, path: impl AsRef<Path>) -> Result {
     let entries = entries(world, path)?;
     let mut gpu = world.gpu()?;
     let values = entries.values().map(|entry| gpu.read_bytes(entry.entity)).collect::<Result<Vec<_>>>()?;
-    let view = |((name, entry), bytes): ((&String, &Entry), _)| {
-        Ok((name.clone(), TensorView::new(entry.dtype, entry.shape.clone(), bytes)?))
-    };
-    let arrays = entries
-        .iter()
-        .zip(values.iter().map(Vec::as_slice))
-        .map(view)
-        .collect::<Result<BTreeMap<_, _>, safetensors::SafeTensorError>>();
-    let arrays = arrays.map_err(|error| refusal(path, error))?;
+    let mut arrays = BTreeMap::new();
+    for ((name, entry), bytes) in entries.iter().zip(&values) {
+        let view = TensorView::new(entry.dtype, entry.shape.clone(), bytes).map_err(|error| refusal(path, error))?;
+        arrays.insert(name.clone(), view);
+    }
 
     let clock = gpu.clock();
     let clock = format!("{} {:?} {:?}", clock.ticks, clock.time, clock.step);
@@ -100,11 +96,8 @@ pub fn load(world: &mut World, path: impl AsRef<Path>) -> Result {
     for (name, Entry { dtype, shape, .. }) in &entries {
         let array = arrays.get(name).ok_or_else(|| refusal(path, format!("it lacks the world's tensor `{name}`")))?;
         if (array.dtype(), array.shape()) != (*dtype, shape) {
-            let (saved_dtype, saved_shape) = (array.dtype(), array.shape());
-            return Err(refusal(
-                path,
-                format!("its `{name}` is {saved_dtype} {saved_shape:?}, but the world's is {dtype} {shape:?}"),
-            ));
+            let saved = format!("{} {:?}", array.dtype(), array.shape());
+            return Err(refusal(path, format!("its `{name}` is {saved}, but the world's is {dtype} {shape:?}")));
         }
     }
 
@@ -121,7 +114,7 @@ fn checked_clock(
     arrays: &BTreeMap<String, TensorView<'_>>,
 ) -> Result<(u64, f64, f64), String> {
     let note = |key| notes.get(key).ok_or_else(|| format!("it has no `{key}`, so it is not a checkpoint"));
-    let (version, clock) = (note(VERSION_KEY)?, note(CLOCK_KEY));
+    let version = note(VERSION_KEY)?;
     if version != VERSION {
         return Err(format!("its format is version {version}, but this tickgraph reads version {VERSION}"));
     }
@@ -129,10 +122,9 @@ fn checked_clock(
         [ticks, time, step] => Some((ticks.parse().ok()?, time.parse().ok()?, step.parse().ok()?)),
         _ => None,
     };
-    let (clock, expected) = (clock?, note(CHECKSUM_KEY)?);
-    parse(clock)
-        .filter(|_| checksum(clock, arrays) == *expected)
-        .ok_or_else(|| "it is damaged: its checksum does not match".to_owned())
+    let clock = note(CLOCK_KEY)?;
+    let is_intact = checksum(clock, arrays) == *note(CHECKSUM_KEY)?;
+    parse(clock).filter(|_| is_intact).ok_or_else(|| "it is damaged: its checksum does not match".to_owned())
 }
 
 /// Covers the clock, and each array's name and bytes in order of name. Types and shapes are checked

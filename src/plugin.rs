@@ -4,7 +4,7 @@ use bevy_app::{App, Plugin, PostUpdate};
 use bevy_ecs::prelude::*;
 use bevy_ecs::schedule::{InternedScheduleLabel, ScheduleLabel};
 
-use crate::{Error, GpuWorld, Options};
+use crate::{Error, Gpu, GpuWorld, Options};
 
 /// Installs tickgraph, and ticks it once each time a schedule runs. It needs no window or renderer.
 ///
@@ -59,7 +59,7 @@ impl TickgraphPlugin {
         self
     }
 
-    /// Blocks a frame rather than skip a tick, as [`Gpu::tick_waiting`](crate::Gpu::tick_waiting) does.
+    /// Blocks a frame rather than skip a tick, as [`Gpu::tick_waiting`] does.
     pub fn waiting(mut self) -> Self {
         self.waits = true;
         self
@@ -72,10 +72,8 @@ impl Plugin for TickgraphPlugin {
             return report(app.world_mut(), error);
         }
         let waits = self.waits;
-        let tick = move |world: &mut World| match world
-            .gpu()
-            .and_then(|mut gpu| if waits { gpu.tick_waiting() } else { gpu.tick().map(drop) })
-        {
+        let tick_once = move |mut gpu: Gpu| if waits { gpu.tick_waiting() } else { gpu.tick().map(drop) };
+        let tick = move |world: &mut World| match world.gpu().and_then(tick_once) {
             Ok(()) => drop(world.remove_resource::<GpuFailure>()),
             Err(error) => report(world, error),
         };

@@ -143,7 +143,7 @@ fn for_each_case(
     let mut status = 0;
     for (case, label) in labels.iter().enumerate() {
         if let Err(problem) = each(&template, case, label) {
-            let problem = if label.is_empty() { problem } else { problem.note(format!("in case {label}")) };
+            let problem = problem.note_if(!label.is_empty(), format!("in case {label}"));
             status = status.max(report_problem(Some(document), &problem));
         }
     }

@@ -28,12 +28,10 @@ pub fn discover(paths: &[PathBuf], settings: &[Setting]) -> Result<Vec<Case>> {
         // An invalid file is one case, which fails with the same problem when it runs.
         let (labels, settings) = listing.unwrap_or((vec![String::new()], Vec::new()));
         let shown = path.strip_prefix(".").unwrap_or(&path).display();
-        cases.extend(labels.iter().enumerate().map(|(index, label)| Case {
-            name: format!("{shown}{label}"),
-            path: path.clone().into(),
-            index,
-            settings: settings.clone(),
-        }));
+        for (index, label) in labels.iter().enumerate() {
+            let name = format!("{shown}{label}");
+            cases.push(Case { name, path: path.clone().into(), index, settings: settings.clone() });
+        }
     }
     if cases.is_empty() {
         refuse!("found no scenario in {}", quoted(paths.iter().map(|path| path.display())));
@@ -47,12 +45,11 @@ pub fn discover(paths: &[PathBuf], settings: &[Setting]) -> Result<Vec<Case>> {
 /// The files among `paths`, and the .toml files in the folders among them.
 fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let walk = |path| WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_searched);
+    let is_scenario = |entry: &DirEntry| entry.file_type().is_file() && (entry.depth() == 0 || is_toml(entry.path()));
     let mut files = Vec::new();
     for entry in paths.iter().flat_map(walk) {
         match entry {
-            Ok(entry) if entry.file_type().is_file() && (entry.depth() == 0 || is_toml(entry.path())) => {
-                files.push(entry.into_path());
-            }
+            Ok(entry) if is_scenario(&entry) => files.push(entry.into_path()),
             Ok(_) => {}
             // A loop has been searched already.
             Err(error) if error.loop_ancestor().is_some() => {}

@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::protocol::{Failure, Start};
 use crate::scenario::Cause;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// It displays as its name in the JSON report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "snake_case")]
 pub enum Outcome {
     Pass,
     Fail,
@@ -19,19 +21,6 @@ pub enum Outcome {
 impl Outcome {
     pub const ALL: [Self; 7] =
         [Self::Pass, Self::Fail, Self::Error, Self::Timeout, Self::Skip, Self::ExpectedFailure, Self::UnexpectedPass];
-
-    /// Its name in the JSON report.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pass => "pass",
-            Self::Fail => "fail",
-            Self::Error => "error",
-            Self::Timeout => "timeout",
-            Self::Skip => "skip",
-            Self::ExpectedFailure => "expected_failure",
-            Self::UnexpectedPass => "unexpected_pass",
-        }
-    }
 
     /// Whether it makes the whole run fail.
     pub fn is_bad(self) -> bool {

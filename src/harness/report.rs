@@ -20,7 +20,7 @@ pub fn line(case: &Case, verdict: &Verdict) -> String {
         Outcome::Skip | Outcome::ExpectedFailure if !verdict.message.is_empty() => format!(": {}", verdict.message),
         _ => String::new(),
     };
-    let outcome = verdict.outcome.name().replace('_', " ").to_uppercase();
+    let outcome = verdict.outcome.to_string().replace('_', " ").to_uppercase();
     printable(&format!("{outcome:<7} {} ({:.2} s){reason}", case.name, verdict.time.as_secs_f64()))
 }
 
@@ -49,7 +49,7 @@ impl Report {
             text += &format!("\n---- {} ----\n{}{}\n", printable(&case.name), verdict.output, verdict.details);
         }
         let met = Outcome::ALL.into_iter().filter(|&outcome| self.count(outcome) > 0);
-        let counts: Vec<_> = met.map(|it| format!("{} {}", self.count(it), it.name().replace('_', " "))).collect();
+        let counts: Vec<_> = met.map(|it| format!("{} {}", self.count(it), it.to_string().replace('_', " "))).collect();
         let cases = if self.results.len() == 1 { "case" } else { "cases" };
         let seconds = self.time.as_secs_f64();
         text += &format!("\n{} {cases} in {seconds:.2} s: {}\n", self.results.len(), counts.join(", "));
@@ -75,7 +75,7 @@ impl Report {
                 Outcome::Error | Outcome::Timeout => TestCaseStatus::non_success(NonSuccessKind::Error),
                 Outcome::Skip | Outcome::ExpectedFailure => TestCaseStatus::skipped(),
             };
-            status.set_type(verdict.outcome.name()).set_message(xml_text(&verdict.message));
+            status.set_type(verdict.outcome.to_string()).set_message(xml_text(&verdict.message));
             status.set_description(xml_text(&verdict.details));
             let mut entry = TestCase::new(xml_text(&printable(&case.name)), status);
             entry.set_classname(xml_text(&printable(&case.path.to_string_lossy()))).set_time(verdict.time);
@@ -93,14 +93,14 @@ impl Report {
             json!({
                 "name": case.name,
                 "file": case.path.to_string_lossy(),
-                "outcome": verdict.outcome.name(),
+                "outcome": verdict.outcome.to_string(),
                 "seconds": verdict.time.as_secs_f64(),
                 "message": verdict.message,
                 "details": verdict.details,
                 "output": verdict.output,
             })
         });
-        let counts = Outcome::ALL.map(|outcome| (outcome.name().to_owned(), self.count(outcome).into()));
+        let counts = Outcome::ALL.map(|outcome| (outcome.to_string(), self.count(outcome).into()));
         let report = json!({
             "version": 1,
             "device": self.device(),

@@ -65,6 +65,17 @@ pub(crate) trait Checks {
         }
     }
 
+    /// Fails if an optional operand is given, and is not a single `u32`.
+    fn optional_word(&self, name: &str) -> Result {
+        if self.has(name) { self.word(name) } else { Ok(()) }
+    }
+
+    /// Fails unless the operand is a single `u32`.
+    fn word(&self, name: &str) -> Result {
+        let is_one = self.form(name)?.0 == Scalar::U32.into() && self.shape(name)?.iter().all(|&len| len == 1);
+        if is_one { Ok(()) } else { Err(self.misfit(name, "one u32")) }
+    }
+
     /// Fails unless the operand has just this type and shape.
     fn exactly(&self, name: &str, scalar: Scalar, shape: &[u64]) -> Result {
         let fits = self.form(name)? == (scalar.into(), shape.to_vec());

@@ -2,7 +2,7 @@
 
 pub(crate) use tickgraph_shader::glsl_type;
 
-use crate::{Algorithm, Expansion, Operand, Result, Scalar, Shader, View};
+use crate::{Algorithm, DeviceKind, Expansion, Operand, Result, Scalar, Shader, View};
 
 /// The invocations in a workgroup of a shader that includes `common.glsl`.
 pub(crate) const LOCAL_SIZE: u64 = 256;
@@ -19,7 +19,13 @@ macro_rules! embedded {
         SHADER.clone()
     }};
 }
-pub(crate) use embedded;
+
+/// `shader` with some files of a folder in `shaders/`, for it to `#include` by name.
+macro_rules! including {
+    ($shader:expr, $folder:literal, $($file:literal),+) => {
+        $shader$(.include($file, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/", $folder, $file))))+
+    };
+}
 
 /// The methods of [`Operator`](crate::Operator) that give constants: its name, its operands in the order in which a list
 /// binds them, and whether an output may be an input.
@@ -38,7 +44,7 @@ macro_rules! signature {
         })?
     };
 }
-pub(crate) use signature;
+pub(crate) use {embedded, including, signature};
 
 /// At least `groups` workgroups, spread over x and y. The shader numbers them
 /// `gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x`, and skips the few that are too many.
@@ -49,15 +55,18 @@ pub(crate) fn workgroup_grid(groups: u64) -> [u32; 2] {
 
 /// `shader` with its includes, for floats that are stored as `scalar`.
 pub(crate) fn for_floats(shader: Shader, scalar: Scalar) -> Shader {
-    shader
-        .include("common.glsl", include_str!("../../shaders/include/common.glsl"))
-        .include("team.glsl", include_str!("../../shaders/include/team.glsl"))
-        .define("T", if scalar == Scalar::F16 { "float16_t" } else { "float" })
+    let shader = including!(shader, "include/", "common.glsl", "team.glsl");
+    shader.define("T", if scalar == Scalar::F16 { "float16_t" } else { "float" })
 }
 
 /// `shader` for indices of type `scalar`. It reads them as words, so that none needs 64-bit integers.
 pub(crate) fn for_indices(shader: Shader, scalar: Scalar) -> Shader {
     shader.define("INDEX", if scalar.size() == 8 { "uvec2" } else { "uint" })
+}
+
+/// Whether the driver is software, which takes seconds to compile the loops that a GPU needs unrolled.
+pub(crate) fn is_software(ops: &Expansion) -> bool {
+    ops.device().is_some_and(|device| device.kind == DeviceKind::Cpu)
 }
 
 /// An operand whose type has been checked, and need not be the shader's.

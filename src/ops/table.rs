@@ -1,15 +1,12 @@
 //! The one table of built-in operators, by the name that a scenario's `op` gives.
 //!
-//! An operator's arguments are a struct in the `args.rs` of its folder. They are read from any serde deserializer, so
-//! nothing here knows about scenario files. A new operator needs a row here, and one in the manual's table.
+//! An operator's arguments are a struct in the `args.rs` of its folder, with a function that makes the operator from
+//! it. They are read from any serde deserializer, so nothing here knows about scenario files. A new operator needs a
+//! row here, and one in the manual's table.
 
 use serde::de::{Deserialize, Deserializer, Error};
 
-use super::agents::args::{GridArgs, RandomArgs};
-use super::blocks::args::{ScanArgs, SortArgs};
-use super::conv::args::ConvArgs;
-use super::layers::args::{ClipArgs, NormArgs, PoolArgs};
-use super::spline::args::SplineArgs;
+use super::{agents, blocks, conv, layers, spline};
 use crate::{Algorithm, Operator, Result, ops};
 
 /// Makes an operator's algorithm from its `args`.
@@ -20,25 +17,25 @@ pub fn operators<'de, D: Deserializer<'de>>() -> Vec<(&'static str, Build<D, D::
     vec![
         ("add", |args| no_args(args, ops::Add)),
         ("append", |args| no_args(args, ops::Append)),
-        ("batch_norm", |args| build(args, NormArgs::operator)),
-        ("clipped_relu", |args| build(args, ClipArgs::operator)),
+        ("batch_norm", |args| build(args, layers::args::batch_norm)),
+        ("clipped_relu", |args| build(args, layers::args::clipped_relu)),
         ("compact", |args| no_args(args, ops::Compact)),
-        ("conv2d", |args| build(args, ConvArgs::operator)),
+        ("conv2d", |args| build(args, conv::args::conv2d)),
         ("gemm", |args| no_args(args, ops::Gemm)),
         ("max", |args| no_args(args, ops::Reduce::max())),
-        ("max_pool", |args| build(args, |pool: PoolArgs| pool.operator(ops::Pool::max))),
-        ("mean_pool", |args| build(args, |pool: PoolArgs| pool.operator(ops::Pool::mean))),
+        ("max_pool", |args| build(args, |it| layers::args::pool(it, ops::Pool::max))),
+        ("mean_pool", |args| build(args, |it| layers::args::pool(it, ops::Pool::mean))),
         ("min", |args| no_args(args, ops::Reduce::min())),
         ("multiply", |args| no_args(args, ops::Multiply)),
-        ("neighbour_grid", |args| build(args, GridArgs::operator)),
-        ("random", |args| build(args, RandomArgs::operator)),
+        ("neighbour_grid", |args| build(args, agents::args::neighbour_grid)),
+        ("random", |args| build(args, agents::args::random)),
         ("relu", |args| no_args(args, ops::Relu)),
-        ("scan", |args| build(args, ScanArgs::operator)),
+        ("scan", |args| build(args, blocks::args::scan)),
         ("softmax", |args| no_args(args, ops::Softmax)),
-        ("sort", |args| build(args, SortArgs::operator)),
-        ("spline_basis", |args| build(args, |it: SplineArgs| it.spline().map(ops::SplineBasis::new))),
-        ("spline_basis_backward", |args| build(args, |it: SplineArgs| it.spline().map(ops::SplineBasisBackward::new))),
-        ("spline_conv", |args| build(args, SplineArgs::conv)),
+        ("sort", |args| build(args, blocks::args::sort)),
+        ("spline_basis", |args| build(args, |it| spline::args::spline(it).map(ops::SplineBasis::new))),
+        ("spline_basis_backward", |args| build(args, |it| spline::args::spline(it).map(ops::SplineBasisBackward::new))),
+        ("spline_conv", |args| build(args, spline::args::conv)),
         ("spline_weighting", |args| no_args(args, ops::SplineWeighting)),
         ("spline_weighting_backward", |args| no_args(args, ops::SplineWeightingBackward)),
         ("sum", |args| no_args(args, ops::Reduce::sum())),

@@ -5,8 +5,7 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use super::problem::{Problem, Result};
@@ -31,13 +30,9 @@ pub fn printable(text: &str) -> String {
 
 /// Shader printf always shows. Errors that become a scenario's problems show only when `verbosity` asks.
 pub fn log_to_stderr(verbosity: u8) {
-    let level = match verbosity {
-        0 => None,
-        1 => Some(Level::INFO),
-        2 => Some(Level::DEBUG),
-        _ => Some(Level::TRACE),
-    };
-    let targets = Targets::new().with_default(level).with_target("tickgraph::printf", Level::INFO);
+    let levels = [LevelFilter::OFF, LevelFilter::INFO, LevelFilter::DEBUG, LevelFilter::TRACE];
+    let level = levels[usize::from(verbosity).min(levels.len() - 1)];
+    let targets = Targets::new().with_default(level).with_target("tickgraph::printf", LevelFilter::INFO);
     let is_verbose = verbosity > 0;
     let format = tracing_subscriber::fmt::layer().without_time().with_level(is_verbose).with_target(is_verbose);
     // A host program's own subscriber stays.

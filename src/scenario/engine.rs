@@ -118,12 +118,6 @@ impl Engine {
         Self::open_with(setup, Options::default().without_device())
     }
 
-    /// With no device, and touching no cache.
-    #[cfg(feature = "testing")]
-    pub fn in_memory() -> Result<Self> {
-        Self::open_with(Setup::default(), Options::default().without_device().cache_dir(None))
-    }
-
     fn install(options: Options, setup: &Setup, validates: bool) -> Result<Self, Error> {
         let log = validates.then(ValidationLog::default);
         let mut world = World::new();

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use super::engine::Engine;
+use super::engine::{Engine, Setup};
 use super::load::{Document, Job};
 use super::problem::Result;
-use crate::scenario::report::plan;
+use super::report::plan;
+use crate::Options;
 
 /// Does what `tickgraph plan` does, for a scenario's first and last cases, and keeps its world between files.
 pub struct Planner(Engine);
@@ -13,7 +14,7 @@ pub struct Planner(Engine);
 impl Planner {
     /// One with no device and no cache.
     pub fn new() -> Option<Self> {
-        Engine::in_memory().ok().map(Self)
+        Engine::open_with(Setup::default(), Options::default().without_device().cache_dir(None)).ok().map(Self)
     }
 
     /// The last plan, or the first problem, as it would be shown.

@@ -11,7 +11,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 /// Bytes of a scenario file.
 pub type Span = Range<usize>;
 
-pub type Result<T, E = Problem> = std::result::Result<T, E>;
+pub type Result<T = (), E = Problem> = std::result::Result<T, E>;
 
 /// Whose fault a problem is, which decides the exit status and a test's outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -77,10 +77,8 @@ impl Problem {
             _ => String::new(),
         };
         let problem = Self::invalid(format!("unknown {what} `{name}`{suggestion}"));
-        if known.is_empty() {
-            return problem.note("there are none to choose from");
-        }
-        problem.note(format!("the choices are {}", quoted(&known)))
+        let choices = format!("the choices are {}", quoted(&known));
+        problem.note(if known.is_empty() { "there are none to choose from" } else { &choices })
     }
 
     /// Points at `span`, unless a closer place is known already.
@@ -93,6 +91,11 @@ impl Problem {
     pub fn note(mut self, note: impl Display) -> Self {
         self.notes.push(note.to_string());
         self
+    }
+
+    /// Adds the line only if it `applies`.
+    pub fn note_if(self, applies: bool, note: impl Display) -> Self {
+        if applies { self.note(note) } else { self }
     }
 
     /// Puts what the message is about in front of it.

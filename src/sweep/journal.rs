@@ -8,6 +8,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
+use derive_more::Display;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +17,8 @@ use super::rank::Share;
 use crate::scenario::{Cause, Problem, Result, unreadable, unwritable};
 
 /// How a run ended, as the table's `status` column says it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[display(rename_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
@@ -36,10 +38,6 @@ impl Status {
             Cause::Invalid => Self::Invalid,
             Cause::Unsupported => Self::Unsupported,
         }
-    }
-
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
     }
 
     /// Whether the run ended, and did not succeed.

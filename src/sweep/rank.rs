@@ -14,7 +14,8 @@ const MPI_LOCAL_RANKS: [(&str, &str); 2] =
     [("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"), ("MPI_LOCALRANKID", "MPI_LOCALNRANKS")];
 
 /// One of `count` processes, numbered from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("rank {index} of {count}")]
 pub struct Share {
     pub index: usize,
     pub count: usize,
@@ -45,12 +46,6 @@ impl FromStr for Share {
             Some((index, count)) if index < count => Ok(Self { index, count }),
             _ => Err("write it as R/N, where R counts from 0 and is less than N"),
         }
-    }
-}
-
-impl fmt::Display for Share {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "rank {} of {}", self.index, self.count)
     }
 }
 

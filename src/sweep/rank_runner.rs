@@ -66,7 +66,7 @@ impl RankRunner<'_> {
         };
         self.journal.append(&record)?;
         let runs = &self.sweep.table.runs;
-        let describe = || format!("run {run}{} {}: {}", runs.label(run), record.status.name(), record.error);
+        let describe = || format!("run {run}{} {}: {}", runs.label(run), record.status, record.error);
         self.progress.count(record.status.is_bad().then(describe));
         Ok(())
     }

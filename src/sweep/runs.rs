@@ -3,9 +3,9 @@
 //! Runs are numbered as the digits of a number are, with one digit for each axis. The numbers are the same in every
 //! process, so they can name runs in journals and folders.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::vary::{MOST_RUNS, Vary};
@@ -36,7 +36,7 @@ pub struct Runs {
 impl Runs {
     pub fn new(template: &Template, space: ParameterSpace) -> Result<Self> {
         let (defaults, cases) = template.params.with(&space.set)?.describe();
-        let known = first_of_each_name(defaults.iter().chain(cases.iter().flatten()));
+        let known: Vec<_> = defaults.iter().chain(cases.iter().flatten()).unique_by(|one| &one.name).cloned().collect();
         let mut axes = Vec::new();
         if let Some(path) = &space.list {
             axes.push(read_parameter_list(path, &known)?);
@@ -57,14 +57,15 @@ impl Runs {
         for case in &mut cases {
             case.retain(|parameter| given.iter().all(|setting| setting.name != parameter.name));
         }
-        let varying = first_of_each_name(cases.iter().chain(axes.iter().map(|axis| &axis[0])).flatten());
+        let varying = cases.iter().chain(axes.iter().map(|axis| &axis[0])).flatten();
+        let names = varying.map(|parameter| &parameter.name).unique().cloned().collect();
         axes.insert(0, cases);
 
         let count = axes.iter().fold(1_u128, |count, axis| count.saturating_mul(axis.len() as u128));
         if count > MOST_RUNS as u128 {
             refuse!("the sweep has {count} runs; the limit is {MOST_RUNS}");
         }
-        Ok(Self { set: space.set, names: varying.into_iter().map(|one| one.name).collect(), defaults, axes })
+        Ok(Self { set: space.set, names, defaults, axes })
     }
 
     pub fn len(&self) -> usize {
@@ -114,11 +115,6 @@ impl Runs {
         }
         format!("{:032x}", hasher.digest128())
     }
-}
-
-fn first_of_each_name<'a>(parameters: impl Iterator<Item = &'a Parameter>) -> Vec<Parameter> {
-    let mut names = HashSet::new();
-    parameters.filter(|parameter| names.insert(&parameter.name)).cloned().collect()
 }
 
 /// The values of one `--vary`.

@@ -1,7 +1,8 @@
 //! `results.csv`, which is made from the journals and holds nothing that depends on how the runs were shared out.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::folder::Folder;
@@ -18,7 +19,7 @@ pub struct Table {
 }
 
 /// How many runs have each status.
-pub struct StatusCounts(BTreeMap<Status, usize>);
+pub struct StatusCounts(HashMap<Status, usize>);
 
 impl StatusCounts {
     pub fn has_failures(&self) -> bool {
@@ -26,9 +27,9 @@ impl StatusCounts {
     }
 
     pub fn summary(&self) -> String {
-        let counts: Vec<_> = self.0.iter().map(|(status, count)| format!("{count} {}", status.name())).collect();
+        let counts = self.0.iter().sorted().map(|(status, count)| format!("{count} {status}")).join(", ");
         let runs: usize = self.0.values().sum();
-        format!("{runs} {}: {}", if runs == 1 { "run" } else { "runs" }, counts.join(", "))
+        format!("{runs} {}: {counts}", if runs == 1 { "run" } else { "runs" })
     }
 }
 
@@ -53,36 +54,30 @@ impl Table {
             }
             history = later;
         }
-        let mut counts = BTreeMap::new();
-        for record in &history.records {
-            *counts.entry(record.status).or_default() += 1;
-        }
-        Ok(StatusCounts(counts))
+        Ok(StatusCounts(history.records.iter().counts_by(|record| record.status)))
     }
 
     /// A row for each run: its number, its status, its parameters, its scalars and its error.
     fn encode(&self, records: &[Record]) -> String {
         let split = split_picks(records);
         // Runs may have different scalars. Each gets a column, in the order in which they first appear.
-        let mut seen = HashSet::new();
-        let names = records.iter().flat_map(|record| scalars_of(record, &split)).map(|(name, _)| name);
-        let scalars: Vec<_> = names.filter(|name| seen.insert(*name)).collect();
+        let scalars = records.iter().flat_map(|record| scalars_of(record, &split)).map(|(name, _)| name);
+        let scalars: Vec<_> = scalars.unique().collect();
 
         let mut taken: HashSet<_> = ["run", "status", "error"].map(str::to_owned).into();
         let mut distinct = |name: &String| {
             let mut choices = (1..).map(|nth| if nth == 1 { name.clone() } else { format!("{name}_{nth}") });
             choices.find(|name| taken.insert(name.clone())).unwrap_or_default()
         };
-        let header =
-            self.runs.names.iter().chain(scalars.iter().copied()).map(|name| cell(&distinct(name), true) + ",");
-        let mut table = format!("run,status,{}error\n", header.collect::<String>());
+        let names = self.runs.names.iter().chain(scalars.iter().copied());
+        let mut table = format!("run,status,{}error\n", names.map(|name| cell(&distinct(name), true) + ",").join(""));
 
         for (run, record) in records.iter().enumerate() {
             let own: HashMap<_, _> = scalars_of(record, &split).collect();
             let numbers = scalars.iter().map(|name| (own.get(name).copied().unwrap_or(""), false));
             let values = self.runs.values(run).into_iter().chain(numbers).chain([(record.error.as_str(), true)]);
-            let cells: Vec<_> = values.map(|(value, is_text)| cell(value, is_text)).collect();
-            table += &format!("{run},{},{}\n", record.status.name(), cells.join(","));
+            let cells = values.map(|(value, is_text)| cell(value, is_text)).join(",");
+            table += &format!("{run},{},{cells}\n", record.status);
         }
         table
     }
@@ -109,9 +104,6 @@ fn cell(value: &str, is_text: bool) -> String {
     // A negative number is no formula.
     let is_number = !is_text && value.parse::<f64>().is_ok();
     let value = if is_number { value.to_owned() } else { escape_formula(value) };
-    if value.contains([',', ';', '\t', '"', '\r', '\n']) {
-        format!("\"{}\"", value.replace('"', "\"\""))
-    } else {
-        value
-    }
+    let needs_quotes = value.contains([',', ';', '\t', '"', '\r', '\n']);
+    if needs_quotes { format!("\"{}\"", value.replace('"', "\"\"")) } else { value }
 }

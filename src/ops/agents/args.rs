@@ -25,21 +25,16 @@ pub struct RandomArgs {
     normal: Option<[f32; 2]>,
 }
 
-impl GridArgs {
-    pub fn operator(self) -> Result<NeighbourGrid> {
-        let grid = NeighbourGrid::new(self.cells, self.side).deterministic(self.deterministic);
-        Ok(if let Some(origin) = self.origin { grid.origin(origin) } else { grid })
-    }
+pub fn neighbour_grid(args: GridArgs) -> Result<NeighbourGrid> {
+    let grid = NeighbourGrid::new(args.cells, args.side).deterministic(args.deterministic);
+    Ok(if let Some(origin) = args.origin { grid.origin(origin) } else { grid })
 }
 
-impl RandomArgs {
-    pub fn operator(self) -> Result<Random> {
-        let random = match (self.uniform, self.normal) {
-            (None, None) => Random::bits(self.seed),
-            (Some([low, high]), None) => Random::uniform(self.seed, low, high),
-            (None, Some([mean, deviation])) => Random::normal(self.seed, mean, deviation),
-            (Some(_), Some(_)) => return Err(Error::invalid("give `uniform` or `normal`, not both")),
-        };
-        Ok(random.step(self.step))
+pub fn random(RandomArgs { seed, step, uniform, normal }: RandomArgs) -> Result<Random> {
+    match (uniform, normal) {
+        (None, None) => Ok(Random::bits(seed).step(step)),
+        (Some([low, high]), None) => Ok(Random::uniform(seed, low, high).step(step)),
+        (None, Some([mean, deviation])) => Ok(Random::normal(seed, mean, deviation).step(step)),
+        (Some(_), Some(_)) => Err(Error::invalid("give `uniform` or `normal`, not both")),
     }
 }

@@ -1,6 +1,6 @@
 //! The neighbour grid: a counting sort of agents into cells.
 
-use super::{Optional, check_word};
+use super::Optional;
 use crate::ops::checks::{Checks, MOST_ELEMENTS, at_most};
 use crate::ops::kernel::{LOCAL_SIZE, embedded, raw, signature, workgroup_grid};
 use crate::ops::{Scan, Sort};
@@ -103,7 +103,7 @@ impl NeighbourGrid {
         };
         at_most("the size in bytes of a row of `positions`", 4 * u128::from(row_words), MOST_ROW_BYTES)?;
         at_most("the number of words in `positions`", agents * row_words, MOST_ELEMENTS)?;
-        check_word(inputs, "count")?;
+        inputs.optional_word("count")?;
         Ok(Geometry {
             origin: std::array::from_fn(|axis| origin.get(axis).copied().unwrap_or(0.0)),
             inverse_side: side.recip(),

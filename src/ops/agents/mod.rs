@@ -9,15 +9,8 @@ pub use grid::NeighbourGrid;
 pub(super) use random::Distribution;
 pub use random::Random;
 
-use super::blocks::check_counter;
-use super::checks::Checks;
 use super::kernel::raw;
-use crate::{Algorithm, Expansion, Result, Shader, View};
-
-/// Fails if an optional operand is given, and is not one `u32`.
-fn check_word(inputs: &impl Checks, name: &str) -> Result {
-    if inputs.has(name) { check_counter(inputs, name) } else { Ok(()) }
-}
+use crate::{Algorithm, Expansion, Shader, View};
 
 /// The optional operands that are bound, by the names of their blocks in a shader.
 struct Optional(Vec<(&'static str, View)>);

@@ -1,6 +1,6 @@
 //! Fills a tensor from the counter-based generator.
 
-use super::{Optional, check_word};
+use super::Optional;
 use crate::ops::checks::Checks;
 use crate::ops::kernel::{LOCAL_SIZE, embedded, signature, workgroup_grid};
 use crate::{Expansion, Operator, Result, Scalar};
@@ -60,23 +60,20 @@ impl Random {
     pub(in crate::ops) fn sizes(&self, inputs: &impl Checks) -> Result<[u64; 2]> {
         let scalar = match self.distribution {
             Distribution::Bits => Scalar::U32,
-            Distribution::Uniform { low, high } if low < high && (high - low).is_finite() => Scalar::F32,
-            Distribution::Uniform { low, high } => {
+            Distribution::Uniform { low, high } if low >= high || !(high - low).is_finite() => {
                 return Err(inputs.refusal(format_args!("needs a finite, rising range, not {low:?} to {high:?}")));
             }
-            Distribution::Normal { mean, deviation } if mean.is_finite() && (0.0..=f32::MAX).contains(&deviation) => {
-                Scalar::F32
-            }
-            Distribution::Normal { mean, deviation } => {
+            Distribution::Normal { mean, deviation } if !mean.is_finite() || !(0.0..=f32::MAX).contains(&deviation) => {
                 let wanted = "a finite mean and a finite deviation of 0 or more";
                 return Err(inputs.refusal(format_args!("needs {wanted}, not {mean:?} and {deviation:?}")));
             }
+            _ => Scalar::F32,
         };
         if inputs.form("out")?.0 != scalar.into() {
             return Err(inputs.misfit("out", scalar));
         }
-        check_word(inputs, "step")?;
-        check_word(inputs, "count")?;
+        inputs.optional_word("step")?;
+        inputs.optional_word("count")?;
         let shape = inputs.shape("out")?;
         Ok([shape.first().copied().unwrap_or(1), shape.iter().skip(1).product()])
     }

@@ -12,10 +12,8 @@ pub struct ScanArgs {
     inclusive: Option<Flag>,
 }
 
-impl ScanArgs {
-    pub fn operator(self) -> Result<Scan> {
-        Ok(Scan { is_inclusive: self.inclusive.unwrap_or(Flag::Bool(false)).is_set("inclusive")? })
-    }
+pub fn scan(args: ScanArgs) -> Result<Scan> {
+    Ok(Scan { is_inclusive: args.inclusive.unwrap_or(Flag::Bool(false)).is_set("inclusive")? })
 }
 
 #[derive(Deserialize)]
@@ -24,8 +22,6 @@ pub struct SortArgs {
     key_bits: Option<u32>,
 }
 
-impl SortArgs {
-    pub fn operator(self) -> Result<Sort> {
-        Ok(Sort { key_bits: self.key_bits })
-    }
+pub fn sort(SortArgs { key_bits }: SortArgs) -> Result<Sort> {
+    Ok(Sort { key_bits })
 }

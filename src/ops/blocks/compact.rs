@@ -1,11 +1,11 @@
 //! Compaction and append, for agents that die and are born. Both mark rows, scan the marks, and move the rows.
 
-use super::{Live, Rows, Scan, check_apart, check_counter, raw, scratch, snapshot, with_includes};
+use super::{Live, Rows, Scan, check_apart, raw, scratch, snapshot, with_includes};
 use tickgraph_systems::internal::overlap;
 
 use crate::ops::checks::Checks;
 use crate::ops::kernel::{LOCAL_SIZE, embedded, signature, workgroup_grid};
-use crate::{Algorithm, Expansion, Operand, Operands, Operator, Result, Scalar, Tensor, View};
+use crate::{Algorithm, Expansion, Operands, Operator, Result, Scalar, Tensor, View};
 
 /// Moves the rows of `x` whose `keep` is not 0 to the front of `out`, in order, and counts them in `new_count`.
 ///
@@ -83,11 +83,7 @@ impl Operator for Compact {
     fn expand(&self, ops: &mut Expansion) -> Result {
         check_apart(ops, "new_count", &["x", "out"])?;
         let rows = Self::check(ops.operands())?;
-        let out = ops.operand("out")?;
-        let source = source_rows(ops, &out)?;
-        let dropped = scratch(ops, Scalar::U32, 1)?;
-        let target = raw(&out);
-        Move { rows, source, target, start: None, capacity: rows.len, dropped, drops_are_errors: false }.dispatch(ops)
+        move_rows(ops, rows, "out", None, rows.len)
     }
 }
 
@@ -96,7 +92,7 @@ impl Operator for Append {
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         Self::check(inputs)?;
-        check_counter(inputs, "pool_count")?;
+        inputs.word("pool_count")?;
         Ok(["new_count", "dropped"].map(|name| (name, Tensor::zeros::<u32>(1))).into())
     }
 
@@ -104,63 +100,44 @@ impl Operator for Append {
         check_apart(ops, "new_count", &["x", "pool", "dropped"])?;
         check_apart(ops, "dropped", &["x", "pool", "pool_count"])?;
         let (rows, capacity) = Self::check(ops.operands())?;
-        let pool = ops.operand("pool")?;
-        let source = source_rows(ops, &pool)?;
-        let (dropped, drops_are_errors) = match ops.optional_operand("dropped") {
-            Some(dropped) => (raw(&dropped), false),
-            None => {
-                let explain =
-                    move |dropped| format!("`pool` is full at {capacity} rows, and {dropped} more did not fit");
-                (ops.error_word(explain)?, true)
-            }
-        };
-        let start = Some(raw(&ops.operand("pool_count")?));
-        Move { rows, source, target: raw(&pool), start, capacity, dropped, drops_are_errors }.dispatch(ops)
+        let start = raw(&ops.operand("pool_count")?);
+        move_rows(ops, rows, "pool", Some(start), capacity)
     }
 }
 
-/// The operand `x`, or a copy of it if the rows would be written over it.
-fn source_rows(ops: &mut Expansion, target: &Operand) -> Result<View> {
+/// Moves the `rows` of `x` that `keep` and `count` choose to the operand `target`, which has room for `capacity`.
+/// `start` counts the rows that it holds already, if it is a pool.
+///
+/// Only the first dispatch reads the flags and counts, so the last may write over them.
+fn move_rows(ops: &mut Expansion, rows: Rows, target: &str, start: Option<View>, capacity: u64) -> Result {
     let x = ops.operand("x")?;
-    if overlap(&x, target) { snapshot(ops, &x) } else { Ok(raw(&x)) }
-}
+    let target = ops.operand(target)?;
+    let source = if overlap(&x, &target) { snapshot(ops, &x)? } else { raw(&x) };
+    let explain = move |dropped| format!("`pool` is full at {capacity} rows, and {dropped} more did not fit");
+    let (dropped, drops_are_errors) = match ops.optional_operand("dropped") {
+        Some(dropped) => (raw(&dropped), false),
+        None if start.is_some() => (ops.error_word(explain)?, true),
+        None => (scratch(ops, Scalar::U32, 1)?, false),
+    };
+    let groups = |items: u64| workgroup_grid(items.div_ceil(LOCAL_SIZE).max(1));
+    let places = scratch(ops, Scalar::U32, rows.len + 1)?;
+    let keep = ops.optional_operand("keep").as_ref().map(raw);
 
-/// The rows that `keep` and `count` choose, on their way to `target`.
-struct Move {
-    rows: Rows,
-    source: View,
-    target: View,
-    /// The number of rows that `target` holds already.
-    start: Option<View>,
-    capacity: u64,
-    dropped: View,
-    drops_are_errors: bool,
-}
+    // Every binding needs a tensor, so the source stands in for those that the shader will not read.
+    let tensors = [keep.as_ref().unwrap_or(&source), start.as_ref().unwrap_or(&source), &places];
+    let mark = Live::counted(ops, rows.len)?
+        .algorithm(ops, embedded!("blocks/mark.comp"), &tensors)
+        .push("has_keep", u32::from(keep.is_some()))
+        .push("has_start", u32::from(start.is_some()))
+        .push("capacity", capacity);
+    ops.dispatch(mark.workgroups(groups(rows.len)))?;
+    Scan::inclusive().dispatch(ops, Scalar::U32, &Live::all(rows.len + 1), &places, &places)?;
 
-impl Move {
-    /// Only the first dispatch reads the flags and counts, so the last may write over them.
-    fn dispatch(self, ops: &mut Expansion) -> Result {
-        let Self { rows, source, target, start, capacity, dropped, drops_are_errors } = self;
-        let groups = |items: u64| workgroup_grid(items.div_ceil(LOCAL_SIZE).max(1));
-        let places = scratch(ops, Scalar::U32, rows.len + 1)?;
-        let keep = ops.optional_operand("keep").as_ref().map(raw);
-
-        // Every binding needs a tensor, so the source stands in for those that the shader will not read.
-        let tensors = [keep.as_ref().unwrap_or(&source), start.as_ref().unwrap_or(&source), &places];
-        let mark = Live::counted(ops, rows.len)?
-            .algorithm(ops, embedded!("blocks/mark.comp"), &tensors)
-            .push("has_keep", u32::from(keep.is_some()))
-            .push("has_start", u32::from(start.is_some()))
-            .push("capacity", capacity);
-        ops.dispatch(mark.workgroups(groups(rows.len)))?;
-        Scan::inclusive().dispatch(ops, Scalar::U32, &Live::all(rows.len + 1), &places, &places)?;
-
-        let move_rows = Algorithm::new(with_includes(embedded!("blocks/move.comp")))
-            .bind_all([places, source, target, raw(&ops.operand("new_count")?), dropped])
-            .push("len", rows.len)
-            .push("row_words", rows.words)
-            .push("capacity", capacity)
-            .push("drops_are_errors", u32::from(drops_are_errors));
-        ops.dispatch(move_rows.workgroups(groups(rows.len * rows.words)))
-    }
+    let move_rows = Algorithm::new(with_includes(embedded!("blocks/move.comp")))
+        .bind_all([places, source, raw(&target), raw(&ops.operand("new_count")?), dropped])
+        .push("len", rows.len)
+        .push("row_words", rows.words)
+        .push("capacity", capacity)
+        .push("drops_are_errors", u32::from(drops_are_errors));
+    ops.dispatch(move_rows.workgroups(groups(rows.len * rows.words)))
 }

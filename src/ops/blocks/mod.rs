@@ -16,10 +16,10 @@ pub use scan::Scan;
 pub use sort::Sort;
 
 use super::checks::{Checks, MOST_ELEMENTS, at_most};
-use super::kernel::raw;
+use super::kernel::{including, is_software, raw};
 use tickgraph_systems::internal::overlap;
 
-use crate::{Algorithm, DeviceKind, Expansion, Operand, Result, Scalar, Shader, View};
+use crate::{Algorithm, Expansion, Operand, Result, Scalar, Shader, View};
 
 /// The type of an operand that must hold numbers of 32 or 64 bits.
 pub(super) fn wide_number(inputs: &impl Checks, name: &str) -> Result<Scalar> {
@@ -50,12 +50,6 @@ impl Rows {
     }
 }
 
-/// Fails unless the operand is a single `u32`.
-pub(super) fn check_counter(inputs: &impl Checks, name: &str) -> Result {
-    let is_one = inputs.form(name)?.0 == Scalar::U32.into() && inputs.shape(name)?.iter().all(|&len| len == 1);
-    if is_one { Ok(()) } else { Err(inputs.misfit(name, "one u32")) }
-}
-
 /// How much of a tensor takes part: `len` elements or rows, or fewer if a tensor says so at the time of the run.
 #[derive(Clone)]
 struct Live {
@@ -70,18 +64,14 @@ impl Live {
 
     /// Up to the operand `count`, if that is bound.
     fn counted(ops: &Expansion, len: u64) -> Result<Self> {
-        let count = ops.optional_operand("count");
-        if count.is_some() {
-            check_counter(ops.operands(), "count")?;
-        }
-        Ok(Self { len, count: count.as_ref().map(raw) })
+        ops.operands().optional_word("count")?;
+        Ok(Self { len, count: ops.optional_operand("count").as_ref().map(raw) })
     }
 
     /// Sets up a shader that includes `live.glsl`, with the tensors that follow the count. It must read the first.
     fn algorithm(&self, ops: &Expansion, shader: Shader, tensors: &[&View]) -> Algorithm {
-        // A GPU needs unrolled loops to keep a tile in registers. A CPU driver takes ten seconds to compile them.
-        let is_cpu = ops.device().is_some_and(|device| device.kind == DeviceKind::Cpu);
-        let shader = if is_cpu { shader.define("unroll", "dont_unroll") } else { shader };
+        // A GPU needs unrolled loops to keep a tile in registers.
+        let shader = if is_software(ops) { shader.define("unroll", "dont_unroll") } else { shader };
         Algorithm::new(with_includes(shader))
             .bind(self.count.as_ref().unwrap_or(tensors[0]).clone())
             .bind_all(tensors.iter().copied().cloned())
@@ -91,12 +81,8 @@ impl Live {
 }
 
 fn with_includes(shader: Shader) -> Shader {
-    shader
-        .include("common.glsl", include_str!("../../../shaders/include/common.glsl"))
-        .include("live.glsl", include_str!("../../../shaders/blocks/live.glsl"))
-        .include("group_scan.glsl", include_str!("../../../shaders/blocks/group_scan.glsl"))
-        .include("tile.glsl", include_str!("../../../shaders/blocks/tile.glsl"))
-        .include("digits.glsl", include_str!("../../../shaders/blocks/digits.glsl"))
+    let shader = including!(shader, "include/", "common.glsl");
+    including!(shader, "blocks/", "live.glsl", "group_scan.glsl", "tile.glsl", "digits.glsl")
 }
 
 fn scratch(ops: &mut Expansion, scalar: Scalar, len: u64) -> Result<View> {

@@ -83,8 +83,8 @@ impl Operator for Sort {
                 let (values, positions) = (ops.operand("values")?, scratch(ops, Scalar::U32, live.len)?);
                 let unsorted = snapshot(ops, &values)?;
                 passes.dispatch(ops, raw(&keys), Values::Positions(positions.clone()))?;
-                let gather =
-                    live.algorithm(ops, embedded!("blocks/gather.comp"), &[&positions, &unsorted, &raw(&values)]);
+                let tensors = [&positions, &unsorted, &raw(&values)];
+                let gather = live.algorithm(ops, embedded!("blocks/gather.comp"), &tensors);
                 let groups = (live.len * row_words).div_ceil(LOCAL_SIZE);
                 ops.dispatch(gather.push("row_words", row_words).workgroups(workgroup_grid(groups)))
             }
@@ -118,10 +118,8 @@ impl Teams {
                 && (8..=32).contains(&device.subgroup_size)
                 && device.limits.shared_bytes >= 32 << 10
         });
-        match with_ballots {
-            Some(device) => {
-                Self { count: 8, lanes: device.subgroup_size.into(), items: 48 / key.size(), use_ballots: true }
-            }
+        match with_ballots.map(|device| device.subgroup_size.into()) {
+            Some(lanes) => Self { count: 8, lanes, items: 48 / key.size(), use_ballots: true },
             // This fits the 16 KiB of shared memory that every device has.
             None => Self { count: 4, lanes: 32, items: 32 / key.size(), use_ballots: false },
         }

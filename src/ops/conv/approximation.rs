@@ -102,12 +102,9 @@ pub struct Knob {
 impl Knob {
     /// The knob of this number.
     pub fn new(number: u32) -> Result<Self> {
-        Self::all().find(|knob| knob.number == number).ok_or_else(|| {
-            Error::invalid(format!(
-                "{number} is not a convolution knob; those are 11, 121 to 138 and 231 to 239 in f32, \
-                 and 12, 151 to 168 and 261 to 269 in f16"
-            ))
-        })
+        let known = "11, 121 to 138 and 231 to 239 in f32, and 12, 151 to 168 and 261 to 269 in f16";
+        let knob = Self::all().find(|knob| knob.number == number);
+        knob.ok_or_else(|| Error::invalid(format!("{number} is not a convolution knob; those are {known}")))
     }
 
     /// Every knob: those of f32, then those of f16, each in order of number.

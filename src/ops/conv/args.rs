@@ -43,22 +43,18 @@ struct Sample {
     offset: u32,
 }
 
-impl ConvArgs {
-    pub fn operator(self) -> Result<Conv2d> {
-        let conv = Conv2d::new()
-            .pad(self.pad.map_or([0; 2], Pair::values))
-            .stride(self.stride.map_or([1; 2], Pair::values))
-            .groups(self.groups.unwrap_or(1))
-            .simulate(self.simulate);
-        Ok(match (self.perforate, self.sample, self.knob) {
-            (None, None, None) => conv,
-            (Some(Perforate { axis, rate, offset }), None, None) => conv.approximate(match axis {
-                Axis::Row => Approximation::PerforateRows { rate, offset },
-                Axis::Col => Approximation::PerforateColumns { rate, offset },
-            }),
-            (None, Some(Sample { rate, offset }), None) => conv.approximate(Approximation::Sample { rate, offset }),
-            (None, None, Some(number)) => conv.knob(Knob::new(number)?),
-            _ => return Err(Error::invalid("`conv2d` takes at most one of `perforate`, `sample` and `knob`")),
-        })
-    }
+pub fn conv2d(args: ConvArgs) -> Result<Conv2d> {
+    let pad = args.pad.map_or([0; 2], Pair::values);
+    let stride = args.stride.map_or([1; 2], Pair::values);
+    let conv = Conv2d::new().pad(pad).stride(stride).groups(args.groups.unwrap_or(1)).simulate(args.simulate);
+    Ok(match (args.perforate, args.sample, args.knob) {
+        (None, None, None) => conv,
+        (Some(Perforate { axis, rate, offset }), None, None) => conv.approximate(match axis {
+            Axis::Row => Approximation::PerforateRows { rate, offset },
+            Axis::Col => Approximation::PerforateColumns { rate, offset },
+        }),
+        (None, Some(Sample { rate, offset }), None) => conv.approximate(Approximation::Sample { rate, offset }),
+        (None, None, Some(number)) => conv.knob(Knob::new(number)?),
+        _ => return Err(Error::invalid("`conv2d` takes at most one of `perforate`, `sample` and `knob`")),
+    })
 }

@@ -44,7 +44,8 @@ pub struct Conv2d {
     stride: [u32; 2],
     groups: u32,
     approximation: Approximation,
-    pub(super) rounds_to_f16: bool,
+    /// Whether `f32` tensors are rounded to f16.
+    pub(super) uses_f16: bool,
     simulates: bool,
     tile: Option<Tile>,
 }
@@ -52,15 +53,8 @@ pub struct Conv2d {
 impl Conv2d {
     /// An exact convolution with no padding, a stride of 1 and one group.
     pub fn new() -> Self {
-        Self {
-            pad: [0; 2],
-            stride: [1; 2],
-            groups: 1,
-            approximation: Approximation::Exact,
-            rounds_to_f16: false,
-            simulates: false,
-            tile: None,
-        }
+        let approximation = Approximation::Exact;
+        Self { pad: [0; 2], stride: [1; 2], groups: 1, approximation, uses_f16: false, simulates: false, tile: None }
     }
 
     /// Adds this many rows and columns of zeros on both sides of each image.
@@ -87,7 +81,7 @@ impl Conv2d {
     ///
     /// With an f16 knob, `f32` tensors are rounded to f16 on the way in and widened on the way out.
     pub fn knob(self, knob: Knob) -> Self {
-        Self { approximation: knob.approximation(), rounds_to_f16: knob.is_f16(), ..self }
+        Self { approximation: knob.approximation(), uses_f16: knob.is_f16(), ..self }
     }
 
     /// Whether to reach the approximate result the slow way: by an exact convolution, with weights

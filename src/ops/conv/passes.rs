@@ -4,7 +4,7 @@ use half::f16;
 
 use super::tiled::{Tiled, choose};
 use super::{Conv2d, Geometry};
-use crate::ops::kernel::{embedded, glsl_type, workgroup_grid};
+use crate::ops::kernel::{embedded, including, workgroup_grid};
 use crate::{Algorithm, DType, Expansion, Operand, Result, Scalar, Shader};
 
 /// As in `geometry.glsl`.
@@ -24,7 +24,7 @@ pub(super) fn list(ops: &mut Expansion, conv: &Conv2d, geometry: Geometry, tenso
     if x.is_empty() {
         return if is_f16(out) { ops.fill(out, f16::ZERO) } else { ops.fill(out, 0.0_f32) };
     }
-    if conv.rounds_to_f16 && !is_f16(x) {
+    if conv.uses_f16 && !is_f16(x) {
         let mut narrow = |wide: &Operand| ops.scratch(Scalar::F16, wide.len());
         let narrow = Tensors { x: narrow(x)?, w: narrow(w)?, out: narrow(out)? };
         let result = narrow.out.clone();
@@ -86,7 +86,7 @@ pub(super) fn per_item(shader: Shader, geometry: &Geometry, like: &Operand, item
 }
 
 pub(super) fn with_geometry(shader: Shader, like: &Operand) -> Shader {
-    let shader = shader.include("geometry.glsl", include_str!("../../../shaders/conv/geometry.glsl"));
+    let shader = including!(shader, "conv/", "geometry.glsl");
     shader.define("T", element(like)).define("HALF", u32::from(is_f16(like)))
 }
 
@@ -94,6 +94,6 @@ pub(super) fn is_f16(operand: &Operand) -> bool {
     operand.dtype() == DType::Scalar(Scalar::F16)
 }
 
-fn element(operand: &Operand) -> String {
-    if is_f16(operand) { glsl_type(Scalar::F16) } else { "float".to_owned() }
+fn element(operand: &Operand) -> &'static str {
+    if is_f16(operand) { "float16_t" } else { "float" }
 }

@@ -97,11 +97,11 @@ impl Tile {
     pub(super) fn is_sound(&self) -> bool {
         let divides = |part: u64, whole: u64| (1..=1024).contains(&whole) && whole.is_multiple_of(part);
         let (block, owners) = if self.matrices { ([16, 8], 1) } else { ([4, 4], 2) };
-        let axes = [(self.filters, 16), (self.pixels, 8)].into_iter().zip(self.own).zip(block);
-        let mut axes = axes.map(|(((size, unit), own), block)| {
-            divides(unit, size) && divides(block, own) && divides(owners * own, size)
-        });
-        axes.all(|fits| fits)
+        let axis_divides = |axis: usize, size: u64, unit: u64| {
+            divides(unit, size) && divides(block[axis], self.own[axis]) && divides(owners * self.own[axis], size)
+        };
+        axis_divides(0, self.filters, 16)
+            && axis_divides(1, self.pixels, 8)
             && divides(self.slices, 16)
             && divides(self.least_depth(), self.depth)
             && (1..=2).contains(&self.ahead)

@@ -5,7 +5,7 @@
 use super::output_order::OutputOrder;
 use super::tile::{Pace, TILES};
 use super::{Geometry, Tile};
-use crate::{DeviceInfo, DeviceKind};
+use crate::DeviceInfo;
 
 /// Operands move in units of this many bytes.
 pub(super) const UNIT_BYTES: u64 = 16;
@@ -35,8 +35,6 @@ pub(super) struct Tiled {
     pub runs: bool,
     /// Whether loads past the end of a tensor are checked, and give 0.
     pub checked: bool,
-    /// A software driver takes seconds to compile what a GPU needs unrolled.
-    pub unrolls: bool,
     pub shared: SharedMemory,
     pub scratch: Scratch,
 }
@@ -93,22 +91,10 @@ impl Tiled {
         };
         let fits = threads <= limits.invocations.min(limits.local_size[0].into())
             && scratch.parts().iter().all(|&bytes| bytes <= limits.storage_binding_bytes.min(limits.tensor_bytes));
-        let order = if tile.interpolates { OutputOrder::interpolated } else { OutputOrder::computed };
-        fits.then(|| Self {
-            order: order(&geometry, tile.pixels),
-            checked: tile.checked && device.supports("robustBufferAccess2"),
-            unrolls: device.kind != DeviceKind::Cpu,
-            geometry,
-            tile,
-            lanes,
-            matrix,
-            threads,
-            bundles,
-            steps,
-            runs,
-            shared,
-            scratch,
-        })
+        let order_of = if tile.interpolates { OutputOrder::interpolated } else { OutputOrder::computed };
+        let order = fits.then(|| order_of(&geometry, tile.pixels))?;
+        let checked = tile.checked && device.supports("robustBufferAccess2");
+        Some(Self { geometry, tile, order, lanes, matrix, threads, bundles, steps, runs, checked, shared, scratch })
     }
 
     pub fn workgroups(&self) -> u64 {

@@ -3,20 +3,14 @@
 use super::output_order::widest;
 use super::passes::{Tensors, per_item, with_geometry};
 use super::tiled::{Tiled, UNIT_BYTES};
-use crate::ops::kernel::{embedded, workgroup_grid};
-use crate::{Algorithm, Expansion, Operand, Result, Scalar, Shader, View};
+use crate::ops::kernel::{embedded, including, is_software, raw, workgroup_grid};
+use crate::{Algorithm, Expansion, Operand, Result, Scalar, Shader};
 
 /// The longest side of a window whose rows and columns get a bit each in a term.
 const MASKED_SIDE: u64 = 15;
 /// The planes that one invocation packs, and expands, to share its index arithmetic.
 const PACKED_PLANES: u64 = 2;
 const EXPANDED_PLANES: u64 = 4;
-
-macro_rules! including {
-    ($shader:expr, $($file:literal),+) => {
-        $shader$(.include($file, include_str!(concat!("../../../shaders/conv/", $file))))+
-    };
-}
 
 impl Tiled {
     pub fn list(&self, ops: &mut Expansion, Tensors { x, w, out }: &Tensors) -> Result {
@@ -26,8 +20,10 @@ impl Tiled {
             0 => out.clone(),
             bytes => ops.scratch(out.dtype(), bytes / out.dtype().size())?,
         };
-        let multiply = (self.geometry.push(Algorithm::new(with_geometry(self.product_shader(), out))))
-            .bind(View::from(&input).reinterpreted())
+        let unroll = if is_software(ops) { "[[dont_unroll]]" } else { "[[unroll]]" };
+        let shader = with_geometry(self.product_shader().define("UNROLL", unroll), out);
+        let multiply = (self.geometry.push(Algorithm::new(shader)))
+            .bind(raw(&input))
             .bind_all([&weights, &terms, &lines])
             .push("items", self.workgroups())
             .push("bundles", self.bundles)
@@ -44,7 +40,7 @@ impl Tiled {
         let items = self.scratch.input / UNIT_BYTES / self.bundles * self.bundles.div_ceil(PACKED_PLANES);
         let shader = self.sampling(embedded!("conv/pack_input.comp")).define("PLANES", PACKED_PLANES);
         let pack = per_item(shader, &self.geometry, x, items).push("bundles", self.bundles);
-        ops.dispatch(pack.bind(View::from(x).reinterpreted()).bind(&packed)).map(|()| packed)
+        ops.dispatch(pack.bind(raw(x)).bind(&packed)).map(|()| packed)
     }
 
     fn pack_filters(&self, ops: &mut Expansion, w: &Operand) -> Result<[Operand; 2]> {
@@ -52,7 +48,7 @@ impl Tiled {
         let terms = ops.scratch(Scalar::U32, self.scratch.terms / 4)?;
         let shader = self.sampling(embedded!("conv/pack_filters.comp"));
         let pack = per_item(shader, &self.geometry, w, self.scratch.filters / UNIT_BYTES)
-            .bind(View::from(w).reinterpreted())
+            .bind(raw(w))
             .bind_all([&weights, &terms])
             .push("bundles", self.bundles)
             .push("depth", self.steps * self.shared.step_units)
@@ -97,8 +93,7 @@ impl Tiled {
             ("STORE_COLUMNS", gcd(*threads, (longest_span / order.width).next_power_of_two())),
         ];
         let shader = self.storing(self.loading(embedded!("conv/tiled.comp")), tile.interpolates, order.width);
-        let shader = including!(shader, "multiply_matrices.glsl", "multiply_scalars.glsl", "store.glsl")
-            .define("UNROLL", if self.unrolls { "[[unroll]]" } else { "[[dont_unroll]]" });
+        let shader = including!(shader, "conv/", "multiply_matrices.glsl", "multiply_scalars.glsl", "store.glsl");
         defines.into_iter().fold(shader, |shader, (name, value)| shader.define(name, value))
     }
 
@@ -114,7 +109,7 @@ impl Tiled {
         // operands, and none from their values. Without `ZERO_PAST_THE_END` the shaders guard their own loads.
         #[expect(unsafe_code, reason = "the device's bounds checks slow the inner loop")]
         let shader = if self.checked { shader } else { unsafe { tickgraph_shader::without_bounds_checks(shader) } };
-        let shader = including!(shader, "packing.glsl");
+        let shader = including!(shader, "conv/", "packing.glsl");
         flags.into_iter().fold(shader, |shader, (name, on)| shader.define(name, u8::from(on)))
     }
 
@@ -122,7 +117,8 @@ impl Tiled {
     fn storing(&self, shader: Shader, interpolates: bool, width: u64) -> Shader {
         let perforated = self.geometry.perforation().filter(|_| interpolates).map_or(0, |(axis, _)| axis + 1);
         let vector = if self.lanes == 8 { "f16vec" } else { "vec" };
-        let shader = including!(shader, "outputs.glsl").define("PERFORATED", perforated).define("WIDTH", width);
+        let shader =
+            including!(shader, "conv/", "outputs.glsl").define("PERFORATED", perforated).define("WIDTH", width);
         shader.define("T2", format_args!("{vector}2")).define("T4", format_args!("{vector}4"))
     }
 }

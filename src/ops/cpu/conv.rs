@@ -22,7 +22,7 @@ use crate::ops::{Approximation, Conv2d};
 /// ```
 pub fn conv2d(conv: &Conv2d, x: &Array, w: &Array) -> Result<Array> {
     let geometry = conv.geometry(&Arguments::new("conv2d", [("x", x), ("w", w)]))?;
-    let round = |value: f32| if conv.rounds_to_f16 { f16::from_f32(value).to_f32() } else { value };
+    let round = |value: f32| if conv.uses_f16 { f16::from_f32(value).to_f32() } else { value };
     let [x, w] = [x, w].map(|array| array.data.iter().copied().map(round).collect::<Vec<_>>());
 
     let shape = geometry.output_shape();

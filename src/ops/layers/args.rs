@@ -28,22 +28,16 @@ pub struct PoolArgs {
     pad: Option<Pair>,
 }
 
-impl ClipArgs {
-    pub fn operator(self) -> Result<ClippedRelu> {
-        Ok(ClippedRelu::new(self.lo, self.hi))
-    }
+pub fn clipped_relu(args: ClipArgs) -> Result<ClippedRelu> {
+    Ok(ClippedRelu::new(args.lo, args.hi))
 }
 
-impl NormArgs {
-    pub fn operator(self) -> Result<BatchNorm> {
-        Ok(self.epsilon.map_or_else(BatchNorm::default, BatchNorm::new))
-    }
+pub fn batch_norm(args: NormArgs) -> Result<BatchNorm> {
+    Ok(args.epsilon.map_or_else(BatchNorm::default, BatchNorm::new))
 }
 
-impl PoolArgs {
-    /// `of_window` is [`Pool::max`] or [`Pool::mean`].
-    pub fn operator(self, of_window: fn([u32; 2]) -> Pool) -> Result<Pool> {
-        let pool = of_window(self.window.values()).pad(self.pad.map_or([0; 2], Pair::values));
-        Ok(self.stride.map_or(pool, |stride| pool.stride(stride.values())))
-    }
+/// `of_window` is [`Pool::max`] or [`Pool::mean`].
+pub fn pool(args: PoolArgs, of_window: fn([u32; 2]) -> Pool) -> Result<Pool> {
+    let stride = args.stride.unwrap_or(args.window).values();
+    Ok(of_window(args.window.values()).stride(stride).pad(args.pad.map_or([0; 2], Pair::values)))
 }

@@ -13,7 +13,7 @@ pub use pool::Pool;
 pub use softmax::Softmax;
 
 use super::checks::Checks;
-use crate::{Operands, Result, Tensor};
+use crate::Result;
 
 /// How a tensor divides into channels: element `i` is in channel `i / inner % count`.
 #[derive(Clone, Copy)]
@@ -43,6 +43,21 @@ impl Channels {
     }
 }
 
-fn output_like_x(inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
-    Ok(vec![("out", Tensor::zeros_of(inputs.float_type("x")?, inputs.shape("x")?))])
+/// Implements [`Operator`](crate::Operator) for a layer whose output is like `x`, and may be `x`.
+macro_rules! shaped_like_x {
+    ($layer:ty, $name:literal, $operands:expr, $expand:expr) => {
+        impl crate::Operator for $layer {
+            crate::ops::kernel::signature!($name, $operands, works_in_place: true);
+
+            fn outputs(&self, inputs: &crate::Operands) -> Result<Vec<(&'static str, crate::Tensor)>> {
+                Ok(vec![("out", crate::Tensor::zeros_of(inputs.float_type("x")?, inputs.shape("x")?))])
+            }
+
+            fn expand(&self, ops: &mut Expansion) -> Result {
+                let expand: fn(&Self, &mut Expansion) -> Result = $expand;
+                expand(self, ops)
+            }
+        }
+    };
 }
+use shaped_like_x;

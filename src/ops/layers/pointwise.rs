@@ -1,9 +1,9 @@
 //! The layers that map each element to one: addition, the activations and batch normalisation.
 
-use super::{Channels, output_like_x};
+use super::{Channels, shaped_like_x};
 use crate::ops::checks::Checks;
-use crate::ops::kernel::{LOCAL_SIZE, embedded, for_floats, operands, signature, workgroup_grid};
-use crate::{Algorithm, Expansion, Operands, Operator, Result, Tensor};
+use crate::ops::kernel::{LOCAL_SIZE, embedded, for_floats, operands, workgroup_grid};
+use crate::{Algorithm, Expansion, Result};
 
 /// `out = x + b`, where `b` has the shape of `x`, or one value for each channel of `x` `[N, C, ...]`.
 ///
@@ -111,31 +111,13 @@ fn clip(ops: &mut Expansion, bounds: [f32; 2]) -> Result {
     ops.dispatch(pointwise(ops, "CLIP")?.push("bound_bits", bounds.map(f32::to_bits)))
 }
 
-/// Implements [`Operator`] for a layer whose output is like `x`, and may be `x`.
-macro_rules! pointwise_operator {
-    ($layer:ty, $name:literal, $operands:expr, $expand:expr) => {
-        impl Operator for $layer {
-            signature!($name, $operands, works_in_place: true);
-
-            fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
-                output_like_x(inputs)
-            }
-
-            fn expand(&self, ops: &mut Expansion) -> Result {
-                let expand: fn(&Self, &mut Expansion) -> Result = $expand;
-                expand(self, ops)
-            }
-        }
-    };
-}
-
-pointwise_operator!(Add, "add", ["x", "b", "out"], |_, ops| {
+shaped_like_x!(Add, "add", ["x", "b", "out"], |_, ops| {
     ops.dispatch(by_channel(ops, "ADD", Add::spread(ops.operands())?)?.bind(&ops.operand("b")?))
 });
-pointwise_operator!(Relu, "relu", ["x", "out"], |_, ops| clip(ops, [0.0, f32::INFINITY]));
-pointwise_operator!(ClippedRelu, "clipped_relu", ["x", "out"], |relu, ops| clip(ops, relu.bounds(ops.operands())?));
-pointwise_operator!(Tanh, "tanh", ["x", "out"], |_, ops| ops.dispatch(pointwise(ops, "TANH")?));
-pointwise_operator!(BatchNorm, "batch_norm", ["x", "gamma", "beta", "mean", "variance", "out"], |norm, ops| {
+shaped_like_x!(Relu, "relu", ["x", "out"], |_, ops| clip(ops, [0.0, f32::INFINITY]));
+shaped_like_x!(ClippedRelu, "clipped_relu", ["x", "out"], |relu, ops| clip(ops, relu.bounds(ops.operands())?));
+shaped_like_x!(Tanh, "tanh", ["x", "out"], |_, ops| ops.dispatch(pointwise(ops, "TANH")?));
+shaped_like_x!(BatchNorm, "batch_norm", ["x", "gamma", "beta", "mean", "variance", "out"], |norm, ops| {
     let algorithm = by_channel(ops, "BATCH_NORM", norm.channels(ops.operands())?)?.push("epsilon", norm.epsilon);
     ops.dispatch(algorithm.bind_all(operands(ops, ["gamma", "beta", "mean", "variance"])?))
 });

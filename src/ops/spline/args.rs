@@ -15,25 +15,23 @@ pub struct SplineArgs {
     norm: Option<Flag>,
 }
 
-impl SplineArgs {
-    /// For the operators that take a spline and nothing else.
-    pub fn spline(self) -> Result<Spline> {
-        if self.norm.is_some() {
-            return Err(Error::invalid("`norm` is for `spline_conv`"));
-        }
-        let [sizes, flags] = [self.kernel_size.len(), self.is_open.len()];
-        if sizes != flags {
-            return Err(Error::invalid(format!("`kernel_size` has {sizes} dimensions, and `is_open` has {flags}")));
-        }
-        let mut spline = Spline::new(self.degree.unwrap_or(1));
-        for (size, flag) in self.kernel_size.into_iter().zip(self.is_open) {
-            spline = spline.dimension(size, flag.is_set("is_open")?);
-        }
-        Ok(spline)
+/// For the operators that take a spline and nothing else.
+pub fn spline(args: SplineArgs) -> Result<Spline> {
+    if args.norm.is_some() {
+        return Err(Error::invalid("`norm` is for `spline_conv`"));
     }
+    let [sizes, flags] = [args.kernel_size.len(), args.is_open.len()];
+    if sizes != flags {
+        return Err(Error::invalid(format!("`kernel_size` has {sizes} dimensions, and `is_open` has {flags}")));
+    }
+    let mut spline = Spline::new(args.degree.unwrap_or(1));
+    for (size, flag) in args.kernel_size.into_iter().zip(args.is_open) {
+        spline = spline.dimension(size, flag.is_set("is_open")?);
+    }
+    Ok(spline)
+}
 
-    pub fn conv(mut self) -> Result<SplineConv> {
-        let norm = self.norm.take().unwrap_or(Flag::Bool(true)).is_set("norm")?;
-        Ok(SplineConv::new(self.spline()?).norm(norm))
-    }
+pub fn conv(mut args: SplineArgs) -> Result<SplineConv> {
+    let norm = args.norm.take().unwrap_or(Flag::Bool(true)).is_set("norm")?;
+    Ok(SplineConv::new(spline(args)?).norm(norm))
 }

@@ -2,25 +2,20 @@
 //!
 //! Gathering needs no float atomics, and adds in one fixed order, so every run gives the same bits.
 
-use crate::ops::kernel::{LOCAL_SIZE, embedded, for_floats, for_indices, workgroup_grid};
+use crate::ops::checks::Checks;
+use crate::ops::kernel::{LOCAL_SIZE, embedded, for_floats, for_indices, raw, workgroup_grid};
 use crate::{Algorithm, Expansion, Result, Scalar, View};
 
 /// The keys of one workgroup.
 const TILE: u64 = 8 * LOCAL_SIZE;
 
-/// The first `count` elements of a tensor of indices, each of which should be below `buckets`.
-pub(super) struct Keys {
-    pub view: View,
-    pub scalar: Scalar,
-    pub count: u64,
-    pub buckets: u64,
-    /// Where an invalid one is reported. It is left out of every bucket.
-    pub fault: View,
-}
-
+/// Groups the first `count` indices of the operand `keys`. One that is not below `buckets` is reported in `fault`, and
+/// left out.
+///
 /// Gives `[starts, members]`. Key `k` is at the positions `members[starts[k]..starts[k + 1]]`, which rise.
-pub(super) fn sort(ops: &mut Expansion, keys: Keys) -> Result<[View; 2]> {
-    let Keys { view, scalar, count, buckets, fault } = keys;
+pub(super) fn sort(ops: &mut Expansion, keys: &str, count: u64, buckets: u64, fault: View) -> Result<[View; 2]> {
+    let view = raw(&ops.operand(keys)?);
+    let scalar = ops.operands().index_type(keys)?;
     let tiles = count.div_ceil(TILE);
     let mut words = |len: u64| ops.scratch(Scalar::U32, len).map(|scratch| View::from(&scratch));
     let (mut sorted, mut spare) = (words(count)?, words(count)?);

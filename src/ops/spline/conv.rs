@@ -1,9 +1,8 @@
 //! Spline convolution on a graph.
 
-use super::buckets::{self, Keys};
-use super::{Grid, Spline, fault};
+use super::{Grid, Spline, buckets, fault};
 use crate::ops::checks::{Checks, countable};
-use crate::ops::kernel::{Contiguous, embedded, for_floats, for_indices, in_teams, operands, raw, signature};
+use crate::ops::kernel::{Contiguous, embedded, for_floats, for_indices, in_teams, operands, signature};
 use crate::{Algorithm, Expansion, Operands, Operator, Result, Scalar, Tensor, View};
 
 /// Convolves the features `x` `[N, I]` of a graph's nodes with a spline kernel, into `out` `[N, O]`.
@@ -74,10 +73,9 @@ impl SplineConv {
     }
 
     fn aggregate(&self, ops: &mut Expansion, sizes: &ConvSizes, messages: View) -> Result {
-        let &ConvSizes { ref grid, nodes, inputs, outputs, index } = sizes;
-        let view = raw(&ops.operand("edge_index")?);
+        let &ConvSizes { ref grid, nodes, inputs, outputs, .. } = sizes;
         let fault = fault(ops, sizes.bad_node())?;
-        let arrivals = buckets::sort(ops, Keys { view, scalar: index, count: grid.edges, buckets: nodes, fault })?;
+        let arrivals = buckets::sort(ops, "edge_index", grid.edges, nodes, fault)?;
 
         let (root, bias) = (ops.optional_operand("root_weight"), ops.optional_operand("bias"));
         let shader = for_floats(embedded!("spline/aggregate.comp"), grid.scalar)
@@ -94,12 +92,10 @@ impl SplineConv {
 }
 
 impl ConvSizes {
-    /// Explains that the element of `edge_index` at `position` is invalid.
+    /// Explains that the element of `edge_index` at a position is invalid.
     pub fn bad_node(&self) -> impl Fn(u64) -> String + use<> {
         let (edges, nodes) = (self.grid.edges.max(1), self.nodes);
-        move |position| {
-            format!("edge_index[{}, {}] is not one of the {nodes} nodes", position / edges, position % edges)
-        }
+        move |at| format!("edge_index[{}, {}] is not one of the {nodes} nodes", at / edges, at % edges)
     }
 
     fn messages(&self, ops: &mut Expansion) -> Result<View> {

@@ -13,7 +13,7 @@ pub(super) use weighting::WeightingSizes;
 pub use weighting::{SplineWeighting, SplineWeightingBackward};
 
 use super::checks::{Checks, MOST_ELEMENTS, at_most, countable};
-use super::kernel::for_floats;
+use super::kernel::{for_floats, including};
 use crate::{Algorithm, Expansion, Result, Scalar, Shader, Value, View};
 
 /// Up to here, an `f32` holds every cell's number exactly.
@@ -127,14 +127,12 @@ impl Grid {
 
     /// An algorithm of a shader that includes `spline.glsl`.
     fn algorithm(&self, shader: Shader) -> Algorithm {
-        let shader = for_floats(shader, self.scalar)
-            .include("spline.glsl", include_str!("../../../shaders/include/spline.glsl"))
-            .define("MOST_DIMENSIONS", Spline::MAX_DIMENSIONS);
+        let shader = including!(for_floats(shader, self.scalar), "include/", "spline.glsl");
         let axes: [Value; Spline::MAX_DIMENSIONS] = std::array::from_fn(|index| {
             let Axis { span, size, stride } = self.axes.get(index).copied().unwrap_or_default();
             [span, size, stride].into()
         });
-        Algorithm::new(shader)
+        Algorithm::new(shader.define("MOST_DIMENSIONS", Spline::MAX_DIMENSIONS))
             .constant("DEGREE", self.degree)
             .constant("DIMENSIONS", self.axes.len())
             .constant("TERMS", self.terms)

@@ -1,9 +1,8 @@
 //! Spline weighting and its gradients.
 
-use super::buckets::{self, Keys};
-use super::fault;
+use super::{buckets, fault};
 use crate::ops::checks::{Checks, countable};
-use crate::ops::kernel::{Contiguous, embedded, for_floats, for_indices, in_teams, operands, raw, signature};
+use crate::ops::kernel::{Contiguous, embedded, for_floats, for_indices, in_teams, operands, signature};
 use crate::{Algorithm, Expansion, Operands, Operator, Result, Scalar, Tensor, View};
 
 /// Maps the features `x` `[E, I]` of each edge to `out` `[E, O]`, through a blend of the matrices in `weight`
@@ -87,11 +86,10 @@ impl WeightingSizes {
     }
 
     fn gather_grad_weight(self, ops: &mut Expansion) -> Result {
-        let view = raw(&ops.operand("weight_index")?);
         let count = self.edges * self.terms;
-        let keys = Keys { view, scalar: self.index, count, buckets: self.points, fault: self.fault(ops)? };
+        let fault = self.fault(ops)?;
         let gather = (self.push(Algorithm::new(for_floats(embedded!("spline/grad_weight.comp"), self.scalar))))
-            .bind_all(buckets::sort(ops, keys)?)
+            .bind_all(buckets::sort(ops, "weight_index", count, self.points, fault)?)
             .bind_all(operands(ops, ["grad_out", "x", "basis", "grad_weight"])?);
         let items = self.points * self.inputs * self.outputs;
         ops.dispatch(in_teams(gather, items, count / self.points.max(1), Contiguous::Items))

@@ -101,7 +101,7 @@ fn missing_tag(table: &DeTable, what: &str, tags: &[&str]) -> Problem {
     problem.at(key.span())
 }
 
-table! {
+tables! {
     /// Runs sequences.
     Run {
         /// The sequences to run together.
@@ -111,17 +111,13 @@ table! {
         /// Part of the message of the error that the run must end with.
         pub error: Option<Placed<String>>,
     }
-}
 
-table! {
     /// A host write.
     Write {
         /// The tensor.
         pub write: Name,
     } + part + source(data)
-}
 
-table! {
     /// Checks a tensor's values, or the state of anything named.
     Expect {
         /// A tensor, an algorithm or a sequence.
@@ -152,35 +148,19 @@ table! {
         /// Part of the message of the error that it must have failed with.
         pub error: Option<Placed<String>>,
     } + part + source(values)
-}
 
-/// A NaN on either side fails, is equal to another NaN, or leaves its element unchecked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum NanRule {
-    #[default]
-    Fail,
-    Equal,
-    Ignore,
-}
-
-table! {
     /// Writes a tensor to a file, whole or not at all.
     Save {
         /// The tensor.
         pub save: Name,
     } + part + file
-}
 
-table! {
     /// Prints a tensor.
     Print {
         /// The tensor.
         pub print: Name,
     } + part
-}
 
-table! {
     /// Gives a tensor another shape. It keeps its first elements, and new ones are zero.
     Resize {
         /// The tensor.
@@ -188,9 +168,7 @@ table! {
         /// The new shape.
         pub shape: Sides,
     }
-}
 
-table! {
     /// Changes an algorithm or a sequence for later runs.
     Change {
         /// The algorithm or sequence.
@@ -200,17 +178,13 @@ table! {
         /// Operations that replace the sequence's.
         pub ops: Option<Vec<Placed<Op>>>,
     } + dispatch
-}
 
-table! {
     /// Destroys tensors, algorithms or sequences. A tensor keeps its final values.
     Destroy {
         /// Their names.
         pub destroy: Many<String>,
     }
-}
 
-table! {
     /// Takes a group of steps several times.
     Repeat {
         /// How many times.
@@ -221,17 +195,13 @@ table! {
         /// The steps.
         pub steps: Vec<Placed<Step>>,
     }
-}
 
-table! {
     /// Runs an algorithm, with values that replace its own for this dispatch.
     Dispatch {
         /// The algorithm.
         pub dispatch: Name,
     } + dispatch
-}
 
-table! {
     /// Copies between tensors, views or images.
     CopyOp {
         /// The source.
@@ -239,9 +209,7 @@ table! {
         /// One or more targets.
         pub to: Many<ViewOrName>,
     }
-}
 
-table! {
     /// Sets every element on the device.
     Fill {
         /// A tensor or a view.
@@ -249,34 +217,26 @@ table! {
         /// The value of each element.
         pub value: Placed<Literal>,
     }
-}
 
-table! {
     /// Moves pending host writes to the device. It changes no result.
     Upload {
         /// Tensors or views.
         pub upload: Many<ViewOrName>,
     }
-}
 
-table! {
     /// Fetches values along with the run. It changes no result.
     Download {
         /// Tensors or views.
         pub download: Many<ViewOrName>,
     }
-}
 
-table! {
     /// Exchanges the contents of two tensors, with no copy.
     Swap {
         /// The two tensors.
         #[schemars(with = "[String; 2]")]
         pub swap: Many<String>,
     }
-}
 
-table! {
     /// Does a group of operations several times, with no trip to the host.
     Loop {
         /// How many times; with `until`, at most how many.
@@ -286,4 +246,14 @@ table! {
         /// The operations.
         pub ops: Vec<Placed<Op>>,
     }
+}
+
+/// A NaN on either side fails, is equal to another NaN, or leaves its element unchecked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NanRule {
+    #[default]
+    Fail,
+    Equal,
+    Ignore,
 }

@@ -5,8 +5,8 @@
 use std::borrow::{Borrow, Cow};
 use std::cmp::Ordering;
 use std::fmt;
-use std::ops::Deref;
 
+use derive_more::{Deref, Display};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
@@ -19,9 +19,11 @@ use super::View;
 use crate::scenario::problem::{Problem, Result, Span, refuse};
 
 /// A value, and where in the file it is written.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deref, Display)]
+#[display("{value}")]
 pub struct Placed<T> {
     pub span: Span,
+    #[deref]
     pub value: T,
 }
 
@@ -31,20 +33,6 @@ pub type Name = Placed<String>;
 impl<T> Placed<T> {
     pub fn span(&self) -> Span {
         self.span.clone()
-    }
-}
-
-impl<T> Deref for Placed<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
-}
-
-impl<T: fmt::Display> fmt::Display for Placed<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.value.fmt(f)
     }
 }
 
@@ -215,16 +203,8 @@ impl<'de> Deserialize<'de> for Number {
 }
 
 /// One value, or a list of them.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deref, Deserialize)]
 pub struct Many<T>(pub Vec<Placed<T>>);
-
-impl<T> Deref for Many<T> {
-    type Target = [Placed<T>];
-
-    fn deref(&self) -> &[Placed<T>] {
-        &self.0
-    }
-}
 
 /// A shape: the length of each axis, or of the only one.
 #[derive(Clone, Debug, Deserialize)]

@@ -30,7 +30,7 @@ pub type Named<T> = BTreeMap<Name, Placed<T>>;
 /// Values for a shader, by name.
 pub type Values = Named<Literal>;
 
-table! {
+tables! {
     /// A GPU job for tickgraph: what exists, and the steps to take.
     #[derive(Default)]
     #[serde(default)]
@@ -66,22 +66,17 @@ table! {
         /// What to do, from top to bottom.
         pub steps: Vec<Placed<Step>>,
     }
-}
 
-table! {
     /// A known failure.
     #[derive(Default)]
+    #[serde(default)]
     ExpectedFailure {
         /// Part of the name of the device or its driver. The default is every device.
-        #[serde(default)]
         pub device: String,
         /// Why it fails.
-        #[serde(default)]
         pub reason: String,
     }
-}
 
-table! {
     /// An array on the device. With no source of values, it holds zeros.
     Tensor {
         /// The type of its elements. The default is the file's, or else f32.
@@ -97,6 +92,57 @@ table! {
         #[serde(default)]
         pub normalized: bool,
     } + source(data)
+
+    /// A shader or an operator, and what is bound to it.
+    Algorithm {
+        /// GLSL source.
+        pub glsl: Option<Placed<String>>,
+        /// A .comp or .spv file.
+        pub shader: Option<Placed<String>>,
+        /// A built-in operator.
+        pub op: Option<Name>,
+        /// The operator's arguments.
+        pub args: Option<Placed<Literal>>,
+        /// Macros for the GLSL.
+        #[serde(default)]
+        pub defines: Values,
+        /// Folders that #include searches.
+        #[serde(default)]
+        pub includes: Many<String>,
+        /// The function to run. The default is main.
+        pub entry_point: Option<Name>,
+        /// Tensors, views and uniform values: a list in order of set and binding, or a table by name.
+        pub bind: Option<Placed<Literal>>,
+        /// Specialization constants, by name.
+        #[serde(default)]
+        pub constants: Values,
+    } + dispatch
+
+    /// Operations that run as if one after another.
+    Sequence {
+        /// The operations.
+        #[serde(default)]
+        pub ops: Vec<Placed<Op>>,
+        /// Sequences that this one follows when they run in the same tick.
+        #[serde(default)]
+        pub after: Many<String>,
+        /// The queue that it runs on.
+        #[serde(default)]
+        pub queue: Queue,
+    }
+
+    /// Some of a tensor's elements, counted in row-major order.
+    View {
+        /// The tensor.
+        pub tensor: String,
+        /// The first element.
+        pub offset: Option<u64>,
+        /// How many elements. The default is all the rest.
+        pub len: Option<u64>,
+        /// Whether its bytes may be seen as another type.
+        #[serde(default)]
+        pub reinterpret: bool,
+    }
 }
 
 /// The type of a tensor's elements. A struct is laid out as the shader that binds it says.
@@ -151,48 +197,6 @@ pub enum Image {
     Volume,
 }
 
-table! {
-    /// A shader or an operator, and what is bound to it.
-    Algorithm {
-        /// GLSL source.
-        pub glsl: Option<Placed<String>>,
-        /// A .comp or .spv file.
-        pub shader: Option<Placed<String>>,
-        /// A built-in operator.
-        pub op: Option<Name>,
-        /// The operator's arguments.
-        pub args: Option<Placed<Literal>>,
-        /// Macros for the GLSL.
-        #[serde(default)]
-        pub defines: Values,
-        /// Folders that #include searches.
-        #[serde(default)]
-        pub includes: Many<String>,
-        /// The function to run. The default is main.
-        pub entry_point: Option<Name>,
-        /// Tensors, views and uniform values: a list in order of set and binding, or a table by name.
-        pub bind: Option<Placed<Literal>>,
-        /// Specialization constants, by name.
-        #[serde(default)]
-        pub constants: Values,
-    } + dispatch
-}
-
-table! {
-    /// Operations that run as if one after another.
-    Sequence {
-        /// The operations.
-        #[serde(default)]
-        pub ops: Vec<Placed<Op>>,
-        /// Sequences that this one follows when they run in the same tick.
-        #[serde(default)]
-        pub after: Many<String>,
-        /// The queue that it runs on.
-        #[serde(default)]
-        pub queue: Queue,
-    }
-}
-
 /// A queue. A device that lacks it uses one that it has.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -203,19 +207,4 @@ pub enum Queue {
     Compute2,
     Compute3,
     Transfer,
-}
-
-table! {
-    /// Some of a tensor's elements, counted in row-major order.
-    View {
-        /// The tensor.
-        pub tensor: String,
-        /// The first element.
-        pub offset: Option<u64>,
-        /// How many elements. The default is all the rest.
-        pub len: Option<u64>,
-        /// Whether its bytes may be seen as another type.
-        #[serde(default)]
-        pub reinterpret: bool,
-    }
 }

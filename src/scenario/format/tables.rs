@@ -5,7 +5,14 @@
 use super::*;
 use crate::scenario::problem::{Result, Span, refuse};
 
-/// Declares a table that refuses unknown keys, with the groups named after its own fields.
+/// Declares tables that refuse unknown keys. Each is `Name { fields }`, and then `+ group` for each group that it has.
+macro_rules! tables {
+    ($($(#[$meta:meta])* $name:ident { $($fields:tt)* } $(+ $group:ident $(($list:ident))?)*)*) => {
+        $(table! { $(#[$meta])* $name { $($fields)* } $(+ $group $(($list))?)* })*
+    };
+}
+
+/// Adds the fields of one group at a time, and declares the struct when none is left.
 macro_rules! table {
     ($(#[$meta:meta])* $name:ident { $($fields:tt)* }) => {
         #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -62,14 +69,9 @@ macro_rules! table {
 
         impl $name {
             pub fn file(&self) -> FileKeys<'_> {
-                FileKeys {
-                    path: self.file.as_ref(),
-                    format: self.format,
-                    key: self.key.as_ref(),
-                    columns: &self.columns,
-                    delimiter: self.delimiter.as_ref(),
-                    decimal: self.decimal,
-                }
+                let Self { format, ref columns, decimal, .. } = *self;
+                let delimiter = self.delimiter.as_ref();
+                FileKeys { path: self.file.as_ref(), format, key: self.key.as_ref(), columns, delimiter, decimal }
             }
         }
     };
@@ -169,12 +171,10 @@ pub enum Decimal {
     Comma,
 }
 
-table! {
+tables! {
     /// The values of one member of each struct.
     Member {} + source(data)
-}
 
-table! {
     /// start, start + step, and so on.
     Range {
         /// The first value. The default is 0.
@@ -184,12 +184,7 @@ table! {
         /// The distance between values. The default is 1.
         pub step: Option<Number>,
     }
-}
 
-/// The two numbers that describe a distribution.
-pub type Distribution = [Number; 2];
-
-table! {
     /// Random draws from one distribution.
     Random {
         /// Floats from the first number up to, but not including, the second.
@@ -202,3 +197,6 @@ table! {
         pub seed: u64,
     }
 }
+
+/// The two numbers that describe a distribution.
+pub type Distribution = [Number; 2];

@@ -95,10 +95,8 @@ impl<'a> Job<'a> {
 
     /// Points a failure to open the device at the extension that it names.
     pub fn locate(&self, problem: Problem) -> Problem {
-        match self.scenario.extensions.iter().find(|extension| problem.message.contains(extension.as_str())) {
-            Some(extension) => problem.at(extension.span()),
-            None => problem,
-        }
+        let named = self.scenario.extensions.iter().find(|extension| problem.message.contains(extension.as_str()));
+        Problem { span: problem.span.or(named.map(Placed::span)), ..problem }
     }
 
     /// The reason, if the scenario expects to fail on this device.

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
@@ -191,7 +192,7 @@ impl<'a> Cases<'a> {
     pub fn labels(&self) -> Vec<String> {
         let mut uses = BTreeMap::<String, usize>::new();
         let labels = (0..self.matrix.len()).map(|case| {
-            let label = self.matrix.case(case).map(|(axis, at)| axis.labels[at].as_str()).collect::<Vec<_>>().join(",");
+            let label = self.matrix.case(case).map(|(axis, at)| axis.labels[at].as_str()).join(",");
             // Labels are cut short, so two cases may have the same.
             let nth = uses.entry(label.clone()).or_default();
             *nth += 1;
@@ -221,9 +222,8 @@ fn grid(table: Node<'_>) -> Result<Vec<Axis<'_>>> {
     if axes.len() > limits::MATRIX_NAMES {
         refuse!(at span, "the matrix has {} names; the limit is {}", axes.len(), limits::MATRIX_NAMES);
     }
-    let axis =
-        |(name, values)| Ok(Axis::new(name, one_or_many(values)?.into_iter().map(Spanned::into_inner).collect()));
-    axes.into_iter().map(axis).collect()
+    let values = |node| one_or_many(node).map(|items| items.into_iter().map(Spanned::into_inner).collect());
+    axes.into_iter().map(|(name, node)| Ok(Axis::new(name, values(node)?))).collect()
 }
 
 fn entries<'a>(table: Node<'a>, what: &str) -> Result<Vec<(String, Node<'a>)>> {
@@ -243,15 +243,16 @@ fn one_or_many(node: Node<'_>) -> Result<Vec<Node<'_>>> {
 
 /// A value as it appears in a label, or in place of `${name}`.
 pub fn text_of(value: &DeValue) -> String {
-    let list = |items: Vec<&Node>| items.iter().map(|item| text_of(item.get_ref())).collect::<Vec<_>>().join(",");
+    let item = |item: &Node| text_of(item.get_ref());
+
     match value {
         DeValue::String(text) => text.to_string(),
         DeValue::Integer(number) => number.to_string(),
         DeValue::Float(number) => number.to_string(),
         DeValue::Boolean(flag) => flag.to_string(),
         DeValue::Datetime(date) => date.to_string(),
-        DeValue::Array(items) => format!("[{}]", list(items.iter().collect())),
-        DeValue::Table(table) => format!("{{{}}}", list(table.values().collect())),
+        DeValue::Array(items) => format!("[{}]", items.iter().map(item).join(",")),
+        DeValue::Table(table) => format!("{{{}}}", table.values().map(item).join(",")),
     }
 }
 
@@ -265,8 +266,8 @@ fn toml_of(value: &DeValue) -> String {
     let item = |item: &Node| toml_of(item.get_ref());
     match value {
         DeValue::String(text) => in_quotes(text),
-        DeValue::Array(items) => format!("[{}]", items.iter().map(item).collect::<Vec<_>>().join(",")),
-        DeValue::Table(table) => format!("{{{}}}", table.iter().map(entry).collect::<Vec<_>>().join(",")),
+        DeValue::Array(items) => format!("[{}]", items.iter().map(item).join(",")),
+        DeValue::Table(table) => format!("{{{}}}", table.iter().map(entry).join(",")),
         other => text_of(other),
     }
 }

@@ -3,6 +3,7 @@
 //! The engine has decided everything by now. This only names its operations as the scenario does, in text that is safe
 //! to print.
 
+use itertools::Itertools;
 use serde_json::json;
 
 use crate::scenario::console::printable;
@@ -71,9 +72,7 @@ pub fn json(steps: &[PlannedStep]) -> String {
 
 /// The algorithms that a level dispatches. The parts of one operator count once.
 fn algorithms_of(level: &PlannedLevel) -> Vec<&str> {
-    let mut dispatches: Vec<_> = level.ops.iter().filter(|op| op.algorithm.is_some()).collect();
-    dispatches.dedup();
-    dispatches.iter().map(|op| op.name.as_str()).collect()
+    level.ops.iter().filter(|op| op.algorithm.is_some()).dedup().map(|op| op.name.as_str()).collect()
 }
 
 /// How a graph language spells things. Users' names go only into labels, and through `quote`.

@@ -10,11 +10,13 @@ use crate::scenario::console::printable;
 /// Beyond this many, operations count in the table and are left out of the trace.
 const MOST_EVENTS: usize = 200_000;
 
+/// An operation's sequence, position and name.
+type Operation = (String, usize, String);
+
 /// The times of any number of runs, which may be on several devices.
 #[derive(Default)]
 pub struct Profile {
-    /// By sequence, position and name.
-    totals: BTreeMap<(String, usize, String), Total>,
+    totals: BTreeMap<Operation, Total>,
     events: Vec<Event>,
     /// What to add to a time on the current device's clock, to get its time in the trace.
     offset: Option<i128>,
@@ -82,8 +84,7 @@ impl Profile {
 
     /// A row for each operation.
     pub fn table(&self) -> String {
-        let label =
-            |(sequence, index, name): &(String, usize, String)| printable(&format!("{sequence}[{index}] {name}"));
+        let label = |(sequence, index, name): &Operation| printable(&format!("{sequence}[{index}] {name}"));
         let width = self.totals.keys().map(|key| label(key).chars().count()).max().unwrap_or(0).max(9);
         let all: f64 = self.totals.values().map(|total| total.nanoseconds as f64).sum();
         let mut text = format!("{:width$}     runs     total µs    mean µs longest µs  share\n", "operation");

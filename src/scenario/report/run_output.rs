@@ -83,14 +83,11 @@ impl RunOutput {
 
     /// Removes all that a run with this `folder` has written, so that it can start afresh.
     pub fn remove(folder: &Path) -> Result<()> {
-        for removal in [fs::remove_dir_all(folder), fs::remove_file(log_of(folder))] {
-            if let Err(error) = removal
-                && error.kind() != ErrorKind::NotFound
-            {
-                return Err(Problem::fault(format!("cannot remove `{}`: {error}", folder.display())));
-            }
+        let removals = [fs::remove_dir_all(folder), fs::remove_file(log_of(folder))];
+        match removals.into_iter().filter_map(Result::err).find(|error| error.kind() != ErrorKind::NotFound) {
+            Some(error) => Err(Problem::fault(format!("cannot remove `{}`: {error}", folder.display()))),
+            None => Ok(()),
         }
-        Ok(())
     }
 }
 

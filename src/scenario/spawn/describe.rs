@@ -14,6 +14,9 @@ use crate::scenario::problem::{At, Problem, Result, distance, refuse};
 use crate::scenario::values::element_range;
 use crate::{Algorithm, Binding, Dispatch, Op, Queue, Sequence, Shader, Uniform, View, Workgroups};
 
+/// The value of a key that may be left out.
+type Given = Option<Placed<Literal>>;
+
 /// Looks up a name. `what` says what it should be the name of.
 pub fn find<'a, T>(what: &str, named: &'a BTreeMap<String, T>, name: &Name) -> Result<&'a T> {
     named.get(name.as_str()).ok_or_else(|| Problem::unknown(what, name, named.keys()).at(name.span()))
@@ -67,7 +70,7 @@ fn operator(op: &Name, args: Option<&Placed<Literal>>) -> Result<Algorithm> {
 }
 
 /// Each key of a `bind` with what is bound to it. The keys of a list are its positions.
-pub fn bound(bind: Option<&Placed<Literal>>) -> Result<Vec<(crate::Key, &Placed<Literal>)>> {
+pub fn bound(bind: &Given) -> Result<Vec<(crate::Key, &Placed<Literal>)>> {
     let Some(bind) = bind else { return Ok(Vec::new()) };
     match &bind.value {
         Literal::List(items) => Ok((0_u32..).map(Into::into).zip(items).collect()),
@@ -89,7 +92,7 @@ fn is_view(literal: &Literal) -> bool {
 impl SpawnedScenario<'_> {
     /// The description of a shader or an operator, with all that is bound to it.
     pub fn algorithm(&self, name: &str, spec: &format::Algorithm) -> Result<Algorithm> {
-        self.adjusted(self.unbound_algorithm(name, spec)?, spec.bind.as_ref(), &spec.push, spec.workgroups.as_ref())
+        self.adjusted(self.unbound_algorithm(name, spec)?, &spec.bind, &spec.push, &spec.workgroups)
     }
 
     /// The shader or operator with its constants, and nothing that a `change` step could replace.
@@ -104,21 +107,15 @@ impl SpawnedScenario<'_> {
         Ok(algorithm.named(name.to_owned()))
     }
 
-    /// `algorithm` with these in place of its own.
-    pub fn adjusted(
-        &self,
-        mut algorithm: Algorithm,
-        bind: Option<&Placed<Literal>>,
-        push: &Values,
-        workgroups: Option<&Placed<Literal>>,
-    ) -> Result<Algorithm> {
+    /// `algorithm` with these bindings, push constants and workgroups in place of its own.
+    pub fn adjusted(&self, mut algorithm: Algorithm, bind: &Given, push: &Values, groups: &Given) -> Result<Algorithm> {
         for (key, value) in bound(bind)? {
             algorithm = algorithm.bind_to(key, self.binding(value)?);
         }
         for (name, value) in push {
             algorithm = algorithm.push(key(name), value.to_value()?);
         }
-        if let Some(counts) = workgroups {
+        if let Some(counts) = groups {
             algorithm = algorithm.workgroups(self.workgroups(counts)?);
         }
         Ok(algorithm)
@@ -126,11 +123,10 @@ impl SpawnedScenario<'_> {
 
     /// A view, an array of views, or the members of a uniform block.
     pub(super) fn binding(&self, value: &Placed<Literal>) -> Result<Binding> {
+        let view = |literal| self.written_view(literal);
         match &value.value {
-            view if is_view(view) => Ok(self.written_view(value)?.into()),
-            Literal::List(items) => {
-                Ok(Binding::array(items.iter().map(|item| self.written_view(item)).collect::<Result<Vec<_>>>()?))
-            }
+            literal if is_view(literal) => Ok(view(value)?.into()),
+            Literal::List(items) => Ok(Binding::array(items.iter().map(view).collect::<Result<Vec<_>>>()?)),
             Literal::Table(members) => {
                 let mut block = Uniform::new();
                 for (name, value) in members {

@@ -42,7 +42,7 @@ impl<'a> SpawnedScenario<'a> {
             if layout.is_none() && spec.shape.is_none() && matches!(spec.source(), Ok(None)) {
                 unshaped.insert(name.to_string(), entities[name.as_str()]);
             } else {
-                self.declare(name, spec, entities[name.as_str()], layout)?;
+                self.declare(name, spec, entities[name.as_str()], layout).at(name.span())?;
             }
         }
         outputs::infer(self, unshaped)?;

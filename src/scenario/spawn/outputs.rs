@@ -15,8 +15,7 @@ pub fn infer(spawned: &mut SpawnedScenario, mut unshaped: Entities) -> Result<()
     let scenario = &spawned.job.scenario;
     let operators = scenario.algorithms.iter().filter(|(_, spec)| spec.op.is_some());
     // A `bind` that is wrong is reported later, with the rest of its algorithm.
-    let binds: BTreeMap<_, _> =
-        operators.map(|(name, spec)| (name, bound(spec.bind.as_ref()).unwrap_or_default())).collect();
+    let binds: BTreeMap<_, _> = operators.map(|(name, spec)| (name, bound(&spec.bind).unwrap_or_default())).collect();
     // The operators that bind each unshaped tensor.
     let mut users = BTreeMap::<&str, Vec<&Name>>::new();
     for (&name, bind) in &binds {
@@ -46,7 +45,7 @@ pub fn infer(spawned: &mut SpawnedScenario, mut unshaped: Entities) -> Result<()
                     let mut spec = spec.value.clone();
                     spec.shape = Some(Placed { span: declaration.span(), value: Sides(output.shape().to_vec()) });
                     spec.dtype = spec.dtype.or(Dtype::of(output.dtype()));
-                    spawned.declare(declaration, &spec, entity, None)?;
+                    spawned.declare(declaration, &spec, entity, None).at(declaration.span())?;
                     unshaped.remove(tensor);
                     reasons.remove(tensor);
                     queue.extend(&users[tensor]);

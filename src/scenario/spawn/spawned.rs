@@ -9,23 +9,31 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use bevy_ecs::prelude::{Bundle, Entity, World};
 
 use super::diagnose::shader_problem;
-use super::tensors::{self, Tensors};
 use crate::scenario::engine::engine_problem;
-use crate::scenario::format::{Name, Named, Placed, Tensor};
+use crate::scenario::format::{Name, Named, Placed};
 use crate::scenario::load::Job;
-use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
+use crate::scenario::problem::{Cause, Problem, Result, refuse};
 use crate::scenario::values::Layout;
 use crate::{Error, ErrorKind, Gpu, GpuWorld, Status};
 
 /// Entities by the name that the scenario gives them.
 pub type Entities = BTreeMap<String, Entity>;
 
+/// What the steps know of a tensor. Its shape follows `resize` steps, even in a dry run that changes no entity.
+#[derive(Clone)]
+pub struct SpawnedTensor {
+    pub entity: Entity,
+    pub layout: Layout,
+    pub shape: Vec<u64>,
+    pub is_scratch: bool,
+}
+
 /// The entities of one job.
 pub struct SpawnedScenario<'a> {
     pub job: &'a Job<'a>,
     /// Other scenarios may share it.
     pub world: &'a RefCell<World>,
-    pub tensors: Tensors,
+    pub tensors: BTreeMap<String, SpawnedTensor>,
     pub algorithms: Entities,
     pub sequences: Entities,
     /// Whether an error of the device or of the host's memory has reached it.
@@ -54,14 +62,6 @@ impl<'a> SpawnedScenario<'a> {
             (name.to_string(), entity)
         });
         entities.collect()
-    }
-
-    /// Makes a reserved entity a tensor. A tensor of structs comes with their `layout`.
-    pub fn declare(&mut self, name: &Name, spec: &Tensor, entity: Entity, layout: Option<Layout>) -> Result<()> {
-        let (spawned, tensor) = tensors::declare(name, spec, entity, layout, self.job.folder()).at(name.span())?;
-        self.insert(entity, tensor);
-        self.tensors.insert(name.to_string(), spawned);
-        Ok(())
     }
 
     /// The tensor, algorithm or sequence of that name.

@@ -29,7 +29,7 @@ pub fn struct_layouts(spawned: &SpawnedScenario) -> Result<BTreeMap<String, Layo
     // Each layout with the first algorithm that gave it.
     let mut layouts = BTreeMap::<String, (Layout, &Name)>::new();
     for (name, algorithm) in &scenario.algorithms {
-        let bindings = bound(algorithm.bind.as_ref())?;
+        let bindings = bound(&algorithm.bind)?;
         for (key, value) in &bindings {
             for tensor in plainly_bound(value).iter().filter(|tensor| structs.contains(tensor.as_str())) {
                 let Some(interface) = reflect(spawned, name, algorithm).at(name.span())? else { continue };

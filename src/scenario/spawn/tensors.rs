@@ -1,27 +1,15 @@
 //! A scenario's tensors: their types, shapes and first values, and what the steps know of them.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use bevy_ecs::entity::Entity;
 use tickgraph_shader::Scalar;
 
+use super::spawned::{SpawnedScenario, SpawnedTensor};
 use crate::scenario::format::{self, Dtype, FileFormat, FileKeys, Image, Literal, Name, Origin, Part, Placed, Source};
 use crate::scenario::problem::{At, Result, refuse};
 use crate::scenario::values::{Layout, Selection, Target, count, load_patches, load_values, reserve, structs};
 use crate::{Memory, Tensor};
-
-/// Tensors by the name that the scenario gives them.
-pub type Tensors = BTreeMap<String, SpawnedTensor>;
-
-/// What the steps know of a tensor. Its shape follows `resize` steps, even in a dry run that changes no entity.
-#[derive(Clone)]
-pub struct SpawnedTensor {
-    pub entity: Entity,
-    pub layout: Layout,
-    pub shape: Vec<u64>,
-    pub is_scratch: bool,
-}
 
 /// Whether its layout has to come from a shader.
 pub fn holds_structs(spec: &format::Tensor) -> bool {
@@ -29,46 +17,45 @@ pub fn holds_structs(spec: &format::Tensor) -> bool {
     spec.dtype.map_or(has_tables || spec.members.is_some(), |dtype| dtype == Dtype::Struct)
 }
 
-/// The tensor's record and its component. A tensor of structs comes with their `layout`.
-pub fn declare(
-    name: &str,
-    spec: &format::Tensor,
-    entity: Entity,
-    layout: Option<Layout>,
-    folder: &Path,
-) -> Result<(SpawnedTensor, Tensor)> {
-    let source = spec.source()?;
-    let is_scratch = spec.memory == format::Memory::Scratch;
-    let shape = spec.shape.as_ref().map(|shape| &shape.0[..]);
-    if let Some(shape) = &spec.shape {
-        count(&shape.0).at(shape.span())?;
+impl SpawnedScenario<'_> {
+    /// Makes a reserved entity a tensor. A tensor of structs comes with their `layout`.
+    pub fn declare(&mut self, name: &str, spec: &format::Tensor, entity: Entity, layout: Option<Layout>) -> Result<()> {
+        let folder = self.job.folder();
+        let source = spec.source()?;
+        let is_scratch = spec.memory == format::Memory::Scratch;
+        let shape = spec.shape.as_ref().map(|shape| &shape.0[..]);
+        if let Some(shape) = &spec.shape {
+            count(&shape.0).at(shape.span())?;
+        }
+        let scalar = spec.dtype.and_then(Dtype::scalar);
+        let target = Target { folder, tensor: name, scalar, shape, is_image: spec.image.is_some(), is_expected: false };
+        let (layout, shape, bytes) = match (source, layout, shape) {
+            (Some(source), ..) if is_scratch => {
+                refuse!(at source.span(), "scratch memory takes no values from the host")
+            }
+            (Some(source), None, _) => {
+                let array = load_values(&source, &target)?;
+                (Layout::of_scalar(array.scalar), array.shape, Some(array.bytes))
+            }
+            (Some(source), Some(layout), shape) => {
+                let shape = match shape {
+                    Some(shape) => shape.to_vec(),
+                    None => vec![count_structs(&source, &layout, &target).at(source.span())?],
+                };
+                let bytes = filled(name, &shape, &layout, &source, folder)?;
+                (layout, shape, Some(bytes))
+            }
+            (None, layout, Some(shape)) => (layout.unwrap_or(Layout::of_scalar(target.scalar())), shape.into(), None),
+            (None, _, None) => refuse!("tensor `{name}` needs a `shape`, or values from `data` or `file`"),
+        };
+        let tensor = match bytes {
+            Some(bytes) => Tensor::from_bytes(layout.dtype, &shape[..], bytes),
+            None => Tensor::zeros_of(layout.dtype, &shape[..]),
+        };
+        self.insert(entity, with_kind(tensor.named(name.to_owned()), spec)?);
+        self.tensors.insert(name.to_owned(), SpawnedTensor { entity, layout, shape, is_scratch });
+        Ok(())
     }
-    let scalar = spec.dtype.and_then(Dtype::scalar);
-    let target = Target { folder, tensor: name, scalar, shape, is_image: spec.image.is_some(), is_expected: false };
-    let (layout, shape, bytes) = match (source, layout, shape) {
-        (Some(source), ..) if is_scratch => refuse!(at source.span(), "scratch memory takes no values from the host"),
-        (Some(source), None, _) => {
-            let array = load_values(&source, &target)?;
-            (Layout::of_scalar(array.scalar), array.shape, Some(array.bytes))
-        }
-        (Some(source), Some(layout), shape) => {
-            let shape = match shape {
-                Some(shape) => shape.to_vec(),
-                None => vec![count_structs(&source, &layout, &target).at(source.span())?],
-            };
-            let bytes = filled(name, &shape, &layout, &source, folder)?;
-            (layout, shape, Some(bytes))
-        }
-        (None, layout, Some(shape)) => {
-            (layout.unwrap_or(Layout::of_scalar(scalar.unwrap_or(Scalar::F32))), shape.into(), None)
-        }
-        (None, _, None) => refuse!("tensor `{name}` needs a `shape`, or values from `data` or `file`"),
-    };
-    let tensor = match bytes {
-        Some(bytes) => Tensor::from_bytes(layout.dtype, &shape[..], bytes),
-        None => Tensor::zeros_of(layout.dtype, &shape[..]),
-    };
-    Ok((SpawnedTensor { entity, layout, shape, is_scratch }, with_kind(tensor.named(name.to_owned()), spec)?))
 }
 
 /// Sets where the tensor lies, and whether it is an image.

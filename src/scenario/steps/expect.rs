@@ -47,7 +47,7 @@ impl StepRunner<'_, '_> {
             bounds.iter().try_for_each(|bound| bound.check(&selection, got, expect.nan))?;
         }
         if let Some(source) = &source {
-            return self.expect_source(source, &selection, got, &tolerance);
+            return self.compare(got, source, &selection, &tolerance);
         }
         let Some(other) = self.select_other(expect, &selection)? else { return Ok(()) };
         let Some(got) = got else { return Ok(()) };
@@ -88,12 +88,12 @@ impl StepRunner<'_, '_> {
     }
 
     /// Compares `got` with the source's values. With no `got`, it only loads them.
-    fn expect_source(
+    fn compare(
         &mut self,
+        got: Option<Vec<u8>>,
         source: &Source,
         selection: &Selection,
-        got: Option<Vec<u8>>,
-        tolerance: &Tolerance,
+        rule: &Tolerance,
     ) -> Result<()> {
         let golden = if let Origin::File(file) = source.value { Some(file) } else { None };
         let to_bless = golden.filter(|file| self.context.bless && !self.is_input(file));
@@ -103,12 +103,13 @@ impl StepRunner<'_, '_> {
                 return self.plan_to_save(selection, &file);
             }
             let is_missing = golden.is_some_and(|file| file.path(folder).is_ok_and(|path| !path.exists()));
-            return match self.patches(source, selection, true) {
-                Err(problem) if is_missing => Err(problem.note("`tickgraph test --bless` writes golden files")),
-                loaded => loaded.map(drop),
-            };
+            let hint = "`tickgraph test --bless` writes golden files";
+            return self
+                .patches(source, selection, true)
+                .map(drop)
+                .map_err(|problem| problem.note_if(is_missing, hint));
         };
-        let check = |runner: &mut Self| tolerance.check(selection, &got, &runner.patches(source, selection, true)?);
+        let check = |runner: &mut Self| rule.check(selection, &got, &runner.patches(source, selection, true)?);
         let outcome = check(self);
         let (Err(_), Some(file)) = (&outcome, to_bless) else { return outcome };
         file.check_can_replace(folder).at(source.span())?;
@@ -122,9 +123,8 @@ impl StepRunner<'_, '_> {
     fn is_input(&self, file: &FileKeys) -> bool {
         let job = self.spawned.job;
         let users = self.state.used_files.get_or_init(|| used_files(job));
-        let Some(keys) = file.path(job.folder()).ok().and_then(|path| users.get(&identity(&path))) else {
-            return false;
-        };
+        let Ok(path) = file.path(job.folder()) else { return false };
+        let Some(keys) = users.get(&identity(&path)) else { return false };
         // A .safetensors file may hold inputs and golden values side by side, under different keys.
         let own_key = file.key.filter(|_| file.format().is_ok_and(|format| format == FileFormat::Safetensors));
         own_key.is_none_or(|key| keys.contains(key.as_str()))

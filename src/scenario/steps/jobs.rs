@@ -117,9 +117,8 @@ impl<'a> JobGroup<'a> {
         let (numbers, mut members): (Vec<_>, Vec<_>) = self.members.into_iter().unzip();
         let context = |&number| RunContext { output: Some(RunOutput::new(folder_of(number))), ..RunContext::default() };
         let mut contexts: Vec<_> = numbers.iter().map(context).collect();
-        let pairs = members.iter_mut().zip(&mut contexts);
-        let mut runners: Vec<_> =
-            pairs.map(|(spawned, context)| StepRunner::new(spawned, Mode::Run, context)).collect();
+        let runner = |(spawned, context)| StepRunner::new(spawned, Mode::Run, context);
+        let mut runners: Vec<_> = members.iter_mut().zip(&mut contexts).map(runner).collect();
         // The validation layer does not say whose work it speaks of, so a message fails every job that ends after it.
         let mut messages = Ok(());
         in_lockstep(&mut runners, progress, |position, runner, outcome| {

@@ -201,7 +201,7 @@ impl<'w, 'a> StepRunner<'w, 'a> {
             }
             (None, true) => {
                 let entity = *find("algorithm", &self.spawned.algorithms, name)?;
-                self.replace(name, entity, |old| self.spawned.adjusted(old, bind.as_ref(), push, workgroups.as_ref()))
+                self.replace(name, entity, |old| self.spawned.adjusted(old, bind, push, workgroups))
             }
             _ => refuse!("`change` takes `ops` for a sequence, or `bind`, `push` and `workgroups` for an algorithm"),
         }

@@ -108,8 +108,8 @@ impl<'a> StepRunner<'_, 'a> {
 
     /// Fails unless `error` mentions the `text` that the scenario expects. A missing feature stays a reason to skip.
     pub(super) fn check_error(&self, subject: &str, text: &Placed<String>, error: Option<&Error>) -> Result<()> {
-        let unmet =
-            |what| Problem::new(Cause::Unmet, format!("expected an error with {:?}, but {subject} {what}", text.value));
+        let expected = format!("expected an error with {:?}", text.value);
+        let unmet = |what| Problem::new(Cause::Unmet, format!("{expected}, but {subject} {what}"));
         match error {
             Some(error) if mentions(error, text) => Ok(()),
             Some(error) if self.fault(error).cause == Cause::Unsupported => Err(self.fault(error)),

@@ -48,6 +48,7 @@ impl StepRunner<'_, '_> {
         let mut reads = Vec::new();
         // A step that is wrong reports that when it is taken.
         let mut read = |name: &Name, part: Part| reads.extend(self.select(name, &part));
+        let is_partial = |write: &Write| self.select(&write.write, &write.part()).is_ok_and(|it| !it.fills_cover());
         for _ in 0..STEPS_AHEAD {
             match steps.next().map(|step| &step.value) {
                 Some(Step::Run(_) | Step::Resize(_)) => break,
@@ -60,11 +61,7 @@ impl StepRunner<'_, '_> {
                     }
                 }
                 // A write reads its cover first, unless it replaces all of it.
-                Some(Step::Write(write))
-                    if self.select(&write.write, &write.part()).is_ok_and(|it| !it.fills_cover()) =>
-                {
-                    read(&write.write, write.part());
-                }
+                Some(Step::Write(write)) if is_partial(write) => read(&write.write, write.part()),
                 Some(Step::Destroy(step)) => {
                     for name in step.destroy.iter() {
                         read(name, Part::default());

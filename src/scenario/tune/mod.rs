@@ -114,9 +114,8 @@ pub fn tune(job: &Job, engine: &mut Engine, goal: &Goal, progress: &ProgressBar)
 
 impl TunedLayer {
     fn tradeoffs(&self) -> Vec<Tradeoff> {
-        let tradeoff =
-            |it: &Measured| Tradeoff { saving: self.exact_us - it.us, error: it.error.unwrap_or(f64::INFINITY) };
-        self.measured.iter().map(tradeoff).collect()
+        let error = |knob: &Measured| knob.error.unwrap_or(f64::INFINITY);
+        self.measured.iter().map(|knob| Tradeoff { saving: self.exact_us - knob.us, error: error(knob) }).collect()
     }
 }
 

@@ -1,5 +1,7 @@
 //! Chooses one knob for each convolution, from what each saves and costs on its own.
 
+use itertools::Itertools;
+
 /// One knob of one convolution, measured with all the others exact.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tradeoff {
@@ -60,8 +62,7 @@ pub fn search<E>(
 
 /// The position of the step with the highest `score`, which is given its convolution and its knob.
 fn position_of_max(steps: &[(usize, usize)], score: impl Fn(usize, usize) -> f64) -> Option<usize> {
-    let scores = steps.iter().map(|&(layer, knob)| score(layer, knob));
-    scores.enumerate().max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(position, _)| position)
+    steps.iter().map(|&(layer, knob)| score(layer, knob)).position_max_by(f64::total_cmp)
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use bevy_ecs::world::World;
 
-use crate::ops::conv::args::ConvArgs;
+use crate::ops::conv::args::conv2d;
 use crate::ops::{Conv2d, Knob};
 use crate::scenario::engine::engine_problem;
 use crate::scenario::format::{Name, Values};
@@ -55,7 +55,7 @@ impl<'a> Trial<'a> {
                 continue;
             }
             let conv = match &spec.args {
-                Some(args) => args.parse::<ConvArgs>()?.operator().map_err(fault)?,
+                Some(args) => conv2d(args.parse()?).map_err(fault)?,
                 None => Conv2d::new(),
             };
             let algorithm = self.algorithm(name, conv)?;
@@ -144,7 +144,7 @@ impl<'a> Trial<'a> {
 
     /// `conv` with the bindings of the scenario's algorithm `name`.
     fn algorithm(&self, name: &Name, conv: Conv2d) -> Result<Algorithm> {
-        let bind = self.0.job.scenario.algorithms[name].bind.as_ref();
-        self.0.adjusted(Algorithm::operator(conv).named(name.to_string()), bind, &Values::new(), None)
+        let bind = &self.0.job.scenario.algorithms[name].bind;
+        self.0.adjusted(Algorithm::operator(conv).named(name.to_string()), bind, &Values::new(), &None)
     }
 }

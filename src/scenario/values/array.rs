@@ -119,6 +119,16 @@ pub fn coordinates(mut index: u64, shape: &[u64]) -> Vec<u64> {
     coordinates
 }
 
+/// How far the element at a row-major `index` lies from the first, if neighbours along each axis are `strides` apart.
+pub fn strided(mut index: u64, shape: &[u64], strides: &[u64]) -> u64 {
+    let mut distance = 0;
+    for (side, stride) in shape.iter().zip(strides).rev() {
+        distance += index % side * stride;
+        index /= side;
+    }
+    distance
+}
+
 /// NaN for what is not one number.
 pub fn as_f64(value: &Value) -> f64 {
     match *value {

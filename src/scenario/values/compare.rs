@@ -66,10 +66,7 @@ impl<'a> Violations<'a> {
         if let (Some(first), Some((_, worst))) = (&self.first, &self.worst) {
             problem = problem.note(format!("first: {}", describe(first))).note(format!("worst: {}", describe(worst)));
         }
-        if nan == NanRule::Fail && self.has_nan {
-            problem = problem.note("a NaN fails, unless nan = \"equal\" or \"ignore\"");
-        }
-        problem
+        problem.note_if(nan == NanRule::Fail && self.has_nan, "a NaN fails, unless nan = \"equal\" or \"ignore\"")
     }
 }
 

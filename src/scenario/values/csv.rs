@@ -4,9 +4,10 @@
 //! list and its results share the search for the header and the escaping of formulas.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use csv::{ReaderBuilder, StringRecord, Trim, WriterBuilder};
+use itertools::Itertools;
 use tickgraph_shader::{Scalar, Value};
 
 use super::array::{Array, append};
@@ -18,6 +19,9 @@ use crate::scenario::problem::{Problem, Result, quoted, refuse};
 const PREAMBLE_ROWS: usize = 100;
 /// The likeliest come last and win ties: a lone column then keeps its decimal commas.
 const DELIMITERS: [u8; 4] = *b"|,\t;";
+
+/// For a row with more cells than its header.
+pub(super) const QUOTES_HINT: &str = "a cell that holds the delimiter needs quotes";
 
 /// What the scenario says about a table.
 #[derive(Default)]
@@ -58,10 +62,10 @@ fn numbers(file: &[u8], dialect: &Dialect, mut take: impl FnMut(usize, &Value) -
     let reads_all = dialect.columns.is_empty();
     let table = if reads_all { Table::whole(&text, dialect) } else { Table::named(&text, dialect) };
     let encoding_hint = "the file is not UTF-8; save it as \"CSV UTF-8\" if its names have accents";
-    let table = table.map_err(|problem| if malformed { problem.note(encoding_hint) } else { problem })?;
+    let table = table.map_err(|problem| problem.note_if(malformed, encoding_hint))?;
     let decimal = dialect.decimal.map_or_else(|| table.detect_decimal(&text), Ok)?;
 
-    let columns_hint = (reads_all && table.width > 1).then_some("every column is read, unless `columns` names some");
+    let columns_hint = "every column is read, unless `columns` names some";
     let mut height = 0;
     let mut last_row = table.header.clone();
     for row in table.body(&text) {
@@ -71,11 +75,8 @@ fn numbers(file: &[u8], dialect: &Dialect, mut take: impl FnMut(usize, &Value) -
                 Some(cell) => numerals::parse(cell, decimal),
                 None => Err(Problem::invalid(format!("the row ends before it, with {:?}", &row[row.len() - 1]))),
             };
-            let taken = match (number, columns_hint) {
-                (Ok(number), _) => take(position, &number),
-                (Err(problem), Some(hint)) => Err(problem.note(hint)),
-                (Err(problem), None) => Err(problem),
-            };
+            let number = number.map_err(|problem| problem.note_if(reads_all && table.width > 1, columns_hint));
+            let taken = number.and_then(|number| take(position, &number));
             taken.map_err(|problem| problem.about(table.place(&row, column)))?;
         }
         height += 1;
@@ -152,7 +153,7 @@ pub(super) fn width(row: &StringRecord) -> usize {
 pub(super) fn folded(name: &str) -> String {
     // NumPy comments out its header, and the reader keeps quotes that follow a space.
     let name = name.trim_start_matches(['#', '\'']).trim().trim_matches('"').to_lowercase();
-    name.split(|c: char| c.is_whitespace() || c == '_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+    name.split(|c: char| c.is_whitespace() || c == '_').filter(|word| !word.is_empty()).join(" ")
 }
 
 impl Table {
@@ -212,7 +213,7 @@ impl Table {
     fn check(&self, row: &StringRecord) -> Result<()> {
         if width(row) > self.width {
             let problem = format!("line {} has {} cells, and the table has {}", line(row), width(row), self.width);
-            return Err(Problem::invalid(problem).note("a cell that holds the delimiter needs quotes"));
+            return Err(Problem::invalid(problem).note(QUOTES_HINT));
         }
         let label = row.iter().find(|cell| !cell.is_empty()).unwrap_or_default();
         if ["total", "totals", "grand total", "subtotal"].iter().any(|word| label.eq_ignore_ascii_case(word)) {
@@ -232,12 +233,8 @@ impl Table {
 
 /// The name as it is spelled wins over another spelling of it.
 fn find_columns(header: &StringRecord, names: &[&str]) -> Result<Vec<usize>> {
-    let mut exact = HashMap::<_, Vec<_>>::new();
-    let mut loose = HashMap::<_, Vec<_>>::new();
-    for (column, cell) in header.iter().enumerate() {
-        exact.entry(cell).or_default().push(column);
-        loose.entry(folded(cell)).or_default().push(column);
-    }
+    let exact = header.iter().zip(0..).into_group_map();
+    let loose = header.iter().map(folded).zip(0..).into_group_map();
     let find = |name: &&str| match exact.get(name).or_else(|| loose.get(&folded(name))).map(Vec::as_slice) {
         Some(&[column]) => Ok(column),
         Some([a, b, ..]) => refuse!("line {}: columns {} and {} are both called `{name}`", line(header), a + 1, b + 1),

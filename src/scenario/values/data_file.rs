@@ -32,6 +32,7 @@ impl FileKeys<'_> {
 
     /// The `format` key, or else what the extension says.
     pub fn format(&self) -> Result<FileFormat> {
+        const KNOWN: &str = ".npy, .safetensors, .png, .csv, .tsv, .bin or .raw";
         Ok(match (self.format, self.extension().as_str()) {
             (Some(format), _) => format,
             (_, "npy") => FileFormat::Npy,
@@ -39,10 +40,7 @@ impl FileKeys<'_> {
             (_, "png") => FileFormat::Png,
             (_, "csv" | "tsv") => FileFormat::Csv,
             (_, "bin" | "raw") => FileFormat::Raw,
-            (_, other) => refuse!(
-                "the extension {other:?} is not .npy, .safetensors, .png, .csv, .tsv, .bin or .raw; set `format` if \
-                 the file is one of those"
-            ),
+            (_, other) => refuse!("the extension {other:?} is not {KNOWN}; set `format` if the file is one of those"),
         })
     }
 
@@ -132,10 +130,8 @@ impl FileKeys<'_> {
             FileFormat::Png => png::write(array)?,
             FileFormat::Raw => array.bytes,
             FileFormat::Safetensors => {
-                let old = match old {
-                    Some(path) if path.is_file() => Some(read_file(path, limits::DATA_BYTES)?),
-                    _ => None,
-                };
+                let old =
+                    old.filter(|path| path.is_file()).map(|path| read_file(path, limits::DATA_BYTES)).transpose()?;
                 safetensors::write(&array, self.key.map(|key| key.as_str()), tensor, old.as_deref())?
             }
             FileFormat::Csv => {

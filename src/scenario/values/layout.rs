@@ -3,6 +3,7 @@
 //! A *leaf* is one number of an element. The *cover* of a selection is the shortest run of elements that holds all of
 //! it. That is what is read from the device, and every `cover: &[u8]` is the bytes of such a run.
 
+use itertools::Itertools;
 use tickgraph_shader::limits::MAX_LEAVES;
 use tickgraph_shader::{Member, Scalar, ScalarBytes, Type, Value};
 use tickgraph_systems::DType;
@@ -81,19 +82,17 @@ pub fn member(leaves: &[Leaf], path: &str) -> Result<Vec<Leaf>> {
     }
     // The choices are the members as deep as `path`, with each array once unless `path` has an index too.
     let depth = path.split('.').count();
-    let names = leaves.iter().map(|leaf| leaf.path.split('.').take(depth).collect::<Vec<_>>().join("."));
+    let names = leaves.iter().map(|leaf| leaf.path.split('.').take(depth).join("."));
     let without_index = |name: String| match name.rsplit_once('[') {
         Some((array, _)) if name.ends_with(']') && !path.ends_with(']') => array.to_owned(),
         _ => name,
     };
-    let mut names: Vec<_> = names.map(without_index).filter(|name| !name.is_empty()).collect();
-    names.dedup();
-    Err(Problem::unknown("member", path, names))
+    Err(Problem::unknown("member", path, names.map(without_index).filter(|name| !name.is_empty()).dedup()))
 }
 
 /// The type that all of `leaves` have, if they have one.
 pub fn common_scalar(leaves: &[Leaf]) -> Option<Scalar> {
-    leaves.first().map(|first| first.scalar).filter(|&scalar| leaves.iter().all(|leaf| leaf.scalar == scalar))
+    leaves.iter().map(|leaf| leaf.scalar).all_equal_value().ok()
 }
 
 /// Some numbers of some elements of a tensor.
@@ -115,14 +114,9 @@ impl Selection {
             Some(path) => member(&layout.leaves, path).at(path.span())?,
             None => layout.leaves.clone(),
         };
-        Ok(Self {
-            tensor: tensor.to_owned(),
-            tensor_shape: shape.to_vec(),
-            dtype: layout.dtype,
-            region: Region::new(shape, part)?,
-            member: part.member.map(ToString::to_string).unwrap_or_default(),
-            leaves,
-        })
+        let region = Region::new(shape, part)?;
+        let member = part.member.map(ToString::to_string).unwrap_or_default();
+        Ok(Self { tensor: tensor.into(), tensor_shape: shape.to_vec(), dtype: layout.dtype, region, member, leaves })
     }
 
     pub fn is_struct(&self) -> bool {

@@ -3,7 +3,7 @@
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 use tickgraph_shader::Scalar;
 
-use super::array::{Array, count, reserve};
+use super::array::{Array, count, reserve, strided};
 use crate::scenario::problem::{Problem, Result, refuse};
 
 /// As in NumPy, whose headers take about a hundred.
@@ -71,14 +71,7 @@ fn check_header(file: &[u8]) -> Result<()> {
 
 /// Reorders numbers of `size` bytes, which lie `strides` apart along each axis.
 fn row_major(data: &[u8], size: usize, shape: &[u64], strides: &[u64]) -> Result<Vec<u8>> {
-    let element = |mut index: u64| {
-        let mut stored = 0;
-        for (side, stride) in shape.iter().zip(strides).rev() {
-            stored += index % side * stride;
-            index /= side;
-        }
-        &data[stored as usize * size..][..size]
-    };
+    let element = |index| &data[strided(index, shape, strides) as usize * size..][..size];
     let mut bytes = reserve(size as u64, shape)?;
     bytes.extend((0..(data.len() / size) as u64).flat_map(element));
     Ok(bytes)

@@ -8,7 +8,7 @@ use tickgraph_shader::Value;
 use toml::Spanned;
 use toml::de::DeValue;
 
-use super::csv::{find_header, folded, line, rows, width};
+use super::csv::{QUOTES_HINT, find_header, folded, line, rows, width};
 use super::numerals::{self, DecimalDetector};
 use crate::scenario::files::read_file;
 use crate::scenario::format::Decimal;
@@ -84,11 +84,9 @@ fn check_named(row: &StringRecord, header: &StringRecord, skipped: usize) -> Res
     for (column, cell) in row.iter().enumerate().skip(skipped) {
         if !cell.is_empty() && header.get(column).is_none_or(str::is_empty) {
             let message = format!("line {} has {cell:?} in column {}, which has no name", line(row), column + 1);
-            let problem = Problem::invalid(message);
-            if column < width(header) {
-                return Err(problem.note("name the column, or remove it"));
-            }
-            return Err(problem.note("a cell that holds the delimiter needs quotes"));
+            let is_inside = column < width(header);
+            let hint = if is_inside { "name the column, or remove it" } else { QUOTES_HINT };
+            return Err(Problem::invalid(message).note(hint));
         }
     }
     Ok(())

@@ -94,9 +94,7 @@ impl Patcher<'_> {
                 (0..).zip(items).try_for_each(|(nth, item)| self.add_literal(item, path, &leaves, Elements::One(nth)))
             }
             Origin::File(file) if file.format()? == FileFormat::Csv => self.add_columns(source, file, leaves),
-            Origin::File(file) if file.format()? == FileFormat::Raw && path.is_empty() => {
-                self.add_raw_structs(file, leaves)
-            }
+            Origin::File(file) if file.format()? == FileFormat::Raw && path.is_empty() => self.add_raw(file, leaves),
             _ => self.load(source, leaves, Elements::All),
         }
     }
@@ -154,7 +152,7 @@ impl Patcher<'_> {
     }
 
     /// A file that holds whole structs, padding and all, as the device does.
-    fn add_raw_structs(&mut self, file: FileKeys, leaves: Vec<Leaf>) -> Result<()> {
+    fn add_raw(&mut self, file: FileKeys, leaves: Vec<Leaf>) -> Result<()> {
         let bytes = read_file(&file.path(self.folder)?, limits::DATA_BYTES)?;
         let len = self.selection.region.len();
         let size = self.selection.dtype.size();

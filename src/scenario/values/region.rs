@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::array::count;
+use super::array::{count, strided};
 use crate::scenario::format::Part;
 use crate::scenario::problem::{At, Result, refuse};
 
@@ -87,13 +87,8 @@ impl Region {
     }
 
     /// The row-major index in the tensor of the `nth` element picked.
-    pub fn element(&self, mut nth: u64) -> u64 {
-        let mut element = self.first;
-        for (side, stride) in self.shape.iter().zip(&self.strides).rev() {
-            element += nth % side * stride;
-            nth /= side;
-        }
-        element
+    pub fn element(&self, nth: u64) -> u64 {
+        self.first + strided(nth, &self.shape, &self.strides)
     }
 
     /// The shortest run of the tensor's elements that holds them all.

@@ -26,7 +26,7 @@ pub struct Target<'a> {
 
 impl Target<'_> {
     /// The tensor's type, or the default.
-    pub(super) fn scalar(&self) -> Scalar {
+    pub fn scalar(&self) -> Scalar {
         self.scalar.unwrap_or(Scalar::F32)
     }
 
