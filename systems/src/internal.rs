@@ -29,6 +29,12 @@ pub fn with_fixed_files(options: Options) -> Options {
     Options { fixed_files: true, ..options }
 }
 
+/// Times each level as it really runs, fused and batched. Its time goes into the [`Timings`](crate::Timings) of the
+/// sequence of its first operation, under the names of all its operations.
+pub fn with_timed_levels(options: Options) -> Options {
+    Options { times_levels: true, ..options }
+}
+
 /// Whether two operands share any bytes.
 pub fn overlap(first: &Operand, second: &Operand) -> bool {
     first.shares_bytes_with(second)
@@ -41,6 +47,8 @@ pub trait GpuInternals {
     fn last_host_values(&mut self, tensor: Id) -> Result<LastHostValues>;
     /// Blocks until no work is left that can change `values`.
     fn finish_with(&mut self, values: &LastHostValues) -> Result;
+    /// As [`Gpu::tick_waiting`], for work that will be repeated: it waits for fused pipelines too.
+    fn tick_repeating(&mut self) -> Result;
     /// Runs the schedule without ticking, so that mirrors are up to date, and finishes all work.
     fn catch_up(&mut self) -> Result;
     /// Submits all that is queued, for as long as teardown may take.
@@ -79,6 +87,10 @@ impl GpuInternals for Gpu<'_> {
         let Some(memory) = values.memory() else { return Ok(()) };
         let awaited = conflicts_with_host(&TensorRange::whole(memory), true);
         self.wait_for(&awaited, &self.deadline())
+    }
+
+    fn tick_repeating(&mut self) -> Result {
+        self.tick_waiting()
     }
 
     fn catch_up(&mut self) -> Result {

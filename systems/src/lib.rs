@@ -50,12 +50,12 @@ pub use install::install;
 pub use memory::{Memory, Shape};
 pub use nodes::{OpTiming, Timings};
 pub use options::{Barriers, Options};
-pub use record::{Plan, PlannedBarrier, PlannedGroup, PlannedLevel, PlannedOp};
+pub use record::{Plan, PlannedApart, PlannedBarrier, PlannedFusion, PlannedGroup, PlannedLevel, PlannedOp};
 pub use simulation::{Clock, Readback, ReadbackArrived};
 pub use stats::Stats;
 #[cfg(feature = "testing")]
 pub use testing::Testing;
 pub use tick::{Tick, TickSystems};
 pub use ticket::Ticket;
-pub use tickgraph_plan::Batching;
+pub use tickgraph_plan::{Batching, Fusion, FusionKind};
 pub use tickgraph_shader as shader;

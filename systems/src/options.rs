@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tickgraph_plan::Batching;
+use tickgraph_plan::{Batching, Fusion};
 use tickgraph_vulkan::{DeviceChoice, DeviceOptions, HostDevice, ValidationLog};
 
 /// How a world or a manager is set up. The default opens the best device.
@@ -22,12 +22,17 @@ pub struct Options {
     pub(crate) timeout: Option<Duration>,
     pub(crate) barriers: Barriers,
     pub(crate) batching: Batching,
+    pub(crate) fusion: Fusion,
+    /// Whether every access counts as own-element, to show that a test notices a wrong fusion.
+    pub(crate) fuses_carelessly: bool,
     /// Whether small copies and fills are gathered into one dispatch.
     pub(crate) gather: bool,
     /// Whether scratch tensors take turns in the same memory.
     pub(crate) shares_scratch: bool,
     pub(crate) poison_scratch: bool,
     pub(crate) timing: bool,
+    /// Whether each level is timed as it is, fused and batched.
+    pub(crate) times_levels: bool,
     pub(crate) reload_shaders: bool,
     /// Whether the caller makes sure that the files of shaders do not change.
     pub(crate) fixed_files: bool,
@@ -61,10 +66,13 @@ impl Default for Options {
             timeout: None,
             barriers: Barriers::Fewest,
             batching: Batching::Auto,
+            fusion: Fusion::Auto,
+            fuses_carelessly: false,
             gather: true,
             shares_scratch: true,
             poison_scratch: false,
             timing: false,
+            times_levels: false,
             reload_shaders: false,
             fixed_files: false,
             pool_period: Duration::from_secs(5),
@@ -168,6 +176,13 @@ impl Options {
     /// Sets when dispatches are batched.
     pub fn batching(mut self, batching: Batching) -> Self {
         self.batching = batching;
+        self
+    }
+
+    /// Sets when dependent dispatches are fused, with a [`Fusion`] or a `bool`. [`Batching::Off`] promises each shader
+    /// as it was written, so it switches fusion off too.
+    pub fn fusion(mut self, fusion: impl Into<Fusion>) -> Self {
+        self.fusion = fusion.into();
         self
     }
 

@@ -41,6 +41,11 @@ impl Options {
         Self { gather, ..self }
     }
 
+    /// Makes fusion take every index for the invocation's own, which gives wrong results.
+    pub fn fuse_carelessly(self) -> Self {
+        Self { fuses_carelessly: true, ..self }
+    }
+
     /// Whether scratch tensors take turns in the same memory, as they do by default.
     pub fn share_scratch(self, shares_scratch: bool) -> Self {
         Self { shares_scratch, ..self }

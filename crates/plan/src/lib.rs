@@ -29,6 +29,7 @@ pub use check::{Checker, Emitted, Race};
 pub use passes::barriers::{Barrier, BarrierPlacer, Stages};
 pub use passes::batches::{BatchLimits, Batches, Batching, Group, Unbatched, batch};
 pub use passes::delay::delay;
+pub use passes::fuse::{Fusion, FusionKind};
 pub use passes::levels::{Cause, Placement, level};
 pub use passes::order::order;
 pub use passes::scratch::{Lifetime, share_scratch};

@@ -11,5 +11,5 @@ mod recordings;
 mod scratch_pool;
 
 pub(crate) use handover::{keep_handed_over_scratch, refuse_users};
-pub use plan::{Plan, PlannedBarrier, PlannedGroup, PlannedLevel, PlannedOp};
+pub use plan::{Plan, PlannedApart, PlannedBarrier, PlannedFusion, PlannedGroup, PlannedLevel, PlannedOp};
 pub(crate) use recordings::{Recordings, Unrecorded};

@@ -1,7 +1,7 @@
 //! Shows how a tick would be laid out, without running it. It comes from the same passes as a recording.
 
 use bevy_ecs::prelude::Entity;
-use tickgraph_plan::{Group, Layout, Level};
+use tickgraph_plan::{FusionKind, Group, Layout, Level};
 
 use super::commands::{Command, CommandList};
 use crate::context::Context;
@@ -13,8 +13,44 @@ use crate::{ErrorKind, Result};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Plan {
-    /// The levels, in order. Uploads and downloads are not in them.
+    /// The levels without fusion, in order. Uploads and downloads are not in them.
     pub levels: Vec<PlannedLevel>,
+    /// The groups of operations that are fused into one dispatch each, in the order in which they run.
+    pub fused: Vec<PlannedFusion>,
+    /// The barriers that fusion leaves, with the reason for each.
+    pub apart: Vec<PlannedApart>,
+    /// How many levels there are with fusion.
+    pub fused_levels: usize,
+}
+
+/// Dependent operations that the device is given as one dispatch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PlannedFusion {
+    /// What keeps them in order.
+    pub kind: FusionKind,
+    /// The operations, with every round of a loop.
+    pub ops: Vec<PlannedOp>,
+    /// Its level, as counted with fusion.
+    pub level: usize,
+    /// How many groups like it, itself included, are batched with each other. It is 1 if it is not batched.
+    pub batched: usize,
+    /// The names of the scratch tensors that it keeps in variables, and that need no memory.
+    pub variables: Vec<String>,
+}
+
+/// An operation that depends on an earlier one, and is not fused with it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PlannedApart {
+    /// The operation that it waits for.
+    pub earlier: PlannedOp,
+    /// The operation that waits.
+    pub later: PlannedOp,
+    /// The level of `later`, as counted with fusion.
+    pub level: usize,
+    /// Why, and what would let them be fused, in words that may change.
+    pub reason: String,
 }
 
 /// Work that runs side by side.
@@ -86,7 +122,7 @@ impl Plan {
                 groups: shared.map(|group| planned_group(&list, shaders, level, group)).collect(),
             }
         };
-        Ok(Self { levels: layout.levels.iter().map(planned_level).collect() })
+        Ok(Self { levels: layout.levels.iter().map(planned_level).collect(), ..Self::default() })
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod barriers;
 pub mod batches;
 pub mod delay;
+pub mod fuse;
 pub mod levels;
 pub mod order;
 pub mod scratch;
