@@ -1,5 +1,7 @@
 //! Times Circles beside hand-written CUDA, from the same agents, and checks a step of each against brute force.
 //!
+//! `same kernel` gives each agent one invocation, as CUDA does. The other two share an agent's walk between two.
+//!
 //!     cargo run --release -p tickgraph-bench --bin circles [WIDTH...]
 
 #[path = "../../../tests/agents/brute_force.rs"]
@@ -12,8 +14,9 @@ mod model;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, ensure};
-use model::Circles;
-use tickgraph::Manager;
+use model::{Circles, RADIUS};
+use tickgraph::ops::NeighbourGrid;
+use tickgraph::{Algorithm, AlgorithmHandle, Fusion, Manager, Op, Options, Sequence, Shader};
 
 const STEPS: u32 = 200;
 const ROUNDS: usize = 3;
@@ -27,7 +30,7 @@ const PUBLISHED: (u16, f64) = (100, 204.5);
 fn main() -> Result<()> {
     let widths = std::env::args().skip(1).map(|width| width.parse()).collect::<Result<Vec<u16>, _>>();
     let widths = Some(widths.context("a WIDTH is a number")?).filter(|widths| !widths.is_empty());
-    let (gpu, peer) = (Manager::new()?, cuda::build(include_str!("../../peers/circles.cu"), &["--use_fast_math"])?);
+    let (gpu, peer) = (open()?, cuda::build(include_str!("../../peers/circles.cu"), &["--use_fast_math"])?);
     let device = gpu.device_info().context("no device")?;
     println!(
         "{}, {}: µs a step over {STEPS} steps, with a submit for each and with one for all",
@@ -37,28 +40,57 @@ fn main() -> Result<()> {
 
     for width in widths.unwrap_or(vec![22, 100, 216]) {
         ensure!(width > 0, "a WIDTH must be above 0");
-        let mut start = Vec::new();
-        for (name, deterministic) in [("deterministic", true), ("tickgraph", false)] {
+        let circles = Circles::new(&gpu, width, false)?;
+        let start = circles.agents.read()?;
+        let agents = start.len() / 4;
+        let step = same_kernel(&gpu, &circles, width)?;
+        let steps = |steps| (0..steps).flat_map(|_| &step).map(Op::dispatch).collect::<Sequence>();
+        gpu.eval(steps(1))?;
+        check("same kernel", &start, &circles.agents.read()?)?;
+        let [each, all] = time(&gpu, &circles, steps)?;
+        println!("{agents:9}  {:13} {each:9.1} {all:9.1}", "same kernel");
+        if let Some(peer) = &peer {
+            let [each, all] = time_cuda(peer, width, &start)?;
+            println!("{agents:9}  {:13} {each:9.1} {all:9.1}", "CUDA");
+        }
+
+        for (name, deterministic) in [("tickgraph", false), ("deterministic", true)] {
             // With a device of its own, the peak of memory is this model's.
-            let gpu = Manager::new()?;
+            let gpu = open()?;
             let circles = Circles::new(&gpu, width, deterministic)?;
-            start = circles.agents.read()?;
             gpu.eval(circles.steps(1))?;
             check(name, &start, &circles.agents.read()?)?;
 
             circles.restart()?;
-            let (crowd, [each, all]) = (circles.mean_crowd(STEPS)?, time(&gpu, &circles)?);
-            let agents = start.len() / 4;
+            let crowd = circles.mean_crowd(STEPS)?;
+            let [each, all] = time(&gpu, &circles, |steps| circles.steps(steps))?;
             let bytes = gpu.memory_usage()?.peak_bytes as f64 / agents as f64;
             println!("{agents:9}  {name:13} {each:9.1} {all:9.1} {bytes:15.1} {crowd:12.2}");
             ensure!(width != PUBLISHED.0 || (crowd - PUBLISHED.1).abs() <= 0.5, "{} is published", PUBLISHED.1);
         }
-        if let Some(peer) = &peer {
-            let [each, all] = time_cuda(peer, width, &start)?;
-            println!("{:9}  {:13} {each:9.1} {all:9.1}", start.len() / 4, "CUDA");
-        }
     }
     Ok(())
+}
+
+/// Fused pipelines are waited for, so that no timed step comes before them.
+fn open() -> Result<Manager> {
+    Ok(Manager::with_options(Options::default().fusion(Fusion::Always))?)
+}
+
+/// The sort and the walk of a step, with one invocation for each agent and CUDA's size of workgroup.
+fn same_kernel(gpu: &Manager, circles: &Circles, width: u16) -> Result<[AlgorithmHandle; 2]> {
+    const LOCAL: u64 = 128;
+    let cells = NeighbourGrid::new([(f32::from(width) / RADIUS).ceil() as u32; 3], RADIUS).deterministic(false);
+    let mut sort = Algorithm::operator(cells).bind(&circles.agents);
+    let grid = gpu.add_output::<u32>(&mut sort, "grid")?;
+    let sorted = gpu.add_output::<f32>(&mut sort, "sorted")?;
+
+    let shader = Shader::glsl(include_str!("../../../examples/circles/move.comp"));
+    let shader = shader.define("RADIUS", format!("{RADIUS:?}")).define("LOCAL", LOCAL).define("TEAM", 1);
+    let groups = u64::from(width).pow(3).div_ceil(LOCAL) as u32;
+    let rows = groups.div_ceil(65_535);
+    let walk = Algorithm::new(shader).bind_all([circles.agents.id(), grid.id(), sorted.id()]);
+    Ok([gpu.algorithm(sort)?, gpu.algorithm(walk.workgroups([groups.div_ceil(rows), rows]))?])
 }
 
 fn check(contestant: &str, before: &[f32], after: &[f32]) -> Result<()> {
@@ -67,8 +99,10 @@ fn check(contestant: &str, before: &[f32], after: &[f32]) -> Result<()> {
 }
 
 /// The median microseconds of a step, with a submit for each and with one for all.
-fn time(gpu: &Manager, circles: &Circles) -> Result<[f64; 2]> {
-    let (one, all) = (gpu.sequence(circles.steps(1))?, gpu.sequence(circles.steps(STEPS))?);
+fn time(gpu: &Manager, circles: &Circles, steps: impl Fn(u32) -> Sequence) -> Result<[f64; 2]> {
+    let (one, all) = (gpu.sequence(steps(1))?, gpu.sequence(steps(STEPS))?);
+    one.eval()?;
+    all.eval()?;
     let warming = Instant::now();
     while warming.elapsed() < WARM_UP {
         circles.restart()?;
