@@ -1,8 +1,9 @@
 //! The cases, and who takes part in each.
 
 mod break_even;
-pub mod contest;
-pub mod cuda;
+pub mod command;
+mod contest;
+mod cuda;
 mod floor;
 mod mirrors;
 mod ours;
@@ -12,11 +13,13 @@ mod webgpu;
 
 use anyhow::{Context, Result, ensure};
 use contest::Contestant;
-use tickgraph::{Batching, Manager, Memory, Options};
+use tickgraph::{Batching, Fusion, Manager, Memory, Options};
 
 /// Floats in each small tensor, and invocations in a workgroup.
 const WIDTH: usize = 256;
+/// This switches fusion off too.
 const OFF: &str = "batching off";
+const UNFUSED: &str = "fusion off";
 
 /// Independent chains of dispatches, each on a tensor of its own.
 #[derive(Clone, Copy)]
@@ -27,8 +30,12 @@ struct Chains {
 
 /// Prints a line of case, contestant and median microseconds for each.
 pub fn run(words: &[String]) -> Result<()> {
-    let (usual, unbatched) = (Options::default(), Options::default().batching(Batching::Off));
-    let (gpu, plain) = (Manager::new()?, Manager::with_options(unbatched.clone())?);
+    // Fused pipelines are waited for, so that no timed step comes before them.
+    let usual = Options::default().fusion(Fusion::Always);
+    let unbatched = Options::default().batching(Batching::Off);
+    let gpu = Manager::with_options(usual.clone())?;
+    let unfused = Manager::with_options(Options::default().fusion(Fusion::Off))?;
+    let plain = Manager::with_options(unbatched.clone())?;
     let info = gpu.device_info().context("no device")?;
     eprintln!("{} ({})", info.name, info.driver);
     // The floor shares our device, and so our settings for robust access.
@@ -37,7 +44,7 @@ pub fn run(words: &[String]) -> Result<()> {
     let stream_bytes = info.limits.storage_binding_bytes.min(1 << 30) / 4096 * 4096;
 
     let case = |name: &str, steps, contestants: &dyn Fn() -> Result<Vec<Contestant>>| -> Result<()> {
-        if words.is_empty() || words.iter().any(|word| name.contains(word.as_str())) {
+        if command::is_chosen(name, words) {
             contest::hold(name, steps, contestants()?).with_context(|| format!("in case {name}"))?;
         }
         Ok(())
@@ -46,15 +53,18 @@ pub fn run(words: &[String]) -> Result<()> {
         |ours: &dyn Fn(&Manager) -> Result<Contestant>| Ok::<_, anyhow::Error>([ours(&gpu)?, ours(&plain)?.named(OFF)]);
     case("roundtrip", 200, &|| {
         let [on, off] = on_and_off(&|gpu| ours::roundtrip(gpu, Memory::Device))?;
-        Ok(vec![floor::roundtrip(&raw)?, on, off, wgpu.roundtrip()])
+        let apart = ours::roundtrip(&unfused, Memory::Device)?.named(UNFUSED);
+        Ok(vec![floor::roundtrip(&raw)?, on, apart, off, wgpu.roundtrip()])
     })?;
     case("roundtrip in host memory", 200, &|| {
         let [on, off] = on_and_off(&|gpu| ours::roundtrip(gpu, Memory::Host))?;
-        Ok(vec![floor::host_roundtrip(&raw)?, on, off])
+        let apart = ours::roundtrip(&unfused, Memory::Host)?.named(UNFUSED);
+        Ok(vec![floor::host_roundtrip(&raw)?, on, apart, off])
     })?;
     case("logistic regression", 200, &|| {
         let [on, off] = on_and_off(&ours::logistic_regression)?;
-        Ok(vec![floor::roundtrip(&raw)?.named("floor's roundtrip"), on, off])
+        let apart = ours::logistic_regression(&unfused)?.named(UNFUSED);
+        Ok(vec![floor::roundtrip(&raw)?.named("floor's roundtrip"), on, apart, off])
     })?;
     for (name, count, length, steps) in [("chain", 1, 1000, 15), ("wide", 1000, 1, 100), ("islands", 100, 10, 100)] {
         let chains = Chains { count, length };
@@ -62,11 +72,18 @@ pub fn run(words: &[String]) -> Result<()> {
             let can_batch = (2..=info.limits.storage_buffers).contains(&(count as u64));
             let batched = can_batch.then(|| floor::batched_chains(&raw, chains)).transpose()?;
             let [on, off] = on_and_off(&|gpu| ours::chains(gpu, chains))?;
-            let every_tick = (length == 1).then(|| ours::every_tick(&usual, count)).transpose()?;
-            let others = [floor::chains(&raw, chains)?, on, off, wgpu.chains(chains)];
-            Ok(batched.into_iter().chain(others).chain(every_tick).collect())
+            let variant = match length {
+                1 => ours::every_tick(&usual, count, false)?,
+                _ => ours::chains(&unfused, chains)?.named(UNFUSED),
+            };
+            let others = [floor::chains(&raw, chains)?, on, variant, off, wgpu.chains(chains)];
+            Ok(batched.into_iter().chain(others).collect())
         })?;
     }
+    case("wide with a write", 100, &|| {
+        let unwritten = ours::chains(&gpu, Chains { count: 1000, length: 1 })?.named("without the write");
+        Ok(vec![unwritten, ours::wide_with_write(&gpu, 1000)?, ours::every_tick(&usual, 1000, true)?])
+    })?;
     case("churn", 5, &|| {
         let [on, off] = [&usual, &unbatched].map(|options| ours::churn(options, 1000));
         Ok(vec![wgpu.churn(1000), on?, off?.named(OFF), ours::manager_churn(&gpu, 1000)])
@@ -80,7 +97,7 @@ pub fn run(words: &[String]) -> Result<()> {
         Ok(vec![ours::steady_tick(&usual, 10)?, ours::steady_tick(&usual, 100_000)?, off])
     })?;
     if words.iter().any(|word| word.starts_with("break-even")) {
-        let forced = Manager::with_options(Options::default().batching(Batching::Always))?;
+        let forced = Manager::with_options(Options::default().batching(Batching::Always).fusion(Fusion::Off))?;
         for (name, level) in break_even::levels() {
             let off = || Ok::<_, anyhow::Error>(break_even::contestant(&plain, level)?.named(OFF));
             case(&name, 20, &|| Ok(vec![off()?, break_even::contestant(&forced, level)?]))?;

@@ -44,6 +44,27 @@ pub fn chains(gpu: &Manager, Chains { count, length }: Chains) -> Result<Contest
     Ok(Contestant::new(NAME, (), move |()| Ok(gpu.eval_all(&sequences)?), check))
 }
 
+/// The wide case, with its first tensor written by the host before each run.
+pub fn wide_with_write(gpu: &Manager, count: usize) -> Result<Contestant> {
+    let shader = Shader::glsl(ADD_ONE);
+    let first = ramp();
+    let tensors = (0..count).map(|_| gpu.tensor(&first)).collect::<Result<Vec<_>, _>>()?;
+    let adds = tensors
+        .iter()
+        .map(|tensor| gpu.algorithm(Algorithm::new(shader.clone()).bind(tensor)))
+        .collect::<Result<Vec<_>, _>>()?;
+    let sequence = gpu.sequence(adds.iter().map(Op::dispatch).collect::<Sequence>())?;
+    let step = move |tensors: &mut Vec<TensorHandle<f32>>| {
+        tensors[0].write(&first)?;
+        Ok(sequence.eval()?)
+    };
+    let check = |tensors: &mut Vec<TensorHandle<f32>>, steps| {
+        check_ramps(&tensors[0].read()?, 1)?;
+        tensors[1..].iter().try_for_each(|tensor| check_ramps(&tensor.read()?, steps))
+    };
+    Ok(Contestant::new(NAME, tensors, step, check))
+}
+
 pub fn stream(gpu: &Manager, bytes: u64) -> Result<Contestant> {
     let (tensor, sequence) = streaming(gpu, bytes, 1)?;
     Ok(Contestant::new(NAME, (), move |()| Ok(sequence.eval()?), move |(), steps| check_all(&tensor.read()?, steps)))
@@ -135,21 +156,28 @@ pub fn steady_tick(options: &Options, idle: usize) -> Result<Contestant> {
     Ok(Contestant::new(&format!("beside {idle} idle entities"), world, step, check))
 }
 
-/// The wide case as an ECS has it: each of `count` dispatches is an every-tick sequence of its own.
-pub fn every_tick(options: &Options, count: usize) -> Result<Contestant> {
+/// The wide case as an ECS has it: each of `count` dispatches is an every-tick sequence of its own. With
+/// `writes`, the host writes the first tensor before each tick.
+pub fn every_tick(options: &Options, count: usize, writes: bool) -> Result<Contestant> {
     let (mut world, shader) = (new_world(options)?, Shader::glsl(ADD_ONE));
     let tensors: Vec<_> = (0..count).map(|_| world.spawn(Tensor::new(&ramp())).id()).collect();
     for tensor in &tensors {
         let add = world.spawn(Algorithm::new(shader.clone()).bind(tensor)).id();
         world.spawn((Sequence::new().dispatch(add), EveryTick));
     }
-    let step = |world: &mut World| {
+    let written = tensors[0];
+    let first = ramp();
+    let step = move |world: &mut World| {
         let mut gpu = world.gpu()?;
+        if writes {
+            gpu.write(written, &first)?;
+        }
         gpu.tick_waiting()?;
         Ok(gpu.finish()?)
     };
     let check = move |world: &mut World, steps| {
-        tensors.iter().try_for_each(|tensor| check_ramps(&world.gpu()?.read(tensor)?, steps))
+        check_ramps(&world.gpu()?.read(written)?, if writes { 1 } else { steps })?;
+        tensors[1..].iter().try_for_each(|tensor| check_ramps(&world.gpu()?.read(tensor)?, steps))
     };
     Ok(Contestant::new("as every-tick sequences", world, step, check))
 }
