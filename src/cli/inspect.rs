@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::{ParamArgs, for_each_case, print_to_stderr, report_problem};
+use super::{ParamArgs, PassArgs, for_each_case, print_to_stderr, report_problem};
 use crate::scenario::{Document, Engine, Job, Result, Setup, Template, plan, print, printable};
 
 #[derive(Args)]
@@ -19,7 +19,8 @@ pub struct Check {
 
 impl Check {
     pub fn execute(self) -> Result<ExitCode> {
-        let mut engine = Engine::without_device(Setup::default())?;
+        // Fusion finds no mistakes, since what cannot be fused runs as it is.
+        let mut engine = Engine::without_device(Setup { no_fusion: true, ..Setup::default() })?;
         let statuses = self.files.iter().map(|file| match Document::read(file) {
             Ok(document) => for_each_case(&document, &self.params, |template, case, label| {
                 Job::new(template, &self.params.set, case)?.check(&mut engine)?;
@@ -35,7 +36,7 @@ impl Check {
 pub struct Plan {
     /// A scenario file
     file: PathBuf,
-    /// Print the algorithms at each level as JSON
+    /// Print the algorithms at each level, and the fused groups, as JSON
     #[arg(long, group = "form")]
     json: bool,
     /// Print a Graphviz graph
@@ -44,9 +45,8 @@ pub struct Plan {
     /// Print a Mermaid flowchart
     #[arg(long, group = "form")]
     mermaid: bool,
-    /// Plan each dispatch by itself
-    #[arg(long)]
-    no_batching: bool,
+    #[command(flatten)]
+    passes: PassArgs,
     #[command(flatten)]
     params: ParamArgs,
 }
@@ -66,7 +66,7 @@ impl Plan {
 
     fn show(&self, template: &Template) -> Result<()> {
         let job = Job::new(template, &self.params.set, 0)?;
-        let setup = job.setup(&Setup { no_batching: self.no_batching, ..Setup::default() });
+        let setup = job.setup(&self.passes.setup());
         let steps = job.plan(&mut Engine::without_device(setup)?)?;
         print(match (self.json, self.dot, self.mermaid) {
             (true, ..) => plan::json(&steps),

@@ -42,7 +42,7 @@ enum Command {
     Test(test::Test),
     /// Parse, compile and match interfaces, with no device
     Check(inspect::Check),
-    /// Show the levels of each run step and the reasons for its barriers, with no device
+    /// Show the levels of each run step, what is fused and why the rest is not, with no device
     Plan(inspect::Plan),
     /// Find the fastest convolution knobs that keep an output within an error budget
     Tune(tune::Tune),
@@ -73,9 +73,18 @@ struct EngineArgs {
     /// Treat a feature or an extension as missing
     #[arg(long, value_name = "FEATURE", value_parser = feature)]
     without: Vec<String>,
-    /// Issue each dispatch by itself
+    #[command(flatten)]
+    passes: PassArgs,
+}
+
+#[derive(Args)]
+struct PassArgs {
+    /// Issue each dispatch by itself, with its shader as written; it implies --no-fusion
     #[arg(long)]
     no_batching: bool,
+    /// Keep dispatches that depend on each other apart
+    #[arg(long)]
+    no_fusion: bool,
 }
 
 fn feature(name: &str) -> Result<String, String> {
@@ -84,7 +93,13 @@ fn feature(name: &str) -> Result<String, String> {
 
 impl EngineArgs {
     fn setup(&self, device: Option<String>, validation: Validation) -> Setup {
-        Setup { device, validation, without: self.without.clone(), no_batching: self.no_batching, ..Setup::default() }
+        Setup { device, validation, without: self.without.clone(), ..self.passes.setup() }
+    }
+}
+
+impl PassArgs {
+    fn setup(&self) -> Setup {
+        Setup { no_batching: self.no_batching, no_fusion: self.no_fusion, ..Setup::default() }
     }
 }
 

@@ -9,7 +9,9 @@ use serde_json::json;
 
 use super::{DeviceArgs, ParamArgs, for_each_case, print_to_stderr, progress_bar};
 use crate::Stats;
-use crate::scenario::{Document, Engine, Job, Profile, Result, RunContext, Validation, print, printable, write_file};
+use crate::scenario::{
+    Document, Engine, Job, Profile, Result, RunContext, Timed, Validation, print, printable, write_file,
+};
 
 #[derive(Args)]
 pub struct Run {
@@ -24,7 +26,10 @@ pub struct Run {
     /// Print the GPU time of each operation, and write a trace for Perfetto
     #[arg(long)]
     profile: bool,
-    /// Where the trace goes; it implies --profile [default: the scenario's name with .trace.json, in this folder]
+    /// Print the GPU time of each level as it really runs, fused and batched, and write a trace
+    #[arg(long, conflicts_with = "profile")]
+    profile_levels: bool,
+    /// Where the trace goes; alone, it implies --profile [default: the scenario's name with .trace.json, here]
     #[arg(long, value_name = "OUT.json")]
     trace: Option<PathBuf>,
     /// Run under the Vulkan validation layer, and fail on any message
@@ -42,7 +47,7 @@ pub(super) type Counts = BTreeMap<&'static str, u64>;
 impl Run {
     pub fn execute(self) -> Result<ExitCode> {
         let document = Document::read(&self.file)?;
-        let profile = (self.profile || self.trace.is_some()).then(Profile::default);
+        let profile = self.timed().map(Profile::new);
         let mut context = RunContext { profile, ..RunContext::default() };
         let mut counts = Counts::new();
         let status = for_each_case(&document, &self.params, |template, case, label| {
@@ -59,12 +64,20 @@ impl Run {
         Ok(status.into())
     }
 
+    /// What to time, if a profile is asked for.
+    fn timed(&self) -> Option<Timed> {
+        if self.profile_levels {
+            return Some(Timed::Levels);
+        }
+        (self.profile || self.trace.is_some()).then_some(Timed::Operations)
+    }
+
     fn run(&self, mut job: Job, context: &mut RunContext, counts: &mut Counts) -> Result<()> {
         self.print.iter().try_for_each(|what| job.print_at_end(what))?;
         let validation = if self.validate { Validation::On } else { Validation::Off };
         let mut setup = job.setup(&self.device.engine.setup(self.device.device.clone(), validation));
+        setup.timing = self.timed();
         if let Some(profile) = &mut context.profile {
-            setup.timing = true;
             profile.restart_clock();
         }
         let mut engine = Engine::open(setup).map_err(|problem| job.locate(problem))?;

@@ -44,7 +44,7 @@ pub struct Test {
     /// Count a skipped case as a failure
     #[arg(long)]
     fail_on_skip: bool,
-    /// Rerun with poisoned scratch memory, a barrier after everything, and everything batched, and report any difference
+    /// Rerun unfused, with poisoned scratch memory, with all barriers, all batched and fused, and report any difference
     #[arg(long)]
     paranoid: bool,
     /// Rewrite the files of expectations that fail or are missing

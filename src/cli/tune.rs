@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{DeviceArgs, ParamArgs, print_to_stderr, progress_bar, report_problem};
 use crate::ops::Knob;
 use crate::scenario::tune::{Goal, Metric, TunedLayer, Tuning, tune};
-use crate::scenario::{Document, Engine, Job, Result, Setup, Validation, print, printable};
+use crate::scenario::{Document, Engine, Job, Result, Setup, Timed, Validation, print, printable};
 
 #[derive(Args)]
 pub struct Tune {
@@ -59,7 +59,8 @@ impl Tune {
             print_to_stderr(&format!("tuning the first case, {}; --set picks another", printable(first)));
         }
         let job = Job::new(&template, &self.params.set, 0)?;
-        let setup = job.setup(&Setup { timing: true, ..self.device.engine.setup(self.device.device, Validation::Off) });
+        let asked = self.device.engine.setup(self.device.device, Validation::Off);
+        let setup = job.setup(&Setup { timing: Some(Timed::Operations), ..asked });
         let mut engine = Engine::open(setup).map_err(|problem| job.locate(problem))?;
         let knobs = Knob::all().filter(|knob| self.knobs.is_empty() || self.knobs.contains(knob)).collect();
         let goal = Goal { output: self.output, metric: self.metric, budget: self.budget, knobs, runs: self.runs };

@@ -6,6 +6,7 @@
 mod cargo_test;
 mod discover;
 mod outcome;
+mod paranoid;
 mod pool;
 mod protocol;
 pub mod report;

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use super::paranoid::check_reruns;
 use super::protocol::{Conditions, Failure, Reply, Request, Start, WORKER_VARIABLE, receive, send};
-use crate::scenario::{Cause, Document, Engine, Job, Observations, ParanoidMode, Problem, Result, RunContext, Setup};
+use crate::scenario::{Cause, Document, Engine, Job, Observations, Problem, Result, RunContext, Setup};
 use crate::scenario::{exit_between_saves, log_to_stderr};
 
 /// Whether a case has arrived that is not finished yet.
@@ -66,27 +67,23 @@ struct Worker {
 }
 
 impl Worker {
-    /// Enough for a paranoid run's three, and one more for scenarios with options of their own.
-    const OPEN_ENGINES: usize = 4;
+    /// Enough for the usual run and the five paranoid ones.
+    const OPEN_ENGINES: usize = 6;
 
     /// Runs a case, and again in each paranoid mode if that is asked for.
     fn test(&mut self, job: &Job, conditions: &Conditions) -> Result<()> {
-        use ParanoidMode::{BarrierAfterEverything, EverythingBatched, PoisonedScratch};
         let timeout = job.timeout()?.unwrap_or(conditions.timeout);
         let setup = job.setup(&conditions.setup);
         let observations = conditions.paranoid.then(Observations::default);
         let mut usual = RunContext { bless: conditions.bless, observations, ..RunContext::default() };
         self.run(job, &setup, timeout, &mut usual)?;
-        if !conditions.paranoid {
-            return Ok(());
-        }
-        for mode in [PoisonedScratch, BarrierAfterEverything, EverythingBatched] {
+        let Some(usual) = usual.observations else { return Ok(()) };
+        check_reruns(&usual, setup.fusion(), |mode| {
             let observations = Some(Observations::default());
             let mut again = RunContext { is_rerun: true, observations, ..RunContext::default() };
-            let outcome = self.run(job, &Setup { paranoid_mode: Some(mode), ..setup.clone() }, timeout, &mut again);
-            outcome.and_then(|()| again.check_same_as(&usual)).map_err(|problem| mode.explain(problem))?;
-        }
-        Ok(())
+            self.run(job, &Setup { paranoid_mode: Some(mode), ..setup.clone() }, timeout, &mut again)?;
+            Ok(again.observations.unwrap_or_default())
+        })
     }
 
     fn run(&mut self, job: &Job, setup: &Setup, timeout: Duration, context: &mut RunContext) -> Result<()> {

@@ -7,11 +7,12 @@ use std::cell::RefCell;
 
 use bevy_ecs::world::World;
 use serde::{Deserialize, Serialize};
+use tickgraph_systems::internal::with_timed_levels;
 use tickgraph_vulkan::known_features;
 
 use super::problem::{Cause, Problem, Result};
 use crate::{
-    Barriers, Batching, DeviceChoice, DeviceError, DeviceInfo, Error, ErrorKind, GpuWorld, Options, Stats,
+    Barriers, Batching, DeviceChoice, DeviceError, DeviceInfo, Error, ErrorKind, Fusion, GpuWorld, Options, Stats,
     ValidationLog, install,
 };
 
@@ -24,12 +25,26 @@ pub enum Validation {
     On,
 }
 
+/// What a profile times.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Timed {
+    /// Each operation alone, so that none is fused or batched.
+    #[default]
+    Operations,
+    /// Each level as it really runs.
+    Levels,
+}
+
 /// A change that must not alter a sound scenario's results. `test --paranoid` reruns each case with each of them.
+///
+/// Only `Fused` fuses, so that the others round their floats alike and can be compared exactly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ParanoidMode {
+    Unfused,
     PoisonedScratch,
     BarrierAfterEverything,
     EverythingBatched,
+    Fused,
 }
 
 impl ParanoidMode {
@@ -37,11 +52,20 @@ impl ParanoidMode {
     pub fn explain(self, problem: Problem) -> Problem {
         let rounding = "the driver rounds floats that are not `precise` differently in a batch";
         let (change, likely) = match self {
+            Self::Fused => return Self::explain_fused(problem),
+            Self::Unfused => ("without fusion", "the scenario relies on how fused shaders round their floats"),
             Self::PoisonedScratch => ("with poisoned scratch memory", "scratch memory is read before it is written"),
             Self::BarrierAfterEverything => ("with a barrier after everything", "the scheduler missed a dependency"),
             Self::EverythingBatched => ("with every dispatch batched", rounding),
         };
         problem.about(change).note(format!("the usual run passed, so {likely}, or a shader's invocations race"))
+    }
+
+    fn explain_fused(problem: Problem) -> Problem {
+        problem
+            .about("with fusion")
+            .note("the unfused runs passed and agreed, so a shader's invocations race, or fusion is at fault")
+            .note("if the scenario magnifies rounding, declare its floats `precise`; --no-fusion switches fusion off")
     }
 }
 
@@ -54,15 +78,31 @@ pub struct Setup {
     pub extensions: Vec<String>,
     pub validation: Validation,
     pub printf: bool,
-    pub timing: bool,
+    pub timing: Option<Timed>,
     pub no_batching: bool,
+    pub no_fusion: bool,
     pub paranoid_mode: Option<ParanoidMode>,
     pub memory_budget: Option<u64>,
 }
 
 impl Setup {
+    /// When dispatches are fused. Printf and the timing of operations rule it out too, which is the engine's business.
+    pub fn fusion(&self) -> Fusion {
+        match self.paranoid_mode {
+            _ if self.no_fusion || self.no_batching => Fusion::Off,
+            None => Fusion::Auto,
+            Some(ParanoidMode::Fused) => Fusion::Always,
+            Some(_) => Fusion::Off,
+        }
+    }
+
     fn apply(&self, options: Options) -> Options {
-        let mut options = options.debug(self.printf).timing(self.timing);
+        let mut options = options.debug(self.printf).fusion(self.fusion());
+        options = match self.timing {
+            Some(Timed::Operations) => options.timing(true),
+            Some(Timed::Levels) => with_timed_levels(options),
+            None => options,
+        };
         if let Some(bytes) = self.memory_budget {
             options = options.memory_budget(bytes);
         }
@@ -75,7 +115,7 @@ impl Setup {
             Some(ParanoidMode::PoisonedScratch) => options.poison_scratch(true),
             Some(ParanoidMode::BarrierAfterEverything) => options.barriers(Barriers::AfterEverything),
             Some(ParanoidMode::EverythingBatched) => options.batching(Batching::Always),
-            None => options,
+            Some(ParanoidMode::Unfused | ParanoidMode::Fused) | None => options,
         };
         if self.no_batching { options.batching(Batching::Off) } else { options }
     }

@@ -46,7 +46,7 @@ fn check_and_plan_need_no_device() {
         .passes()
         .prints(&["matrix.toml[dtype=i64,type=int64_t,n=100]", "structs.toml"]);
     let plan = without_driver(&sandbox, &["plan", &tour("logistic_regression"), "--json"]).passes();
-    assert_eq!(plan.json(), json!({ "steps": [{ "levels": [["gradient"], ["update"]] }] }));
+    assert_eq!(plan.json()["steps"][0]["levels"], json!([["gradient"], ["update"]]));
     sandbox.write("s.toml", ADD_ONE.replace("[1, 2, 3]", "[1, 2, 3]\ndtype = 'i32'"));
     without_driver(&sandbox, &["check", "s.toml"]).exits(2).says(&["f32", "i32", "s.toml:5:"]);
 }
@@ -55,7 +55,7 @@ fn check_and_plan_need_no_device() {
 fn plan_gives_levels_and_the_reason_for_each_barrier() {
     let sandbox = Sandbox::new();
     let plan = sandbox.tickgraph(&["plan", &tour("scheduling"), "--json"]).passes();
-    assert_eq!(plan.json(), json!({ "steps": [{ "levels": [["low", "high"], ["product"]] }] }));
+    assert_eq!(plan.json()["steps"][0]["levels"], json!([["low", "high"], ["product"]]));
     sandbox.tickgraph(&["plan", &tour("logistic_regression")]).passes().prints(&[
         "run train (line ",
         "level 0: gradient (train[0])\n  barrier on ",

@@ -128,7 +128,7 @@ fn paranoid_mode_finds_a_read_of_unwritten_scratch_memory() {
     assert_ne!(sandbox.read("o.bin"), [0xff; 16]);
 }
 
-/// Its reruns have nothing batched, and everything.
+/// Its reruns have nothing batched and everything, and are fused and unfused.
 #[test]
 fn every_example_scenario_gives_the_same_values_in_paranoid_mode() {
     let all = format!("{ROOT}/scenarios");

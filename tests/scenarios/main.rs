@@ -11,6 +11,7 @@ mod harness;
 #[cfg(target_os = "linux")]
 mod limits;
 mod manual;
+mod plans;
 #[cfg(target_os = "linux")]
 mod processes;
 mod sandbox;

@@ -3,13 +3,15 @@
 //! The steps fill these in, through the [`RunContext`] that their caller gives them. Nothing here touches a world.
 
 mod context;
+mod observations;
 pub mod plan;
 mod profile;
 mod run_output;
 mod tensor_text;
 
-pub use context::{Observations, RunContext};
-pub use plan::PlannedStep;
+pub use context::RunContext;
+pub use observations::{Observations, Reading};
+pub use plan::{PlannedStep, StepPlace};
 pub use profile::Profile;
 pub use run_output::RunOutput;
 pub use tensor_text::show;

@@ -1,4 +1,4 @@
-//! The device's time for each operation, as a table and as a trace.
+//! The device's time for each operation or each level, as a table and as a trace.
 
 use std::collections::BTreeMap;
 
@@ -6,16 +6,20 @@ use serde_json::json;
 
 use crate::OpTiming;
 use crate::scenario::console::printable;
+use crate::scenario::engine::Timed;
 
 /// Beyond this many, operations count in the table and are left out of the trace.
 const MOST_EVENTS: usize = 200_000;
+/// A level is named after all its operations, which may be thousands. The table shows this many characters.
+const LEVEL_WIDTH: usize = 72;
 
-/// An operation's sequence, position and name.
+/// An operation's sequence, position and name. A level has the sequence and the position of its first operation.
 type Operation = (String, usize, String);
 
 /// The times of any number of runs, which may be on several devices.
 #[derive(Default)]
 pub struct Profile {
+    timed: Timed,
     totals: BTreeMap<Operation, Total>,
     events: Vec<Event>,
     /// What to add to a time on the current device's clock, to get its time in the trace.
@@ -41,6 +45,10 @@ struct Event {
 }
 
 impl Profile {
+    pub fn new(timed: Timed) -> Self {
+        Self { timed, ..Self::default() }
+    }
+
     /// Adds one tick's operations, each with its sequence.
     pub fn add(&mut self, tick: u64, operations: &[(&str, OpTiming)]) {
         let Some(earliest) = operations.iter().map(|(_, op)| op.start).min() else { return };
@@ -82,21 +90,30 @@ impl Profile {
         self.totals.values().fold(0, |all, total| all.saturating_add(total.nanoseconds))
     }
 
-    /// A row for each operation.
+    /// The first cell of a row.
+    fn label(&self, (sequence, index, name): &Operation) -> String {
+        let label = printable(&format!("{sequence}[{index}] {name}"));
+        match label.char_indices().nth(LEVEL_WIDTH) {
+            Some((end, _)) if self.timed == Timed::Levels => format!("{}…", &label[..end]),
+            _ => label,
+        }
+    }
+
+    /// A row for each operation or level.
     pub fn table(&self) -> String {
-        let label = |(sequence, index, name): &Operation| printable(&format!("{sequence}[{index}] {name}"));
-        let width = self.totals.keys().map(|key| label(key).chars().count()).max().unwrap_or(0).max(9);
+        let subject = if self.timed == Timed::Levels { "level" } else { "operation" };
+        let width = self.totals.keys().map(|key| self.label(key).chars().count()).max().unwrap_or(0).max(9);
         let all: f64 = self.totals.values().map(|total| total.nanoseconds as f64).sum();
-        let mut text = format!("{:width$}     runs     total µs    mean µs longest µs  share\n", "operation");
+        let mut text = format!("{:width$}     runs     total µs    mean µs longest µs  share\n", subject);
         for (key, Total { runs, nanoseconds, longest, .. }) in &self.totals {
             let [total, longest] = [*nanoseconds, *longest].map(|nanoseconds| nanoseconds as f64 / 1e3);
             let mean = total / *runs as f64;
             let share = 100.0 * *nanoseconds as f64 / all.max(1.0);
-            let label = label(key);
+            let label = self.label(key);
             text += &format!("{label:width$} {runs:>8} {total:>12.1} {mean:>10.1} {longest:>10.1} {share:>5.1}%\n");
         }
         if self.events.len() == MOST_EVENTS {
-            text += &format!("the trace holds the first {MOST_EVENTS} operations\n");
+            text += &format!("the trace holds the first {MOST_EVENTS} {subject}s\n");
         }
         text
     }

@@ -19,11 +19,18 @@ struct Group<'a> {
     next: usize,
     turn: u64,
     turns: u64,
+    /// The turns that the scenario asks for, which `most_turns` does not limit.
+    repeat: u64,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(steps: &'a [Placed<Step>], most_turns: u64) -> Self {
-        Self { groups: vec![Group { steps, next: 0, turn: 1, turns: 1 }], most_turns }
+        Self { groups: vec![Group { steps, next: 0, turn: 1, turns: 1, repeat: 1 }], most_turns }
+    }
+
+    /// How often a real run takes the step that was yielded last.
+    pub fn times(&self) -> u64 {
+        self.groups.iter().fold(1, |times, group| times.saturating_mul(group.repeat))
     }
 
     /// Says in which turn of each group the problem arose.
@@ -45,7 +52,7 @@ impl<'a> Iterator for Cursor<'a> {
                 Some(Step::Repeat(inner)) if inner.repeat == 0 || inner.steps.is_empty() => {}
                 Some(Step::Repeat(inner)) => {
                     let turns = inner.repeat.min(self.most_turns);
-                    self.groups.push(Group { steps: &inner.steps, next: 0, turn: 1, turns });
+                    self.groups.push(Group { steps: &inner.steps, next: 0, turn: 1, turns, repeat: inner.repeat });
                 }
                 Some(_) => return step,
                 None if group.turn < group.turns => *group = Group { next: 0, turn: group.turn + 1, ..*group },

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use bevy_ecs::world::World;
+use tickgraph_systems::internal::GpuInternals;
 
 use super::StepRunner;
 use crate::scenario::problem::Result;
@@ -44,10 +45,11 @@ pub fn in_lockstep<'w, 'a>(
 fn tick(world: &RefCell<World>, live: &mut [(usize, &mut StepRunner)]) -> Result<(), Error> {
     let mut world = world.borrow_mut();
     let mut gpu = world.gpu()?;
-    for (_, runner) in live {
+    for (_, runner) in live.iter_mut() {
         runner.ask_for_runs(&mut gpu);
     }
-    gpu.tick_waiting().map(drop)
+    // A fused pipeline takes longer to build than it saves in one tick.
+    if live.iter().any(|(_, runner)| runner.repeats_tick()) { gpu.tick_repeating() } else { gpu.tick_waiting() }
 }
 
 /// Waits for the device, and in the same wait fetches what the next steps will read.

@@ -235,7 +235,8 @@ impl<'w, 'a> StepRunner<'w, 'a> {
             // Scratch and failed tensors have no values to compare.
             let Ok(selection) = self.select(name, &Part::default()) else { continue };
             let Ok(bytes) = self.fetch(&selection) else { continue };
-            self.context.observations.get_or_insert_default().finals.push((name.span(), selection, bytes));
+            let reading = self.reading(name.span(), selection, bytes);
+            self.context.observations.get_or_insert_default().add_final(reading);
         }
     }
 }

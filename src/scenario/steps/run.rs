@@ -9,7 +9,7 @@ use bevy_ecs::entity::Entity;
 use super::{Mode, StepRunner};
 use crate::scenario::format::{Placed, Run};
 use crate::scenario::problem::{Cause, Problem, Result};
-use crate::scenario::report::PlannedStep;
+use crate::scenario::report::{PlannedStep, StepPlace};
 use crate::scenario::spawn::{find, mentions};
 use crate::{Error, Gpu, Plan, Ticket, Timings};
 
@@ -58,6 +58,11 @@ impl<'a> StepRunner<'_, 'a> {
 
     pub(super) fn wants_tick(&self) -> bool {
         self.state.active_run.as_ref().is_some_and(|active_run| active_run.ticks_left > 0 && active_run.error.is_none())
+    }
+
+    /// Whether the step has more than one tick in all.
+    pub(super) fn repeats_tick(&self) -> bool {
+        self.state.active_run.as_ref().is_some_and(|active_run| active_run.run.ticks.is_some_and(|ticks| ticks > 1))
     }
 
     /// Asks for one tick's runs of the step's sequences.
@@ -126,7 +131,8 @@ impl<'a> StepRunner<'_, 'a> {
         let names: Vec<_> = run.run.iter().map(|name| name.as_str()).collect();
         let line = self.spawned.job.document.line_of(self.state.step.start);
         let title = format!("run {} (line {line})", names.join(", "));
-        self.state.plans.push(PlannedStep::new(title, plan, |op| self.spawned.name_of(op.sequence)));
+        let place = StepPlace { title, offset: self.state.step.start, times: self.cursor.times() };
+        self.state.plans.push(PlannedStep::new(place, plan, |op| self.spawned.name_of(op.sequence)));
         Ok(())
     }
 

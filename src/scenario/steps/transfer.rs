@@ -10,8 +10,8 @@ use crate::View;
 use crate::scenario::console::print;
 use crate::scenario::files::write_file;
 use crate::scenario::format::{FileFormat, FileKeys, Name, Part, Print, Save, Step, Write};
-use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
-use crate::scenario::report::show;
+use crate::scenario::problem::{At, Cause, Problem, Result, Span, refuse};
+use crate::scenario::report::{Reading, show};
 use crate::scenario::values::{Selection, reserve, row_width};
 
 /// How many steps ahead reads are looked for.
@@ -116,10 +116,17 @@ impl StepRunner<'_, '_> {
     /// Fetches for the current step, and remembers what it saw.
     pub(super) fn observe(&mut self, selection: &Selection) -> Result<Vec<u8>> {
         let bytes = self.fetch(selection)?;
-        if let Some(observations) = &mut self.context.observations {
-            observations.add_read(&self.state.step, &bytes);
+        if self.context.observations.is_some() {
+            let reading = self.reading(self.state.step.clone(), selection.clone(), bytes.clone());
+            self.context.observations.get_or_insert_default().add_read(reading);
         }
         Ok(bytes)
+    }
+
+    /// The bytes of a selection's cover, as something to compare with another run's.
+    pub(super) fn reading(&self, span: Span, selection: Selection, bytes: Vec<u8>) -> Reading {
+        let spec = self.spawned.job.scenario.tensors.get(selection.tensor.as_str());
+        Reading { span, selection, bytes, is_normalized: spec.is_some_and(|spec| spec.normalized) }
     }
 
     pub(super) fn write(&mut self, write: &Write) -> Result<()> {

@@ -74,6 +74,11 @@ impl Tolerance {
     /// Equal, with NaN equal to NaN.
     pub const SAME: Self = Self { linear: None, ulp: None, rmse: None, nan: NanRule::Equal };
 
+    /// No further apart than `distance`, with NaN equal to NaN.
+    pub fn within(distance: f64) -> Self {
+        Self { linear: Some((distance, 0.0)), ..Self::SAME }
+    }
+
     /// The step's tolerance, which is exact if it gives none.
     pub fn of(expect: &Expect) -> Result<Self> {
         let checked = |tolerance: &Option<Placed<f64>>| match tolerance {
