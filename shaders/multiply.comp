@@ -9,5 +9,9 @@ layout(binding = 2) writeonly buffer Product { T product[]; };
 
 void main() {
     uint count = product.length(), stride = gl_NumWorkGroups.x * gl_WorkGroupSize.x;
-    for (uint i = gl_GlobalInvocationID.x; i < count; i += min(stride, count - i)) product[i] = a[i] * b[i];
+    for (uint i = gl_GlobalInvocationID.x; i < count; i += stride) {
+        product[i] = a[i] * b[i];
+        // With nearly 2³² elements, the next index could wrap.
+        if (count - i <= stride) break;
+    }
 }

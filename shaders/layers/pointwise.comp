@@ -39,14 +39,16 @@ float apply(float value, uint i) {
 #endif
 
 void main() {
-    uint first = group_number() * LOCAL * EACH + gl_LocalInvocationIndex;
+    // An invocation's elements are a whole grid apart, which fusion recognises as its own.
+    uint first = group_number() * LOCAL + gl_LocalInvocationIndex;
+    uint grid = gl_NumWorkGroups.x * gl_NumWorkGroups.y * LOCAL;
     // All loads come before the stores, which may be to the same memory and would hold them up.
     float values[EACH];
     [[unroll]] for (uint k = 0; k < EACH; k++) {
-        uint i = first + k * LOCAL;
+        uint i = first + k * grid;
         if (i < count) values[k] = apply(float(x[i]), i);
     }
     [[unroll]] for (uint k = 0; k < EACH; k++) {
-        if (first + k * LOCAL < count) result[first + k * LOCAL] = T(values[k]);
+        if (first + k * grid < count) result[first + k * grid] = T(values[k]);
     }
 }

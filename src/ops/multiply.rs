@@ -1,7 +1,7 @@
 //! Element-wise multiplication.
 
 use super::checks::Checks;
-use super::kernel::{MOST_WORKGROUPS, embedded, glsl_type, signature};
+use super::kernel::{embedded, glsl_type, signature};
 use crate::{Algorithm, Expansion, Operands, Operator, Result, Tensor};
 
 /// `out = a * b`, element by element, for numbers of any one type. Integers wrap around. `out` may be
@@ -30,8 +30,9 @@ impl Operator for Multiply {
 
     fn expand(&self, ops: &mut Expansion) -> Result {
         let shader = embedded!("multiply.comp").define("T", glsl_type(ops.operands().number_type("a")?));
-        // The shader loops over what is left.
-        let workgroups = ops.operand("a")?.len().div_ceil(256).min(MOST_WORKGROUPS) as u32;
+        // The shader loops over what is left. Where nothing is, it can be fused with shaders that have no such loop.
+        let most = ops.device().map_or(u32::MAX, |device| device.limits.workgroups[0]).min(1 << 22);
+        let workgroups = ops.operand("a")?.len().div_ceil(256).min(most.into()) as u32;
         let tensors = [&ops.operand("a")?, &ops.operand("b")?, &ops.operand("out")?];
         ops.dispatch(Algorithm::new(shader).bind_all(tensors).workgroups(workgroups))
     }

@@ -1,6 +1,7 @@
 //! Errors, and the entities that they belong to.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,8 +26,8 @@ pub struct Error(Arc<Details>);
 struct Details {
     label: Option<Label>,
     kind: ErrorKind,
-    /// The source of an [`ErrorKind::Io`], which cannot hold one and be cloned.
-    io: Option<std::io::Error>,
+    /// The source of an [`ErrorKind::Io`], which cannot hold one and be cloned. Nothing ever changes it.
+    io: Option<AssertUnwindSafe<std::io::Error>>,
 }
 
 /// The kinds of [`Error`].
@@ -159,7 +160,7 @@ pub enum ErrorKind {
 impl Error {
     fn new(label: Option<Label>, kind: ErrorKind) -> Self {
         let io = match &kind {
-            ErrorKind::Io { kind, reason, .. } => Some(std::io::Error::new(*kind, reason.as_str())),
+            ErrorKind::Io { kind, reason, .. } => Some(AssertUnwindSafe(std::io::Error::new(*kind, reason.as_str()))),
             _ => None,
         };
         Self(Arc::new(Details { label, kind, io }))
@@ -238,7 +239,7 @@ impl std::error::Error for Error {
             ErrorKind::Shader(cause) => Some(cause),
             ErrorKind::Device(cause) => Some(cause),
             ErrorKind::Dependency(cause) => Some(cause),
-            _ => Some(self.0.io.as_ref()?),
+            _ => Some(self.0.io.as_deref()?),
         }
     }
 }

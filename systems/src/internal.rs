@@ -16,8 +16,8 @@ pub use crate::memory::{HandleLink, LastHostValues};
 use crate::queue::{Reports, Requests};
 use crate::shaders::Shaders;
 use crate::simulation::ClockState;
-use crate::tick::{Mode, SubSchedule};
-use crate::{Error, ErrorKind, Gpu, Id, Operand, Options, Result, Ticket};
+use crate::tick::{Mode, SubSchedule, TickState};
+use crate::{Algorithm, Error, ErrorKind, Gpu, Id, Operand, Options, Result, Ticket};
 
 /// An id that only `world` accepts.
 pub fn id_in_world(entity: Entity, world: WorldId) -> Id {
@@ -33,6 +33,13 @@ pub fn with_fixed_files(options: Options) -> Options {
 /// sequence of its first operation, under the names of all its operations.
 pub fn with_timed_levels(options: Options) -> Options {
     Options { times_levels: true, ..options }
+}
+
+/// Tells fusion that `algorithm` is a pass of a reduction. Its workgroups lie along x, and workgroup `g` reads only the
+/// `tile` elements from `g * tile` of its second binding, wherever else that is bound too. It must give the same result
+/// in a workgroup that is larger than its own, and when it is run twice with no barrier between.
+pub fn as_reduction(algorithm: Algorithm, tile: u32) -> Algorithm {
+    Algorithm { tile: Some(tile), ..algorithm }
 }
 
 /// Whether two operands share any bytes.
@@ -90,7 +97,10 @@ impl GpuInternals for Gpu<'_> {
     }
 
     fn tick_repeating(&mut self) -> Result {
-        self.tick_waiting()
+        self.world.resource_mut::<TickState>().is_repeating = true;
+        let outcome = self.tick_waiting();
+        self.world.resource_mut::<TickState>().is_repeating = false;
+        outcome
     }
 
     fn catch_up(&mut self) -> Result {

@@ -12,13 +12,13 @@ pub struct Stats {
     pub submits: u64,
     /// Command buffers recorded. A replayed tick adds none.
     pub recordings: u64,
-    /// Dispatches of algorithms, as issued to the device. A batch counts once.
+    /// Dispatches of algorithms, as issued to the device. A batch counts once, and so does a fused group.
     pub dispatches: u64,
     /// Barriers between levels, as issued to the device.
     pub barriers: u64,
     /// Copy and fill commands issued to the device. A gathered group counts once.
     pub transfers: u64,
-    /// Pipelines created for algorithms. Their batched forms and the scheduler's own are not counted.
+    /// Pipelines created for algorithms. Their batched and fused forms and the scheduler's own are not counted.
     pub pipelines: u64,
     /// Those of them for which the disk cache had the driver's data.
     pub cached_pipelines: u64,

@@ -6,15 +6,16 @@
 //! |---|---|---|
 //! | [`order`] | a tick's [`Request`]s | the serial order that results must equal |
 //! | [`split_submits`] | the requests that start | which of them share a call of `vkQueueSubmit` |
-//! | [`level`] | the [`Work`] of one submit | the earliest level of each piece |
+//! | [`fuse`] | the [`Work`] of one submit | which dependent pieces become one dispatch |
+//! | [`level`] | that work, fused | the earliest level of each piece |
 //! | [`delay`] | levelled work | what is better done later |
 //! | [`share_scratch`] | levelled work | which scratch tensors take turns in one block of memory |
 //! | [`batch`] | each level | which dispatches become one |
 //! | [`BarrierPlacer`] | each level's stages | the barrier in front of it |
 //!
-//! The first two run in every tick. [`lay_out`] runs the next four, only when a submit has no recording yet or a
-//! plan is asked for. The last runs as the commands are written. [`Checker`] proves by brute force that those are
-//! ordered, and shares no logic with the passes.
+//! The first two run in every tick. The next five run only when a submit has no recording yet or a plan is asked for,
+//! and [`lay_out`] runs the last four of those. The last pass runs as the commands are written. [`Checker`] proves by
+//! brute force that those are ordered, and shares no logic with the passes.
 
 mod access;
 mod check;
@@ -29,12 +30,15 @@ pub use check::{Checker, Emitted, Race};
 pub use passes::barriers::{Barrier, BarrierPlacer, Stages};
 pub use passes::batches::{BatchLimits, Batches, Batching, Group, Unbatched, batch};
 pub use passes::delay::delay;
-pub use passes::fuse::{Fusion, FusionKind};
+pub use passes::fuse::{
+    Apart, Bound, DescriptorKind, Fused, Fusion, FusionKind, FusionLimits, Fusions, Item, Owned, Role, Stage, Subject,
+    Unfused, fuse, recipe,
+};
+pub use passes::layout::{Layout, Level, Settings, lay_out};
 pub use passes::levels::{Cause, Placement, level};
 pub use passes::order::order;
 pub use passes::scratch::{Lifetime, share_scratch};
 pub use passes::submits::{Submit, is_one_submit, split_submits};
-pub use passes::{Layout, Level, Settings, lay_out};
 pub use request::{Origin, Request, Touched};
 pub use toposort::{EdgeKind, Sorted, Vertex, toposort};
 pub use work::{Descriptors, Dispatch, Kind, ScratchSizes, Work};

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use tickgraph_plan::recipe::Recipe;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::spirv::{self, Analysis};
-use crate::{Arrangement, BatchTable, Interface, Key, Result, Unbatchable, Value};
+use crate::{Arrangement, BatchTable, Fusable, Interface, Key, Result, Unbatchable, Value};
 
 /// Valid SPIR-V for Vulkan, with one of its compute entry points chosen.
 pub struct Module {
@@ -75,9 +76,27 @@ impl Module {
         arrangement: Arrangement,
     ) -> Result<Batched, Unbatchable> {
         let (words, table) = spirv::batch(&self.analysis, interface, capacity.into(), arrangement)?;
-        let bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
-        let module = Self::new(&bytes, None, Vec::new()).map_err(|error| Unbatchable::Invalid(error.to_string()))?;
+        let module = Self::of_words(words).map_err(|error| Unbatchable::Invalid(error.to_string()))?;
         Ok(Batched { module: Self { unchecked: self.unchecked, ..module }, table })
+    }
+
+    /// What fusion must know of it with the specialization of `interface`, or what it does that rules fusion out.
+    pub fn fusable(&self, interface: &Interface) -> Result<Fusable, &'static str> {
+        if self.unchecked {
+            return Err("runs without bounds checks");
+        }
+        Fusable::new(&self.analysis, interface)
+    }
+
+    /// The module that `recipe` describes, given the shader of each of its calls, which must be [fusable](Self::fusable).
+    /// It has no specialization constants. It fails if it would not pass the validator.
+    pub fn fused(recipe: &Recipe, shaders: &[(&Self, &Interface)], has_memory_model: bool) -> Result<Self> {
+        let shaders: Vec<_> = shaders.iter().map(|(module, interface)| (&module.analysis, *interface)).collect();
+        Self::of_words(spirv::fuse(recipe, &shaders, has_memory_model))
+    }
+
+    fn of_words(words: Vec<u32>) -> Result<Self> {
+        Self::new(&words.into_iter().flat_map(u32::to_le_bytes).collect::<Vec<_>>(), None, Vec::new())
     }
 
     /// The Vulkan features and extensions that it needs, as in [`Interface::features`].

@@ -10,31 +10,19 @@ use ash::vk;
 use tickgraph_shader::{Binding, BindingKind, Count, DiskCache, Interface, Key, Module, Value};
 
 use crate::error::require;
-use crate::{Device, DeviceError, Limits};
+use crate::{DescriptorKind, Device, DeviceError, Limits};
 
 /// Every device with push descriptors takes at least this many.
 const MOST_PUSH_DESCRIPTORS: u32 = 32;
 
-/// What a shader expects at a binding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum DescriptorKind {
-    /// A storage buffer.
-    Storage,
-    /// A uniform buffer.
-    Uniform,
-    /// A storage image.
-    Image,
-}
+pub(crate) const DESCRIPTOR_KINDS: [DescriptorKind; 3] =
+    [DescriptorKind::Storage, DescriptorKind::Uniform, DescriptorKind::Image];
 
-impl DescriptorKind {
-    pub(crate) const ALL: [Self; 3] = [Self::Storage, Self::Uniform, Self::Image];
-
-    pub(crate) fn raw(self) -> vk::DescriptorType {
-        match self {
-            Self::Storage => vk::DescriptorType::STORAGE_BUFFER,
-            Self::Uniform => vk::DescriptorType::UNIFORM_BUFFER,
-            Self::Image => vk::DescriptorType::STORAGE_IMAGE,
-        }
+pub(crate) fn raw_kind(kind: DescriptorKind) -> vk::DescriptorType {
+    match kind {
+        DescriptorKind::Storage => vk::DescriptorType::STORAGE_BUFFER,
+        DescriptorKind::Uniform => vk::DescriptorType::UNIFORM_BUFFER,
+        DescriptorKind::Image => vk::DescriptorType::STORAGE_IMAGE,
     }
 }
 
@@ -141,7 +129,7 @@ impl Device {
 
 fn keeps_to(limits: &Limits, interface: &Interface, slots: &[Slot]) -> bool {
     let count = |kind| slots.iter().filter(|slot| slot.kind == kind).map(|slot| u64::from(slot.count)).sum::<u64>();
-    let [storage, uniform, images] = DescriptorKind::ALL.map(count);
+    let [storage, uniform, images] = DESCRIPTOR_KINDS.map(count);
     interface.local_size.iter().zip(limits.local_size).all(|(&size, most)| size <= most)
         && interface.local_size.map(u128::from).iter().product::<u128>() <= limits.invocations.into()
         && interface.shared_bytes <= limits.shared_bytes
@@ -247,7 +235,7 @@ impl Pipeline {
                 .map(|slot| {
                     vk::DescriptorSetLayoutBinding::default()
                         .binding(slot.binding)
-                        .descriptor_type(slot.kind.raw())
+                        .descriptor_type(raw_kind(slot.kind))
                         .descriptor_count(slot.count)
                         .stage_flags(vk::ShaderStageFlags::COMPUTE)
                 })

@@ -56,7 +56,7 @@ pub struct Dispatch {
 }
 
 /// Something bound to a shader. Its flags are for the order checker, and may leave out what is only padding.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Descriptor {
     /// What is bound. An image is bound whole.
     pub span: Span,

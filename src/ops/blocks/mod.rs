@@ -82,7 +82,7 @@ impl Live {
 
 fn with_includes(shader: Shader) -> Shader {
     let shader = including!(shader, "include/", "common.glsl");
-    including!(shader, "blocks/", "live.glsl", "group_scan.glsl", "tile.glsl", "digits.glsl")
+    including!(shader, "blocks/", "live.glsl", "combine.glsl", "group_scan.glsl", "tile.glsl", "digits.glsl")
 }
 
 fn scratch(ops: &mut Expansion, scalar: Scalar, len: u64) -> Result<View> {

@@ -1,7 +1,9 @@
 //! The sum, the least or the greatest of a tensor's elements.
 
+use tickgraph_systems::internal::as_reduction;
+
 use super::{Live, raw, scratch, wide_number};
-use crate::ops::kernel::{LOCAL_SIZE, embedded, glsl_type, workgroup_grid};
+use crate::ops::kernel::{LOCAL_SIZE, MOST_WORKGROUPS, embedded, glsl_type, workgroup_grid};
 use crate::{Algorithm, Expansion, Operands, Operator, Result, Scalar, Shader, Tensor, View};
 
 /// Combines all elements of `x`, or the first `count`, into the one element of `out`.
@@ -70,16 +72,29 @@ impl Operator for Reduce {
         let tiling = Tiling { scalar: wide_number(ops.operands(), "x")?, combine: self.combine };
         let (x, out) = (ops.operand("x")?, raw(&ops.operand("out")?));
         let (mut values, mut live) = (raw(&x), Live::counted(ops, x.len())?);
-        while let tiles @ 2.. = tiling.tiles(live.len) {
-            let totals = scratch(ops, tiling.scalar, tiles)?;
-            ops.dispatch(tiling.reduce(ops, &values, &live, &totals))?;
+        loop {
+            let quads = tiling.quads_for(live.len);
+            let tiles = live.len.div_ceil(QUAD_ROW * quads);
+            let totals = if tiles > 1 { scratch(ops, tiling.scalar, tiles)? } else { out.clone() };
+            let mut pass = tiling.reduce(ops, &values, &live, &totals, quads).push("is_backwards", 0);
+            if tiles <= MOST_WORKGROUPS {
+                pass = as_reduction(pass, (QUAD_ROW * quads) as u32);
+            }
+            ops.dispatch(pass)?;
+            if tiles <= 1 {
+                return Ok(());
+            }
             (values, live) = (totals, Live::all(tiles));
         }
-        ops.dispatch(tiling.reduce(ops, &values, &live, &out))
     }
 }
 
-/// How the shaders that include `tile.glsl` split and combine elements.
+/// The elements of a workgroup in which each invocation has one group of four.
+const QUAD_ROW: u64 = 4 * LOCAL_SIZE;
+/// About as many workgroups as the largest devices run at once.
+const BUSY_WORKGROUPS: u64 = 1024;
+
+/// How the shaders that include `combine.glsl` split and combine elements.
 #[derive(Clone, Copy)]
 pub(super) struct Tiling {
     pub scalar: Scalar,
@@ -88,20 +103,30 @@ pub(super) struct Tiling {
 
 impl Tiling {
     /// The groups of four elements that an invocation holds: 128 bytes in flight keep the memory busy.
-    fn quads(self) -> u64 {
+    pub fn quads(self) -> u64 {
         32 / self.scalar.size()
     }
 
-    /// At least one, so that nothing reduces to the identity.
-    pub fn tiles(self, len: u64) -> u64 {
-        len.div_ceil(4 * self.quads() * LOCAL_SIZE).max(1)
+    /// How many groups of four an invocation takes to reduce `len` elements: all that fit in one workgroup, or else as
+    /// few as keep the device busy. Work that is fused with the reduction then keeps its invocations too.
+    fn quads_for(self, len: u64) -> u64 {
+        match len.div_ceil(QUAD_ROW).max(1) {
+            rows if rows <= self.quads() => rows,
+            rows => rows.div_ceil(BUSY_WORKGROUPS).next_power_of_two().min(self.quads()),
+        }
     }
 
-    /// Combines each tile of `values` into an element of `totals`.
-    pub fn reduce(self, ops: &Expansion, values: &View, live: &Live, totals: &View) -> Algorithm {
-        let tiles = self.tiles(live.len);
+    /// The tiles of the full size. There is at least one, so that nothing reduces to the identity.
+    pub fn tiles(self, len: u64) -> u64 {
+        len.div_ceil(QUAD_ROW * self.quads()).max(1)
+    }
+
+    /// Combines each tile of `values` into an element of `totals`. The caller pushes `is_backwards`.
+    pub fn reduce(self, ops: &Expansion, values: &View, live: &Live, totals: &View, quads: u64) -> Algorithm {
+        let tiles = live.len.div_ceil(QUAD_ROW * quads).max(1);
         live.algorithm(ops, self.specialize(embedded!("blocks/reduce.comp")), &[values, values, totals])
             .push("tiles", tiles)
+            .push("quads", quads)
             .workgroups(workgroup_grid(tiles))
     }
 

@@ -97,10 +97,13 @@ impl Default for BatchNorm {
 fn pointwise(ops: &Expansion, variant: &str) -> Result<Algorithm> {
     /// Elements for each invocation, so that enough loads are under way to fill the memory bus.
     const EACH: u64 = 4;
+    /// Up to here an invocation has one element, as in most shaders, so that it can be fused with those too.
+    const MOST_SINGLY: u64 = 1 << 16;
     let (scalar, count) = (ops.operands().float_type("x")?, ops.operand("x")?.len());
     let shader = for_floats(embedded!("layers/pointwise.comp"), scalar).define(variant, 1).define("EACH", EACH);
     let algorithm = Algorithm::new(shader).bind_all(operands(ops, ["x", "out"])?).push("count", count);
-    Ok(algorithm.workgroups(workgroup_grid(count.div_ceil(LOCAL_SIZE * EACH))))
+    let each = if count <= MOST_SINGLY { 1 } else { EACH };
+    Ok(algorithm.workgroups(workgroup_grid(count.div_ceil(LOCAL_SIZE * each))))
 }
 
 fn by_channel(ops: &Expansion, variant: &str, channels: Channels) -> Result<Algorithm> {

@@ -36,6 +36,8 @@ pub struct Algorithm {
     pub(crate) push: Vec<(Key, Value)>,
     pub(crate) workgroups: Option<Workgroups>,
     pub(crate) name: Option<Name>,
+    /// If it is a pass of a built-in reduction, the elements that a workgroup reduces.
+    pub(crate) tile: Option<u32>,
 }
 
 #[derive(Clone)]
@@ -94,6 +96,7 @@ impl Algorithm {
             push: Vec::new(),
             workgroups: None,
             name: None,
+            tile: None,
         }
     }
 

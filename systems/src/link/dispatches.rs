@@ -22,7 +22,8 @@ impl Linker<'_> {
             Some(Workgroups(Groups::Counts(counts))) => (Counts::Direct(*counts), None),
             Some(Workgroups(Groups::From(view))) => (Counts::Indirect, Some(self.clamped(view)?)),
         };
-        let mut arguments = Arguments { push: algorithm.push.clone(), counts, ..Arguments::default() };
+        let mut arguments =
+            Arguments { push: algorithm.push.clone(), counts, tile: algorithm.tile, ..Arguments::default() };
         for (key, binding) in &algorithm.bindings {
             let views = match &binding.0 {
                 Bound::One(view) => std::slice::from_ref(view),

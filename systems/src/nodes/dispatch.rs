@@ -36,6 +36,8 @@ pub(crate) struct Arguments {
     pub counts: Counts,
     /// In a loop with a flag, where it leaves its counts for the loop to pass on in each round that runs.
     pub loop_counts: Option<Box<TensorRange>>,
+    /// If it is a pass of a built-in reduction, the elements that a workgroup reduces.
+    pub tile: Option<u32>,
 }
 
 /// What an algorithm binds under one key.
@@ -70,6 +72,8 @@ pub(crate) struct Matched {
     pub push: SmallVec<[u8; 32]>,
     /// `None` if they are on the device.
     pub workgroups: Option<[u32; 3]>,
+    /// In a loop with a flag, the counts of a round that runs.
+    pub loop_workgroups: Option<[u32; 3]>,
     pub is_unbounded: bool,
     pub pipelines: Job<Pipelines>,
 }

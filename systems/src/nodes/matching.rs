@@ -46,8 +46,8 @@ pub(super) fn match_arguments(
         Counts::Indirect => None,
     };
     let push = pack_push(interface, &arguments.push, limits)?;
-    if let Some(range) = &arguments.loop_counts
-        && let Some(counts) = workgroups.take_if(|counts| !counts.contains(&0))
+    let loop_workgroups = workgroups.take_if(|counts| arguments.loop_counts.is_some() && !counts.contains(&0));
+    if let (Some(range), Some(counts)) = (&arguments.loop_counts, loop_workgroups)
         && let Ok(storage) = range.memory.storage()
     {
         storage.write(range.bytes.clone(), |bytes| bytes.copy_from_slice(bytemuck::bytes_of(&counts)))?;
@@ -55,7 +55,8 @@ pub(super) fn match_arguments(
     if workgroups.is_none() {
         uses.extend(arguments.uses.last().cloned());
     }
-    Ok(Matched { uses, push, workgroups, is_unbounded: interface.uses_addresses, pipelines: pipelines(slots) })
+    let is_unbounded = interface.uses_addresses;
+    Ok(Matched { uses, push, workgroups, loop_workgroups, is_unbounded, pipelines: pipelines(slots) })
 }
 
 fn mismatch(shader: impl ToString, given: impl Into<String>) -> Error {

@@ -70,4 +70,20 @@ impl SequenceNode {
         }
         Timings(operations)
     }
+
+    /// Sums the times of whole levels by their names. Each comes with its first step, which is one of this node's.
+    pub fn level_timings(&self, levels: impl Iterator<Item = (usize, String, Range<u64>)>) -> Timings {
+        let mut operations = Vec::<OpTiming>::new();
+        let mut entries = FxHashMap::default();
+        for (step, name, time) in levels {
+            let (index, _) = self.describe(step);
+            let entry = *entries.entry((index, name.clone())).or_insert_with(|| {
+                operations.push(OpTiming { index, name, start: time.start, nanoseconds: 0, count: 0 });
+                operations.len() - 1
+            });
+            operations[entry].count += 1;
+            operations[entry].nanoseconds += time.end - time.start;
+        }
+        Timings(operations)
+    }
 }

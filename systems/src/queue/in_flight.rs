@@ -210,11 +210,19 @@ fn land(request: &Request, landings: &mut u64, reports: &mut Reports) -> Result 
 }
 
 fn report_timings(recorded: &Recorded, reports: &mut Reports) {
-    let mut times = recorded.recording.times().into_iter();
+    let times = recorded.timed.iter().zip(recorded.recording.times());
+    let (mut levels, steps): (Vec<_>, Vec<_>) = times.partition(|(timed, _)| timed.level.is_some());
     // A run ends where the sequence changes, or its steps start again.
-    for run in recorded.timed.chunk_by(|(a, earlier), (b, later)| a.id == b.id && earlier < later) {
-        let node = &run[0].0;
-        let steps: Vec<_> = run.iter().map(|&(_, step)| step).zip(&mut times).collect();
+    for run in steps.chunk_by(|(a, _), (b, _)| a.node.id == b.node.id && a.step < b.step) {
+        let node = &run[0].0.node;
+        let steps: Vec<_> = run.iter().map(|(timed, time)| (timed.step, time.clone())).collect();
         reports.list.push(Report::Timed(node.clone(), node.timings(&steps)));
+    }
+    levels.sort_by_key(|(timed, _)| timed.node.id);
+    for own in levels.chunk_by(|(a, _), (b, _)| a.node.id == b.node.id) {
+        let node = &own[0].0.node;
+        let levels =
+            own.iter().map(|(timed, time)| (timed.step, timed.level.clone().unwrap_or_default(), time.clone()));
+        reports.list.push(Report::Timed(node.clone(), node.level_timings(levels)));
     }
 }

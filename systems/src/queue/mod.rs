@@ -15,7 +15,7 @@ mod staging;
 pub(crate) use admission::Admission;
 pub(crate) use in_flight::InFlight;
 pub(crate) use merged_runs::{Candidate, MergedRuns, unmerge};
-pub(crate) use pending_submit::{PendingSubmit, Recorded};
+pub(crate) use pending_submit::{PendingSubmit, Recorded, Timed};
 pub(crate) use reports::{Report, Reports};
 pub(crate) use request::{HostSync, Receiver, Request, Target, Task, Transfer};
 pub(crate) use requests::{Requests, order};

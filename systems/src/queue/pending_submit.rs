@@ -20,10 +20,18 @@ pub(crate) struct PendingSubmit {
 /// A command buffer, and what the host must know to submit it.
 pub(crate) struct Recorded {
     pub recording: Arc<Recording>,
-    /// The sequence and the step of each timed level. A run's steps are together.
-    pub timed: Vec<(Arc<SequenceNode>, usize)>,
+    /// One for each timed level. The steps of a timed sequence's run are together.
+    pub timed: Vec<Timed>,
     /// Each swappable tensor that it uses, with the storage that the tensor has before and after it.
     pub swaps: Vec<(Arc<TensorMemory>, [Arc<Storage>; 2])>,
+}
+
+/// The first step of a timed level.
+pub(crate) struct Timed {
+    pub node: Arc<SequenceNode>,
+    pub step: usize,
+    /// The names of all its steps, if the level is timed as a whole and not because its sequence is.
+    pub level: Option<String>,
 }
 
 impl PendingSubmit {

@@ -39,6 +39,8 @@ pub(crate) enum Transfer {
         source: Option<(SharedBytes, usize)>,
         /// Whether the tensor's host copy counts it among its unretired writes.
         is_host_write: bool,
+        /// Whether it brings a new tensor's first values.
+        is_first: bool,
     },
     Download(Target),
     Fill(u32),

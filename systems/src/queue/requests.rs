@@ -63,7 +63,8 @@ impl Requests {
         let Some(data) = data else { return };
         for start in (0..memory.size).step_by(CHUNK_BYTES as usize) {
             let piece = TensorRange { memory: memory.clone(), bytes: start..memory.size.min(start + CHUNK_BYTES) };
-            let upload = Transfer::Upload { source: Some((data.clone(), start as usize)), is_host_write: false };
+            let upload =
+                Transfer::Upload { source: Some((data.clone(), start as usize)), is_host_write: false, is_first: true };
             self.fresh.push(Request::transfer(piece, upload, memory.size));
         }
     }
@@ -83,8 +84,8 @@ impl Requests {
         }
         drop(host);
         let source = staged.is_none().then(|| (Arc::new(bytes.to_vec()), 0));
-        self.fresh
-            .push(Request { staged, ..Request::transfer(piece, Transfer::Upload { source, is_host_write }, total) });
+        let upload = Transfer::Upload { source, is_host_write, is_first: false };
+        self.fresh.push(Request { staged, ..Request::transfer(piece, upload, total) });
         Ok(())
     }
 

@@ -2,31 +2,45 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tickgraph_plan::Layout;
+use tickgraph_plan::Item;
+use tickgraph_plan::recipe::Slot;
 use tickgraph_vulkan::{Descriptor, Dispatch, Groups, Lane, Level, RecordOptions, Span, Storage, Work};
 
 use super::commands::{Command, CommandList};
+use super::laid_out::LaidOut;
 use crate::context::Context;
 use crate::memory::{TensorRange, Use};
 use crate::nodes::{Matched, Step};
-use crate::queue::{Recorded, Request, Task, Transfer};
+use crate::queue::{Recorded, Request, Task, Timed, Transfer};
 use crate::shaders::{BatchedPipeline, Shaders, finished};
 use crate::{Error, Result};
 
 pub(super) struct RecordingBuilder<'a> {
-    pub context: &'a Context,
-    pub shaders: &'a Shaders,
-    pub list: &'a CommandList<'a>,
+    context: &'a Context,
+    shaders: &'a Shaders,
+    list: &'a CommandList<'a>,
+    laid_out: &'a LaidOut<'a>,
     /// The storage of the resources that are pooled or swappable. All others are their tensors' own.
-    pub storage: FxHashMap<u64, Arc<Storage>>,
-    /// The tables of batches. Equal ones are shared, so that a batch that is repeated need not be bound again.
-    pub tables: FxHashMap<Vec<u8>, Span>,
+    storage: FxHashMap<u64, Arc<Storage>>,
+    /// The tables of batches and fused groups. Equal ones are shared, so that a repeat need not be bound again.
+    tables: FxHashMap<Vec<u8>, Span>,
 }
 
 impl<'a> RecordingBuilder<'a> {
-    pub fn record(&mut self, layout: &Layout, lane: Lane, options: &RecordOptions) -> Result<Recorded> {
+    /// `pooled` has the storage of each tensor in the scratch pool.
+    pub fn new(shaders: &'a Shaders, laid_out: &'a LaidOut<'a>, pooled: FxHashMap<u64, Arc<Storage>>) -> Self {
+        let LaidOut { context, list, .. } = *laid_out;
+        Self { context, shaders, list, laid_out, storage: pooled, tables: FxHashMap::default() }
+    }
+
+    pub fn table_bytes(&self) -> usize {
+        self.tables.keys().map(Vec::len).sum()
+    }
+
+    pub fn record(&mut self, lane: Lane, options: &RecordOptions) -> Result<Recorded> {
         for (&id, (memory, _)) in &self.list.swappable {
             self.storage.insert(id, memory.storage()?);
         }
@@ -35,8 +49,9 @@ impl<'a> RecordingBuilder<'a> {
         });
         let swaps = swaps.collect();
 
-        let mut poison = self.poison(layout);
-        let mut is_batched = vec![false; self.list.commands.len()];
+        let layout = &self.laid_out.layout;
+        let mut poison = self.poison();
+        let mut is_batched = vec![false; layout.placements.len()];
         let mut levels = Vec::with_capacity(layout.levels.len());
         let mut timed = Vec::new();
         for (number, planned) in layout.levels.iter().enumerate() {
@@ -44,7 +59,7 @@ impl<'a> RecordingBuilder<'a> {
             let mut level = Level::default();
             for group in &planned.groups {
                 // Until its pipeline has been built, a group's dispatches stay apart.
-                let Ok(job) = self.list.batched_pipeline(self.shaders, group) else { continue };
+                let Ok(job) = self.laid_out.batched_pipeline(self.shaders, group) else { continue };
                 let (Some(pipeline), Ok(batches)) = (finished(&job), &group.batches) else { continue };
                 for range in &batches.ranges {
                     level.work.push(Work::Dispatch(self.batch(pipeline, &group.members[range.clone()])?));
@@ -54,16 +69,15 @@ impl<'a> RecordingBuilder<'a> {
                 }
             }
             level.work.reserve(planned.work.iter().filter(|&&index| !is_batched[index]).count());
-            for &index in &planned.work {
-                if !is_batched[index] {
-                    level.work.push(self.command(index)?);
-                }
-                if let Command::Step(node, step) = self.list.commands[index]
-                    && node.timed.is_some()
-                {
-                    level.timed = true;
-                    timed.push((node.clone(), step));
-                }
+            for &index in planned.work.iter().filter(|&&index| !is_batched[index]) {
+                level.work.push(match self.laid_out.item(index) {
+                    Item::Single(index) => self.command(index)?,
+                    Item::Fused(group) => Work::Dispatch(self.fused(group)?),
+                });
+            }
+            if let Some(what) = self.timed(&planned.work).filter(|_| lane != Lane::TRANSFER) {
+                level.timed = true;
+                timed.push(what);
             }
             levels.extend((!level.work.is_empty()).then_some(level));
         }
@@ -72,10 +86,30 @@ impl<'a> RecordingBuilder<'a> {
         Ok(Recorded { recording, timed, swaps })
     }
 
+    /// What the time of a level is reported as, if it is timed.
+    fn timed(&self, level: &[usize]) -> Option<Timed> {
+        // A step of a timed sequence has a level to itself.
+        let considered = if self.context.options.times_levels { level } else { &level[..level.len().min(1)] };
+        let commands = considered.iter().flat_map(|&index| self.laid_out.members(index));
+        let mut steps = commands.filter_map(|index| match self.list.commands[index] {
+            Command::Step(node, step) => Some((node, step)),
+            _ => None,
+        });
+        let (node, step) = steps.clone().next()?;
+        if node.timed.is_some() {
+            return Some(Timed { node: node.clone(), step, level: None });
+        }
+        self.context.options.times_levels.then(|| {
+            let name = steps.by_ref().map(|(node, step)| node.describe(step).1).unique().join(" + ");
+            Timed { node: node.clone(), step, level: Some(name) }
+        })
+    }
+
     /// If the options ask for it, fills that set every bit of each pooled tensor, by the first level that uses it.
-    fn poison(&self, layout: &Layout) -> FxHashMap<usize, Level> {
+    fn poison(&self) -> FxHashMap<usize, Level> {
         let mut fills = FxHashMap::<usize, Level>::default();
-        for tensor in layout.scratch_blocks.iter().flatten().filter(|_| self.context.options.poison_scratch) {
+        let pooled = self.laid_out.layout.scratch_blocks.iter().flatten();
+        for tensor in pooled.filter(|_| self.context.options.poison_scratch) {
             let words = TensorRange::words_from(self.list.pooled[&tensor.resource].clone(), 0);
             let to = self.storage[&tensor.resource].span(words.bytes);
             fills.entry(tensor.first).or_default().work.push(Work::Fill { to, word: u32::MAX });
@@ -127,26 +161,79 @@ impl<'a> RecordingBuilder<'a> {
         })
     }
 
-    /// One dispatch for `members`, in which each of the shader's bindings is an array with an element for each of them.
-    fn batch(&mut self, batched: &BatchedPipeline, members: &[usize]) -> Result<Dispatch> {
-        let matched = members.iter().map(|&member| self.matched(member)).collect::<Result<Vec<_>>>()?;
-        let instances = matched.iter().map(|member| (member.workgroups.unwrap_or_default(), member.push.as_slice()));
-        let (table, counts) = batched.table.fill(instances);
+    fn fused(&mut self, group: usize) -> Result<Dispatch> {
+        let fused = &self.laid_out.fusions.groups[group];
+        let mut descriptors = SmallVec::new();
+        for slot in fused.bound_slots() {
+            let Slot { reads, writes, .. } = fused.recipe.slots[slot];
+            descriptors.push(Descriptor { span: self.stage_span(fused.sources[slot])?, reads, writes });
+        }
+        let mut push = SmallVec::new();
+        if fused.recipe.has_table {
+            descriptors.push(Descriptor { span: self.table(fused.constants.clone())?, reads: true, writes: false });
+        } else {
+            push.extend_from_slice(&fused.constants);
+        }
+        if fused.recipe.has_counter() {
+            // Each dispatch has its own, and leaves it at 0 for the next time.
+            let span = self.context.working_device()?.create_table(&[0; 4])?.into_span(0..4);
+            descriptors.push(Descriptor { span, reads: true, writes: true });
+        }
+        let pipeline = self.laid_out.fused_pipeline(group).and_then(|it| it.pipelines.plain.clone());
+        let groups = Groups::Direct([fused.workgroups, 1, 1]);
+        Ok(Dispatch {
+            pipeline: pipeline.ok_or_else(not_ready)?,
+            descriptors,
+            push,
+            groups,
+            unbounded: false,
+            label: None,
+        })
+    }
 
+    /// The `nth` binding of a command, as [`stages`](super::stages) has described it.
+    fn stage_span(&self, (index, nth): (usize, usize)) -> Result<Span> {
+        let command = self.list.commands[index];
+        if command.dispatch().is_none() {
+            return match self.command(index)? {
+                Work::Copy { from, .. } if nth == 0 => Ok(from),
+                Work::Copy { to, .. } | Work::Fill { to, .. } => Ok(to),
+                _ => Err(not_ready()),
+            };
+        }
+        if self.matched(index)?.loop_workgroups.is_some() && nth + 1 == command.uses().len() {
+            let memory = command.uses()[nth].memory();
+            return Ok(memory.storage()?.into_span(0..memory.size));
+        }
+        self.span(index, nth)
+    }
+
+    /// One dispatch for `members`, which are all single dispatches or all fused groups.
+    fn batch(&mut self, batched: &BatchedPipeline, members: &[usize]) -> Result<Dispatch> {
+        let mut singles = Vec::with_capacity(members.len());
+        let mut groups = Vec::new();
+        for &member in members {
+            match self.laid_out.item(member) {
+                Item::Single(index) => singles.push((index, self.matched(index)?)),
+                Item::Fused(group) => groups.push((self.laid_out.fusions.groups[group].workgroups, self.fused(group)?)),
+            }
+        }
+        let of_singles = singles.iter().map(|(_, it)| (it.workgroups.unwrap_or_default(), it.push.as_slice()));
+        let of_groups = groups.iter().map(|(workgroups, it)| ([*workgroups, 1, 1], it.push.as_slice()));
+        let (table, counts) = batched.table.fill(of_singles.chain(of_groups));
+
+        // Each of the shader's bindings is an array, with an element for each member.
         let capacity = batched.table.capacity() as usize;
-        let bindings = matched[0].uses.len();
+        let bindings = groups.first().map_or_else(|| singles[0].1.uses.len(), |(_, first)| first.descriptors.len());
         let mut descriptors = Vec::with_capacity(bindings * capacity + 1);
         for nth in 0..bindings {
-            for &member in members {
-                descriptors.push(self.descriptor(member, nth)?);
+            for &(index, _) in &singles {
+                descriptors.push(self.descriptor(index, nth)?);
             }
+            descriptors.extend(groups.iter().map(|(_, group)| group.descriptors[nth].clone()));
             // Every element of an array must be valid, whether or not a workgroup reaches it.
-            let first = descriptors[nth * capacity].span.clone();
-            descriptors.resize_with((nth + 1) * capacity, || Descriptor {
-                span: first.clone(),
-                reads: false,
-                writes: false,
-            });
+            let padding = Descriptor { reads: false, writes: false, ..descriptors[nth * capacity].clone() };
+            descriptors.resize((nth + 1) * capacity, padding);
         }
         let table = Descriptor { span: self.table(table)?, reads: true, writes: false };
         descriptors.insert(batched.table_position * capacity, table);
@@ -155,7 +242,7 @@ impl<'a> RecordingBuilder<'a> {
             descriptors: descriptors.into(),
             push: SmallVec::new(),
             groups: Groups::Direct(counts),
-            unbounded: matched.iter().any(|member| member.is_unbounded),
+            unbounded: singles.iter().any(|(_, member)| member.is_unbounded),
             label: None,
         })
     }

@@ -1,4 +1,4 @@
-//! Lists the commands of some requests in serial order, and has the passes lay them out.
+//! Lists the commands of some requests in serial order.
 //!
 //! The passes know a tensor by its storage, so the list follows tensors through swaps: a *resource* is the id of the
 //! tensor that had the storage before the first command.
@@ -8,15 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use tickgraph_plan::{Access, BatchLimits, Dispatch, Group, Kind, Layout, Settings, Unbatched, Work, lay_out};
-use tickgraph_shader::Arrangement;
+use tickgraph_plan::{Access, Dispatch, Kind, Work};
 
-use crate::Barriers;
-use crate::context::Context;
 use crate::memory::{TensorMemory, Use};
 use crate::nodes::{DispatchNode, SequenceNode, Step};
 use crate::queue::{Request, Task};
-use crate::shaders::{BatchJob, Pipelines, Shaders};
+use crate::shaders::Pipelines;
 
 /// A piece of a request that gives the device something to do.
 #[derive(Clone, Copy)]
@@ -95,49 +92,6 @@ impl<'a> CommandList<'a> {
             };
             self.add(Command::Step(node, index), kind, node.timed.is_some() || step.is_unbounded());
         }
-    }
-
-    /// Runs the passes, as the options and the device's limits ask.
-    pub fn lay_out(&self, context: &Context) -> Layout {
-        let limits = context.limits();
-        let descriptors = [limits.storage_buffers, limits.uniform_buffers, limits.storage_images, limits.resources];
-        let settings = Settings {
-            shares_levels: context.options.barriers != Barriers::AfterEverything,
-            shares_scratch: context.options.shares_scratch,
-            batching: context.options.batching,
-            debug: context.options.device.debug,
-            limits: BatchLimits { descriptors, workgroups: limits.workgroups },
-        };
-        lay_out(&self.work, &self.pooled.iter().map(|(&id, memory)| (id, memory.size)).collect(), &settings)
-    }
-
-    /// The pipeline for the batches of `group`. It is started if this is the first call for it.
-    pub fn batched_pipeline(&self, shaders: &Shaders, group: &Group) -> Result<BatchJob, Unbatched> {
-        let capacity = group.batches.as_ref().map_err(Clone::clone)?.capacity;
-        let mut members = group.members.iter().filter_map(|&member| self.commands[member].dispatch());
-        let arrangement = Arrangement::of(members.clone().filter_map(|member| member.matched()?.workgroups));
-        let (first, plain) = members.find_map(|first| Some((first, first.pipelines()?))).ok_or(Unbatched::Off)?;
-        Ok(shaders.batched(&first.variant, plain, (capacity, arrangement), &first.label))
-    }
-
-    /// Starts the pipelines of all batches, so that they are built side by side, and gives those that are not built
-    /// yet. If `waits`, it first blocks for them, up to the timeout.
-    pub fn start_batched_pipelines(
-        &self,
-        context: &Context,
-        shaders: &Shaders,
-        layout: &Layout,
-        waits: bool,
-    ) -> Vec<BatchJob> {
-        let groups = layout.levels.iter().flat_map(|level| &level.groups);
-        let mut jobs: Vec<_> = groups.filter_map(|group| self.batched_pipeline(shaders, group).ok()).collect();
-        jobs.sort_unstable_by_key(Arc::as_ptr);
-        jobs.dedup_by_key(|job| Arc::as_ptr(job));
-        if waits && !jobs.is_empty() {
-            shaders.progress().wait_until(|| jobs.iter().all(|job| job.get().is_some()), context.options.timeout);
-        }
-        jobs.retain(|job| job.get().is_none());
-        jobs
     }
 
     fn add(&mut self, command: Command<'a>, kind: Kind, is_alone: bool) {

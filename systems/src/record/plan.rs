@@ -1,13 +1,7 @@
-//! Shows how a tick would be laid out, without running it. It comes from the same passes as a recording.
+//! How a tick would be laid out, as users see it.
 
 use bevy_ecs::prelude::Entity;
-use tickgraph_plan::{FusionKind, Group, Layout, Level};
-
-use super::commands::{Command, CommandList};
-use crate::context::Context;
-use crate::queue::Request;
-use crate::shaders::Shaders;
-use crate::{ErrorKind, Result};
+use tickgraph_plan::FusionKind;
 
 /// The levels of a tick. The work within a level is independent, and one barrier lies between levels.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -101,56 +95,4 @@ pub struct PlannedBarrier {
     pub earlier: PlannedOp,
     /// The operation that waits for it.
     pub later: PlannedOp,
-}
-
-impl Plan {
-    /// What the passes make of the steps of `runs`, which are ready and in serial order.
-    pub(crate) fn of(context: &Context, shaders: &Shaders, runs: &[Request]) -> Result<Self> {
-        let mut list = CommandList::default();
-        for node in runs.iter().filter_map(Request::node) {
-            list.add_steps(node);
-        }
-        let layout = list.lay_out(context);
-        if !list.start_batched_pipelines(context, shaders, &layout, true).is_empty() {
-            return Err(ErrorKind::Timeout(context.options.timeout.unwrap_or_default()).into());
-        }
-        let planned_level = |level: &Level| {
-            let shared = level.groups.iter().filter(|group| group.members.len() > 1);
-            PlannedLevel {
-                barrier: level.work.iter().find_map(|&index| planned_barrier(&list, &layout, index)),
-                ops: level.work.iter().filter_map(|&index| planned_op(list.commands[index])).collect(),
-                groups: shared.map(|group| planned_group(&list, shaders, level, group)).collect(),
-            }
-        };
-        Ok(Self { levels: layout.levels.iter().map(planned_level).collect(), ..Self::default() })
-    }
-}
-
-/// The conflict that keeps the command at `index` out of the level before, if it has one.
-fn planned_barrier(list: &CommandList<'_>, layout: &Layout, index: usize) -> Option<PlannedBarrier> {
-    let cause = layout.placements[index].cause?;
-    let later = list.commands[index];
-    let shared = list.work[index].accesses.iter().rposition(|access| Some(access.resource) == cause.resource);
-    let tensor = shared.map(|nth| later.uses()[nth].memory().label.short());
-    Some(PlannedBarrier { tensor, earlier: planned_op(list.commands[cause.work])?, later: planned_op(later)? })
-}
-
-fn planned_group(list: &CommandList<'_>, shaders: &Shaders, level: &Level, group: &Group) -> PlannedGroup {
-    let ops: Vec<_> = group.members.iter().filter_map(|member| level.work.binary_search(member).ok()).collect();
-    let unbatched = match list.batched_pipeline(shaders, group) {
-        Ok(job) => job.get().and_then(|built| built.as_ref().err()).map(ToString::to_string),
-        Err(reason) => Some(reason.to_string()),
-    };
-    let dispatches = match (&group.batches, &unbatched) {
-        (Ok(batches), None) => batches.ranges.len(),
-        _ => ops.len(),
-    };
-    PlannedGroup { ops, dispatches, unbatched }
-}
-
-fn planned_op(command: Command<'_>) -> Option<PlannedOp> {
-    let Command::Step(node, step) = command else { return None };
-    let (index, name) = node.describe(step);
-    let algorithm = command.dispatch().filter(|it| it.purpose.is_none()).and_then(|dispatch| dispatch.label.entity);
-    Some(PlannedOp { sequence: node.label.entity?, index, algorithm, name })
 }

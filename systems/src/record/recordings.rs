@@ -13,13 +13,14 @@ use tickgraph_vulkan::{Lane, RecordOptions, Storage};
 
 use super::builder::RecordingBuilder;
 use super::commands::CommandList;
+use super::laid_out::{LaidOut, Pending, Waits};
 use super::scratch_pool::{OutOfScratch, ScratchPool};
 use crate::cache::Cache;
 use crate::context::Context;
 use crate::memory::TensorMemory;
 use crate::nodes::SequenceNode;
 use crate::queue::{Chunk, Recorded, Request, Staged, Task, Transfer};
-use crate::shaders::{BatchJob, Shaders};
+use crate::shaders::Shaders;
 use crate::{Error, Result};
 
 /// The cache drops its older half above this many recordings, or this many commands in them.
@@ -45,8 +46,8 @@ pub(crate) struct Kept {
     transferred: Vec<Arc<TensorMemory>>,
     chunks: Vec<Weak<Chunk>>,
     uses_scratch_pool: bool,
-    /// The batched pipelines that it does without. Once they are built, it is recorded again.
-    unfinished: Vec<BatchJob>,
+    /// The pipelines that it does without. Once they are built, it is recorded again.
+    pending: Pending,
 }
 
 /// Why requests could not be recorded.
@@ -75,14 +76,14 @@ impl Recordings {
         Self { options, scratch: ScratchPool::default(), cache: Cache::default(), key: Vec::new() }
     }
 
-    /// The recording of `requests`, and whether it is new. If `waits_for_pipelines`, it blocks for those of batches.
+    /// The recording of `requests`, and whether it is new.
     pub fn find_or_record(
         &mut self,
         context: &Context,
         shaders: &Shaders,
         lane: Lane,
         requests: &[Request],
-        waits_for_pipelines: bool,
+        waits: Waits,
     ) -> Result<(Arc<Recorded>, bool), Unrecorded> {
         let swap_epoch = context.swap_epoch.load(Relaxed);
         self.key.clear();
@@ -92,24 +93,29 @@ impl Recordings {
         }
         if let Some(kept) = self.cache.find(&self.key, Kept::applies) {
             let recorded = kept.recorded.clone();
-            let can_be_batched = waits_for_pipelines || kept.unfinished.iter().all(|job| job.get().is_some());
-            if kept.unfinished.is_empty() || !can_be_batched {
+            if !kept.pending.is_worth_recording_again(shaders, waits) {
                 return Ok((recorded, false));
             }
             self.cache.retain(|kept| !Arc::ptr_eq(&kept.recorded, &recorded));
         }
 
         let list = CommandList::of(requests);
-        let layout = list.lay_out(context);
-        let storage = self.supply_scratch(context, lane, &list, &layout).or_else(|_| {
+        let mut laid_out = LaidOut::new(context, &list);
+        if lane != Lane::TRANSFER {
+            laid_out.fuse(shaders, waits);
+        }
+        let storage = self.supply_scratch(context, lane, &list, &laid_out.layout).or_else(|_| {
             // What was destroyed in this tick would otherwise make room only at its end.
             self.sweep(context);
             self.trim_scratch(context);
-            self.supply_scratch(context, lane, &list, &layout)
+            // Fusion can keep more scratch tensors alive at once.
+            laid_out = LaidOut::new(context, &list);
+            self.supply_scratch(context, lane, &list, &laid_out.layout)
         })?;
-        let unfinished = list.start_batched_pipelines(context, shaders, &layout, waits_for_pipelines);
-        let mut builder = RecordingBuilder { context, shaders, list: &list, storage, tables: FxHashMap::default() };
-        let recorded = Arc::new(builder.record(&layout, lane, &self.options).map_err(Unrecorded::Failed)?);
+        laid_out.start_batches(shaders, waits);
+        let mut builder = RecordingBuilder::new(shaders, &laid_out, storage);
+        let recorded = Arc::new(builder.record(lane, &self.options).map_err(Unrecorded::Failed)?);
+        let table_bytes = builder.table_bytes();
 
         let kept = Kept {
             recorded: recorded.clone(),
@@ -118,13 +124,12 @@ impl Recordings {
             transferred: requests.iter().filter_map(Request::transferred).map(|used| used.memory().clone()).collect(),
             chunks: Staged::chunks(requests.iter().filter_map(|request| request.staged.as_ref())),
             uses_scratch_pool: !list.pooled.is_empty(),
-            unfinished,
+            pending: laid_out.pending,
         };
         if !kept.is_obsolete() {
             if self.cache.len() >= MOST_RECORDINGS || self.cache.weight() >= MOST_COMMANDS {
                 self.cache.evict(self.cache.len().div_ceil(2), |_| true);
             }
-            let table_bytes: usize = builder.tables.keys().map(Vec::len).sum();
             self.cache.insert(self.key.clone(), kept, list.commands.len() + table_bytes / COMMAND_BYTES);
         }
         Ok((recorded, true))

@@ -7,7 +7,6 @@ use tickgraph_vulkan::{DescriptorKind, Pipeline, PipelineSource, Slot};
 
 use super::{CompilerState, Job, Pipelines, Shaders, Slots, Variant};
 use crate::Error;
-use crate::error::Label;
 
 pub(crate) type BatchJob = Arc<OnceLock<Result<BatchedPipeline, BatchFailure>>>;
 
@@ -37,7 +36,7 @@ impl Shaders {
         variant: &Job<Variant>,
         plain: &Pipelines,
         form: (u16, Arrangement),
-        label: &Label,
+        label: &dyn std::fmt::Display,
     ) -> BatchJob {
         let mut known = plain.batched.lock();
         if let Some((_, job)) = known.iter().find(|(other, _)| *other == form) {

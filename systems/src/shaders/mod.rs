@@ -4,6 +4,7 @@
 //! given out again, so asking again retries.
 
 mod batched;
+mod fused;
 mod threads;
 mod watched;
 
@@ -14,13 +15,14 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use batched::{BatchJob, BatchedPipeline};
 use bevy_ecs::prelude::Resource;
+pub(crate) use fused::{FusedPipeline, FusedShader, Source};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 pub(crate) use threads::Progress;
 use threads::{CompilerState, CompilerThreads};
 use tickgraph_plan::Descriptors;
-use tickgraph_shader::{Arrangement, Interface, Key, Module, Shader, Value};
+use tickgraph_shader::{Arrangement, Fusable, Interface, Key, Module, Shader, Value};
 use tickgraph_vulkan::{DescriptorKind, GATHER_SHADER, Pipeline, PipelineSource, Slot};
 
 use crate::cache::Cache;
@@ -40,6 +42,7 @@ pub(crate) struct Variant {
     pub module: Arc<Module>,
     pub interface: Interface,
     constants: Constants,
+    fusable: OnceLock<Result<Fusable, &'static str>>,
 }
 
 /// A variant's pipeline for one dispatch, and those for batches.
@@ -65,12 +68,36 @@ pub(crate) struct Shaders {
     variants: Jobs<(Shader, u64, Constants), Variant>,
     /// By module, the bytes of its constants, and its slots.
     pipelines: Jobs<(u128, Vec<(u32, Vec<u8>)>, Slots), Pipelines>,
+    /// By the hash of their recipes.
+    fused: Mutex<Cache<u64, Arc<FusedShader>>>,
+}
+
+impl Variant {
+    fn new(module: Arc<Module>, constants: Constants) -> Result<Self> {
+        Ok(Self { interface: module.specialize(&constants)?, module, constants, fusable: OnceLock::new() })
+    }
+
+    /// What fusion must know of it, or what it does that rules fusion out. It is worked out when it is first needed.
+    pub fn fusable(&self) -> Result<&Fusable, &'static str> {
+        self.fusable.get_or_init(|| self.module.fusable(&self.interface)).as_ref().map_err(|reason| *reason)
+    }
+}
+
+impl Pipelines {
+    fn new(plain: Option<Arc<Pipeline>>, slots: Slots) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let [storage, uniform, images] = [DescriptorKind::Storage, DescriptorKind::Uniform, DescriptorKind::Image]
+            .map(|kind| slots.iter().filter(|slot| slot.kind == kind).count() as u32);
+        let descriptors = Descriptors { storage, uniform, images };
+        Self { id: NEXT_ID.fetch_add(1, Relaxed), plain, slots, descriptors, batched: Mutex::default() }
+    }
 }
 
 impl Shaders {
     pub fn new(context: &Context) -> Self {
         let threads = CompilerThreads::new(context);
-        Self { threads, modules: FxHashMap::default(), variants: Cache::default(), pipelines: Cache::default() }
+        let (modules, variants, pipelines, fused) = Default::default();
+        Self { threads, modules, variants, pipelines, fused }
     }
 
     /// Builds the pipeline that gathers transfers, here and now. It is left out of the statistics.
@@ -99,10 +126,8 @@ impl Shaders {
         let module = module.clone();
         let shader = shader.clone();
         let constants = constants.to_vec();
-        self.threads.start(job, move |state| {
-            let module = module.get_or_init(|| state.compile(&shader)).clone()?;
-            Ok(Variant { interface: module.specialize(&constants)?, module, constants })
-        })
+        self.threads
+            .start(job, move |state| Variant::new(module.get_or_init(|| state.compile(&shader)).clone()?, constants))
     }
 
     /// The pipelines for `variant`, which is what `source` has finished with. `name` is for debuggers.
@@ -114,7 +139,6 @@ impl Shaders {
         name: &dyn ToString,
         is_counted: bool,
     ) -> Job<Pipelines> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let wanted = (variant.module.id(), &variant.interface.constants, &slots);
         let hash = FxBuildHasher.hash_one(wanted);
         if let Some(job) = find(&mut self.pipelines, hash, |known| (known.0, &known.1, &known.2) == wanted) {
@@ -128,11 +152,7 @@ impl Shaders {
         self.threads.start(job, move |state| {
             let Variant { module, constants, .. } = source.wait().as_ref().map_err(Clone::clone)?;
             let source = PipelineSource { module, constants, slots: &slots, name: &name };
-            let plain = state.build_pipeline(&source, is_counted)?;
-            let [storage, uniform, images] = [DescriptorKind::Storage, DescriptorKind::Uniform, DescriptorKind::Image]
-                .map(|kind| slots.iter().filter(|slot| slot.kind == kind).count() as u32);
-            let descriptors = Descriptors { storage, uniform, images };
-            Ok(Pipelines { id: NEXT_ID.fetch_add(1, Relaxed), plain, slots, descriptors, batched: Mutex::default() })
+            Ok(Pipelines::new(state.build_pipeline(&source, is_counted)?, slots))
         })
     }
 
@@ -173,6 +193,7 @@ impl Shaders {
         self.variants.evict(MOST_UNUSED, |(_, job)| !is_used(job));
         self.pipelines.retain(|(_, job)| is_used(job) || finished(job).is_some());
         self.pipelines.evict(MOST_UNUSED, |(_, job)| !is_used(job));
+        self.fused.get_mut().evict(MOST_UNUSED, |shader| !is_used(shader));
         self.modules.retain(|_, job| job.get().is_none() || finished(job).is_some_and(is_used));
         self.state().watched.lock().forget_unused();
     }

@@ -10,6 +10,7 @@ use parking_lot::{Condvar, Mutex};
 use tickgraph_shader::{Compiler, DiskCache, Module, Shader, shader_path};
 use tickgraph_vulkan::{Device, Pipeline, PipelineSource};
 
+use super::Variant;
 use super::watched::Watched;
 use crate::Result;
 use crate::context::Context;
@@ -36,6 +37,9 @@ pub(super) struct CompilerState {
     pub cached_pipelines: AtomicU64,
     pub progress: Arc<Progress>,
     pub watched: Mutex<Watched>,
+    /// The shaders that stand for copies and fills in fused groups.
+    pub copy: OnceLock<Result<Variant>>,
+    pub fill: OnceLock<Result<Variant>>,
 }
 
 /// How many tasks have finished, for waiting on.
@@ -57,6 +61,8 @@ impl CompilerThreads {
             cached_pipelines: AtomicU64::new(0),
             progress: Arc::default(),
             watched: Mutex::default(),
+            copy: OnceLock::new(),
+            fill: OnceLock::new(),
         });
         Self { state, tasks: Some(tasks), backlog, started: AtomicU64::new(0), threads: Mutex::default() }
     }

@@ -10,11 +10,11 @@ use smallvec::SmallVec;
 use tickgraph_plan::Request as _;
 
 use super::{Mode, TickState};
-use crate::Stats;
 use crate::context::Context;
 use crate::queue::{InFlight, PendingSubmit, Reports, Request, Requests, Staged, Task, Transfer};
-use crate::record::{Recordings, Unrecorded, keep_handed_over_scratch, refuse_users};
+use crate::record::{Recordings, Unrecorded, Waits, keep_handed_over_scratch, refuse_users};
 use crate::shaders::Shaders;
+use crate::{Fusion, Stats};
 
 /// With more steps than this, recording again costs more than an extra command buffer and barrier.
 const MOST_STEPS_BESIDE_TRANSFERS: usize = 32;
@@ -57,7 +57,13 @@ pub(super) fn record(
     mut reports: ResMut<Reports>,
     mut state: ResMut<TickState>,
 ) {
-    let TickState { submits, mode, error, postponed, stats, .. } = &mut *state;
+    let waits = match state.mode {
+        Mode::Tick => Waits::Never,
+        _ if state.is_repeating || context.options.fusion == Fusion::Always => Waits::ForAll,
+        Mode::Waiting => Waits::ForBatches,
+        Mode::Flush => Waits::Never,
+    };
+    let TickState { submits, error, postponed, stats, .. } = &mut *state;
     let held = &mut requests.held;
     for shortage in keep_handed_over_scratch(&context, submits, [held, &std::mem::take(postponed)]) {
         refuse_users(&shortage, submits, held, &mut reports);
@@ -66,7 +72,7 @@ pub(super) fn record(
     let mut record_submit = |submit: &mut PendingSubmit| {
         for segment in segments(&submit.requests).into_iter().filter(|segment| !segment.is_empty()) {
             let requests = &submit.requests[segment];
-            let found = recordings.find_or_record(&context, &shaders, submit.lane, requests, *mode == Mode::Waiting);
+            let found = recordings.find_or_record(&context, &shaders, submit.lane, requests, waits);
             let (recorded, is_new) = found.inspect_err(|_| submit.remove_recordings())?;
             stats.recordings += u64::from(is_new);
             submit.add_recording(recorded);

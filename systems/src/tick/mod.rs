@@ -78,6 +78,8 @@ pub(crate) enum Mode {
 #[derive(Resource, Default)]
 pub(crate) struct TickState {
     pub mode: Mode,
+    /// Whether the caller has said that this work will be repeated, so that it pays to wait for fused pipelines.
+    pub is_repeating: bool,
     /// Counts the runs of the schedule, which are the ticks and the flushes.
     pub round: u64,
     /// All but those of shaders and pipelines, which the compiler threads keep.

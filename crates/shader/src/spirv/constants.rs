@@ -30,6 +30,11 @@ impl Number {
         sign_extend(self.bits, self.width).into()
     }
 
+    /// Its bits, if it has 32.
+    pub fn word(self) -> Option<u32> {
+        (self.width == 32).then_some(self.bits as u32)
+    }
+
     /// The number as a size from 1 to `limit`.
     pub fn size(number: Option<Self>, limit: u64, what: impl FnOnce() -> String) -> Result<u64> {
         let Some(number) = number else { return Err(ShaderError::UndefinedSize { what: what() }) };

@@ -198,6 +198,13 @@ impl Declarations {
         self.find_decoration((id, Some(member)), decoration)
     }
 
+    /// Whether a variable has `decoration`, itself or on a member of its block.
+    pub(super) fn is_qualified(&self, variable: &Variable, decoration: Decoration) -> bool {
+        let members = self.get(variable.ty).filter(|ty| ty.op == Op::TypeStruct).map_or(0, |ty| ty.operands.len());
+        self.decoration(variable.id, decoration).is_some()
+            || (0..members as u32).any(|member| self.member_decoration(variable.ty, member, decoration).is_some())
+    }
+
     fn find_decoration(&self, target: Target, decoration: Decoration) -> Option<u32> {
         self.decorations.get(&target)?.iter().find(|(other, _)| *other == decoration).map(|(_, operand)| *operand)
     }

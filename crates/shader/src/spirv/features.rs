@@ -105,7 +105,7 @@ fn float_control(mode: ExecutionMode, width: u32) -> Option<&'static str> {
     [16, 32, 64].into_iter().zip(names).find_map(|(bits, name)| (bits == width).then_some(name))
 }
 
-fn is_atomic(op: Op) -> bool {
+pub(super) fn is_atomic(op: Op) -> bool {
     (Op::AtomicLoad..=Op::AtomicXor).contains(&op)
         || matches!(op, Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT)
 }

@@ -94,6 +94,26 @@ impl Instruction<'_> {
         self.value_positions().map(|index| self.operands[index])
     }
 
+    /// Where ids are among the operands, for an instruction with no string and no memory operands. The selector of a
+    /// switch must have 32 bits.
+    pub fn id_positions(&self) -> impl Iterator<Item = usize> {
+        use OperandKind::*;
+        let ids_of_operation = match Op::from_u32(self.operand(0)) {
+            Some(Op::CompositeExtract) => 1,
+            Some(Op::CompositeInsert | Op::VectorShuffle) => 2,
+            _ => usize::MAX,
+        };
+        let is_id = move |&index: &usize| match self.grammar.get(index).or(self.grammar.last()).map(|it| it.kind) {
+            _ if self.op == Some(Op::SpecConstantOp) => (1..=ids_of_operation).contains(&index),
+            Some(IdRef | IdScope | IdMemorySemantics | PairIdRefIdRef) => true,
+            Some(PairLiteralIntegerIdRef) => index % 2 == 1,
+            // Ids follow the mask.
+            Some(ImageOperands) => index >= self.grammar.len(),
+            _ => false,
+        };
+        (0..self.operands.len()).filter(is_id)
+    }
+
     /// Where the [`Self::value_operands`] are among the operands.
     pub fn value_positions(&self) -> impl Iterator<Item = usize> {
         let repeated = self.grammar.last().filter(|last| last.quantifier == OperandQuantifier::ZeroOrMore);

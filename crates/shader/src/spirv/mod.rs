@@ -4,23 +4,29 @@
 //! panic: the validator is a separate library, of whichever version was linked.
 
 mod access;
+mod additions;
 mod batch;
 mod constants;
 mod declarations;
 mod extra_checks;
 mod features;
+mod functions;
+mod fuse;
 mod images;
 mod instruction;
 mod layout;
 mod reflect;
 mod shared_memory;
 mod specialize;
+mod stage;
 mod validate;
 
 use access::Usage;
 pub(crate) use batch::batch;
 use declarations::{Declarations, EntryPoint};
+pub(crate) use fuse::fuse;
 pub(crate) use reflect::reflect;
+pub use stage::{Behaviour, Fusable, Launch, Reach};
 
 /// A valid module, and all that is known of one of its entry points before specialization.
 pub(crate) struct Analysis {

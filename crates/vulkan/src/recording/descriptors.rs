@@ -3,11 +3,12 @@
 use ash::vk;
 use smallvec::SmallVec;
 
+use crate::pipeline::{DESCRIPTOR_KINDS, raw_kind};
 use crate::{Descriptor, DescriptorKind, Device, DeviceError, Dispatch, Level, Work};
 
 /// A pool with exactly the room that `levels` need, so that it cannot run out; null if they need none.
 pub(crate) fn create_pool(device: &Device, levels: &[Level]) -> Result<vk::DescriptorPool, DeviceError> {
-    let mut sizes = DescriptorKind::ALL.map(|kind| vk::DescriptorPoolSize { ty: kind.raw(), descriptor_count: 0 });
+    let mut sizes = DESCRIPTOR_KINDS.map(|kind| vk::DescriptorPoolSize { ty: raw_kind(kind), descriptor_count: 0 });
     let mut sets = 0;
     for work in levels.iter().flat_map(|level| &level.work) {
         if let Work::Dispatch(Dispatch { pipeline, .. }) = work
@@ -58,7 +59,7 @@ pub(crate) unsafe fn bind(
             let write = vk::WriteDescriptorSet::default()
                 .dst_set(sets.get(slot.set as usize).copied().unwrap_or_default())
                 .dst_binding(slot.binding)
-                .descriptor_type(slot.kind.raw());
+                .descriptor_type(raw_kind(slot.kind));
             match slot.kind {
                 DescriptorKind::Image => write.image_info(&images[range]),
                 _ => write.buffer_info(&buffers[range]),

@@ -4,8 +4,8 @@ use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass};
 use rustc_hash::FxHashMap;
 
 use super::Rewriter;
-use super::additions::{Additions, emit};
 use crate::Unbatchable;
+use crate::spirv::additions::{Additions, emit};
 use crate::spirv::declarations::Variable;
 use crate::spirv::instruction::{Id, Instruction};
 

@@ -7,17 +7,16 @@
 //! No instruction of the shader changes but for which variable it names, so its arithmetic stays as it was. What this
 //! does not foresee makes the result invalid, and the caller validates it.
 
-mod additions;
 mod entry;
 mod table;
 
 use std::collections::BTreeSet;
 
-use additions::{Additions, emit, string};
 use rspirv::spirv::{Capability, Decoration, Op, StorageClass};
 use rustc_hash::{FxHashMap, FxHashSet};
 use table::Table;
 
+use super::additions::{Additions, emit, string};
 use super::declarations::Variable;
 use super::instruction::{HEADER_WORDS, Id, Instruction, instructions};
 use super::{Analysis, Declarations, EntryPoint, Usage};

@@ -2,8 +2,8 @@
 
 use rspirv::spirv::{Decoration, Op, StorageClass};
 
-use super::additions::Additions;
 use crate::batched::{Arrangement, BatchTable, ENTRY_BYTES};
+use crate::spirv::additions::Additions;
 use crate::spirv::instruction::Id;
 
 const ROWS: u32 = 0;

@@ -1,0 +1,7 @@
+// A copy as a stage of a fused shader, with one invocation for each word.
+#version 450
+
+layout(binding = 0) readonly buffer Source { uint source[]; };
+layout(binding = 1) writeonly buffer Target { uint target[]; };
+
+void main() { target[gl_GlobalInvocationID.x] = source[gl_GlobalInvocationID.x]; }
