@@ -11,7 +11,7 @@ use std::ops::{Deref, DerefMut};
 use tickgraph::bevy_ecs::prelude::{Entity, World};
 use tickgraph::testing::{NO_LIMITS, Testing};
 use tickgraph::{
-    Algorithm, Batching, Gpu, GpuWorld, Limits, Manager, Options, Shader, Status, TensorHandle, ValidationLog,
+    Algorithm, Batching, Fusion, Gpu, GpuWorld, Limits, Manager, Options, Shader, Status, TensorHandle, ValidationLog,
 };
 #[allow(unused_imports, reason = "each test binary uses a part")]
 pub use {skip::skip, timeline::Timeline};
@@ -58,6 +58,8 @@ fn checked<T>(options: Options, testing: Testing, open: impl FnOnce(Options) -> 
     // To try the rewriting on every shader of the suite. Tests that count dispatches then fail.
     let batches_all = std::env::var_os("BATCH_EVERYTHING").is_some();
     let options = if batches_all { options.batching(Batching::Always) } else { options };
+    let fuses_all = std::env::var_os("FUSE_EVERYTHING").is_some();
+    let options = if fuses_all { options.fusion(Fusion::Always) } else { options };
     Checked { inner: open(options.validation(&silence.0).testing(Testing { check_order: true, ..testing })), silence }
 }
 

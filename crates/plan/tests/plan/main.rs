@@ -3,6 +3,7 @@
 mod batches;
 mod checker;
 mod delay;
+mod fuse;
 mod levels;
 mod order;
 mod scratch;

@@ -4,6 +4,7 @@ mod access;
 mod batching;
 mod cache;
 mod features;
+mod fusion;
 mod glsl;
 mod layout;
 mod pack;
