@@ -18,7 +18,8 @@ fn logistic_regression_replays_its_ticks_in_either_memory() {
         let args = ["run", &tour("logistic_regression"), "--validate", "--set", memory, "--stats", "stats.json"];
         sandbox.tickgraph(&args).passes().prints(&["w: f32 [2]", "1.587"]);
         let stats = sandbox.json("stats.json");
-        assert_eq!([&stats["ticks"], &stats["dispatches"], &stats["pipelines"]], [100, 200, 2]);
+        // The two dispatches of a tick are fused.
+        assert_eq!([&stats["ticks"], &stats["dispatches"], &stats["pipelines"]], [100, 100, 2]);
         assert_eq!(stats["version"], 1);
         assert!(stats["recordings"].as_u64().unwrap() < 10, "{stats}");
         for key in ["submits", "barriers", "bytes_uploaded", "bytes_downloaded"] {

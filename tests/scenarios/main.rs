@@ -6,6 +6,7 @@ mod data;
 mod engine;
 mod expectations;
 mod format;
+mod fusion;
 mod fuzz_targets;
 mod harness;
 #[cfg(target_os = "linux")]
