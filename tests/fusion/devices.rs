@@ -1,0 +1,38 @@
+//! Devices as in `support`, but which can do without the validation layer.
+
+use tickgraph::bevy_ecs::prelude::World;
+use tickgraph::testing::Testing;
+use tickgraph::{Fusion, Manager, Options};
+
+use crate::support::{self, Checked, Silence};
+
+pub fn validates() -> bool {
+    std::env::var_os("NO_VALIDATION").is_none()
+}
+
+/// Fusion from the first run on.
+pub fn fused() -> Options {
+    Options::default().fusion(Fusion::Always)
+}
+
+pub fn unfused() -> Options {
+    Options::default().fusion(Fusion::Off)
+}
+
+pub fn manager(options: Options) -> Checked<Manager> {
+    if validates() {
+        return support::manager_with(options);
+    }
+    Checked { inner: Manager::with_options(options).unwrap(), silence: Silence::default() }
+}
+
+pub fn world(options: Options) -> Checked<World> {
+    weakened_world(options, Testing::default())
+}
+
+pub fn weakened_world(options: Options, testing: Testing) -> Checked<World> {
+    if validates() {
+        return support::weakened_world(options, testing);
+    }
+    Checked { inner: support::installed(options.testing(testing)), silence: Silence::default() }
+}

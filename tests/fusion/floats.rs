@@ -1,0 +1,117 @@
+//! Fused and unfused floats have the same bits, so that a result does not depend on when its fused pipeline arrives.
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tickgraph::ops::{Multiply, Reduce};
+use tickgraph::{Algorithm, AlgorithmHandle, Manager, Memory, Op, Sequence, Tensor, TensorHandle};
+
+use crate::devices::{fused, manager, unfused};
+use crate::support::glsl;
+
+/// Of both signs and many sizes, so that any other order of additions rounds differently.
+fn noise(gpu: &Manager, seed: u64, len: usize) -> TensorHandle<f32> {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let values: Vec<f32> =
+        (0..len).map(|_| rng.random_range(-1.0..1.0) * rng.random_range(0.01_f32..2.0).powi(3)).collect();
+    gpu.tensor(&values).unwrap()
+}
+
+fn scratch(gpu: &Manager, len: usize) -> TensorHandle<f32> {
+    gpu.add_tensor(Tensor::zeros::<f32>(len as u64).with_memory(Memory::Scratch)).unwrap()
+}
+
+/// `result[i] = expression`, over the arrays `a` and `b`.
+fn stage(gpu: &Manager, expression: &str, tensors: [&TensorHandle<f32>; 3]) -> AlgorithmHandle {
+    let shader = glsl(&format!(
+        "layout(local_size_x = 256) in;
+         layout(binding = 0) buffer Result {{ float result[]; }};
+         layout(binding = 1) buffer A {{ float a[]; }};
+         layout(binding = 2) buffer B {{ float b[]; }};
+         void main() {{
+             uint i = gl_GlobalInvocationID.x;
+             if (i < result.length()) result[i] = {expression};
+         }}"
+    ));
+    gpu.algorithm(Algorithm::new(shader).bind_all(tensors)).unwrap()
+}
+
+/// Runs the sequence twice, and gives the bits of `result` and whether any of the sequence was fused.
+fn bits_after(gpu: &Manager, sequence: impl Into<Sequence>, result: &TensorHandle<f32>) -> (Vec<u32>, bool) {
+    let sequence = gpu.sequence(sequence).unwrap();
+    sequence.eval().unwrap();
+    sequence.eval().unwrap();
+    let bits = result.read().unwrap().into_iter().map(f32::to_bits).collect();
+    (bits, !gpu.plan([&sequence]).unwrap().fused.is_empty())
+}
+
+/// Each pair invites the compiler to contract, reassociate or cancel across the two dispatches.
+#[test]
+fn arithmetic_is_not_rearranged_across_dispatches() {
+    let pairs = [
+        ("a[i] * b[i]", "a[i] + b[i]"),
+        ("a[i] * 1.1", "a[i] * 0.7"),
+        ("a[i] + 0.1", "a[i] + 1000.3"),
+        ("a[i] + b[i]", "a[i] - b[i]"),
+        ("a[i] / b[i]", "a[i] * b[i]"),
+        ("sqrt(abs(a[i]))", "1.0 / a[i]"),
+    ];
+    let managers = [manager(fused()), manager(unfused())];
+    for (first, second) in pairs {
+        for (len, is_scratch) in [(500, false), (10_000, true)] {
+            let [with, without] = managers.each_ref().map(|gpu| {
+                let [a, b, result] = [1, 2, 3].map(|seed| noise(gpu, seed, len));
+                let between = if is_scratch { scratch(gpu, len) } else { noise(gpu, 4, len) };
+                let stages = [stage(gpu, first, [&between, &a, &b]), stage(gpu, second, [&result, &between, &b])];
+                bits_after(gpu, stages.iter().map(Op::dispatch).collect::<Sequence>(), &result)
+            });
+            assert!(with.1, "`{first}` and `{second}` on {len} floats were not fused");
+            assert!(with.0 == without.0, "`{first}` and then `{second}` differ on {len} floats");
+        }
+    }
+}
+
+#[test]
+fn the_rounds_of_a_loop_are_not_folded() {
+    let managers = [manager(fused()), manager(unfused())];
+    for expression in ["result[i] + 0.1", "result[i] * 0.99 + a[i] * b[i]"] {
+        let [with, without] = managers.each_ref().map(|gpu| {
+            let [a, b, result] = [1, 2, 3].map(|seed| noise(gpu, seed, 6000));
+            let round = stage(gpu, expression, [&result, &a, &b]);
+            bits_after(gpu, Op::repeat(8, [Op::dispatch(&round)]), &result)
+        });
+        assert!(with.1 && with.0 == without.0, "{expression}");
+    }
+}
+
+#[test]
+fn a_dot_product_adds_in_the_same_order_at_every_length() {
+    let managers = [manager(fused()), manager(unfused())];
+    let lengths = [1, 2, 3, 31, 255, 256, 257, 1000, 1024, 4095, 4096, 4097, 8191, 8192, 8193, 20_000, 65_536, 300_001];
+    for len in lengths {
+        let [with, without] = managers.each_ref().map(|gpu| {
+            let [a, b, total] = [noise(gpu, 1, len), noise(gpu, 2, len), noise(gpu, 3, 1)];
+            let products = scratch(gpu, len);
+            let multiply = gpu.algorithm(Algorithm::operator(Multiply).bind_all([&a, &b, &products])).unwrap();
+            let sum = gpu.algorithm(Algorithm::operator(Reduce::sum()).bind_all([&products, &total])).unwrap();
+            bits_after(gpu, Sequence::new().dispatch(&multiply).dispatch(&sum), &total)
+        });
+        assert!(with.1, "a dot product of {len} was not fused");
+        assert_eq!(with.0, without.0, "{len} floats");
+    }
+}
+
+#[test]
+fn a_nan_anywhere_reaches_the_result_of_a_fused_reduction() {
+    let gpu = manager(fused());
+    for reduce in [Reduce::sum(), Reduce::min(), Reduce::max()] {
+        for len in [700, 20_000] {
+            let [a, total] = [noise(&gpu, 1, len), noise(&gpu, 2, 1)];
+            let doubled = scratch(&gpu, len);
+            a.write_at(len as u64 - 5, &[f32::NAN]).unwrap();
+            let double = stage(&gpu, "a[i] + b[i]", [&doubled, &a, &a]);
+            let combine = gpu.algorithm(Algorithm::operator(reduce).bind_all([&doubled, &total])).unwrap();
+            let (bits, is_fused) = bits_after(&gpu, Sequence::new().dispatch(&double).dispatch(&combine), &total);
+            assert!(is_fused && f32::from_bits(bits[0]).is_nan(), "{reduce:?} of {len}");
+        }
+    }
+}
