@@ -115,7 +115,7 @@ for shape in "$@"; do
         checks+=("$(timed check "$folder/s.toml")")
         grep -q '^ok ' "$folder/output"
         plans+=("$(timed plan "$folder/s.toml")")
-        found=$(grep -c '^  level ' "$folder/output")
+        found=$(awk '/^  level / { n++ } /^  levels / { n += $4 - $2 + 1 } END { print n }' "$folder/output")
         if ((found != levels)); then
             echo "$shape at $size has $found levels, not $levels" >&2
             exit 1

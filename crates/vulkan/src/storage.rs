@@ -209,6 +209,11 @@ impl PartialEq for Span {
 }
 
 impl Span {
+    /// What it is a part of.
+    pub fn into_storage(self) -> Arc<Storage> {
+        self.storage
+    }
+
     pub(crate) fn access(&self, write: bool) -> Access {
         Access::new(self.storage.id, self.offset..self.offset + self.len, write)
     }

@@ -42,7 +42,7 @@ pub(crate) struct SequenceNode {
 /// What is known of a sequence once its shaders have compiled.
 pub(crate) struct Summary {
     pub footprint: Footprint,
-    /// What it writes, of the tensors that have a host copy.
+    /// What it writes, of the tensors that have a host copy, in the order of their ids.
     pub written: Vec<TensorRange>,
     /// Its scratch tensors that other sequences can name too.
     pub scratch: Vec<Arc<TensorMemory>>,

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use tickgraph_plan::Request as _;
 use tickgraph_vulkan::{LANES, Point, Submission, Submitter};
 
+use super::landings::Landings;
 use super::{PendingSubmit, Recorded, Report, Reports, Request, Requests, Target, Task, Transfer};
 use crate::context::Context;
 use crate::memory::{TensorMemory, Use};
@@ -32,8 +33,7 @@ pub(crate) struct InFlight {
     /// `None` in a world with no device.
     submitter: Option<Submitter>,
     submitted: VecDeque<Submitted>,
-    /// How many transfers have made part of a host copy current.
-    landings: u64,
+    landings: Landings,
     /// Whether the loss of the device has been dealt with.
     pub is_abandoned: bool,
     /// Tensors whose buffers have been handed out. A shader may reach them unseen, so they outlast the work.
@@ -43,7 +43,13 @@ pub(crate) struct InFlight {
 impl InFlight {
     pub fn new(context: &Context) -> Self {
         let submitter = context.device.clone().map(|device| Submitter::new(device, context.options.teardown_timeout()));
-        Self { submitter, submitted: VecDeque::new(), landings: 0, is_abandoned: false, exposed: Vec::new() }
+        Self {
+            submitter,
+            submitted: VecDeque::new(),
+            landings: Landings::default(),
+            is_abandoned: false,
+            exposed: Vec::new(),
+        }
     }
 
     /// Oldest first.
@@ -175,31 +181,25 @@ impl Drop for InFlight {
 }
 
 /// Brings the host up to date with a request that has finished, and gives its outcome.
-fn land(request: &Request, landings: &mut u64, reports: &mut Reports) -> Result {
+fn land(request: &Request, landings: &mut Landings, reports: &mut Reports) -> Result {
     match (&request.task, &request.staged) {
         (Task::Run(node, _), error_words) => {
-            // While nothing lands, what a run writes is still stale from its last time.
-            if node.marked_stale_at.load(Relaxed) != *landings {
-                node.marked_stale_at.store(*landings, Relaxed);
-                for range in node.summary().into_iter().flat_map(|summary| &summary.written) {
-                    range.mark_stale();
-                }
-            }
+            landings.mark_written_stale(node);
             let Some(error_words) = error_words else { return Ok(()) };
             let codes: Vec<u32> = error_words.read(bytemuck::pod_collect_to_vec)?;
             return node.steps.error_words.iter().zip(codes).try_for_each(|(word, code)| word.check(code));
         }
         (Task::Transfer(Use { range, .. }, Transfer::Upload { is_host_write: true, .. }), _) => {
-            *landings += 1;
+            landings.add(range.memory.id);
             range.memory.host.lock().retire_write(&range.bytes);
         }
         (Task::Transfer(Use { range, .. }, Transfer::Download(target)), Some(staged)) => match target {
             Target::HostCopy => {
-                *landings += 1;
+                landings.add(range.memory.id);
                 staged.read(|fetched| range.memory.host.lock().land(range.bytes.clone(), fetched))??;
             }
             Target::Read(fetched) => {
-                *landings += 1;
+                landings.add(range.memory.id);
                 *fetched.lock() = Some((staged.clone(), range.memory.host.lock().version));
             }
             Target::Receiver(receiver) => reports.list.extend(staged.read(|fetched| receiver.receive(range, fetched))?),

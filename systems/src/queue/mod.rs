@@ -5,6 +5,7 @@
 
 mod admission;
 mod in_flight;
+mod landings;
 mod merged_runs;
 mod pending_submit;
 mod reports;

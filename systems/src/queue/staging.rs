@@ -15,6 +15,9 @@ use crate::memory::copy_bytes;
 pub(crate) const CHUNK_BYTES: u64 = 16 << 20;
 /// Most programs need only a few of these.
 const SMALL_CHUNK_BYTES: u64 = 2 << 20;
+/// Small writes go to mapped memory on the device, which spares the shader that fetches them a trip over the bus.
+const NEAR_CHUNK_BYTES: u64 = 64 << 10;
+const LARGEST_NEAR: u64 = 4 << 10;
 /// With the small ones and the tables of gathered transfers, this stays under 256 MiB.
 const MOST_CHUNKS: usize = 14;
 const MOST_SMALL_CHUNKS: usize = 8;
@@ -74,6 +77,7 @@ impl Staged {
 
 #[derive(Default)]
 pub(crate) struct Staging {
+    near: Pool<NEAR_CHUNK_BYTES>,
     small: Pool<SMALL_CHUNK_BYTES>,
     large: Pool<CHUNK_BYTES>,
 }
@@ -89,6 +93,11 @@ impl Staging {
 
     /// Room for a write that has not been admitted yet, if there is plenty.
     pub fn take_early(&mut self, device: &Arc<Device>, len: u64) -> Option<Staged> {
+        if len <= LARGEST_NEAR
+            && let Ok(staged @ Some(_)) = self.near.take(device, len, MOST_SMALL_CHUNKS)
+        {
+            return staged;
+        }
         if len < SMALLEST_IN_LARGE_CHUNK {
             return self.small.take(device, len, MOST_SMALL_CHUNKS / 2).ok()?;
         }
@@ -98,13 +107,14 @@ impl Staging {
 
     /// The next tick starts on fresh chunks, so that those of this one come free together.
     pub fn end_tick(&mut self) {
+        self.near.open = None;
         self.small.open = None;
         self.large.open = None;
     }
 
     /// Lets go of the chunks that it has done without since the last call, and says whether there were any.
     pub fn shrink(&mut self) -> bool {
-        self.small.shrink() | self.large.shrink()
+        self.near.shrink() | self.small.shrink() | self.large.shrink()
     }
 }
 
@@ -132,7 +142,8 @@ impl<const BYTES: u64> Pool<BYTES> {
                     return Ok(None);
                 }
                 if index == self.chunks.len() {
-                    self.chunks.push(Arc::new(Chunk(device.create_staging(BYTES, Location::Host)?)));
+                    let location = if BYTES == NEAR_CHUNK_BYTES { Location::Both } else { Location::Host };
+                    self.chunks.push(Arc::new(Chunk(device.create_staging(BYTES, location)?)));
                 }
                 self.needed = self.needed.max(index + 1);
                 (self.chunks[index].clone(), 0)

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tickgraph_plan::Item;
 use tickgraph_plan::recipe::Slot;
+use tickgraph_plan::{Access, Item};
 use tickgraph_vulkan::{Descriptor, Dispatch, Groups, Lane, Level, RecordOptions, Span, Storage, Work};
 
 use super::commands::{Command, CommandList};
@@ -166,7 +166,9 @@ impl<'a> RecordingBuilder<'a> {
         let mut descriptors = SmallVec::new();
         for slot in fused.bound_slots() {
             let Slot { reads, writes, .. } = fused.recipe.slots[slot];
-            descriptors.push(Descriptor { span: self.stage_span(fused.sources[slot])?, reads, writes });
+            let Access { start, end, .. } = fused.accesses[slot];
+            let span = self.stage_storage(fused.sources[slot])?.into_span(start..end.max(start + 1));
+            descriptors.push(Descriptor { span, reads, writes });
         }
         let mut push = SmallVec::new();
         if fused.recipe.has_table {
@@ -191,21 +193,16 @@ impl<'a> RecordingBuilder<'a> {
         })
     }
 
-    /// The `nth` binding of a command, as [`stages`](super::stages) has described it.
-    fn stage_span(&self, (index, nth): (usize, usize)) -> Result<Span> {
-        let command = self.list.commands[index];
-        if command.dispatch().is_none() {
-            return match self.command(index)? {
-                Work::Copy { from, .. } if nth == 0 => Ok(from),
-                Work::Copy { to, .. } | Work::Fill { to, .. } => Ok(to),
-                _ => Err(not_ready()),
-            };
+    /// The storage at the `nth` binding of a command, as [`stages`](super::stages) has described it.
+    fn stage_storage(&self, (index, nth): (usize, usize)) -> Result<Arc<Storage>> {
+        if self.list.commands[index].dispatch().is_some() {
+            return self.span(index, nth).map(Span::into_storage);
         }
-        if self.matched(index)?.loop_workgroups.is_some() && nth + 1 == command.uses().len() {
-            let memory = command.uses()[nth].memory();
-            return Ok(memory.storage()?.into_span(0..memory.size));
+        match self.command(index)? {
+            Work::Copy { from, .. } if nth == 0 => Ok(from.into_storage()),
+            Work::Copy { to, .. } | Work::Fill { to, .. } => Ok(to.into_storage()),
+            _ => Err(not_ready()),
         }
-        self.span(index, nth)
     }
 
     /// One dispatch for `members`, which are all single dispatches or all fused groups.

@@ -62,7 +62,7 @@ fn planned_fusions(laid_out: &LaidOut<'_>, shaders: &Shaders) -> Vec<PlannedFusi
             let variables = recipe.slots.iter().zip(sources).filter(|(slot, _)| slot.variable.is_some());
             planned.push(PlannedFusion {
                 kind: *kind,
-                ops: members.iter().filter_map(|&member| planned_op(commands[member])).collect(),
+                ops: fused_ops(members.iter().map(|&member| commands[member])),
                 level,
                 batched: batched[index],
                 variables: variables
@@ -72,6 +72,24 @@ fn planned_fusions(laid_out: &LaidOut<'_>, shaders: &Shaders) -> Vec<PlannedFusi
         }
     }
     planned
+}
+
+/// The two passes of a reduction count as one, so that they do not look like the rounds of a loop.
+fn fused_ops<'a>(members: impl Iterator<Item = Command<'a>>) -> Vec<PlannedOp> {
+    let mut ops = Vec::new();
+    let mut unfinished = Vec::new();
+    for (command, op) in members.filter_map(|command| Some((command, planned_op(command)?))) {
+        let pass = command.dispatch().filter(|node| node.arguments.tile.is_some()).and_then(|node| node.matched());
+        match (pass, unfinished.iter().position(|first| *first == op)) {
+            (Some(_), Some(first)) => drop(unfinished.swap_remove(first)),
+            (Some(pass), None) if pass.workgroups.or(pass.loop_workgroups) != Some([1; 3]) => {
+                unfinished.push(op.clone());
+                ops.push(op);
+            }
+            _ => ops.push(op),
+        }
+    }
+    ops
 }
 
 fn planned_apart(laid_out: &LaidOut<'_>) -> Vec<PlannedApart> {

@@ -88,7 +88,9 @@ fn of_dispatch(context: &Context, node: &DispatchNode) -> Described {
     let workgroups =
         matched.workgroups.or(matched.loop_workgroups).ok_or("takes its workgroup counts from a tensor")?;
     if fusable.returns_before_barrier {
-        return Err("has a `return` in a function with a barrier; put the work in an `if` instead");
+        return Err(
+            "may `return` in some invocations while others wait at a barrier; in a shader of yours, put the work in an `if` instead",
+        );
     }
     let bytes: SmallVec<[u64; 8]> = matched.uses.iter().map(|used| used.range.len()).collect();
     let behaviour = fusable.behaviour(&Launch {
@@ -183,19 +185,27 @@ fn of_transfer(context: &Context, command: Command<'_>, accesses: &[Access], ind
     };
 
     let limits = context.limits();
-    if !len.is_multiple_of(4) || accesses.iter().any(|it| !it.start.is_multiple_of(limits.storage_alignment.max(4))) {
-        return Err("is not of whole words, or does not start where a binding can");
+    if !len.is_multiple_of(4) || accesses.iter().any(|access| !access.start.is_multiple_of(4)) {
+        return Err("is not of whole words");
     }
-    if len > limits.storage_binding_bytes.min(u32::MAX.into()) {
+    // A binding must be aligned, so it starts earlier and the shader skips some words.
+    let skipped: SmallVec<[u64; 2]> = accesses.iter().map(|access| access.start % limits.storage_alignment).collect();
+    let is_in_reach_of_host = !matches!(command, Command::Step(..) | Command::ClearErrorWord(_))
+        || command.uses().iter().any(|used| used.memory().spec.memory.is_mapped());
+    if is_in_reach_of_host && skipped.iter().any(|&bytes| bytes > 0) {
+        return Err("does not start where a binding can, and the host may be using the bytes before it");
+    }
+    if len + limits.storage_alignment > limits.storage_binding_bytes.min(u32::MAX.into()) {
         return Err("is larger than a binding");
     }
-    let of_words = |access: Access| Bound {
-        access,
+    let of_words = |(access, &offset): (Access, &u64)| Bound {
+        access: Access { start: access.start - offset, ..access },
         reads: !access.write,
         kind: DescriptorKind::Storage,
-        owned: Some(in_order(4)),
+        owned: Some(Owned { offset, ..in_order(4) }),
         element: None,
     };
+    let pushed = skipped.iter().map(|bytes| (bytes / 4) as u32).chain(word);
     Ok(Stage {
         shader: if word.is_some() { FILL } else { COPY },
         role: Role::Plain,
@@ -203,8 +213,8 @@ fn of_transfer(context: &Context, command: Command<'_>, accesses: &[Access], ind
         local_size: [1; 3],
         instructions: 4 * accesses.len() as u64,
         shared_bytes: 0,
-        bindings: accesses.into_iter().map(of_words).collect(),
-        push: word.iter().flat_map(|word| word.to_le_bytes()).collect(),
+        bindings: accesses.into_iter().zip(&skipped).map(of_words).collect(),
+        push: pushed.flat_map(u32::to_le_bytes).collect(),
         gate: None,
         is_pure: true,
     })

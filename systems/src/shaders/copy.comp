@@ -3,5 +3,6 @@
 
 layout(binding = 0) readonly buffer Source { uint source[]; };
 layout(binding = 1) writeonly buffer Target { uint target[]; };
+layout(push_constant) uniform Starts { uint from, to; };
 
-void main() { target[gl_GlobalInvocationID.x] = source[gl_GlobalInvocationID.x]; }
+void main() { target[to + gl_GlobalInvocationID.x] = source[from + gl_GlobalInvocationID.x]; }

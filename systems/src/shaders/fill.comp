@@ -2,6 +2,6 @@
 #version 450
 
 layout(binding = 0) writeonly buffer Target { uint target[]; };
-layout(push_constant) uniform Pattern { uint word; };
+layout(push_constant) uniform Pattern { uint to, word; };
 
-void main() { target[gl_GlobalInvocationID.x] = word; }
+void main() { target[to + gl_GlobalInvocationID.x] = word; }

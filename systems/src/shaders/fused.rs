@@ -61,7 +61,7 @@ impl Shaders {
         if let Some(known) = cache.find(&hash, |known| known.recipe == *recipe) {
             return known.clone();
         }
-        if cache.len() % MOST_UNUSED == 0 {
+        if cache.len().is_multiple_of(MOST_UNUSED) {
             cache.evict(MOST_UNUSED, |shader| !is_used(shader));
         }
         let (runs, barriers, job) = Default::default();

@@ -36,6 +36,8 @@ const MOST_UNUSED: usize = 256;
 pub(crate) type Job<T> = Arc<OnceLock<Result<T>>>;
 pub(crate) type Slots = SmallVec<[Slot; 4]>;
 type Constants = Vec<(Key, Value)>;
+/// A module's id, the bytes of its constants, and its slots.
+type PipelineKey = (u128, Vec<(u32, Vec<u8>)>, Slots);
 
 /// A shader with its specialization constants.
 pub(crate) struct Variant {
@@ -66,8 +68,7 @@ pub(crate) struct Shaders {
     /// By shader, and how often that has been reloaded.
     modules: FxHashMap<(Shader, u64), Job<Arc<Module>>>,
     variants: Jobs<(Shader, u64, Constants), Variant>,
-    /// By module, the bytes of its constants, and its slots.
-    pipelines: Jobs<(u128, Vec<(u32, Vec<u8>)>, Slots), Pipelines>,
+    pipelines: Jobs<PipelineKey, Pipelines>,
     /// By the hash of their recipes.
     fused: Mutex<Cache<u64, Arc<FusedShader>>>,
 }

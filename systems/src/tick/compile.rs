@@ -8,6 +8,8 @@ use crate::queue::{Report, Reports, Requests};
 use crate::shaders::Shaders;
 use crate::{Buffer, Pipeline, Program, Status};
 
+type Polled = (&'static mut Status, Option<&'static Buffer>, Option<&'static mut Pipeline>, Option<&'static Program>);
+
 /// Polls the entities that were just linked and, if a compiler thread has finished something, those that are pending.
 pub(super) fn compile(
     context: Res<Context>,
@@ -15,7 +17,7 @@ pub(super) fn compile(
     mut changes: ResMut<Changes>,
     mut shaders: ResMut<Shaders>,
     mut reports: ResMut<Reports>,
-    mut entities: Query<(&mut Status, Option<&Buffer>, Option<&mut Pipeline>, Option<&Program>)>,
+    mut entities: Query<Polled>,
 ) {
     // A queued run may outlive its entity, so it is moved along by itself.
     requests.compiling.retain(|node| node.upgrade().is_some_and(|node| !node.poll(&context, &mut shaders)));

@@ -69,6 +69,8 @@ fn an_index_is_own_only_if_no_other_invocation_can_have_it() {
         ("void main() { x[2 * I] = x[(I << 1) + 1]; }", pairs),
         ("void main() { for (uint i = I; i < count; i += GRID) x[i]++; }", STRIDED),
         ("void main() { for (uint k = 0; k < 4; k++) x[I + k * GRID]++; }", STRIDED),
+        ("void main() { uint n = count; for (uint i = I; i < n; i += min(GRID, n - i)) x[i]++; }", STRIDED),
+        ("void main() { uint n = 999, i = I; for (; i < n; i += min(GRID, n - i)) {} x[i]++; }", None),
         ("void main() { x[I ^ 1]++; }", None),
         ("void main() { x[I] = x[I + 1]; }", None),
         ("void main() { x[I - three]++; }", None),
@@ -136,6 +138,32 @@ fn what_cannot_be_fused_says_why() {
     ] {
         let module = module(body);
         assert!(module.fusable(&module.specialize(&[]).unwrap()).unwrap_err().contains(reason), "{reason}");
+    }
+}
+
+#[test]
+fn a_return_is_harmless_behind_the_last_barrier_or_for_a_whole_workgroup() {
+    for (body, is_harmful) in [
+        ("void main() { barrier(); if (I > 0) return; x[0] = 1; }", false),
+        ("void main() { if (gl_WorkGroupID.x >= count) return; barrier(); }", false),
+        (
+            "uint live() { return zero > 0 ? min(three, 2) : count; } void main() { if (live() == 0) return; barrier(); }",
+            false,
+        ),
+        ("void main() { if (I >= count) return; barrier(); }", true),
+        ("void wait() { barrier(); } void main() { if (I >= count) return; wait(); }", true),
+        ("void main() { uint n = count; if (I > 0) n = 0; if (n == 0) return; barrier(); }", true),
+        ("void own(out uint n) { n = I; } void main() { uint n = 0; own(n); if (n == 0) return; barrier(); }", true),
+        ("uint own() { return I; } void main() { if (own() == 0) return; barrier(); }", true),
+        ("void main() { if (x[0] == 0) return; barrier(); x[0] = 1; }", true),
+        ("void main() { for (uint k = 0; k < 2; k++) { barrier(); if (I > 0) return; } }", true),
+    ] {
+        let module = module(&format!("{HEAD}{body}"));
+        assert_eq!(
+            module.fusable(&module.specialize(&[]).unwrap()).unwrap().returns_before_barrier,
+            is_harmful,
+            "{body}"
+        );
     }
 }
 

@@ -1,5 +1,8 @@
 //! Why dependent work is not fused, in words that tell the user what to change.
 
+const OWN_INDEX: &str = "where a shader of yours needs no other elements, index it by gl_GlobalInvocationID alone, \
+                         through the same view and type";
+
 /// Work that waits at a barrier for earlier work.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Apart {
@@ -21,12 +24,12 @@ pub enum Unfused {
     Stage(usize, &'static str),
     #[error(
         "is not provably touched only at each invocation's own index, and {1} invocations are more than the {2} that \
-         one workgroup takes on; index it by gl_GlobalInvocationID alone in both, through the same view and type"
+         one workgroup takes on; {OWN_INDEX}"
     )]
     Large(u64, u64, u64),
     #[error(
         "is not provably touched only at each invocation's own index, and one workgroup would take longer over this \
-         work than a barrier does; index it by gl_GlobalInvocationID alone in both, through the same view and type"
+         work than a barrier does; {OWN_INDEX}"
     )]
     Heavy(u64),
     #[error(

@@ -34,12 +34,15 @@ impl Group {
     }
 }
 
+/// Each with its group.
+type Accesses = SmallVec<[(Access, usize); 1]>;
+
 struct Grouper<'a> {
     stages: &'a [Result<Stage, &'static str>],
     limits: &'a FusionLimits,
     groups: Vec<Group>,
-    /// By resource, level and whether they write: the accesses, each with its group.
-    accesses: FxHashMap<(u64, u32, bool), SmallVec<[(Access, usize); 1]>>,
+    /// By resource, level and whether they write.
+    accesses: FxHashMap<(u64, u32, bool), Accesses>,
 }
 
 /// The groups in the order of their first members, and why each that is not in the first level starts anew.

@@ -96,7 +96,7 @@ pub struct Fused {
     pub callers: Vec<usize>,
     /// For each slot of the recipe, a member that binds it, and the position of that binding.
     pub sources: Vec<(usize, usize)>,
-    /// For each slot, what is done to it.
+    /// For each slot, all that is bound, and whether it may be written.
     pub accesses: Vec<Access>,
 }
 
@@ -232,8 +232,12 @@ impl Fused {
             uniform: count(DescriptorKind::Uniform),
             images: count(DescriptorKind::Image),
         };
+        let touched = |slot: usize| match self.accesses[slot] {
+            access if access.write || self.recipe.slots[slot].reads => access,
+            access => Access { start: 0, end: 0, ..access },
+        };
         Work {
-            accesses: self.bound_slots().map(|slot| self.accesses[slot]).collect(),
+            accesses: self.bound_slots().map(touched).collect(),
             kind: Kind::Dispatch(Dispatch { pipeline, workgroups: Some([self.workgroups, 1, 1]), descriptors }),
             is_alone: false,
         }

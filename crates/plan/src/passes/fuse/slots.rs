@@ -4,7 +4,6 @@ use rustc_hash::FxHashMap;
 
 use super::recipe::{Slot, Word};
 use super::stage::{Bound, Part, Stage};
-use crate::Access;
 
 /// How many bindings of the whole submit name each scratch tensor that could become a variable.
 pub(super) type ScratchUses = FxHashMap<u64, usize>;
@@ -67,13 +66,5 @@ impl Slots {
             }
         };
         self.0.iter().enumerate().map(finish_one).collect()
-    }
-}
-
-impl SlotUses {
-    /// It is empty if only its length is asked for.
-    pub fn access(&self) -> Access {
-        let Bound { access, reads, .. } = self.bound;
-        if reads || access.write { access } else { Access { start: 0, end: 0, ..access } }
     }
 }

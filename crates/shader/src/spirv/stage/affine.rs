@@ -35,12 +35,14 @@ pub(super) enum Expression {
     Divide(Value, Value),
     /// One of these.
     Any(Vec<Value>),
-    /// It starts at `start`, and grows by `step` only when it has just been found to be at most `bound`.
+    /// It starts at `start`, and grows by `step` only when it has just been found to be below `bound`, or at it. If it
+    /// `is_clamped`, its last step takes it to `bound` and no further.
     Counter {
         start: Value,
         step: Value,
         bound: Value,
         is_inclusive: bool,
+        is_clamped: bool,
     },
 }
 
@@ -52,6 +54,8 @@ pub(super) struct Affine {
     pub ids: [u32; 6],
     /// Two readings of one counter may differ, so these are never added up, and never cancel.
     pub counters: Vec<Counted>,
+    /// A value that it may have instead. Nothing is worked out from such a function.
+    pub or_else: Option<u32>,
 }
 
 /// `factor` times any number from 0 to `most`.
@@ -81,7 +85,7 @@ fn evaluate_one(
     launch: &Launch,
     extents: [u32; 6],
 ) -> Option<Affine> {
-    let get = |value: Value| known[value].clone();
+    let get = |value: Value| known[value].clone().filter(|value| value.or_else.is_none());
     let uniform = |value: Value| known[value].as_ref()?.as_constant();
     Some(match *expression {
         Expression::Unknown => return None,
@@ -101,10 +105,12 @@ fn evaluate_one(
         Expression::Divide(a, b) => uniform(a)?.checked_div(uniform(b)?)?.into(),
         Expression::Any(ref choices) => {
             let first = *choices.first()?;
-            choices.iter().all(|&other| known[other] == known[first]).then(|| get(first))??
+            choices.iter().all(|&other| known[other] == known[first]).then(|| known[first].clone())??
         }
-        Expression::Counter { start, step, bound, is_inclusive } => {
-            get(start)?.counted(uniform(step)?, u64::from(uniform(bound)?) + u64::from(is_inclusive), extents)?
+        Expression::Counter { start, step, bound, is_inclusive, is_clamped } => {
+            let bound = uniform(bound)?;
+            let counted = get(start)?.counted(uniform(step)?, u64::from(bound) + u64::from(is_inclusive), extents)?;
+            Affine { or_else: is_clamped.then_some(bound), ..counted }
         }
     })
 }

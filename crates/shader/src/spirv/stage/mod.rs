@@ -9,6 +9,7 @@ mod affine;
 mod blocks;
 mod effort;
 mod locals;
+mod returns;
 mod support;
 mod tracer;
 
@@ -117,7 +118,7 @@ impl Fusable {
         }
         Ok(Self {
             is_cooperative: support::is_cooperative(analysis, interface, &functions),
-            returns_before_barrier: support::returns_before_barrier(&functions),
+            returns_before_barrier: returns::before_barrier(analysis, &functions),
             local_size: interface.local_size,
             effort: Effort::new(&functions, &mut tracer),
             expressions: tracer.expressions,
@@ -134,6 +135,14 @@ impl Fusable {
             let each = list.as_ref()?.iter().map(|(address, indices)| {
                 let (offset, stride, own_end) = numbering.element(address, indices, &values)?;
                 end = end.max(own_end);
+                // A value that an index may have instead is harmless only past the end of the binding.
+                for (&index, &(_, size)) in indices.iter().zip(&address.indices) {
+                    if let Some(other) = values[index].as_ref()?.or_else {
+                        let first = address.offset + u64::from(other) * size;
+                        (first >= bytes && first + address.size <= u32::MAX.into()).then_some(())?;
+                        end = end.max(first + address.size);
+                    }
+                }
                 Some((offset, stride))
             });
             let (offset, stride) = each.into_iter().all_equal_value().ok()??;

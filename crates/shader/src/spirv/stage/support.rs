@@ -3,7 +3,6 @@
 //! The rewriting relies on these checks. Each reason completes a sentence that begins with the algorithm's name.
 
 use rspirv::spirv::{Capability, Decoration, ExecutionMode, Op, StorageClass};
-use rustc_hash::FxHashSet;
 
 use crate::spirv::Analysis;
 use crate::spirv::features::is_atomic;
@@ -101,25 +100,4 @@ pub(super) fn is_cooperative(analysis: &Analysis, interface: &Interface, functio
         || interface.uses_subgroups()
         || instructions(&analysis.words).any(is_subgroup_capability)
         || functions.instructions().any(|each| each.op == Some(Op::ControlBarrier))
-}
-
-/// Whether some invocations might return while others have a barrier ahead. Devices put up with that at the end of a
-/// shader, but in a fused one the first would go on to the next stage's barrier.
-pub(super) fn returns_before_barrier(functions: &Functions) -> bool {
-    let mut waiting = FxHashSet::default();
-    for function in &functions.list {
-        let waits = |each: &Instruction| match each.op {
-            Some(Op::FunctionCall) => waiting.contains(&each.operand(0)),
-            op => op == Some(Op::ControlBarrier),
-        };
-        if !function.iter().any(waits) {
-            continue;
-        }
-        // A return in a loop may precede a barrier that is written before it, so any second return counts.
-        if function.iter().filter(|each| matches!(each.op, Some(Op::Return | Op::ReturnValue))).count() > 1 {
-            return true;
-        }
-        waiting.insert(function[0].result);
-    }
-    false
 }

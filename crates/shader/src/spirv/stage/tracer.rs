@@ -15,6 +15,8 @@ use crate::spirv::instruction::{Id, Instruction};
 
 /// Far deeper than an index is worked out, and safe for any thread's stack.
 const DEEPEST: usize = 96;
+/// In GLSL.std.450, the only set of instructions that a fusable shader has.
+const UNSIGNED_MIN: u32 = 38;
 /// The first expression.
 const UNKNOWN: Value = 0;
 
@@ -186,7 +188,20 @@ impl<'a> Tracer<'a> {
             return Some(Expression::Any(starts));
         };
         let start = self.add(Expression::Any(starts));
-        Some(Expression::Counter { start, step: self.trace(step, 0), bound: self.trace(bound, 0), is_inclusive })
+        let bound = self.trace(bound, 0);
+        let unclamped = self.unclamped(step, bound, is_itself);
+        let step = self.trace(unclamped.unwrap_or(step), 0);
+        Some(Expression::Counter { start, step, bound, is_inclusive, is_clamped: unclamped.is_some() })
+    }
+
+    /// The `stride` of a step of `min(stride, bound - counter)`.
+    fn unclamped(&mut self, step: Id, bound: Value, is_counter: impl Fn(&Self, Id) -> bool) -> Option<Id> {
+        let least = self.functions.get(step).filter(|it| it.op == Some(Op::ExtInst))?;
+        let &[_, UNSIGNED_MIN, first, second] = least.operands else { return None };
+        [[first, second], [second, first]].into_iter().find_map(|[stride, rest]| {
+            let rest = *self.functions.get(rest).filter(|it| it.op == Some(Op::ISub))?;
+            (is_counter(self, rest.operand(1)) && self.trace(rest.operand(0), 0) == bound).then_some(stride)
+        })
     }
 }
 
