@@ -1,9 +1,9 @@
-// Combines each tile of `x` into one value. A tile has `quads` groups of four elements for each of LOCAL invocations.
+// Combines each tile of `x` into one value. A tile has `quads` groups of four elements for each of `lanes` invocations.
 //
 // Fusion may run this in a larger workgroup, whose further invocations only take part in the barriers. The order of the
 // values depends on the tile alone, so a sum has the same bits either way.
 #version 450
-#define SIZES tiles, quads, is_backwards
+#define SIZES tiles, lanes, quads, is_backwards
 #include "live.glsl"
 #include "combine.glsl"
 
@@ -15,15 +15,17 @@ shared T of_runs[LOCAL / RUN];
 
 T combine_own(uint first_quad, uint live) {
     T own = IDENTITY;
-    if (quads == QUADS && first_quad + (QUADS - 1) * LOCAL < live / 4) {
+#ifdef IS_FULL
+    if (first_quad + (QUADS - 1) * LOCAL < live / 4) {
         // With all loads in flight at once, a large tensor keeps the memory busy.
         T4 loaded[QUADS];
         [[unroll]] for (uint nth = 0; nth < QUADS; nth++) loaded[nth] = x_quads[first_quad + nth * LOCAL];
         [[unroll]] for (uint nth = 0; nth < QUADS; nth++) own = combine(own, combine_quad(loaded[nth]));
         return own;
     }
+#endif
     for (uint nth = 0; nth < quads; nth++) {
-        uint quad = first_quad + nth * LOCAL;
+        uint quad = first_quad + nth * lanes;
         T4 loaded = T4(IDENTITY);
         if (quad < live / 4) {
             loaded = x_quads[quad];
@@ -41,7 +43,9 @@ void main() {
     uint own = gl_LocalInvocationIndex, number = group_number();
     // For a scan: the end of `x` was written last, and its start is read next. Both are then in the cache.
     uint tile = is_backwards != 0 ? tiles - 1 - number : number;
-    if (own < LOCAL && number < tiles) of_invocations[own] = combine_own(tile * quads * LOCAL + own, live_len());
+    T value = IDENTITY;
+    if (own < lanes && number < tiles) value = combine_own(tile * quads * lanes + own, live_len());
+    if (own < LOCAL) of_invocations[own] = value;
     barrier();
     if (own < LOCAL / RUN) {
         T run = of_invocations[own];

@@ -36,3 +36,9 @@ pub fn weakened_world(options: Options, testing: Testing) -> Checked<World> {
     }
     Checked { inner: support::installed(options.testing(testing)), silence: Silence::default() }
 }
+
+/// Each test has its own million.
+pub fn seeds(million: u64, count: u64) -> std::ops::Range<u64> {
+    let factor = std::env::var("FUSION_SEEDS").map_or(1, |factor| factor.parse().expect("FUSION_SEEDS is a number"));
+    million * 1_000_000..million * 1_000_000 + count * factor
+}

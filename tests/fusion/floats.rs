@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 use tickgraph::ops::{Multiply, Reduce};
 use tickgraph::{Algorithm, AlgorithmHandle, Manager, Memory, Op, Sequence, Tensor, TensorHandle};
 
-use crate::devices::{fused, manager, unfused};
+use crate::devices::{fused, manager, seeds, unfused};
 use crate::support::glsl;
 
 /// Of both signs and many sizes, so that any other order of additions rounds differently.
@@ -114,4 +114,46 @@ fn a_nan_anywhere_reaches_the_result_of_a_fused_reduction() {
             assert!(is_fused && f32::from_bits(bits[0]).is_nan(), "{reduce:?} of {len}");
         }
     }
+}
+
+/// Arithmetic of depth `depth` over the arrays, some values that are the same for all invocations, and the index.
+fn random_expression(rng: &mut ChaCha8Rng, depth: u32) -> String {
+    let leaves = ["result[i]", "a[i]", "b[i]", "a[i]", "b[i]", "b[0]", "b[1]", "0.37", "1.9", "float(i % 7)"];
+    if depth == 0 {
+        return leaves[rng.random_range(0..leaves.len())].to_owned();
+    }
+    let [x, y] = [depth - 1, rng.random_range(0..depth)].map(|depth| random_expression(rng, depth));
+    match rng.random_range(0..12) {
+        0..3 => format!("({x} + {y})"),
+        3..5 => format!("({y} - {x})"),
+        5..9 => format!("({x} * {y})"),
+        9 => format!("({x} / (1.5 + abs({y})))"),
+        10 => format!("mix({x}, {y}, 0.3)"),
+        _ => format!("sqrt(abs({x}))"),
+    }
+}
+
+#[test]
+fn random_arithmetic_has_the_same_bits() {
+    let managers = [manager(fused()), manager(unfused())];
+    let mut differing = Vec::new();
+    for seed in seeds(9, 12) {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        // The bounds keep the values finite through the rounds.
+        let expressions = [(); 2].map(|()| format!("clamp({}, -50.0, 50.0)", random_expression(&mut rng, 4)));
+        let len = [700, 3000, 20_000][seed as usize % 3];
+        let [with, without] = managers.each_ref().map(|gpu| {
+            let [a, b, result, other] = [1, 2, 3, 4].map(|seed| noise(gpu, seed, len));
+            let total = gpu.zeros::<f32>(1).unwrap();
+            let sum = gpu.algorithm(Algorithm::operator(Reduce::sum()).bind_all([&result, &total])).unwrap();
+            let round =
+                [stage(gpu, &expressions[0], [&other, &a, &b]), stage(gpu, &expressions[1], [&result, &other, &b])];
+            let mut round: Vec<_> = round.iter().map(Op::dispatch).collect();
+            round.extend((seed % 2 == 0).then(|| Op::dispatch(&sum)));
+            bits_after(gpu, Op::repeat(3, round), &result)
+        });
+        assert!(with.1, "{expressions:?} were not fused");
+        differing.extend((with.0 != without.0).then_some(expressions));
+    }
+    assert!(differing.is_empty(), "{} differ: {differing:#?}", differing.len());
 }

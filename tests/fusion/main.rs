@@ -2,7 +2,7 @@
 //!
 //! | Variable | Effect |
 //! |---|---|
-//! | `FUSION_SEEDS=N` | Tries N times as many random graphs |
+//! | `FUSION_SEEDS=N` | Tries N times as many random graphs and expressions |
 //! | `NO_VALIDATION=1` | Leaves out the validation layer and the order checker, for a machine that lacks the layer |
 
 mod arrival;

@@ -1,20 +1,14 @@
 //! Seeded random shaders and graphs against a serial model on the CPU.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
 use tickgraph::bevy_ecs::prelude::World;
 use tickgraph::{FusionKind, Options};
 
+use crate::devices::seeds;
 use crate::devices::{fused, unfused, weakened_world, world};
 use crate::graphs::{Device, assert_matches_model, generate, run};
 use crate::support::{Checked, lowered};
-
-/// Each test has its own million.
-fn seeds(million: u64, count: u64) -> Range<u64> {
-    let factor = std::env::var("FUSION_SEEDS").map_or(1, |factor| factor.parse().expect("FUSION_SEEDS is a number"));
-    million * 1_000_000..million * 1_000_000 + count * factor
-}
 
 /// Gives the kinds of fusion that were planned.
 fn assert_all_match(mut world: Checked<World>, seeds: Range<u64>) -> HashSet<FusionKind> {

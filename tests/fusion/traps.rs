@@ -167,7 +167,7 @@ fn grid_stride_loops_are_fused_only_if_their_strides_are_equal() {
             it.groups = Some(groups);
         }))
     };
-    for walk in [Walk::Stride, Walk::StrideWithBreak] {
+    for walk in [Walk::Stride, Walk::ClampedStride, Walk::StrideWithBreak] {
         // Most invocations have two elements of the scratch tensor, so one variable cannot stand for it.
         let plan = check(&mut world, LARGE, [striding(walk, Scratch, A, 100), striding(walk, B, Scratch, 100)]);
         assert_eq!(joined(&plan, 0, 1), Some(FusionKind::OwnElement));

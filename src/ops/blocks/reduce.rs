@@ -73,12 +73,12 @@ impl Operator for Reduce {
         let (x, out) = (ops.operand("x")?, raw(&ops.operand("out")?));
         let (mut values, mut live) = (raw(&x), Live::counted(ops, x.len())?);
         loop {
-            let quads = tiling.quads_for(live.len);
-            let tiles = live.len.div_ceil(QUAD_ROW * quads);
+            let tile = tiling.tile_for(live.len);
+            let tiles = live.len.div_ceil(tile);
             let totals = if tiles > 1 { scratch(ops, tiling.scalar, tiles)? } else { out.clone() };
-            let mut pass = tiling.reduce(ops, &values, &live, &totals, quads).push("is_backwards", 0);
+            let mut pass = tiling.reduce(ops, &values, &live, &totals, tile).push("is_backwards", 0);
             if tiles <= MOST_WORKGROUPS {
-                pass = as_reduction(pass, (QUAD_ROW * quads) as u32);
+                pass = as_reduction(pass, tile as u32);
             }
             ops.dispatch(pass)?;
             if tiles <= 1 {
@@ -103,30 +103,39 @@ pub(super) struct Tiling {
 
 impl Tiling {
     /// The groups of four elements that an invocation holds: 128 bytes in flight keep the memory busy.
-    pub fn quads(self) -> u64 {
+    fn quads(self) -> u64 {
         32 / self.scalar.size()
     }
 
-    /// How many groups of four an invocation takes to reduce `len` elements: all that fit in one workgroup, or else as
-    /// few as keep the device busy. Work that is fused with the reduction then keeps its invocations too.
-    fn quads_for(self, len: u64) -> u64 {
-        match len.div_ceil(QUAD_ROW).max(1) {
-            rows if rows <= self.quads() => rows,
-            rows => rows.div_ceil(BUSY_WORKGROUPS).next_power_of_two().min(self.quads()),
-        }
+    /// The elements of the largest tile.
+    pub fn full_tile(self) -> u64 {
+        QUAD_ROW * self.quads()
     }
 
-    /// The tiles of the full size. There is at least one, so that nothing reduces to the identity.
+    /// The tile for reducing `len` elements: all if they fit, or else as few as keep the device busy. Work that is fused
+    /// with the reduction then keeps its invocations too.
+    fn tile_for(self, len: u64) -> u64 {
+        if len <= self.full_tile() {
+            return len.max(1).next_multiple_of(QUAD_ROW);
+        }
+        len.div_ceil(BUSY_WORKGROUPS).next_power_of_two().clamp(LOCAL_SIZE, self.full_tile())
+    }
+
+    /// The full tiles that cover `len` elements. There is at least one, so that nothing reduces to the identity.
     pub fn tiles(self, len: u64) -> u64 {
-        len.div_ceil(QUAD_ROW * self.quads()).max(1)
+        len.div_ceil(self.full_tile()).max(1)
     }
 
     /// Combines each tile of `values` into an element of `totals`. The caller pushes `is_backwards`.
-    pub fn reduce(self, ops: &Expansion, values: &View, live: &Live, totals: &View, quads: u64) -> Algorithm {
-        let tiles = live.len.div_ceil(QUAD_ROW * quads).max(1);
-        live.algorithm(ops, self.specialize(embedded!("blocks/reduce.comp")), &[values, values, totals])
+    pub fn reduce(self, ops: &Expansion, values: &View, live: &Live, totals: &View, tile: u64) -> Algorithm {
+        let tiles = live.len.div_ceil(tile).max(1);
+        let shader = self.specialize(embedded!("blocks/reduce.comp"));
+        // The loop for full tiles needs so many registers that it would slow down what is fused with a smaller one.
+        let shader = if tile == self.full_tile() { shader.define("IS_FULL", 1) } else { shader };
+        live.algorithm(ops, shader, &[values, values, totals])
             .push("tiles", tiles)
-            .push("quads", quads)
+            .push("lanes", (tile / 4).min(LOCAL_SIZE))
+            .push("quads", tile.div_ceil(QUAD_ROW))
             .workgroups(workgroup_grid(tiles))
     }
 

@@ -45,7 +45,7 @@ impl Scan {
         let mut totals = x.clone();
         if tiles > 1 {
             totals = scratch(ops, scalar, tiles)?;
-            ops.dispatch(tiling.reduce(ops, x, live, &totals, tiling.quads()).push("is_backwards", 1))?;
+            ops.dispatch(tiling.reduce(ops, x, live, &totals, tiling.full_tile()).push("is_backwards", 1))?;
         }
         if tiles > FEW_TILES {
             Self::exclusive().dispatch(ops, scalar, &Live::all(tiles), &totals, &totals)?;

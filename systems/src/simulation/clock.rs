@@ -3,7 +3,7 @@
 use bevy_ecs::prelude::*;
 
 use crate::tick::{Mode, TickState};
-use crate::{Gpu, GpuCommands, Memory, Tensor};
+use crate::{Gpu, GpuWorld, Memory, Tensor};
 
 /// A simulation's time. Ticks that are skipped do not move it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -51,13 +51,21 @@ impl Gpu<'_> {
     }
 }
 
+pub(super) fn has_tensor(state: Res<ClockState>) -> bool {
+    state.tensor.is_some()
+}
+
 /// Writes the clock, unless a tick that was skipped has written the same.
-pub(super) fn write_clock(tick: Res<TickState>, mut state: ResMut<ClockState>, mut commands: Commands) {
+///
+/// It takes the whole world to write through [`Gpu`]. A command would put a sync point in every tick, clock or not.
+pub(super) fn write_clock(world: &mut World) {
+    let is_tick = world.resource::<TickState>().mode != Mode::Flush;
+    let mut state = world.resource_mut::<ClockState>();
     let ClockState { clock, tensor: Some(tensor), written } = *state else { return };
     let values = [clock.ticks as u32, (clock.time as f32).to_bits(), (clock.step as f32).to_bits(), 0];
-    if tick.mode != Mode::Flush && written != Some(values) {
+    if is_tick && written != Some(values) {
         state.written = Some(values);
         // It fails only if the user has despawned the tensor or the device is lost, and both show elsewhere.
-        commands.gpu(move |gpu| gpu.write(tensor, &[values]).or(Ok(())));
+        let _ = world.gpu().and_then(|mut gpu| gpu.write(tensor, &[values]));
     }
 }

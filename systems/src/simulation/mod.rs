@@ -24,7 +24,7 @@ pub(crate) fn install(world: &mut World) {
     world.init_resource::<SpareBuffers>();
     world.init_resource::<ClockState>();
     let systems = (
-        clock::write_clock.after(Retire).before(Invalidate),
+        clock::write_clock.run_if(clock::has_tensor).after(Retire).before(Invalidate),
         readback::read_back.in_set(Plan).after(Admit).before(SplitSubmits),
         end_tick.in_set(Sync).after(CountTick),
     );

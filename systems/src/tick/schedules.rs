@@ -20,12 +20,14 @@ pub(crate) fn add_systems(world: &mut World) {
     use InnerSystems::*;
     use TickSystems::*;
 
+    // A system's parameters cost more to fetch than these conditions, and a steady tick has no changes.
+    let has_changes = |changes: Res<Changes>| !changes.is_linked();
     let has_new_tensors = |changes: Res<Changes>| !changes.unallocated.is_empty();
     let systems = (
         (sync_host, publish).chain().in_set(Retire),
-        seeing_disabled(world, link).in_set(Invalidate),
+        seeing_disabled(world, link).run_if(has_changes).in_set(Invalidate),
         // What was just destroyed makes room for what replaces it.
-        (destroy.run_if(has_new_tensors), seeing_disabled(world, allocate)).chain().in_set(Allocate),
+        (destroy, seeing_disabled(world, allocate)).chain().run_if(has_new_tensors).in_set(Allocate),
         seeing_disabled(world, compile).in_set(Compile),
         (admit.in_set(Admit), split_submits.in_set(SplitSubmits)).chain().in_set(Plan),
         upload.in_set(Upload),

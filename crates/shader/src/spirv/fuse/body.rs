@@ -3,14 +3,15 @@
 //! Its arithmetic stays as it was. A pointer into a buffer, the push constants or a built-in is made anew where it is
 //! used, since what it points into has moved.
 
-use rspirv::spirv::{Capability, ImageOperands, MemoryAccess, Op, Scope, StorageClass};
+use rspirv::spirv::{ImageOperands, MemoryAccess, Op, Scope, StorageClass};
 use tickgraph_plan::Role;
+use tickgraph_plan::recipe::Word;
 
 use super::constants::GroupConstants;
 use super::globals::{Globals, Root};
 use super::linker::Linker;
 use super::memory::Sharing;
-use crate::Scalar;
+use super::opaque;
 use crate::spirv::additions::emit;
 use crate::spirv::features::is_atomic;
 use crate::spirv::functions::{Functions, is_chain};
@@ -23,8 +24,8 @@ pub(super) struct Context {
     pub number: Id,
     /// The row of push constants.
     pub row: Id,
-    /// It is always true, but the driver cannot know that.
-    pub is_running: Id,
+    /// The zero that [hides](super::opaque) floats.
+    pub zero: Id,
 }
 
 pub(super) struct Copier<'a, 'b> {
@@ -71,8 +72,16 @@ impl Copier<'_, '_> {
             Op::CopyLogical if self.id(self.functions.type_of(first)) == self.id(instruction.ty) => op = Op::CopyObject,
             _ => {}
         }
-        if let Some(Root::Slot(slot, _)) = root {
-            (op, operands) = self.of_slot(op, operands, instruction.ty, slot);
+        if let Some(Root::Slot(slot, _)) = root
+            && let Some(length) = self.linker.recipe.slots[slot as usize].variable.filter(|_| op != Op::Store)
+        {
+            (op, operands) = self.of_variable(op, &operands, instruction.ty, length);
+        }
+        if self.gives_new_floats(instruction, root) {
+            let ty = self.id(instruction.ty);
+            let value = (self.linker.additions.value(op, ty, &operands), instruction.ty);
+            let zero = self.load(self.context.zero);
+            (op, operands) = opaque::hide(self.linker, self.globals, self.functions.declarations, value, zero);
         }
         let head = [instruction.ty, instruction.result].into_iter().filter(|&id| id != 0);
         let head: Vec<_> = head.map(|id| self.id(id)).collect();
@@ -98,7 +107,7 @@ impl Copier<'_, '_> {
                 class => (class, vec![variable], &indices[..]),
             },
             Root::Push => {
-                let row = self.load(self.context.row, false);
+                let row = self.load(self.context.row);
                 (self.constants.class, self.constants.push(self.linker, self.call, row), &indices[..])
             }
         };
@@ -130,41 +139,39 @@ impl Copier<'_, '_> {
         operands.extend(self.linker.memory_operands(op, &old, sharing));
     }
 
-    /// The instruction that gives the result of one on a slot, whose type in the shader is `ty`.
-    ///
-    /// A loaded value goes through a choice that the driver cannot see through. It would otherwise join the arithmetic
-    /// of two stages, as into a fused multiply-add, and round differently than when they are apart.
-    fn of_slot(&mut self, op: Op, operands: Vec<u32>, ty: Id, slot: u32) -> (Op, Vec<u32>) {
-        let slot = self.linker.recipe.slots[slot as usize];
-        let length = slot.variable.filter(|_| op != Op::Store).map(|word| self.constants.word(self.linker, word));
-        let declarations = self.functions.declarations;
-        let may_hold_floats = match declarations.scalar(declarations.component(ty)) {
-            Some(scalar) => scalar.is_float() || (slot.writes && scalar.size() >= 4),
-            None => true,
-        };
-        let condition = match (op, length) {
-            (Op::ArrayLength, Some(length)) => return (Op::CopyObject, vec![length]),
-            // Past the end of the tensor, a variable reads as zero too.
-            (Op::Load, Some(length)) => {
-                let [number, is_running] = [(self.context.number, false), (self.context.is_running, true)]
-                    .map(|(variable, is_bool)| self.load(variable, is_bool));
-                let bool = self.linker.bool();
-                let is_within = self.linker.additions.value(Op::ULessThan, bool, &[number, length]);
-                self.linker.additions.value(Op::LogicalAnd, bool, &[is_within, is_running])
-            }
-            (Op::Load, None) if may_hold_floats => self.load(self.context.is_running, true),
-            _ => return (op, operands),
-        };
-        if declarations.scalar(declarations.component(ty)) == Some(Scalar::F16) {
-            self.linker.capabilities.insert(Capability::Float16 as u32);
+    /// The instruction that replaces a load from scratch memory that became a variable, or a question for its length.
+    fn of_variable(&mut self, op: Op, operands: &[u32], ty: Id, length: Word) -> (Op, Vec<u32>) {
+        let length = self.constants.word(self.linker, length);
+        if op == Op::ArrayLength {
+            return (Op::CopyObject, vec![length]);
         }
-        let ty = self.id(ty);
-        let loaded = self.linker.additions.value(Op::Load, ty, &operands);
-        (Op::Select, vec![condition, loaded, self.linker.null(ty)])
+        // Past the end of the tensor, a variable reads as zero too.
+        let [number, bool, ty] = [self.load(self.context.number), self.linker.bool(), self.id(ty)];
+        let is_within = self.linker.additions.value(Op::ULessThan, bool, &[number, length]);
+        let loaded = self.linker.additions.value(Op::Load, ty, operands);
+        (Op::Select, vec![is_within, loaded, self.linker.null(ty)])
     }
 
-    fn load(&mut self, variable: Id, is_bool: bool) -> Id {
-        let ty = if is_bool { self.linker.bool() } else { self.linker.additions.uint() };
-        self.linker.additions.value(Op::Load, ty, &[variable])
+    /// Whether its result has floats that come from outside the stage, or from integers.
+    fn gives_new_floats(&self, instruction: &Instruction, root: Option<Root>) -> bool {
+        let declarations = self.functions.declarations;
+        let is_integer = |id| {
+            let scalar = declarations.scalar(declarations.component(self.functions.type_of(id)));
+            scalar.is_some_and(|scalar| !scalar.is_float())
+        };
+        let is_source = match instruction.op {
+            Some(Op::Load) => root.is_some(),
+            Some(Op::ImageRead) => true,
+            Some(Op::ConvertUToF | Op::ConvertSToF | Op::Bitcast) => is_integer(instruction.operand(0)),
+            // Such as `unpackHalf2x16`.
+            Some(Op::ExtInst) => is_integer(instruction.operand(2)),
+            _ => false,
+        };
+        is_source && opaque::can_hide(declarations, instruction.ty)
+    }
+
+    fn load(&mut self, variable: Id) -> Id {
+        let uint = self.linker.additions.uint();
+        self.linker.additions.value(Op::Load, uint, &[variable])
     }
 }

@@ -43,6 +43,8 @@ struct Place {
     number: Id,
     /// Counts the rounds of all the loops around it.
     row: Id,
+    /// It is the same for the whole workgroup, and changes with each round of any loop around it.
+    turn: Id,
 }
 
 /// Adds the entry point, and gives its id.
@@ -52,9 +54,9 @@ pub(super) fn add(linker: &mut Linker, callees: &[Callee], constants: &GroupCons
     let has_run = linker.additions.variable(StorageClass::Private, bool);
     let (mut code, main) = Code::function(linker);
     let [index, workgroup] = [BuiltIn::LocalInvocationId, BuiltIn::WorkgroupId].map(|id| code.input_x(id));
-    let zero = code.constant(0);
+    let [zero, turn] = [0, 1].map(|value| code.constant(value));
     let entry = Entry { recipe, callees, constants, context, index, workgroup, has_run };
-    entry.nodes(&mut code, &recipe.body, Place { span: recipe.span, number: zero, row: zero });
+    entry.nodes(&mut code, &recipe.body, Place { span: recipe.span, number: zero, row: zero, turn });
     code.finish();
     main
 }
@@ -83,7 +85,8 @@ impl Entry<'_> {
     fn elements(&self, code: &mut Code, end: Word, body: &[Node], place: Place) {
         let run = |code: &mut Code, first: Id| {
             let number = code.uint(Op::IAdd, &[first, self.index]);
-            self.nodes(code, body, Place { number, ..place });
+            let turn = code.uint(Op::IAdd, &[place.turn, first]);
+            self.nodes(code, body, Place { number, turn, ..place });
             None
         };
         let (start, end) = match place.span {
@@ -126,7 +129,8 @@ impl Entry<'_> {
                 let never = code.bool(Op::INotEqual, &[zero, zero]);
                 code.emit(Op::Store, &[self.has_run, never]);
             }
-            self.nodes(code, body, Place { row, ..place });
+            let turn = code.uint(Op::IAdd, &[place.turn, round]);
+            self.nodes(code, body, Place { row, turn, ..place });
             stops_early.then(|| code.bool(Op::Load, &[self.has_run]))
         });
     }
@@ -135,12 +139,11 @@ impl Entry<'_> {
         let call = &self.recipe.calls[position];
         let Callee { function, globals, local_size } = &self.callees[position];
         let invocations = self.word(code, call.invocations);
-        let [zero, most] = [0, u32::MAX].map(|value| code.constant(value));
-        // Each call has a word of its own, so the driver cannot tell that two stages load the same value either.
-        let is_running = code.bool(Op::INotEqual, &[invocations, most]);
-        let row = if call.push.count > 1 { place.row } else { zero };
-        let Context { number: number_variable, row: row_variable, is_running: running_variable } = self.context;
-        let context = [(number_variable, place.number), (row_variable, row), (running_variable, is_running)];
+        // No stage has 2³¹ invocations. Each call has a word of its own, so no two have the same zero.
+        let top_bit = code.by(Op::ShiftRightLogical, invocations, 31);
+        let zero = code.uint(Op::IMul, &[top_bit, place.turn]);
+        let row = if call.push.count > 1 { place.row } else { code.constant(0) };
+        let context = [(self.context.number, place.number), (self.context.row, row), (self.context.zero, zero)];
         for (variable, value) in context.iter().chain(&globals.initializers) {
             code.emit(Op::Store, &[*variable, *value]);
         }

@@ -12,6 +12,7 @@ mod entry;
 mod globals;
 mod linker;
 mod memory;
+mod opaque;
 
 use body::{Context, Copier};
 use constants::GroupConstants;
@@ -37,9 +38,9 @@ pub(crate) fn fuse(recipe: &Recipe, shaders: &[(&Analysis, &Interface)], has_mem
     let import = |(&(analysis, interface), call)| Globals::import(&mut linker, analysis, interface, call);
     let all_globals: Vec<_> = shaders.iter().zip(&recipe.calls).map(import).collect();
     let constants = GroupConstants::declare(&mut linker, all_globals.iter().map(|globals| globals.push));
-    let types = [linker.additions.uint(), linker.additions.uint(), linker.bool()];
-    let [number, row, is_running] = types.map(|ty| linker.additions.variable(StorageClass::Private, ty));
-    let context = Context { number, row, is_running };
+    let uint = linker.additions.uint();
+    let [number, row, zero] = [(); 3].map(|()| linker.additions.variable(StorageClass::Private, uint));
+    let context = Context { number, row, zero };
 
     let mut callees = Vec::new();
     for (call, (&(analysis, interface), mut globals)) in shaders.iter().zip(all_globals).enumerate() {
