@@ -193,6 +193,11 @@ impl Options {
         self
     }
 
+    /// If not, every shader runs as it was written.
+    pub(crate) fn may_fuse(&self) -> bool {
+        self.fusion != Fusion::Off && self.batching != Batching::Off
+    }
+
     pub(crate) fn teardown_timeout(&self) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(30))
     }

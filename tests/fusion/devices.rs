@@ -2,7 +2,7 @@
 
 use tickgraph::bevy_ecs::prelude::World;
 use tickgraph::testing::Testing;
-use tickgraph::{Fusion, Manager, Options};
+use tickgraph::{Barriers, Fusion, Manager, Options};
 
 use crate::support::{self, Checked, Silence};
 
@@ -17,6 +17,11 @@ pub fn fused() -> Options {
 
 pub fn unfused() -> Options {
     Options::default().fusion(Fusion::Off)
+}
+
+/// The pipelines that run until a fused one arrives.
+pub fn not_yet_fused() -> Options {
+    Options::default().barriers(Barriers::AfterEverything)
 }
 
 pub fn manager(options: Options) -> Checked<Manager> {

@@ -3,9 +3,10 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tickgraph::ops::{Multiply, Reduce};
-use tickgraph::{Algorithm, AlgorithmHandle, Manager, Memory, Op, Sequence, Tensor, TensorHandle};
+use tickgraph::{Algorithm, AlgorithmHandle, Manager, Memory, Op, Sequence, Shader, Tensor, TensorHandle};
+use tickgraph_shader::Compiler;
 
-use crate::devices::{fused, manager, seeds, unfused};
+use crate::devices::{fused, manager, not_yet_fused, seeds, unfused};
 use crate::support::glsl;
 
 /// Of both signs and many sizes, so that any other order of additions rounds differently.
@@ -55,7 +56,7 @@ fn arithmetic_is_not_rearranged_across_dispatches() {
         ("a[i] / b[i]", "a[i] * b[i]"),
         ("sqrt(abs(a[i]))", "1.0 / a[i]"),
     ];
-    let managers = [manager(fused()), manager(unfused())];
+    let managers = [manager(fused()), manager(not_yet_fused())];
     for (first, second) in pairs {
         for (len, is_scratch) in [(500, false), (10_000, true)] {
             let [with, without] = managers.each_ref().map(|gpu| {
@@ -72,7 +73,7 @@ fn arithmetic_is_not_rearranged_across_dispatches() {
 
 #[test]
 fn the_rounds_of_a_loop_are_not_folded() {
-    let managers = [manager(fused()), manager(unfused())];
+    let managers = [manager(fused()), manager(not_yet_fused())];
     for expression in ["result[i] + 0.1", "result[i] * 0.99 + a[i] * b[i]"] {
         let [with, without] = managers.each_ref().map(|gpu| {
             let [a, b, result] = [1, 2, 3].map(|seed| noise(gpu, seed, 6000));
@@ -135,7 +136,7 @@ fn random_expression(rng: &mut ChaCha8Rng, depth: u32) -> String {
 
 #[test]
 fn random_arithmetic_has_the_same_bits() {
-    let managers = [manager(fused()), manager(unfused())];
+    let managers = [manager(fused()), manager(not_yet_fused())];
     let mut differing = Vec::new();
     for seed in seeds(9, 12) {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
@@ -156,4 +157,36 @@ fn random_arithmetic_has_the_same_bits() {
         differing.extend((with.0 != without.0).then_some(expressions));
     }
     assert!(differing.is_empty(), "{} differ: {differing:#?}", differing.len());
+}
+
+/// A CPU device contracts nothing, so the contracted module is run here as a user's shader. Small integers are exact.
+#[test]
+fn contracted_arithmetic_means_the_same() {
+    let shader = glsl(
+        "layout(local_size_x = 1) in;
+         layout(binding = 0) buffer Result { float result[]; };
+         layout(binding = 1) buffer Given { vec4 u, v; float a, b, c; };
+         void main() {
+             result[0] = a * b + c;
+             result[1] = c + a * b;
+             result[2] = a * b - c;
+             result[3] = c - a * b;
+             result[4] = a * b - b * c;
+             result[5] = dot(u, v);
+             result[6] = dot(u.xy, v.zw);
+             result[7] = (u * a - v).w;
+             result[8] = (mat2(u) * v.xy + v.zw).y;
+         }",
+    );
+    let module = Compiler::new(None).compile(&shader).unwrap();
+    let contracted = module.pinned(true).unwrap().unwrap();
+    assert!(contracted.words() != module.pinned(false).unwrap().unwrap().words());
+    assert!(contracted.pinned(true).unwrap().is_none(), "some arithmetic is still free to change");
+
+    let gpu = manager(unfused());
+    let given = gpu.tensor(&[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 2.0, 3.0, 11.0, 0.0]).unwrap();
+    let result = gpu.zeros::<f32>(9).unwrap();
+    let algorithm = Algorithm::new(Shader::spirv(contracted.words())).bind_all([&result, &given]).workgroups([1, 1, 1]);
+    gpu.sequence(Op::dispatch(&gpu.algorithm(algorithm).unwrap())).unwrap().eval().unwrap();
+    assert_eq!(result.read().unwrap(), [17.0, 17.0, -5.0, 5.0, -27.0, 70.0, 23.0, 0.0, 42.0]);
 }

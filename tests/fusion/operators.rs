@@ -8,6 +8,7 @@ use tickgraph::ops::{Multiply, Reduce, Scan, Sort};
 use tickgraph::{Algorithm, Manager, Op, Sequence};
 
 use crate::devices::{fused, manager, unfused};
+use crate::support::glsl;
 
 /// Below one workgroup's limit, and above it.
 const LENGTHS: [u32; 2] = [701, 20_001];
@@ -49,6 +50,38 @@ fn reductions_of_wide_and_signed_numbers_and_of_a_counted_part() {
             let sum = |gpu: &Manager| reduced_squares(gpu, Reduce::sum(), &doubles, Some(count));
             assert_same([&with, &without], ("f64", len, count), sum);
         }
+    }
+}
+
+/// The values times their sum.
+fn scaled_by_sum<T: Pod>(gpu: &Manager, ty: &str, values: &[T]) -> Vec<T> {
+    let (x, total) = (gpu.tensor(values).unwrap(), gpu.zeros::<T>(1).unwrap());
+    let scaled = gpu.zeros::<T>(values.len() as u64).unwrap();
+    let scale = glsl(&format!(
+        "layout(local_size_x = 256) in;
+         layout(binding = 0) buffer Scaled {{ {ty} scaled[]; }};
+         layout(binding = 1) buffer X {{ {ty} x[]; }};
+         layout(binding = 2) buffer Total {{ {ty} total; }};
+         void main() {{
+             uint i = gl_GlobalInvocationID.x;
+             if (i < x.length()) scaled[i] = x[i] * total;
+         }}"
+    ));
+    let sum = Algorithm::operator(Reduce::sum()).bind_all([&x, &total]);
+    run(gpu, [sum, Algorithm::new(scale).bind_all([&scaled, &x, &total])]);
+    scaled.read().unwrap()
+}
+
+#[test]
+fn every_workgroup_that_reads_a_sum_gets_all_of_it() {
+    let gpu = manager(fused());
+    for len in [20_001, 300_000] {
+        let values: Vec<_> = scrambled(len).map(|value| value % 8).collect();
+        let total: u32 = values.iter().sum();
+        let expected: Vec<_> = values.iter().map(|value| value * total).collect();
+        assert!(scaled_by_sum(&gpu, "uint", &values) == expected, "{len} integers");
+        let as_doubles = |values: &[u32]| values.iter().copied().map(f64::from).collect::<Vec<_>>();
+        assert!(scaled_by_sum(&gpu, "double", &as_doubles(&values)) == as_doubles(&expected), "{len} doubles");
     }
 }
 

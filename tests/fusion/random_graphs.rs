@@ -1,6 +1,7 @@
 //! Seeded random shaders and graphs against a serial model on the CPU.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use tickgraph::bevy_ecs::prelude::World;
 use tickgraph::{FusionKind, Options};

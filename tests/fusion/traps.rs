@@ -324,7 +324,10 @@ fn a_reduction_is_folded_in_and_takes_what_the_group_did_not_write_too() {
         let reduce = |slot: Slot| Action::Reduce { combine, x: slot.whole(LARGE), out: Total.whole(1) };
         let user = Dispatch(plain(LARGE, A, A).with(|it| it.term = Term::Scalar(Total)));
         let plan = check(&mut world, LARGE, [Dispatch(plain(LARGE, Scratch, A)), reduce(Scratch), user]);
-        assert_eq!((joined(&plan, 0, 1), joined(&plan, 1, 2)), (Some(FusionKind::Reduction), None));
+        assert_eq!(
+            (joined(&plan, 0, 1), joined(&plan, 1, 2)),
+            (Some(FusionKind::Reduction), Some(FusionKind::Reduction))
+        );
         check(&mut world, LARGE, [Dispatch(plain(LARGE, B, A).with(|it| it.walk = Walk::Counted)), reduce(B)]);
     }
 }

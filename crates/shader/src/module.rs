@@ -88,6 +88,14 @@ impl Module {
         Fusable::new(&self.analysis, interface)
     }
 
+    /// The module with float arithmetic that no driver may contract or reorder; `None` if it has no other. If it
+    /// `contracts`, sums of products have become multiply-adds first. It must be [fusable](Self::fusable).
+    pub fn pinned(&self, contracts: bool) -> Result<Option<Self>> {
+        let Some(words) = spirv::pin(&self.analysis, contracts) else { return Ok(None) };
+        let bytes: Vec<_> = words.into_iter().flat_map(u32::to_le_bytes).collect();
+        Self::new(&bytes, Some(self.entry_point()), self.files.clone()).map(Some)
+    }
+
     /// The module that `recipe` describes, given the shader of each of its calls, which must be [fusable](Self::fusable).
     /// It has no specialization constants. It fails if it would not pass the validator.
     pub fn fused(recipe: &Recipe, shaders: &[(&Self, &Interface)], has_memory_model: bool) -> Result<Self> {

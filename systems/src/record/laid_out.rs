@@ -12,7 +12,7 @@ use super::commands::CommandList;
 use super::stages;
 use crate::context::Context;
 use crate::shaders::{BatchJob, FusedPipeline, FusedShader, Shaders, Source};
-use crate::{Barriers, Batching, Error, Fusion};
+use crate::{Barriers, Error};
 
 /// A pipeline that saves this many barriers in one run takes less time to build than those do.
 const BARRIERS_WORTH_WAITING: u64 = 50_000;
@@ -60,9 +60,8 @@ impl<'a> LaidOut<'a> {
     pub fn fuse(&mut self, shaders: &Shaders, waits: Waits) {
         let Self { context, list, .. } = *self;
         let options = &context.options;
-        let is_as_written =
-            options.batching == Batching::Off || options.barriers == Barriers::AfterEverything || options.device.debug;
-        if options.fusion == Fusion::Off || is_as_written || self.layout.levels.len() < 2 {
+        let keeps_apart = options.barriers == Barriers::AfterEverything || options.device.debug;
+        if !options.may_fuse() || keeps_apart || self.layout.levels.len() < 2 {
             return;
         }
         let (scratch, settings) = (scratch_sizes(list), settings(context));

@@ -1,5 +1,6 @@
 //! Describes commands to the pass that fuses them.
 
+use itertools::izip;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use tickgraph_plan::{Access, Bound, DescriptorKind, FusionLimits, Owned, Role, Stage};
@@ -84,14 +85,9 @@ fn cuts_loops_short(context: &Context) -> bool {
 fn of_dispatch(context: &Context, node: &DispatchNode) -> Described {
     let ready = node.matched().zip(node.pipelines()).zip(finished(&node.variant));
     let ((matched, pipelines), variant) = ready.ok_or("is not ready")?;
-    let fusable = variant.fusable()?;
+    let fusable = variant.fusable.as_ref().map_err(|reason| *reason)?;
     let workgroups =
         matched.workgroups.or(matched.loop_workgroups).ok_or("takes its workgroup counts from a tensor")?;
-    if fusable.returns_before_barrier {
-        return Err(
-            "may `return` in some invocations while others wait at a barrier; in a shader of yours, put the work in an `if` instead",
-        );
-    }
     let bytes: SmallVec<[u64; 8]> = matched.uses.iter().map(|used| used.range.len()).collect();
     let behaviour = fusable.behaviour(&Launch {
         workgroups,
@@ -107,8 +103,9 @@ fn of_dispatch(context: &Context, node: &DispatchNode) -> Described {
         None => Role::Plain,
     };
     let mut bindings = SmallVec::new();
-    for ((used, slot), reach) in matched.uses.iter().zip(&pipelines.slots).zip(behaviour.bindings) {
-        let mut bound = bound(used, slot.kind);
+    let all = izip!(&matched.uses, &pipelines.slots, behaviour.bindings, behaviour.loads_one_number);
+    for (used, slot, reach, loads_one_number) in all {
+        let mut bound = Bound { loads_one_number, ..bound(used, slot.kind) };
         match role {
             Role::Reduction { .. } if bound.access == matched.uses[1].range.access(false) => {
                 bound.owned = element_size(&variant.interface, 1).map(in_order);
@@ -152,7 +149,14 @@ fn in_order(stride: u64) -> Owned {
 
 fn bound(Use { range, reads, writes }: &Use, kind: DescriptorKind) -> Bound {
     let has_bytes = range.len() > 0;
-    Bound { access: range.access(*writes && has_bytes), reads: *reads && has_bytes, kind, owned: None, element: None }
+    Bound {
+        access: range.access(*writes && has_bytes),
+        reads: *reads && has_bytes,
+        kind,
+        owned: None,
+        element: None,
+        loads_one_number: false,
+    }
 }
 
 /// A copy or a fill, as a shader with an invocation for each word.
@@ -204,6 +208,7 @@ fn of_transfer(context: &Context, command: Command<'_>, accesses: &[Access], ind
         kind: DescriptorKind::Storage,
         owned: Some(Owned { offset, ..in_order(4) }),
         element: None,
+        loads_one_number: false,
     };
     let pushed = skipped.iter().map(|bytes| (bytes / 4) as u32).chain(word);
     Ok(Stage {

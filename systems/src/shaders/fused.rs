@@ -84,7 +84,7 @@ impl Shaders {
 }
 
 fn build(state: &CompilerState, recipe: &Recipe, sources: &[Source]) -> Result<FusedPipeline> {
-    let own = |text: &str| Variant::new(Arc::new(state.compiler.compile(&Shader::glsl(text))?), Vec::new());
+    let own = |text: &str| Variant::as_written(Arc::new(state.compiler.compile(&Shader::glsl(text))?), Vec::new());
     let variants = sources.iter().map(|source| {
         let variant = match source {
             Source::Variant(job) => job.wait(),
@@ -95,7 +95,7 @@ fn build(state: &CompilerState, recipe: &Recipe, sources: &[Source]) -> Result<F
     });
     let shaders: Vec<_> = variants.try_collect()?;
     let has_memory_model = state.device.as_ref().is_none_or(|device| device.info().supports("vulkanMemoryModel"));
-    let variant = Variant::new(Arc::new(Module::fused(recipe, &shaders, has_memory_model)?), Vec::new())?;
+    let variant = Variant::as_written(Arc::new(Module::fused(recipe, &shaders, has_memory_model)?), Vec::new())?;
 
     let bound = (0..).zip(&recipe.slots).filter(|(_, slot)| slot.variable.is_none());
     let table = recipe.has_table.then_some((recipe.table_binding(), DescriptorKind::Storage));

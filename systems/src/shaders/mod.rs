@@ -23,7 +23,7 @@ pub(crate) use threads::Progress;
 use threads::{CompilerState, CompilerThreads};
 use tickgraph_plan::Descriptors;
 use tickgraph_shader::{Arrangement, Fusable, Interface, Key, Module, Shader, Value};
-use tickgraph_vulkan::{DescriptorKind, GATHER_SHADER, Pipeline, PipelineSource, Slot};
+use tickgraph_vulkan::{DescriptorKind, DeviceKind, GATHER_SHADER, Pipeline, PipelineSource, Slot};
 
 use crate::cache::Cache;
 use crate::context::Context;
@@ -41,10 +41,14 @@ type PipelineKey = (u128, Vec<(u32, Vec<u8>)>, Slots);
 
 /// A shader with its specialization constants.
 pub(crate) struct Variant {
+    /// What its pipelines are made from. If it can be fused, its arithmetic is pinned.
     pub module: Arc<Module>,
     pub interface: Interface,
     constants: Constants,
-    fusable: OnceLock<Result<Fusable, &'static str>>,
+    /// What fusion must know of it, or what it does that rules fusion out.
+    pub fusable: Result<Fusable, &'static str>,
+    /// Keeps the shader as it was written in the cache, for other constants.
+    _written: Arc<Module>,
 }
 
 /// A variant's pipeline for one dispatch, and those for batches.
@@ -74,13 +78,19 @@ pub(crate) struct Shaders {
 }
 
 impl Variant {
-    fn new(module: Arc<Module>, constants: Constants) -> Result<Self> {
-        Ok(Self { interface: module.specialize(&constants)?, module, constants, fusable: OnceLock::new() })
+    fn as_written(module: Arc<Module>, constants: Constants) -> Result<Self> {
+        let interface = module.specialize(&constants)?;
+        Ok(Self { _written: module.clone(), module, interface, constants, fusable: Err("is not prepared for fusion") })
     }
 
-    /// What fusion must know of it, or what it does that rules fusion out. It is worked out when it is first needed.
-    pub fn fusable(&self) -> Result<&Fusable, &'static str> {
-        self.fusable.get_or_init(|| self.module.fusable(&self.interface)).as_ref().map_err(|reason| *reason)
+    /// Pins the arithmetic of a shader that can be fused, so that its results do not depend on whether it is.
+    fn prepare_for_fusion(&mut self, contracts: bool) {
+        self.fusable = self.module.fusable(&self.interface);
+        match self.fusable.is_ok().then(|| self.module.pinned(contracts)) {
+            Some(Ok(Some(pinned))) => self.module = Arc::new(pinned),
+            Some(Err(_)) => self.fusable = Err("has float arithmetic that cannot be made `precise`"),
+            _ => {}
+        }
     }
 }
 
@@ -127,8 +137,14 @@ impl Shaders {
         let module = module.clone();
         let shader = shader.clone();
         let constants = constants.to_vec();
-        self.threads
-            .start(job, move |state| Variant::new(module.get_or_init(|| state.compile(&shader)).clone()?, constants))
+        self.threads.start(job, move |state| {
+            let mut variant = Variant::as_written(module.get_or_init(|| state.compile(&shader)).clone()?, constants)?;
+            if state.may_fuse {
+                // A software driver gains nothing from multiply-adds.
+                variant.prepare_for_fusion(state.device.as_ref().is_none_or(|it| it.info().kind != DeviceKind::Cpu));
+            }
+            Ok(variant)
+        })
     }
 
     /// The pipelines for `variant`, which is what `source` has finished with. `name` is for debuggers.

@@ -32,6 +32,7 @@ pub(super) struct CompilerThreads {
 pub(super) struct CompilerState {
     pub compiler: Compiler,
     pub device: Option<Arc<Device>>,
+    pub may_fuse: bool,
     pipeline_cache: Option<DiskCache>,
     pub pipelines: AtomicU64,
     pub cached_pipelines: AtomicU64,
@@ -56,6 +57,7 @@ impl CompilerThreads {
         let state = Arc::new(CompilerState {
             compiler: Compiler::new(cache_dir.map(|dir| dir.join("spirv"))),
             device: context.device.clone(),
+            may_fuse: context.options.may_fuse(),
             pipeline_cache: cache_dir.map(|dir| DiskCache::new(dir.join("pipelines"))),
             pipelines: AtomicU64::new(0),
             cached_pipelines: AtomicU64::new(0),

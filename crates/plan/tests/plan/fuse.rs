@@ -32,6 +32,7 @@ fn stage(shader: u64, workgroups: u32, bindings: &str) -> Stage {
         kind: DescriptorKind::Storage,
         owned: (!word.ends_with('?')).then_some(Owned { offset: 0, stride: 4, period: None }),
         element: (!word.ends_with('?')).then_some(1),
+        loads_one_number: false,
     };
     Stage {
         shader,
@@ -94,6 +95,25 @@ fn each_kind_is_chosen_where_it_applies() {
 }
 
 #[test]
+fn the_readers_of_a_sum_finish_it_themselves() {
+    let with_number = |mut stage: Stage| {
+        let number = stage.bindings.last_mut().unwrap();
+        number.access.end = 4;
+        number.reads = !number.access.write;
+        number.loads_one_number = number.reads;
+        stage
+    };
+    let mut stages = vec![stage(0, LARGE, "w0"), reduction(16, "r0 w1?"), with_number(reduction(1, "r1 w2?"))];
+    stages.extend(["w3 r2?", "w4 r2?"].map(|bindings| with_number(stage(1, LARGE, bindings))));
+    assert_eq!(groups(&stages), [(FusionKind::Reduction, vec![0, 1]), (FusionKind::Reduction, vec![2, 3, 4])]);
+    assert!(fused(&stages).groups.iter().all(|group| !group.recipe.has_counter()));
+
+    // This one would overwrite the parts that other workgroups are still adding up.
+    stages.push(stage(2, LARGE, "w1?"));
+    assert_eq!(groups(&stages), [(FusionKind::Reduction, vec![0, 1, 2])]);
+}
+
+#[test]
 fn heavy_work_is_not_put_in_one_workgroup() {
     let heavy = |workgroups| Stage { instructions: 10_000, ..stage(0, workgroups, "w0?") };
     assert_eq!(fused(&[heavy(SMALL), heavy(SMALL)]).apart[0].reason, Unfused::Heavy(0));
@@ -144,6 +164,10 @@ fn barriers_before(nodes: &[Node], words: &[u32], passed: &mut usize, runs: &mut
     for node in nodes {
         match node {
             Node::Call(_) | Node::Workgroups(_) => runs.push(*passed),
+            Node::First(_) => {
+                runs.push(*passed);
+                *passed += 1;
+            }
             Node::Barrier => *passed += 1,
             Node::Elements { body, .. } => barriers_before(body, words, passed, runs),
             Node::Last(body) => {

@@ -4,11 +4,22 @@ use rspirv::spirv::{Decoration, Op, StorageClass};
 use rustc_hash::FxHashMap;
 
 use crate::spirv::Declarations;
-use crate::spirv::instruction::Id;
+use crate::spirv::instruction::{Id, Instruction};
 
 pub(super) fn emit(words: &mut Vec<u32>, op: Op, operands: &[u32]) {
     words.push((operands.len() as u32 + 1) << 16 | op as u32);
     words.extend_from_slice(operands);
+}
+
+/// Appends `instruction` with other operands.
+pub(super) fn copy(instruction: &Instruction, operands: &[u32], words: &mut Vec<u32>) {
+    let head = [instruction.ty, instruction.result].into_iter().filter(|id| *id != 0);
+    emit(words, instruction.op.unwrap_or(Op::Nop), &head.chain(operands.iter().copied()).collect::<Vec<_>>());
+}
+
+/// Whether an instruction can be the first after a module's names. All else there needs a type before it.
+pub(super) fn follows_names(op: Op) -> bool {
+    op.is_annotation() || op.is_type() || matches!(op, Op::Line | Op::NoLine)
 }
 
 /// The words of a string operand.

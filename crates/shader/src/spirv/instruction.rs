@@ -14,6 +14,8 @@ use crate::{Result, ShaderError};
 pub(super) type Id = u32;
 
 pub(super) const HEADER_WORDS: usize = 5;
+/// The word of the header that is above every id.
+pub(super) const BOUND: usize = 3;
 
 /// rspirv's own look-up is a linear search.
 static GRAMMAR: LazyLock<FxHashMap<Op, &[LogicalOperand]>> =

@@ -15,6 +15,7 @@ mod fuse;
 mod images;
 mod instruction;
 mod layout;
+mod pin;
 mod reflect;
 mod shared_memory;
 mod specialize;
@@ -25,6 +26,7 @@ use access::Usage;
 pub(crate) use batch::batch;
 use declarations::{Declarations, EntryPoint};
 pub(crate) use fuse::fuse;
+pub(crate) use pin::pin;
 pub(crate) use reflect::reflect;
 pub use stage::{Behaviour, Fusable, Launch, Reach};
 

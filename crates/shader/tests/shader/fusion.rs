@@ -159,11 +159,7 @@ fn a_return_is_harmless_behind_the_last_barrier_or_for_a_whole_workgroup() {
         ("void main() { for (uint k = 0; k < 2; k++) { barrier(); if (I > 0) return; } }", true),
     ] {
         let module = module(&format!("{HEAD}{body}"));
-        assert_eq!(
-            module.fusable(&module.specialize(&[]).unwrap()).unwrap().returns_before_barrier,
-            is_harmful,
-            "{body}"
-        );
+        assert_eq!(module.fusable(&module.specialize(&[]).unwrap()).is_err(), is_harmful, "{body}");
     }
 }
 
@@ -178,7 +174,15 @@ fn twice(has_barrier: bool, has_table: bool, variable: Option<u32>) -> Recipe {
     Recipe {
         local_size: 256,
         span: (!has_barrier).then_some(256),
-        slots: vec![Slot { kind, reads: true, writes: true, overlaps: false, crosses_workgroups: false, variable }],
+        slots: vec![Slot {
+            kind,
+            reads: true,
+            writes: true,
+            overlaps: false,
+            crosses_workgroups: false,
+            shared_words: None,
+            variable,
+        }],
         calls: vec![call(16), call(32)],
         body: if has_barrier { vec![elements(&[0]), Node::Barrier, elements(&[1])] } else { vec![elements(&[0, 1])] },
         words: 1,

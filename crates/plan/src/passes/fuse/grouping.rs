@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::apart::{Apart, Unfused};
 use super::cost::{MOST_TURNS, WIDEST};
-use super::stage::Stage;
+use super::stage::{Part, Stage};
 use super::summary::Summary;
 use super::{FusionKind, FusionLimits};
 use crate::history::{History, Mark, Marks};
@@ -22,6 +22,8 @@ pub(super) struct Group {
     pub level: u32,
     /// Empty once it has become part of another.
     pub members: SmallVec<[usize; 2]>,
+    /// The member that every workgroup runs first, if there is one.
+    pub first: Option<usize>,
     /// `None` while it has one member.
     summary: Option<Box<Summary>>,
     /// The group that it has become part of, or else itself.
@@ -89,6 +91,9 @@ pub(super) fn group(
             last_alone = mark;
         }
     }
+    for group in 0..grouper.groups.len() {
+        grouper.hand_over_last_pass(work, group);
+    }
     grouper.groups.retain(|group| !group.members.is_empty());
     (grouper.groups, apart)
 }
@@ -96,7 +101,7 @@ pub(super) fn group(
 impl<'a> Grouper<'a> {
     fn start(&mut self, index: usize, level: u32) -> usize {
         let parent = self.groups.len();
-        self.groups.push(Group { level, members: smallvec![index], summary: None, parent });
+        self.groups.push(Group { level, members: smallvec![index], first: None, summary: None, parent });
         parent
     }
 
@@ -113,15 +118,46 @@ impl<'a> Grouper<'a> {
         }
         let joined = together.followed_by(stage, self.limits)?;
 
+        self.merge(first, others, index, joined);
+        Ok(first)
+    }
+
+    /// Makes `others` and the work `index` part of `group`.
+    fn merge(&mut self, group: usize, others: &[usize], index: usize, summary: Summary) {
         for &other in others {
             let members = std::mem::take(&mut self.groups[other].members);
             self.groups[other].summary = None;
-            self.groups[other].parent = first;
-            self.groups[first].members.extend(members);
+            self.groups[other].parent = group;
+            self.groups[group].members.extend(members);
         }
-        self.groups[first].members.push(index);
-        self.groups[first].summary = Some(Box::new(joined));
-        Ok(first)
+        self.groups[group].members.push(index);
+        self.groups[group].summary = Some(Box::new(summary));
+    }
+
+    /// Moves the last pass of a group's reduction to the groups of the next level that read its result, as one.
+    ///
+    /// Each of their workgroups then works the result out for itself. That is quicker than for the last workgroup of
+    /// this group to find out that it is the last, and to see what the others have written.
+    fn hand_over_last_pass(&mut self, work: &[Work], group: usize) -> Option<()> {
+        let Group { level, members, first, .. } =
+            Some(&self.groups[group]).filter(|it| it.kind() == FusionKind::Reduction)?;
+        let is_last =
+            |&member: &usize| *first != Some(member) && self.stage(member).is_ok_and(|it| it.part() == Part::Last);
+        let [index] = members.iter().copied().filter(is_last).collect::<SmallVec<[_; 1]>>()[..] else { return None };
+        let readers = self.conflicting(&work[index], level + 1).ok()?;
+        let (&target, others) = readers.split_first()?;
+        if readers.iter().any(|&reader| self.groups[reader].first.is_some()) {
+            return None;
+        }
+        let mut together = self.summary(target).ok()?;
+        for &other in others {
+            together = together.beside(&self.summary(other).ok()?).ok()?;
+        }
+        let joined = together.preceded_by(self.stage(index).ok()?, self.limits)?;
+        self.groups[group].members.retain(|member| *member != index);
+        self.merge(target, others, index, joined);
+        self.groups[target].first = Some(index);
+        Some(())
     }
 
     /// The groups of `level` that `piece` conflicts with, the largest first.

@@ -16,7 +16,7 @@ mod summary;
 use std::hash::BuildHasher;
 
 pub use apart::{Apart, Subject, Unfused};
-use program::Member;
+use program::{Form, Member};
 use recipe::Recipe;
 use rustc_hash::FxBuildHasher;
 use slots::ScratchUses;
@@ -56,7 +56,7 @@ pub enum FusionKind {
     OwnElement,
     /// One workgroup runs all members, and waits for itself between them.
     OneWorkgroup,
-    /// Own-element members, and a sum, minimum or maximum of what they write.
+    /// Own-element members, with a sum, minimum or maximum of what they write, or with the end of one that they read.
     Reduction,
 }
 
@@ -151,9 +151,15 @@ pub fn fuse(
             fusions.items.push(Item::Single(group.members[0]));
             continue;
         }
-        let in_one_workgroup = group.kind() == FusionKind::OneWorkgroup;
-        members.sort_unstable_by_key(|&(index, stage)| ((!in_one_workgroup).then(|| stage.part()), index));
-        fusions.add(&members, in_one_workgroup, &scratch_uses, limits);
+        let form = match (group.kind(), group.first) {
+            (FusionKind::OneWorkgroup, _) => Form::OneWorkgroup,
+            (_, Some(_)) => Form::AfterReduction,
+            (_, None) => Form::Spread,
+        };
+        let part =
+            |index, stage: &Stage| (form != Form::OneWorkgroup && group.first != Some(index)).then(|| stage.part());
+        members.sort_unstable_by_key(|&(index, stage)| (part(index, stage), index));
+        fusions.add(&members, form, &scratch_uses, limits);
     }
     if !fusions.groups.is_empty() {
         let pipeline = |group: usize| Some(FxBuildHasher.hash_one(&fusions.groups[group].recipe));
@@ -181,11 +187,11 @@ impl Fusions {
     }
 
     /// Adds `members` as one group, or in halves for as long as that is not possible.
-    fn add(&mut self, members: &[Member<'_>], in_one_workgroup: bool, scratch: &ScratchUses, limits: &FusionLimits) {
+    fn add(&mut self, members: &[Member<'_>], form: Form, scratch: &ScratchUses, limits: &FusionLimits) {
         if let [(only, _)] = members {
             return self.items.push(Item::Single(*only));
         }
-        match program::write(members, in_one_workgroup, scratch, limits) {
+        match program::write(members, form, scratch, limits) {
             Ok(fused) => {
                 self.items.push(Item::Fused(self.groups.len()));
                 self.groups.push(fused);
@@ -193,8 +199,8 @@ impl Fusions {
             Err(reason) => {
                 let (first, second) = members.split_at(members.len() / 2);
                 self.apart.push(Apart { earlier: first[first.len() - 1].0, later: second[0].0, reason });
-                self.add(first, in_one_workgroup, scratch, limits);
-                self.add(second, in_one_workgroup, scratch, limits);
+                self.add(first, form, scratch, limits);
+                self.add(second, if form == Form::AfterReduction { Form::Spread } else { form }, scratch, limits);
             }
         }
     }

@@ -26,6 +26,15 @@ const NARROWEST: u64 = 32;
 /// A member of a group: the index of its work, and its stage.
 pub(super) type Member<'a> = (usize, &'a Stage);
 
+/// How a group's members are kept in order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    OneWorkgroup,
+    Spread,
+    /// As `Spread`, behind a first member that is the last pass of a reduction, and that every workgroup runs.
+    AfterReduction,
+}
+
 struct Writer<'a> {
     members: &'a [Member<'a>],
     /// For each member, its slots, and a number that it shares with the members that are the same call.
@@ -38,13 +47,13 @@ struct Writer<'a> {
 /// The fused form of `members`, which are in the order in which they run.
 pub(super) fn write(
     members: &[Member<'_>],
-    in_one_workgroup: bool,
+    form: Form,
     scratch: &ScratchUses,
     limits: &FusionLimits,
 ) -> Result<Fused, Unfused> {
     let phases = phases(members);
     let stages = || members.iter().map(|&(_, stage)| stage);
-    let kind = match (in_one_workgroup, stages().any(Stage::is_reduction)) {
+    let kind = match (form == Form::OneWorkgroup, stages().any(Stage::is_reduction)) {
         (true, _) if phases.len() > 1 => FusionKind::OneWorkgroup,
         (_, true) => FusionKind::Reduction,
         (_, false) => FusionKind::OwnElement,
@@ -54,27 +63,27 @@ pub(super) fn write(
     {
         return Err(Unfused::Costly("one workgroup"));
     }
-    let (local_size, span, workgroups) = shape(members, kind, limits)?;
+    let (local_size, span, workgroups) = shape(members, kind, form, limits)?;
 
     let mut slots = Slots::default();
     let mut writer = Writer { members, slots: Vec::new(), likeness: Vec::new(), calls: Vec::new(), words: Vec::new() };
     let mut alike = FxHashMap::default();
     for (number, phase) in phases.iter().enumerate() {
         for &(index, stage) in &members[phase.clone()] {
-            let own = slots.assign(stage, index, number);
+            let own = slots.assign(stage, index, number, form == Form::AfterReduction && number == 0);
             let next = alike.len();
             let key = (stage.shader, stage.role, stage.workgroups, stage.gate, stage.push.len(), own.clone());
             writer.likeness.push(*alike.entry(key).or_insert(next));
             writer.slots.push(own);
         }
     }
-    let body = if kind == FusionKind::OneWorkgroup { writer.in_turn(&phases) } else { writer.spread(&phases) }?;
+    let body = if kind == FusionKind::OneWorkgroup { writer.in_turn(&phases) } else { writer.spread(&phases, form) }?;
     let recipe_slots = slots.finish(scratch, span.is_some(), |value| writer.word(value));
 
     let mut runs = vec![Vec::new(); writer.calls.len()];
     list_runs(&body, &writer.words, &mut members.iter(), &mut runs);
-    // One more word tells the workgroup whether it is the last.
-    if runs.iter().map(|runs| runs[0].1.shared_bytes.next_multiple_of(16)).sum::<u64>() + 4 > limits.shared_bytes {
+    // The fused shader has a few words of its own.
+    if runs.iter().map(|runs| runs[0].1.shared_bytes.next_multiple_of(16)).sum::<u64>() + 16 > limits.shared_bytes {
         return Err(Unfused::Limit("bytes of shared memory", limits.shared_bytes));
     }
     let Writer { mut calls, words, .. } = writer;
@@ -126,7 +135,12 @@ fn phases(members: &[Member<'_>]) -> Vec<Range<usize>> {
 }
 
 /// The local size, the span and the number of workgroups.
-fn shape(members: &[Member<'_>], kind: FusionKind, limits: &FusionLimits) -> Result<(u32, Option<u32>, u32), Unfused> {
+fn shape(
+    members: &[Member<'_>],
+    kind: FusionKind,
+    form: Form,
+    limits: &FusionLimits,
+) -> Result<(u32, Option<u32>, u32), Unfused> {
     let stages = || members.iter().map(|&(_, stage)| stage);
     let covered = |stage: &Stage| match stage.role {
         Role::Reduction { tile } if stage.part() == Part::Tile => stage.all_workgroups() * u64::from(tile),
@@ -152,7 +166,9 @@ fn shape(members: &[Member<'_>], kind: FusionKind, limits: &FusionLimits) -> Res
     if kind == FusionKind::OneWorkgroup {
         return Ok((local_size as u32, None, 1));
     }
-    let span = tile.unwrap_or(local_size);
+    // Each workgroup repeats the reduction, so there are no more than run at once.
+    let turns = if form == Form::AfterReduction { most.div_ceil(BUSY_INVOCATIONS) } else { 1 };
+    let span = tile.unwrap_or(local_size * turns);
     match u32::try_from(most.div_ceil(span)) {
         Ok(workgroups) if workgroups <= limits.workgroups => Ok((local_size as u32, Some(span as u32), workgroups)),
         _ => Err(Unfused::Limit("workgroups", limits.workgroups.into())),
@@ -178,16 +194,17 @@ impl Writer<'_> {
     }
 
     /// The body for many workgroups.
-    fn spread(&mut self, phases: &[Range<usize>]) -> Result<Vec<Node>, Unfused> {
+    fn spread(&mut self, phases: &[Range<usize>], form: Form) -> Result<Vec<Node>, Unfused> {
+        let first = if form == Form::AfterReduction { Some(Node::First(self.call(0)?)) } else { None };
         let mut body = Vec::new();
         let mut last = Vec::new();
-        for phase in phases {
+        for phase in &phases[usize::from(first.is_some())..] {
             let nodes = if self.members[phase.start].1.part() == Part::Last { &mut last } else { &mut body };
             nodes.extend((!nodes.is_empty()).then_some(Node::Barrier));
             nodes.push(self.phase(phase)?);
         }
         body.extend((!last.is_empty()).then_some(Node::Last(last)));
-        Ok(body)
+        Ok(first.into_iter().chain(body).collect())
     }
 
     fn phase(&mut self, phase: &Range<usize>) -> Result<Node, Unfused> {
@@ -246,7 +263,7 @@ fn list_runs<'a>(
 ) {
     for node in nodes {
         match node {
-            Node::Call(call) | Node::Workgroups(call) => runs[*call].extend(members.next()),
+            Node::Call(call) | Node::Workgroups(call) | Node::First(call) => runs[*call].extend(members.next()),
             Node::Elements { body, .. } | Node::Last(body) => list_runs(body, words, members, runs),
             Node::Repeat { rounds, body, .. } => {
                 for _ in 0..words[*rounds as usize] {

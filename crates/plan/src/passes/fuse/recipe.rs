@@ -42,6 +42,8 @@ pub struct Slot {
     pub crosses_workgroups: bool,
     /// If it is scratch memory that each invocation keeps in a variable instead, its number of elements.
     pub variable: Option<Word>,
+    /// If it is the result of [`Node::First`], its size in words. The stages then find it in shared memory.
+    pub shared_words: Option<u32>,
 }
 
 /// A stage in a [`Recipe`].
@@ -88,6 +90,8 @@ pub enum Node {
     Call(usize),
     /// Runs those workgroups of the call at this position that this workgroup covers. It is a reduction.
     Workgroups(usize),
+    /// Runs the call at this position in every workgroup, and waits for it. It is the last pass of a reduction.
+    First(usize),
     /// A loop.
     Repeat {
         /// How often it runs.

@@ -18,24 +18,34 @@ pub(super) struct SlotUses {
     /// The one phase that uses it; `None` if several do.
     phase: Option<usize>,
     is_used_last: bool,
+    is_written_first: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Slots(pub Vec<SlotUses>);
 
 impl Slots {
-    /// The slot of each binding of `stage`, which is the work `index` and runs in `phase`.
-    pub fn assign(&mut self, stage: &Stage, index: usize, phase: usize) -> Vec<u32> {
+    /// The slot of each binding of `stage`, which is the work `index` and runs in `phase`. If it `is_first`,
+    /// every workgroup runs it.
+    pub fn assign(&mut self, stage: &Stage, index: usize, phase: usize, is_first: bool) -> Vec<u32> {
         let assign_one = |(nth, bound): (usize, &Bound)| {
             let position = self.0.iter().position(|slot| slot.bound.is_same_slot(bound)).unwrap_or_else(|| {
                 let source = (index, nth);
-                self.0.push(SlotUses { bound: *bound, source, count: 0, phase: Some(phase), is_used_last: false });
+                self.0.push(SlotUses {
+                    bound: *bound,
+                    source,
+                    count: 0,
+                    phase: Some(phase),
+                    is_used_last: false,
+                    is_written_first: false,
+                });
                 self.0.len() - 1
             });
             let slot = &mut self.0[position];
             slot.count += 1;
             slot.phase.take_if(|only| *only != phase);
-            slot.is_used_last |= stage.part() == Part::Last;
+            slot.is_used_last |= stage.part() == Part::Last && !is_first;
+            slot.is_written_first |= is_first && bound.access.write;
             slot.bound.reads |= bound.reads;
             slot.bound.access.write |= bound.access.write;
             let is_alike = slot.bound.has_same_owners(bound) && slot.bound.element == bound.element;
@@ -48,7 +58,7 @@ impl Slots {
     /// The slots as a recipe has them. `word` adds a word to the constants.
     pub fn finish(&self, scratch: &ScratchUses, is_spread: bool, mut word: impl FnMut(u64) -> Word) -> Vec<Slot> {
         let finish_one = |(position, slot): (usize, &SlotUses)| {
-            let Bound { access, reads, kind, owned, element } = slot.bound;
+            let Bound { access, reads, kind, owned, element, .. } = slot.bound;
             let others = self.0.iter().enumerate().filter(|(other, _)| *other != position).map(|(_, other)| other);
             let mut overlapping = others.filter(|other| other.bound.access.conflicts_with(&access));
             let overlaps = overlapping.clone().next().is_some();
@@ -61,6 +71,7 @@ impl Slots {
                 reads,
                 writes: access.write,
                 overlaps,
+                shared_words: slot.is_written_first.then_some((access.end - access.start) as u32 / 4),
                 crosses_workgroups: is_spread && is_used_last && (access.write || overlaps),
                 variable: variable.map(|owned| word((access.end - access.start) / owned.stride)),
             }

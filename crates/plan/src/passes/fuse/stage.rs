@@ -70,6 +70,8 @@ pub struct Bound {
     pub owned: Option<Owned>,
     /// If each invocation touches one number or vector that a variable could hold, a code for its type.
     pub element: Option<u32>,
+    /// Whether it is one number, which the stage only loads.
+    pub loads_one_number: bool,
 }
 
 /// Says that invocation `i` touches only the `stride` bytes from `offset + i * stride` of a binding.

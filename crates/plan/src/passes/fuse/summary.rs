@@ -62,7 +62,8 @@ impl Touch {
     }
 
     fn is_like(&self, other: &Self) -> bool {
-        let way = |Self { bound, part }: &Self| (bound.access.write, bound.reads, bound.owned, *part);
+        let way =
+            |Self { bound, part }: &Self| (bound.access.write, bound.reads, bound.owned, bound.loads_one_number, *part);
         self.bound.is_same_slot(&other.bound) && way(self) == way(other)
     }
 }
@@ -152,6 +153,24 @@ impl Summary {
             Part::Elements => Unfused::Large(resource, joined.most_invocations, most),
             _ => Unfused::AfterReduction(resource, joined.most_invocations, most),
         })
+    }
+
+    /// The group in which every workgroup first runs `stage`, the last pass of a reduction, if that is possible and pays.
+    pub fn preceded_by(self, stage: &Stage, limits: &FusionLimits) -> Option<Self> {
+        let first = Self::of(stage);
+        let result = stage.bindings.iter().find(|bound| bound.access.write)?;
+        let reads_result =
+            |(_, later): (&Touch, &Touch)| later.bound.loads_one_number && later.bound.is_same_slot(result);
+        let is_possible = self.kind != FusionKind::OneWorkgroup
+            && stage.gate.is_none()
+            && conflicts(&first.touches, &first.touches).all(|(a, b)| !a.bound.reads && !b.bound.reads)
+            && conflicts(&first.touches, &self.touches).all(reads_result);
+        // Heavy work would lose more by its turns, and by workgroups of another size, than the reduction saves.
+        let pays = matches!(stage.role, Role::Reduction { tile } if u64::from(tile) <= WIDEST)
+            && self.most_invocations <= MOST_TURNS * BUSY_INVOCATIONS
+            && cost::executing(self.instructions, WIDEST) <= BARRIER;
+        let joined = self.beside(&first).ok().filter(|_| is_possible && pays)?;
+        joined.check_limits(limits).ok().map(|()| joined)
     }
 
     fn check_limits(&self, limits: &FusionLimits) -> Result<(), Unfused> {

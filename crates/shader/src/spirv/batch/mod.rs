@@ -16,16 +16,15 @@ use rspirv::spirv::{Capability, Decoration, Op, StorageClass};
 use rustc_hash::{FxHashMap, FxHashSet};
 use table::Table;
 
-use super::additions::{Additions, emit, string};
+use super::additions::{Additions, copy, emit, follows_names, string};
 use super::declarations::Variable;
-use super::instruction::{HEADER_WORDS, Id, Instruction, instructions};
+use super::instruction::{BOUND, HEADER_WORDS, Id, Instruction, instructions};
 use super::{Analysis, Declarations, EntryPoint, Usage};
 use crate::{Arrangement, BatchTable, BindingKind, Count, Interface, Unbatchable};
 
 /// From this version on, an entry point lists all its variables and not only its inputs.
 const SPIRV_1_4: u32 = 0x0001_0400;
 const SPIRV_1_3: u32 = 0x0001_0300;
-const BOUND: usize = 3;
 /// Far above what devices allow, and low enough for the table's offsets to fit a word.
 const MOST_PUSH_BYTES: u64 = 1 << 12;
 
@@ -102,12 +101,6 @@ fn check(all: &[Instruction], declarations: &Declarations, interface: &Interface
         }
         Some(_) => Ok(()),
     })
-}
-
-/// Appends `instruction` with other operands.
-fn copy(instruction: &Instruction, operands: &[u32], words: &mut Vec<u32>) {
-    let head = [instruction.ty, instruction.result].into_iter().filter(|id| *id != 0);
-    emit(words, instruction.op.unwrap_or(Op::Nop), &head.chain(operands.iter().copied()).collect::<Vec<_>>());
 }
 
 impl Rewriter<'_> {
@@ -234,9 +227,4 @@ impl Rewriter<'_> {
         let new = self.additions.variables.iter().filter(|(_, class)| lists_all || *class == StorageClass::Input);
         kept.chain(new.map(|(id, _)| id)).copied().collect()
     }
-}
-
-/// Whether an instruction can be the first after a module's names. All else there needs a type before it.
-fn follows_names(op: Op) -> bool {
-    op.is_annotation() || op.is_type() || matches!(op, Op::Line | Op::NoLine)
 }

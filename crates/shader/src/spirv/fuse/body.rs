@@ -5,13 +5,12 @@
 
 use rspirv::spirv::{ImageOperands, MemoryAccess, Op, Scope, StorageClass};
 use tickgraph_plan::Role;
-use tickgraph_plan::recipe::Word;
+use tickgraph_plan::recipe::{Slot, Word};
 
 use super::constants::GroupConstants;
 use super::globals::{Globals, Root};
 use super::linker::Linker;
 use super::memory::Sharing;
-use super::opaque;
 use crate::spirv::additions::emit;
 use crate::spirv::features::is_atomic;
 use crate::spirv::functions::{Functions, is_chain};
@@ -24,7 +23,7 @@ pub(super) struct Context {
     pub number: Id,
     /// The row of push constants.
     pub row: Id,
-    /// The zero that [hides](super::opaque) floats.
+    /// It is 0, but the driver cannot know that.
     pub zero: Id,
 }
 
@@ -72,16 +71,8 @@ impl Copier<'_, '_> {
             Op::CopyLogical if self.id(self.functions.type_of(first)) == self.id(instruction.ty) => op = Op::CopyObject,
             _ => {}
         }
-        if let Some(Root::Slot(slot, _)) = root
-            && let Some(length) = self.linker.recipe.slots[slot as usize].variable.filter(|_| op != Op::Store)
-        {
-            (op, operands) = self.of_variable(op, &operands, instruction.ty, length);
-        }
-        if self.gives_new_floats(instruction, root) {
-            let ty = self.id(instruction.ty);
-            let value = (self.linker.additions.value(op, ty, &operands), instruction.ty);
-            let zero = self.load(self.context.zero);
-            (op, operands) = opaque::hide(self.linker, self.globals, self.functions.declarations, value, zero);
+        if let Some(Root::Slot(slot, _)) = root {
+            (op, operands) = self.of_slot(op, operands, instruction, slot);
         }
         let head = [instruction.ty, instruction.result].into_iter().filter(|&id| id != 0);
         let head: Vec<_> = head.map(|id| self.id(id)).collect();
@@ -139,6 +130,62 @@ impl Copier<'_, '_> {
         operands.extend(self.linker.memory_operands(op, &old, sharing));
     }
 
+    /// The instruction that stands for `old`, which is on `slot` and would otherwise be `op` with `operands`.
+    fn of_slot(&mut self, op: Op, operands: Vec<u32>, old: &Instruction, slot: u32) -> (Op, Vec<u32>) {
+        let Slot { variable, shared_words, writes, overlaps, .. } = self.linker.recipe.slots[slot as usize];
+        if let (Some(words), Op::Load | Op::Store) = (shared_words, op) {
+            return self.of_shared(old, slot, words);
+        }
+        let (op, operands) = match variable {
+            Some(length) if op != Op::Store => self.of_variable(op, &operands, old.ty, length),
+            _ => (op, operands),
+        };
+        match self.float_words(old.ty).filter(|_| old.op == Some(Op::Load) && (writes || overlaps)) {
+            Some(words) => {
+                let ty = self.id(old.ty);
+                let value = self.linker.additions.value(op, ty, &operands);
+                (Op::Bitcast, vec![self.hidden_bits(value, words)])
+            }
+            None => (op, operands),
+        }
+    }
+
+    /// The size in words of a float of 32 bits or more, or of a vector of them that has at most four words.
+    fn float_words(&self, ty: Id) -> Option<u32> {
+        let declarations = self.functions.declarations;
+        let scalar = declarations.scalar(declarations.component(ty)).filter(|scalar| scalar.is_float())?;
+        let len = declarations.get(ty).filter(|ty| ty.op == Op::TypeVector).map_or(1, |vector| vector.operand(1));
+        Some(scalar.size() as u32 / 4 * len).filter(|words| (1..=4).contains(words))
+    }
+
+    /// The bits of `value`, XORed with a zero that the driver cannot know.
+    ///
+    /// It could otherwise see that a stage loads a constant which another has stored. It would then work out a division
+    /// or a sine of that while it compiles, and round it differently than the device does.
+    fn hidden_bits(&mut self, value: Id, words: u32) -> Id {
+        let [ty, mut zero] = [self.linker.words(words), self.load(self.context.zero)];
+        let additions = &mut self.linker.additions;
+        if words > 1 {
+            zero = additions.value(Op::CompositeConstruct, ty, &vec![zero; words as usize]);
+        }
+        let bits = additions.value(Op::Bitcast, ty, &[value]);
+        additions.value(Op::BitwiseXor, ty, &[bits, zero])
+    }
+
+    /// The instruction that replaces a load or a store of the one number that each workgroup keeps in shared memory.
+    fn of_shared(&mut self, old: &Instruction, slot: u32, words: u32) -> (Op, Vec<u32>) {
+        let [variable, bits_type] = [self.linker.shared_variable(slot, words), self.linker.words(words)];
+        let op = old.op.unwrap_or(Op::Nop);
+        let memory = self.linker.memory_operands(op, &[], Sharing::Within(Scope::Workgroup));
+        let ty = self.id(self.functions.pointee(old.operand(0)));
+        let cast = if ty == bits_type { Op::CopyObject } else { Op::Bitcast };
+        if op == Op::Load {
+            return (cast, vec![self.linker.additions.value(op, bits_type, &[vec![variable], memory].concat())]);
+        }
+        let value = self.id(old.operand(1));
+        (op, [vec![variable, self.linker.additions.value(cast, bits_type, &[value])], memory].concat())
+    }
+
     /// The instruction that replaces a load from scratch memory that became a variable, or a question for its length.
     fn of_variable(&mut self, op: Op, operands: &[u32], ty: Id, length: Word) -> (Op, Vec<u32>) {
         let length = self.constants.word(self.linker, length);
@@ -150,24 +197,6 @@ impl Copier<'_, '_> {
         let is_within = self.linker.additions.value(Op::ULessThan, bool, &[number, length]);
         let loaded = self.linker.additions.value(Op::Load, ty, operands);
         (Op::Select, vec![is_within, loaded, self.linker.null(ty)])
-    }
-
-    /// Whether its result has floats that come from outside the stage, or from integers.
-    fn gives_new_floats(&self, instruction: &Instruction, root: Option<Root>) -> bool {
-        let declarations = self.functions.declarations;
-        let is_integer = |id| {
-            let scalar = declarations.scalar(declarations.component(self.functions.type_of(id)));
-            scalar.is_some_and(|scalar| !scalar.is_float())
-        };
-        let is_source = match instruction.op {
-            Some(Op::Load) => root.is_some(),
-            Some(Op::ImageRead) => true,
-            Some(Op::ConvertUToF | Op::ConvertSToF | Op::Bitcast) => is_integer(instruction.operand(0)),
-            // Such as `unpackHalf2x16`.
-            Some(Op::ExtInst) => is_integer(instruction.operand(2)),
-            _ => false,
-        };
-        is_source && opaque::can_hide(declarations, instruction.ty)
     }
 
     fn load(&mut self, variable: Id) -> Id {

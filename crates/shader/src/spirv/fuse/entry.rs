@@ -43,8 +43,6 @@ struct Place {
     number: Id,
     /// Counts the rounds of all the loops around it.
     row: Id,
-    /// It is the same for the whole workgroup, and changes with each round of any loop around it.
-    turn: Id,
 }
 
 /// Adds the entry point, and gives its id.
@@ -54,9 +52,9 @@ pub(super) fn add(linker: &mut Linker, callees: &[Callee], constants: &GroupCons
     let has_run = linker.additions.variable(StorageClass::Private, bool);
     let (mut code, main) = Code::function(linker);
     let [index, workgroup] = [BuiltIn::LocalInvocationId, BuiltIn::WorkgroupId].map(|id| code.input_x(id));
-    let [zero, turn] = [0, 1].map(|value| code.constant(value));
+    let zero = code.constant(0);
     let entry = Entry { recipe, callees, constants, context, index, workgroup, has_run };
-    entry.nodes(&mut code, &recipe.body, Place { span: recipe.span, number: zero, row: zero, turn });
+    entry.nodes(&mut code, &recipe.body, Place { span: recipe.span, number: zero, row: zero });
     code.finish();
     main
 }
@@ -73,6 +71,11 @@ impl Entry<'_> {
                 }),
                 Node::Workgroups(call) => self.if_open(code, *call, |code| self.workgroups(code, *call, place)),
                 Node::Repeat { rounds, stops_early, body } => self.repeat(code, *rounds, *stops_early, body, place),
+                Node::First(call) => {
+                    self.workgroups(code, *call, Place { span: None, ..place });
+                    code.linker.barrier();
+                    self.store_shared(code);
+                }
                 Node::Barrier => code.linker.barrier(),
                 Node::Last(body) => {
                     let is_last = self.arrive(code);
@@ -85,8 +88,7 @@ impl Entry<'_> {
     fn elements(&self, code: &mut Code, end: Word, body: &[Node], place: Place) {
         let run = |code: &mut Code, first: Id| {
             let number = code.uint(Op::IAdd, &[first, self.index]);
-            let turn = code.uint(Op::IAdd, &[place.turn, first]);
-            self.nodes(code, body, Place { number, turn, ..place });
+            self.nodes(code, body, Place { number, ..place });
             None
         };
         let (start, end) = match place.span {
@@ -129,8 +131,7 @@ impl Entry<'_> {
                 let never = code.bool(Op::INotEqual, &[zero, zero]);
                 code.emit(Op::Store, &[self.has_run, never]);
             }
-            let turn = code.uint(Op::IAdd, &[place.turn, round]);
-            self.nodes(code, body, Place { row, turn, ..place });
+            self.nodes(code, body, Place { row, ..place });
             stops_early.then(|| code.bool(Op::Load, &[self.has_run]))
         });
     }
@@ -139,9 +140,8 @@ impl Entry<'_> {
         let call = &self.recipe.calls[position];
         let Callee { function, globals, local_size } = &self.callees[position];
         let invocations = self.word(code, call.invocations);
-        // No stage has 2³¹ invocations. Each call has a word of its own, so no two have the same zero.
-        let top_bit = code.by(Op::ShiftRightLogical, invocations, 31);
-        let zero = code.uint(Op::IMul, &[top_bit, place.turn]);
+        // No stage has 2³¹ invocations.
+        let zero = code.by(Op::ShiftRightLogical, invocations, 31);
         let row = if call.push.count > 1 { place.row } else { code.constant(0) };
         let context = [(self.context.number, place.number), (self.context.row, row), (self.context.zero, zero)];
         for (variable, value) in context.iter().chain(&globals.initializers) {
@@ -155,6 +155,26 @@ impl Entry<'_> {
         }
         let void = code.linker.additions.plain_type(Op::TypeVoid, &[]);
         code.linker.additions.value(Op::FunctionCall, void, &[*function]);
+    }
+
+    /// Has one invocation of the whole dispatch store what every workgroup has in shared memory.
+    fn store_shared(&self, code: &mut Code) {
+        let [either, zero] = [code.uint(Op::BitwiseOr, &[self.index, self.workgroup]), code.constant(0)];
+        let is_first = code.bool(Op::IEqual, &[either, zero]);
+        code.when(is_first, |code| {
+            for (slot, words) in (0..).zip(&self.recipe.slots).filter_map(|(slot, it)| Some((slot, it.shared_words?))) {
+                let [shared, ty] = [code.linker.shared_variable(slot, words), code.linker.words(words)];
+                let memory = code.linker.memory_operands(Op::Load, &[], Sharing::Within(Scope::Workgroup));
+                let bits = code.linker.additions.value(Op::Load, ty, &[vec![shared], memory].concat());
+                let block = code.linker.block_of_words();
+                let target = code.linker.slot_variable(slot, block);
+                for word in 0..words {
+                    let value = if words == 1 { bits } else { code.uint(Op::CompositeExtract, &[bits, word]) };
+                    let pointer = word_pointer(code, target, word);
+                    code.emit(Op::Store, &[pointer, value]);
+                }
+            }
+        });
     }
 
     /// Counts the workgroup as finished, and says whether it is the last. The last leaves the counter at 0.

@@ -34,11 +34,14 @@ pub(super) struct Linker<'a> {
     declared: FxHashMap<(Op, Id, Vec<u32>, Vec<Annotation>), Id>,
     /// The slot, the type and the id of each variable that stands for a slot.
     slot_variables: Vec<(u32, Id, Id)>,
+    /// By slot, for those that are kept in shared memory.
+    shared_variables: FxHashMap<u32, Id>,
 }
 
 impl<'a> Linker<'a> {
     pub fn new(additions: Additions<'a>, recipe: &'a Recipe, has_memory_model: bool, is_coherent: Vec<bool>) -> Self {
-        let (capabilities, extensions, instruction_sets, declared, slot_variables) = Default::default();
+        let (capabilities, extensions, instruction_sets, declared, slot_variables, shared_variables) =
+            Default::default();
         Self {
             additions,
             recipe,
@@ -50,6 +53,7 @@ impl<'a> Linker<'a> {
             instruction_sets,
             declared,
             slot_variables,
+            shared_variables,
         }
     }
 
@@ -91,6 +95,17 @@ impl<'a> Linker<'a> {
 
     pub fn null(&mut self, ty: Id) -> Id {
         self.declare(Op::ConstantNull, ty, &[], Vec::new())
+    }
+
+    /// `uint`, or a vector of so many.
+    pub fn words(&mut self, count: u32) -> Id {
+        if count == 1 { self.additions.uint() } else { self.additions.uvec(count) }
+    }
+
+    /// The shared variable that holds the `words` of `slot`.
+    pub fn shared_variable(&mut self, slot: u32, words: u32) -> Id {
+        let ty = self.words(words);
+        *self.shared_variables.entry(slot).or_insert_with(|| self.additions.variable(StorageClass::Workgroup, ty))
     }
 
     /// `buffer { uint words[]; }`, as a shader would declare it.

@@ -12,7 +12,6 @@ mod entry;
 mod globals;
 mod linker;
 mod memory;
-mod opaque;
 
 use body::{Context, Copier};
 use constants::GroupConstants;

@@ -35,14 +35,14 @@ pub(super) enum Expression {
     Divide(Value, Value),
     /// One of these.
     Any(Vec<Value>),
-    /// It starts at `start`, and grows by `step` only when it has just been found to be below `bound`, or at it. If it
-    /// `is_clamped`, its last step takes it to `bound` and no further.
+    /// It starts at `start`, and grows by `step` only when it has just been found to be below `bound`, or at it. With a
+    /// `limit`, its last step takes it to that and no further.
     Counter {
         start: Value,
         step: Value,
         bound: Value,
         is_inclusive: bool,
-        is_clamped: bool,
+        limit: Option<Value>,
     },
 }
 
@@ -107,10 +107,10 @@ fn evaluate_one(
             let first = *choices.first()?;
             choices.iter().all(|&other| known[other] == known[first]).then(|| known[first].clone())??
         }
-        Expression::Counter { start, step, bound, is_inclusive, is_clamped } => {
-            let bound = uniform(bound)?;
+        Expression::Counter { start, step, bound, is_inclusive, limit } => {
+            let bound = uniform(bound).filter(|&bound| limit.is_none_or(|limit| uniform(limit) == Some(bound)))?;
             let counted = get(start)?.counted(uniform(step)?, u64::from(bound) + u64::from(is_inclusive), extents)?;
-            Affine { or_else: is_clamped.then_some(bound), ..counted }
+            Affine { or_else: limit.map(|_| bound), ..counted }
         }
     })
 }

@@ -33,8 +33,6 @@ use crate::{BindingKind, Interface, Type};
 pub struct Fusable {
     /// Whether it has barriers, shared memory or subgroup operations.
     pub is_cooperative: bool,
-    /// Whether an invocation may return while others still wait at a barrier.
-    pub returns_before_barrier: bool,
     local_size: [u32; 3],
     expressions: Vec<Expression>,
     effort: Effort,
@@ -64,6 +62,8 @@ pub struct Behaviour {
     pub instructions: u64,
     /// For each binding that the shader uses, how it is divided among the invocations, if it is.
     pub bindings: Vec<Option<Reach>>,
+    /// For each, whether it is one number, which the shader only loads.
+    pub loads_one_number: Vec<bool>,
 }
 
 /// How a binding is divided among the invocations.
@@ -82,19 +82,29 @@ struct Accesses {
     list: Option<Vec<(Address, Vec<Value>)>>,
     /// The code and the stride of its elements, if a variable could hold one.
     element: Option<(u32, u64)>,
+    /// Whether each is a load of a number.
+    loads_numbers: bool,
 }
 
 impl Fusable {
     pub(crate) fn new(analysis: &Analysis, interface: &Interface) -> Result<Self, &'static str> {
         let functions = Functions::new(analysis);
         support::check(analysis, interface, &functions)?;
+        if returns::before_barrier(analysis, &functions) {
+            return Err(
+                "may `return` in some invocations while others wait at a barrier; in a shader of yours, put the \
+                        work in an `if` instead",
+            );
+        }
         let constants = Constants::new(&analysis.declarations, &interface.constants.iter().cloned().collect());
         let blocks = Blocks::new(analysis, interface, &constants);
         let mut tracer = Tracer::new(&functions, &constants, &blocks);
 
         let accesses_of = |kind: &BindingKind| match kind {
-            BindingKind::Storage(block) => Accesses { list: Some(Vec::new()), element: plain_element(block) },
-            _ => Accesses { list: None, element: None },
+            BindingKind::Storage(block) => {
+                Accesses { list: Some(Vec::new()), element: plain_element(block), loads_numbers: true }
+            }
+            _ => Accesses { list: None, element: None, loads_numbers: false },
         };
         let mut bindings: Vec<_> =
             interface.bindings.iter().filter(|it| it.used).map(|it| accesses_of(&it.kind)).collect();
@@ -106,7 +116,10 @@ impl Fusable {
             let Some(op) = each.op.filter(|&op| matches!(op, Op::Load | Op::Store) || is_atomic(op)) else { continue };
             let chain = functions.chain(each.operand(0));
             let binding = functions.globals.get(&chain.root).and_then(|root| binding_of(root, analysis, interface));
-            let Some(Accesses { list, element }) = binding.map(|binding| &mut bindings[binding]) else { continue };
+            let Some(Accesses { list, element, loads_numbers }) = binding.map(|binding| &mut bindings[binding]) else {
+                continue;
+            };
+            *loads_numbers &= op == Op::Load && analysis.declarations.scalar(each.ty).is_some();
             element.take_if(|_| is_atomic(op) || chain.indices.len() < 2);
             match (blocks.address(&chain), list.as_mut()) {
                 (Some(address), Some(list)) => {
@@ -118,7 +131,6 @@ impl Fusable {
         }
         Ok(Self {
             is_cooperative: support::is_cooperative(analysis, interface, &functions),
-            returns_before_barrier: returns::before_barrier(analysis, &functions),
             local_size: interface.local_size,
             effort: Effort::new(&functions, &mut tracer),
             expressions: tracer.expressions,
@@ -130,7 +142,7 @@ impl Fusable {
     pub fn behaviour(&self, launch: &Launch) -> Behaviour {
         let numbering = Numbering::new(self.local_size, launch.workgroups, self.is_cooperative);
         let values = affine::evaluate(&self.expressions, launch, numbering.extents);
-        let reach = |(Accesses { list, element }, &bytes): (&Accesses, &u64)| {
+        let reach = |(Accesses { list, element, .. }, &bytes): (&Accesses, &u64)| {
             let mut end = 0;
             let each = list.as_ref()?.iter().map(|(address, indices)| {
                 let (offset, stride, own_end) = numbering.element(address, indices, &values)?;
@@ -155,7 +167,14 @@ impl Fusable {
             let is_plain = offset == 0 && end <= stride * numbering.invocations && bytes.is_multiple_of(stride);
             Some(Reach { owned, element: element.filter(|it| is_plain && it.1 == stride).map(|it| it.0) })
         };
+        let loads_one_number = |(accesses, &bytes): (&Accesses, &u64)| {
+            let is_whole = |(address, indices): &(Address, Vec<Value>)| {
+                (address.offset, address.size) == (0, bytes) && indices.iter().all(|&it| values[it] == Some(0.into()))
+            };
+            accesses.loads_numbers && accesses.list.as_ref().is_some_and(|list| list.iter().all(is_whole))
+        };
         Behaviour {
+            loads_one_number: self.bindings.iter().zip(launch.bytes).map(loads_one_number).collect(),
             instructions: self.effort.instructions(&values, launch.unknown_rounds),
             bindings: self.bindings.iter().zip(launch.bytes).map(reach).collect(),
         }

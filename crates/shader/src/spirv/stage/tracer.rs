@@ -188,19 +188,19 @@ impl<'a> Tracer<'a> {
             return Some(Expression::Any(starts));
         };
         let start = self.add(Expression::Any(starts));
-        let bound = self.trace(bound, 0);
-        let unclamped = self.unclamped(step, bound, is_itself);
-        let step = self.trace(unclamped.unwrap_or(step), 0);
-        Some(Expression::Counter { start, step, bound, is_inclusive, is_clamped: unclamped.is_some() })
+        let (step, limit) = self.clamped(step, is_itself).map_or((step, None), |(stride, limit)| (stride, Some(limit)));
+        let limit = limit.map(|limit| self.trace(limit, 0));
+        let [step, bound] = [step, bound].map(|id| self.trace(id, 0));
+        Some(Expression::Counter { start, step, bound, is_inclusive, limit })
     }
 
-    /// The `stride` of a step of `min(stride, bound - counter)`.
-    fn unclamped(&mut self, step: Id, bound: Value, is_counter: impl Fn(&Self, Id) -> bool) -> Option<Id> {
+    /// The `stride` and the `limit` of a step of `min(stride, limit - counter)`.
+    fn clamped(&self, step: Id, is_counter: impl Fn(&Self, Id) -> bool) -> Option<(Id, Id)> {
         let least = self.functions.get(step).filter(|it| it.op == Some(Op::ExtInst))?;
         let &[_, UNSIGNED_MIN, first, second] = least.operands else { return None };
         [[first, second], [second, first]].into_iter().find_map(|[stride, rest]| {
             let rest = *self.functions.get(rest).filter(|it| it.op == Some(Op::ISub))?;
-            (is_counter(self, rest.operand(1)) && self.trace(rest.operand(0), 0) == bound).then_some(stride)
+            is_counter(self, rest.operand(1)).then_some((stride, rest.operand(0)))
         })
     }
 }
