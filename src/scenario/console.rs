@@ -2,8 +2,10 @@
 //!
 //! Nothing here panics when a stream is closed, as `println!` would.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
+use std::sync::{Mutex, PoisonError};
 
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -21,6 +23,15 @@ pub fn print(text: impl Display) -> Result<()> {
 /// Writes a line to standard error. If that fails, there is nowhere left to report it.
 pub fn print_to_stderr(text: &str) {
     let _ = writeln!(io::stderr(), "{text}");
+}
+
+/// Warns on standard error, once for each text, since the runs of a sweep or a matrix meet the same cause.
+pub fn warn(text: impl Display) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let line = format!("warning: {text}");
+    if SAID.lock().unwrap_or_else(PoisonError::into_inner).insert(line.clone()) {
+        print_to_stderr(&line);
+    }
 }
 
 /// A name on one line, with no character that a terminal would act on.

@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue};
 use super::params::{Params, Setting};
 use super::size_checks;
 use super::substitute::substitute_params;
-use crate::scenario::console::{print_to_stderr, printable};
+use crate::scenario::console::{printable, warn};
 use crate::scenario::files::read_file;
 use crate::scenario::format::{Scenario, read_toml, tag_actions};
 use crate::scenario::limits;
@@ -118,7 +118,7 @@ impl Template<'_> {
         };
         if has("sequences") && !has("steps") {
             let path = printable(&self.document.path.to_string_lossy());
-            print_to_stderr(&format!("warning: `{path}` has sequences but no `steps`, so none of them runs"));
+            warn(format_args!("`{path}` has sequences but no `steps`, so none of them runs"));
         }
     }
 }
