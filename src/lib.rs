@@ -81,6 +81,7 @@ pub mod testing {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/batching.md")]
+#[doc = include_str!("../docs/fusion.md")]
 #[doc = include_str!("../docs/interop.md")]
 #[doc = include_str!("../docs/limits.md")]
 #[doc = include_str!("../docs/running.md")]

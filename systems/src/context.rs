@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use bevy_ecs::prelude::Resource;
 use bevy_ecs::world::WorldId;
-use tickgraph_vulkan::{Device, DeviceError, Limits, NO_LIMITS};
+use tickgraph_vulkan::{Device, Limits, NO_LIMITS};
 
-use crate::{ErrorKind, Options, Result};
+use crate::{Error, ErrorKind, Options, Result};
 
 #[derive(Resource)]
 pub(crate) struct Context {
@@ -39,7 +39,12 @@ impl Context {
     }
 
     pub fn check_not_lost(&self) -> Result {
-        if self.is_lost() { Err(DeviceError::Lost.into()) } else { Ok(()) }
+        if self.is_lost() { Err(self.loss()) } else { Ok(()) }
+    }
+
+    /// The error of a lost device, with the likely cause if there is one.
+    pub fn loss(&self) -> Error {
+        Error::device_lost(self.device.as_ref().and_then(|device| device.overdue()))
     }
 
     pub fn limits(&self) -> &Limits {

@@ -28,6 +28,8 @@ struct Details {
     kind: ErrorKind,
     /// The source of an [`ErrorKind::Io`], which cannot hold one and be cloned. Nothing ever changes it.
     io: Option<AssertUnwindSafe<std::io::Error>>,
+    /// How long work had been running when the device was lost, if that is the likely cause.
+    overdue: Option<Duration>,
 }
 
 /// The kinds of [`Error`].
@@ -158,12 +160,16 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    fn new(label: Option<Label>, kind: ErrorKind) -> Self {
+    fn new(label: Option<Label>, kind: ErrorKind, overdue: Option<Duration>) -> Self {
         let io = match &kind {
             ErrorKind::Io { kind, reason, .. } => Some(AssertUnwindSafe(std::io::Error::new(*kind, reason.as_str()))),
             _ => None,
         };
-        Self(Arc::new(Details { label, kind, io }))
+        Self(Arc::new(Details { label, kind, io, overdue }))
+    }
+
+    pub(crate) fn device_lost(overdue: Option<Duration>) -> Self {
+        Self::new(None, DeviceError::Lost.into(), overdue)
     }
 
     /// An [`ErrorKind::Invalid`], as an operator gives for operands that its definition excludes.
@@ -205,7 +211,7 @@ impl Error {
             _ => None,
         });
         match chain.nth(LONGEST_CHAIN) {
-            Some(_) => Self::new(self.0.label.clone(), ErrorKind::Dependency(self.root_cause().clone())),
+            Some(_) => Self::new(self.0.label.clone(), ErrorKind::Dependency(self.root_cause().clone()), None),
             None => self,
         }
     }
@@ -213,16 +219,22 @@ impl Error {
 
 impl<K: Into<ErrorKind>> From<K> for Error {
     fn from(kind: K) -> Self {
-        Self::new(None, kind.into())
+        Self::new(None, kind.into(), None)
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0.label {
-            Some(label) => write!(f, "{label}: {}", self.kind()),
-            None => self.kind().fmt(f),
+            Some(label) => write!(f, "{label}: {}", self.kind())?,
+            None => self.kind().fmt(f)?,
         }
+        let Some(time) = self.0.overdue else { return Ok(()) };
+        write!(
+            f,
+            " after {time:.1?} of work on one tick, so the driver's watchdog has probably reset it. A single dispatch \
+             must end within about 2 s: give each less to do"
+        )
     }
 }
 
@@ -288,12 +300,11 @@ impl Label {
     /// Makes `error` this entity's: as its own if it is nobody's yet, else as a dependency's.
     pub fn blame(&self, error: impl Into<Error>) -> Error {
         let error = error.into();
-        let kind = match &error.0.label {
-            None => error.kind().clone(),
-            Some(other) if (other.role, other.entity) == (self.role, self.entity) => return error,
-            Some(_) => ErrorKind::Dependency(error.shortened()),
-        };
-        Error::new(Some(self.clone()), kind)
+        match &error.0.label {
+            None => Error::new(Some(self.clone()), error.kind().clone(), error.0.overdue),
+            Some(other) if (other.role, other.entity) == (self.role, self.entity) => error,
+            Some(_) => Error::new(Some(self.clone()), ErrorKind::Dependency(error.shortened()), None),
+        }
     }
 
     /// The name, or else the entity's id.

@@ -24,6 +24,8 @@ pub struct Testing {
     pub check_order: bool,
     /// How long staging memory goes unused before it is given back.
     pub pool_period: Option<Duration>,
+    /// How long one submit may run. It also gives a software driver a watchdog to fear.
+    pub longest_submit: Option<Duration>,
 }
 
 impl Options {
@@ -32,6 +34,7 @@ impl Options {
         self.device.limits = testing.limits;
         self.device.faults = testing.faults;
         self.device.check_order = testing.check_order;
+        self.device.longest_submit = testing.longest_submit;
         self.pool_period = testing.pool_period.unwrap_or(self.pool_period);
         self
     }

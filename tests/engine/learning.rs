@@ -43,6 +43,7 @@ fn logistic_regression_converges_in_every_kind_of_memory() {
         }
         assert!(losses.is_sorted_by(|earlier, later| earlier > later));
         let stats = gpu.stats().unwrap();
-        assert_eq!((stats.submits, stats.recordings), (100, 2), "{memory:?}");
+        // It is recorded for its first values, for the steady tick, and once more if its fused pipeline has come.
+        assert!(stats.submits == 100 && stats.recordings <= 3, "{memory:?}: {stats:?}");
     }
 }

@@ -53,7 +53,7 @@ fn a_chain_of_a_hundred_stages_of_64_mib_needs_two() {
 
 #[test]
 fn a_fill_waits_until_its_scratch_is_needed() {
-    let gpu = manager();
+    let gpu = manager_with(Options::default().fusion(false));
     let (sum, mut sequence) = (gpu.zeros::<u32>(1).unwrap(), Sequence::new());
     let add = glsl(
         "layout(binding = 0) buffer Sum { uint sum; };

@@ -19,3 +19,4 @@ mod soak;
 mod stalls;
 #[path = "../support/mod.rs"]
 mod support;
+mod watchdog;

@@ -193,7 +193,8 @@ fn a_soak_of_100_000_ticks() {
 
 #[test]
 fn staging_that_a_burst_took_is_given_back_and_a_steady_tick_keeps_its_own() {
-    let mut world = weakened_world(Options::default(), quick_to_shrink());
+    // A fused pipeline that came later would be a reason to record again.
+    let mut world = weakened_world(Options::default().fusion(tickgraph::Fusion::Always), quick_to_shrink());
     let steady = Counter::new(&mut world, "steady");
     let bulk = world.spawn(Tensor::new(&vec![7_u8; 40 << 20]).with_memory(Memory::DeviceOnly)).id();
     let mut gpu = world.gpu();

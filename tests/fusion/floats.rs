@@ -190,3 +190,18 @@ fn contracted_arithmetic_means_the_same() {
     gpu.sequence(Op::dispatch(&gpu.algorithm(algorithm).unwrap())).unwrap().eval().unwrap();
     assert_eq!(result.read().unwrap(), [17.0, 17.0, -5.0, 5.0, -27.0, 70.0, 23.0, 0.0, 42.0]);
 }
+
+#[test]
+fn long_arithmetic_is_left_as_it_was_written_and_so_is_not_fused() {
+    let gpu = manager(fused());
+    let x = gpu.tensor(&[1.0_f32]).unwrap();
+    let shader = glsl(
+        "layout(binding = 0) buffer X { float x; };
+         layout(push_constant) uniform Push { uint rounds; };
+         void main() { for (uint round = 0; round < rounds; round++) x = 0.5 * x + 1.0; }",
+    );
+    for (rounds, is_fused) in [(30, true), (10_000, false)] {
+        let step = gpu.algorithm(Algorithm::new(shader.clone()).bind(&x).push("rounds", rounds)).unwrap();
+        assert_eq!(bits_after(&gpu, Op::repeat(2, [Op::dispatch(&step)]), &x), (vec![2.0_f32.to_bits()], is_fused));
+    }
+}

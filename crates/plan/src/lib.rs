@@ -11,10 +11,11 @@
 //! | [`delay`] | levelled work | what is better done later |
 //! | [`share_scratch`] | levelled work | which scratch tensors take turns in one block of memory |
 //! | [`batch`] | each level | which dispatches become one |
+//! | [`split_parts`] | the time of each command | where long work is cut, for the driver's watchdog |
 //! | [`BarrierPlacer`] | each level's stages | the barrier in front of it |
 //!
-//! The first two run in every tick. The next five run only when a submit has no recording yet or a plan is asked for,
-//! and [`lay_out`] runs the last four of those. The last pass runs as the commands are written. [`Checker`] proves by
+//! The first two run in every tick. The next six run only when a submit has no recording yet or a plan is asked for,
+//! and [`lay_out`] runs those from `level` to `batch`. The last pass runs as the commands are written. [`Checker`] proves by
 //! brute force that those are ordered, and shares no logic with the passes.
 
 mod access;
@@ -24,6 +25,7 @@ mod passes;
 mod request;
 mod toposort;
 mod work;
+mod workload;
 
 pub use access::{Access, Footprint};
 pub use check::{Checker, Emitted, Race};
@@ -37,8 +39,10 @@ pub use passes::fuse::{
 pub use passes::layout::{Layout, Level, Settings, lay_out};
 pub use passes::levels::{Cause, Placement, level};
 pub use passes::order::order;
+pub use passes::parts::split_parts;
 pub use passes::scratch::{Lifetime, share_scratch};
 pub use passes::submits::{Submit, is_one_submit, split_submits};
 pub use request::{Origin, Request, Touched};
 pub use toposort::{EdgeKind, Sorted, Vertex, toposort};
 pub use work::{Descriptors, Dispatch, Kind, ScratchSizes, Work};
+pub use workload::Workload;

@@ -48,7 +48,7 @@ pub use interface::{Binding, BindingKind, Count, ImageFormat, ImageType, Interfa
 pub use module::{Batched, Module};
 pub use scalar::{ParseScalarError, Scalar};
 pub use shader::{Shader, shader_path, without_bounds_checks};
-pub use spirv::{Behaviour, Fusable, Launch, Reach};
+pub use spirv::{Behaviour, Estimator, Fusable, Launch, Reach};
 pub use types::{Member, Type, glsl_type};
 pub use value::{Key, Value};
 

@@ -88,6 +88,11 @@ impl Module {
         Fusable::new(&self.analysis, interface)
     }
 
+    /// What tells how much a dispatch of it does.
+    pub fn estimator(&self, interface: &Interface) -> spirv::Estimator {
+        spirv::Estimator::new(&self.analysis, interface)
+    }
+
     /// The module with float arithmetic that no driver may contract or reorder; `None` if it has no other. If it
     /// `contracts`, sums of products have become multiply-adds first. It must be [fusable](Self::fusable).
     pub fn pinned(&self, contracts: bool) -> Result<Option<Self>> {

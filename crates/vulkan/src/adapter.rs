@@ -1,5 +1,6 @@
 //! The physical devices: what each offers, and which one to open.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::fmt;
@@ -224,8 +225,8 @@ impl Adapter {
         let family = |with: vk::QueueFlags, without: vk::QueueFlags| {
             (0..).zip(&families).find(|(_, f)| f.queue_flags.contains(with) && !f.queue_flags.intersects(without))
         };
-        let (compute_family, compute) = family(vk::QueueFlags::COMPUTE, vk::QueueFlags::empty())
-            .ok_or_else(|| format!("`{name}` has no compute queue"))?;
+        let (compute_family, compute) =
+            compute_family(&families).ok_or_else(|| format!("`{name}` has no compute queue"))?;
         let transfer_family = family(vk::QueueFlags::TRANSFER, vk::QueueFlags::COMPUTE | vk::QueueFlags::GRAPHICS)
             .map(|(index, _)| index);
 
@@ -287,6 +288,12 @@ impl Adapter {
     }
 }
 
+/// The first family with the most compute queues that can be used. AMD's graphics family has one, and its next has four.
+fn compute_family(families: &[vk::QueueFamilyProperties]) -> Option<(u32, &vk::QueueFamilyProperties)> {
+    let computing = (0..).zip(families).filter(|(_, family)| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
+    computing.min_by_key(|(_, family)| Reverse(crate::COMPUTE_LANES.min(family.queue_count as usize)))
+}
+
 /// `buffer` is 0 where the driver does not tell. It is the firm limit: NVIDIA's drivers give just under
 /// 4 GiB for `allocation` and then allocate far more, and a driver that cannot must report a lack of memory.
 fn largest_tensor(heap: u64, allocation: u64, buffer: u64) -> u64 {
@@ -316,7 +323,22 @@ fn kind(raw: vk::PhysicalDeviceType) -> DeviceKind {
 
 #[cfg(test)]
 mod tests {
-    use super::largest_tensor;
+    use ash::vk::{self, QueueFlags};
+
+    use super::{compute_family, largest_tensor};
+
+    #[test]
+    fn work_goes_to_the_compute_family_where_the_graphics_family_has_too_few_queues() {
+        let (all, compute) = (QueueFlags::GRAPHICS | QueueFlags::COMPUTE, QueueFlags::COMPUTE);
+        let chosen = |families: &[(QueueFlags, u32)]| {
+            let family = |&(flags, count)| vk::QueueFamilyProperties::default().queue_flags(flags).queue_count(count);
+            compute_family(&families.iter().map(family).collect::<Vec<_>>()).map(|(index, _)| index)
+        };
+        assert_eq!(chosen(&[(all, 1), (compute, 4), (QueueFlags::TRANSFER, 2)]), Some(1), "AMD");
+        assert_eq!(chosen(&[(all, 16), (QueueFlags::TRANSFER, 2), (compute, 8)]), Some(0), "NVIDIA");
+        assert_eq!(chosen(&[(all, 1), (compute, 1)]), Some(0), "Intel");
+        assert_eq!(chosen(&[(QueueFlags::TRANSFER, 2)]), None);
+    }
 
     #[test]
     fn a_tensor_with_its_padding_may_be_as_large_as_a_buffer_and_the_heap() {

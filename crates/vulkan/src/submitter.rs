@@ -13,7 +13,7 @@ use tickgraph_plan::{Checker, Emitted};
 use crate::error::require;
 use crate::{Device, DeviceError, HostSemaphore, LANES, Lane, Point, Recording};
 
-/// The work of one `vkQueueSubmit`.
+/// The work of one `vkQueueSubmit`, or of several if a recording has several parts.
 pub struct Submission<'a> {
     /// Where it runs. Each recording was made for this lane.
     pub lane: Lane,
@@ -30,7 +30,10 @@ pub struct Submission<'a> {
 struct InFlight {
     point: Point,
     waits: [u64; LANES],
-    _recordings: SmallVec<[Arc<Recording>; 3]>,
+    recordings: SmallVec<[Arc<Recording>; 3]>,
+    submitted_at: Instant,
+    /// Whether its time may go to waiting for another lane or for the host.
+    has_waits: bool,
 }
 
 /// The one way onto a device's queues. Only the first that is made for a device can submit.
@@ -80,6 +83,7 @@ impl Submitter {
         // A submit makes all that the host has seen finish visible, so an idle lane needs no barrier.
         let busy = self.finished[lane.index()] < self.submitted[lane.index()];
         let mut commands = SmallVec::<[_; 6]>::new();
+        let mut part_starts = Vec::new();
         let mut emitted = Vec::new();
         for (index, recording) in recordings.iter().enumerate() {
             let is_ours = Arc::ptr_eq(&recording.device, &self.device) && recording.lane == lane;
@@ -92,39 +96,36 @@ impl Submitter {
                 commands.push(queue.separator);
                 emitted.extend(self.checker.as_ref().map(|_| Emitted::Barrier(queue.full_barrier())));
             }
-            commands.push(recording.commands);
+            part_starts.extend(commands.len() + 1..commands.len() + recording.parts.len());
+            commands.extend_from_slice(&recording.parts);
             emitted.extend_from_slice(&recording.emitted);
         }
 
         let on = |lane: Lane, value| HostSemaphore { semaphore: device.queues.timelines[lane.index()], value };
         let lanes = Lane::all().zip(waits).filter(|&(_, value)| value > 0);
-        let (wait_semaphores, wait_values) = split(lanes.clone().map(|(lane, value)| on(lane, value)), host_waits);
-        let wait_stages = SmallVec::<[_; LANES]>::from_elem(vk::PipelineStageFlags::ALL_COMMANDS, wait_values.len());
-        // The signals of one batch come in any order. Ours gets a batch of its own behind the host's,
-        // so that whoever sees the work finish may destroy those.
-        let ours = on(lane, point.value);
-        let (signal_semaphores, signal_values) = split(host_signals.is_empty().then_some(ours), host_signals);
-        let mut values = vk::TimelineSemaphoreSubmitInfo::default()
-            .wait_semaphore_values(&wait_values)
-            .signal_semaphore_values(&signal_values);
-        let mut last_value = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(from_ref(&ours.value));
-        let batches = [
-            vk::SubmitInfo::default()
-                .wait_semaphores(&wait_semaphores)
-                .wait_dst_stage_mask(&wait_stages)
-                .command_buffers(&commands)
-                .signal_semaphores(&signal_semaphores)
-                .push_next(&mut values),
-            vk::SubmitInfo::default().signal_semaphores(from_ref(&ours.semaphore)).push_next(&mut last_value),
-        ];
-        let batches = &batches[..if host_signals.is_empty() { 1 } else { 2 }];
-        device.watch("vkQueueSubmit", || {
-            device.options.faults.before_creation()?;
-            device.options.faults.before_submit_or_wait()?;
-            // SAFETY: the queue is locked, the buffers allow simultaneous use and are kept below
-            // until they finish, and `HostSemaphore::new` vouches for the host's semaphores.
-            unsafe { device.raw.queue_submit(*queue.raw.lock(), batches, vk::Fence::null()) }
-        })?;
+        let mut awaited: SmallVec<[_; LANES]> = lanes.clone().map(|(lane, value)| on(lane, value)).collect();
+        awaited.extend(host_waits.iter().copied());
+        let has_waits = !awaited.is_empty();
+        let mut start = 0;
+        for end in part_starts.into_iter().chain([commands.len()]) {
+            let signals = (end == commands.len()).then(|| (on(lane, point.value), host_signals));
+            // SAFETY: the buffers allow simultaneous use, and are kept below until they finish. `HostSemaphore::new`
+            // vouches for the host's semaphores.
+            match unsafe { submit_part(device, lane, &std::mem::take(&mut awaited), &commands[start..end], signals) } {
+                Ok(()) => start = end,
+                Err(error) if start == 0 => return Err(error),
+                // Half a tick cannot be taken back.
+                Err(_) => {
+                    // SAFETY: the queue is locked. The wait ends the earlier parts' use of the recordings.
+                    let _ = unsafe { device.raw.queue_wait_idle(*queue.raw.lock()) };
+                    return Err(device.give_up());
+                }
+            }
+        }
+        let submitted_at = Instant::now();
+        if !busy {
+            device.queues.clocks[lane.index()].restart(submitted_at);
+        }
 
         if let Some(checker) = &mut self.checker {
             let waits: Vec<_> = lanes.map(|(lane, value)| (lane.index(), value)).collect();
@@ -133,7 +134,7 @@ impl Submitter {
             }
         }
         self.submitted[lane.index()] = point.value;
-        self.in_flight.push_back(InFlight { point, waits, _recordings: recordings });
+        self.in_flight.push_back(InFlight { point, waits, recordings, submitted_at, has_waits });
         Ok(point)
     }
 
@@ -142,7 +143,11 @@ impl Submitter {
         for lane in Lane::all() {
             let index = lane.index();
             if self.finished[index] < self.submitted[index] {
-                self.finished[index] = self.device.progress(lane)?.max(self.finished[index]);
+                let progress = self.device.progress(lane)?;
+                if progress <= self.finished[index] {
+                    self.device.queues.clocks[index].see_running(Instant::now());
+                }
+                self.finished[index] = progress.max(self.finished[index]);
             }
         }
         self.release();
@@ -201,11 +206,32 @@ impl Submitter {
                 }
             }
         }
+        self.note_run_times();
         let finished = self.finished;
         self.in_flight.retain(|submission| finished[submission.point.lane.index()] < submission.point.value);
         self.unlist();
         if let Some(checker) = &mut self.checker {
             finished.iter().enumerate().for_each(|(lane, &value)| checker.completed(lane, value));
+        }
+    }
+
+    /// Tells the recordings that have just finished how long they ran, where that is clearly short or clearly long.
+    fn note_run_times(&self) {
+        let Some(longest) = self.device.longest_submit() else { return };
+        for lane in Lane::all() {
+            let ended = self.in_flight.iter().filter(|it| it.point.lane == lane && self.has_finished(it.point));
+            let clock = &self.device.queues.clocks[lane.index()];
+            let Some(at_least) = clock.elapsed().checked_div(ended.clone().count() as u32) else { continue };
+            let is_long = at_least > longest && ended.clone().all(|submission| !submission.has_waits);
+            let now = Instant::now();
+            clock.restart(now);
+            for submission in ended {
+                let at_most = now - submission.submitted_at;
+                let time = if at_most <= longest { Some(at_most) } else { is_long.then_some(at_least) };
+                for (recording, time) in submission.recordings.iter().zip(time.into_iter().cycle()) {
+                    recording.set_run_time(time);
+                }
+            }
         }
     }
 
@@ -228,9 +254,49 @@ impl Drop for Submitter {
     }
 }
 
-fn split(
-    ours: impl IntoIterator<Item = HostSemaphore>,
-    hosts: &[HostSemaphore],
-) -> (SmallVec<[vk::Semaphore; LANES]>, SmallVec<[u64; LANES]>) {
-    ours.into_iter().chain(hosts.iter().copied()).map(|point| (point.semaphore, point.value)).unzip()
+/// One call of `vkQueueSubmit`. `signals` are the lane's own semaphore and the host's.
+///
+/// # Safety
+/// The commands were made for `lane`. They and the semaphores stay valid until they have finished.
+unsafe fn submit_part(
+    device: &Device,
+    lane: Lane,
+    waits: &[HostSemaphore],
+    commands: &[vk::CommandBuffer],
+    signals: Option<(HostSemaphore, &[HostSemaphore])>,
+) -> Result<(), DeviceError> {
+    // The signals of one batch come in any order. Ours gets a batch of its own behind the host's,
+    // so that whoever sees the work finish may destroy those.
+    let (first, second): (&[_], &[_]) = match &signals {
+        None => (&[], &[]),
+        Some((ours, [])) => (from_ref(ours), &[]),
+        Some((ours, hosts)) => (hosts, from_ref(ours)),
+    };
+    let [(wait_semaphores, wait_values), (first_semaphores, first_values), (second_semaphores, second_values)] =
+        [waits, first, second].map(split);
+    let wait_stages = SmallVec::<[_; LANES]>::from_elem(vk::PipelineStageFlags::ALL_COMMANDS, waits.len());
+    let mut values = vk::TimelineSemaphoreSubmitInfo::default()
+        .wait_semaphore_values(&wait_values)
+        .signal_semaphore_values(&first_values);
+    let mut last_values = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&second_values);
+    let batches = [
+        vk::SubmitInfo::default()
+            .wait_semaphores(&wait_semaphores)
+            .wait_dst_stage_mask(&wait_stages)
+            .command_buffers(commands)
+            .signal_semaphores(&first_semaphores)
+            .push_next(&mut values),
+        vk::SubmitInfo::default().signal_semaphores(&second_semaphores).push_next(&mut last_values),
+    ];
+    device.watch("vkQueueSubmit", || {
+        device.options.faults.before_creation()?;
+        device.options.faults.before_submit_or_wait()?;
+        let queue = device.queues.of(lane).raw.lock();
+        // SAFETY: the queue is locked, and the caller promises the rest.
+        unsafe { device.raw.queue_submit(*queue, &batches[..1 + second.len()], vk::Fence::null()) }
+    })
+}
+
+fn split(points: &[HostSemaphore]) -> (SmallVec<[vk::Semaphore; LANES]>, SmallVec<[u64; LANES]>) {
+    points.iter().map(|point| (point.semaphore, point.value)).unzip()
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tickgraph_plan::{Emitted, Stages};
+use tickgraph_plan::{Access, Emitted, Stages};
 
 use crate::pipeline::UsedSlot;
 use crate::{DescriptorKind, Pipeline, Span};
@@ -15,6 +15,8 @@ pub struct Level {
     pub work: Vec<Work>,
     /// Whether the device notes the time before and after it.
     pub timed: bool,
+    /// Whether it starts a new part of the recording, which goes to the device in a submit of its own.
+    pub starts_part: bool,
 }
 
 /// One command's worth of work. No span is empty.
@@ -64,6 +66,8 @@ pub struct Descriptor {
     pub reads: bool,
     /// Whether the shader may write it.
     pub writes: bool,
+    /// The bytes at its start that the shader does not touch.
+    pub skipped: u32,
 }
 
 /// Where a dispatch's workgroup counts come from.
@@ -72,6 +76,13 @@ pub enum Groups {
     Direct([u32; 3]),
     /// They are three words of a buffer, within the device's limits.
     Indirect(Span),
+}
+
+impl Descriptor {
+    fn access(&self) -> Access {
+        let bound = self.span.access(self.writes);
+        Access { start: bound.start + u64::from(self.skipped), ..bound }
+    }
 }
 
 impl Dispatch {
@@ -128,7 +139,7 @@ impl Work {
                     emitted.push(Emitted::Work { stage: Stages::INDIRECT, accesses, unbounded: false });
                 }
                 let touched = dispatch.descriptors.iter().filter(|bound| bound.reads || bound.writes);
-                (touched.map(|bound| bound.span.access(bound.writes)).collect(), dispatch.unbounded)
+                (touched.map(Descriptor::access).collect(), dispatch.unbounded)
             }
             Self::Copy { from, to } => (vec![from.access(false), to.access(true)], false),
             Self::Fill { to, .. } | Self::Initialize(to) => (vec![to.access(true)], false),

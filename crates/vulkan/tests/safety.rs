@@ -49,7 +49,7 @@ impl Checked {
     }
 
     fn record(&self, lane: Lane, work: Work) -> Result<Arc<Recording>, DeviceError> {
-        let levels = vec![Level { work: vec![work], timed: false }];
+        let levels = vec![Level { work: vec![work], ..Level::default() }];
         self.device.record(lane, levels, &RecordOptions { gather: None, barriers: true }).map(Arc::new)
     }
 
@@ -108,7 +108,8 @@ fn submit(to: &mut Submitter, recording: &Arc<Recording>, host_waits: &[HostSema
 
 /// Its descriptors claim that the shader leaves them alone.
 fn dispatch(pipeline: &Arc<Pipeline>, spans: impl IntoIterator<Item = Span>, groups: Groups) -> Work {
-    let descriptors = spans.into_iter().map(|span| Descriptor { span, reads: false, writes: false }).collect();
+    let descriptors =
+        spans.into_iter().map(|span| Descriptor { span, reads: false, writes: false, skipped: 0 }).collect();
     let pipeline = pipeline.clone();
     Work::Dispatch(Dispatch { pipeline, descriptors, push: smallvec![], groups, unbounded: false, label: None })
 }

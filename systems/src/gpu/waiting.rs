@@ -191,7 +191,7 @@ impl Gpu<'_> {
             Ok(())
         });
         SubSchedule::Retire.run(self.world);
-        waited.map_err(|error| self.blame_awaited(awaited, error))
+        waited.map_err(|error| self.blame_awaited(awaited, self.context().check_not_lost().err().unwrap_or(error)))
     }
 }
 

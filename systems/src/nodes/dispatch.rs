@@ -6,6 +6,7 @@
 use std::sync::OnceLock;
 
 use smallvec::SmallVec;
+use tickgraph_plan::Workload;
 use tickgraph_shader::{Key, Shader, Value};
 
 use super::matching;
@@ -75,6 +76,7 @@ pub(crate) struct Matched {
     /// In a loop with a flag, the counts of a round that runs.
     pub loop_workgroups: Option<[u32; 3]>,
     pub is_unbounded: bool,
+    pub workload: Workload,
     pub pipelines: Job<Pipelines>,
 }
 
@@ -95,6 +97,17 @@ impl DispatchNode {
         finished(&self.matched()?.pipelines)
     }
 
+    /// The variant that its pipelines are made from, once it is matched.
+    pub fn running_variant(&self) -> &Job<Variant> {
+        self.variant_for(&self.matched().map(|matched| matched.workload).unwrap_or_default())
+    }
+
+    /// Pinned arithmetic is a few percent slower, which fusion cannot make up for where the arithmetic is what takes time.
+    fn variant_for(&self, workload: &Workload) -> &Job<Variant> {
+        let as_written = finished(&self.variant).and_then(|variant| variant.as_written.as_ref());
+        as_written.filter(|_| workload.is_compute_bound()).unwrap_or(&self.variant)
+    }
+
     pub(super) fn uses(&self) -> &[Use] {
         match self.matched() {
             Some(matched) if matched.is_empty() => &[],
@@ -108,9 +121,11 @@ impl DispatchNode {
         let Some(variant) = self.variant.get() else { return Ok(false) };
         let matched = self.matched.get_or_init(|| {
             let variant = variant.as_ref().map_err(Clone::clone)?;
-            let pipelines =
-                |slots| shaders.pipelines(&self.variant, variant, slots, &self.label, self.purpose.is_none());
-            matching::match_arguments(context, &self.arguments, &variant.interface, pipelines)
+            let pipelines = |slots, workload: &Workload| {
+                let job = self.variant_for(workload);
+                shaders.pipelines(job, finished(job).unwrap_or(variant), slots, &self.label, self.purpose.is_none())
+            };
+            matching::match_arguments(context, &self.arguments, variant, pipelines)
         });
         match matched.as_ref().map(|matched| matched.pipelines.get()) {
             Err(error) | Ok(Some(Err(error))) => Err(self.label.blame(error.clone())),

@@ -1,14 +1,17 @@
 //! Matches what an algorithm gives against what its shader declares, and both against the device.
 
 use smallvec::{SmallVec, smallvec};
-use tickgraph_shader::{Binding, BindingKind, Count, ImageFormat, ImageType, Interface, Key, Scalar, Type, Value};
+use tickgraph_plan::Workload;
+use tickgraph_shader::{
+    Binding, BindingKind, Count, ImageFormat, ImageType, Interface, Key, Launch, Scalar, Type, Value,
+};
 use tickgraph_vulkan::{Channel, DescriptorKind, Limits, Slot};
 
 use super::dispatch::{Argument, Arguments, Counts, Given, Matched};
 use crate::context::Context;
 use crate::error::{aligned, within};
 use crate::memory::{TensorMemory, TensorRange, TensorSpec, Use};
-use crate::shaders::{Job, Pipelines, Slots};
+use crate::shaders::{Job, Pipelines, Slots, Variant};
 use crate::{DType, Error, ErrorKind, Memory, Result};
 
 const AXES: [char; 3] = ['x', 'y', 'z'];
@@ -20,8 +23,8 @@ type Assigned<'a> = SmallVec<[Option<&'a Given>; 8]>;
 pub(super) fn match_arguments(
     context: &Context,
     arguments: &Arguments,
-    interface: &Interface,
-    pipelines: impl FnOnce(Slots) -> Job<Pipelines>,
+    Variant { interface, estimator, .. }: &Variant,
+    pipelines: impl FnOnce(Slots, &Workload) -> Job<Pipelines>,
 ) -> Result<Matched> {
     arguments.uses.iter().try_for_each(|used| used.memory().allocate(context))?;
     interface.features.iter().try_for_each(|feature| context.require(feature))?;
@@ -52,11 +55,31 @@ pub(super) fn match_arguments(
     {
         storage.write(range.bytes.clone(), |bytes| bytes.copy_from_slice(bytemuck::bytes_of(&counts)))?;
     }
+    let bytes: SmallVec<[u64; 8]> = uses.iter().map(|used: &Use| used.range.len()).collect();
+    let workload = estimator.workload(&Launch {
+        // Counts that are on the device are taken to cover the largest binding.
+        workgroups: workgroups.or(loop_workgroups).unwrap_or_else(|| {
+            let words = bytes.iter().max().map_or(0, |bytes| bytes / 4);
+            [words.div_ceil(interface.local_size.into_iter().map(u64::from).product::<u64>().max(1)) as u32, 1, 1]
+        }),
+        push: &push,
+        bytes: &bytes,
+        drops_overruns: true,
+        unknown_rounds: Launch::UNKNOWN_ROUNDS,
+    });
     if workgroups.is_none() {
         uses.extend(arguments.uses.last().cloned());
     }
     let is_unbounded = interface.uses_addresses;
-    Ok(Matched { uses, push, workgroups, loop_workgroups, is_unbounded, pipelines: pipelines(slots) })
+    Ok(Matched {
+        uses,
+        push,
+        workgroups,
+        loop_workgroups,
+        is_unbounded,
+        workload,
+        pipelines: pipelines(slots, &workload),
+    })
 }
 
 fn mismatch(shader: impl ToString, given: impl Into<String>) -> Error {

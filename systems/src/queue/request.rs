@@ -150,7 +150,7 @@ impl Request {
     }
 
     /// Notes that the device may have changed all that its steps write, as when it was cut short.
-    pub(super) fn mark_written_stale(&self) {
+    pub fn mark_written_stale(&self) {
         for used in self.node().into_iter().flat_map(|node| node.steps.uses()).filter(|used| used.writes) {
             used.range.mark_stale();
         }

@@ -1,12 +1,13 @@
 //! Writes laid-out commands into a command buffer.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tickgraph_plan::recipe::Slot;
-use tickgraph_plan::{Access, Item};
+use tickgraph_plan::{Access, Item, Workload, split_parts};
 use tickgraph_vulkan::{Descriptor, Dispatch, Groups, Lane, Level, RecordOptions, Span, Storage, Work};
 
 use super::commands::{Command, CommandList};
@@ -26,7 +27,7 @@ pub(super) struct RecordingBuilder<'a> {
     /// The storage of the resources that are pooled or swappable. All others are their tensors' own.
     storage: FxHashMap<u64, Arc<Storage>>,
     /// The tables of batches and fused groups. Equal ones are shared, so that a repeat need not be bound again.
-    tables: FxHashMap<Vec<u8>, Span>,
+    tables: FxHashMap<Vec<u8>, Descriptor>,
 }
 
 impl<'a> RecordingBuilder<'a> {
@@ -40,7 +41,8 @@ impl<'a> RecordingBuilder<'a> {
         self.tables.keys().map(Vec::len).sum()
     }
 
-    pub fn record(&mut self, lane: Lane, options: &RecordOptions) -> Result<Recorded> {
+    /// `measured` is the time that the same work took before.
+    pub fn record(&mut self, lane: Lane, options: &RecordOptions, measured: Option<Duration>) -> Result<Recorded> {
         for (&id, (memory, _)) in &self.list.swappable {
             self.storage.insert(id, memory.storage()?);
         }
@@ -54,15 +56,22 @@ impl<'a> RecordingBuilder<'a> {
         let mut is_batched = vec![false; layout.placements.len()];
         let mut levels = Vec::with_capacity(layout.levels.len());
         let mut timed = Vec::new();
+        // One for each piece of work in `levels`.
+        let mut estimates = Vec::new();
         for (number, planned) in layout.levels.iter().enumerate() {
-            levels.extend(poison.remove(&number));
+            if let Some(fills) = poison.remove(&number) {
+                estimates.extend(fills.work.iter().map(|_| Duration::ZERO));
+                levels.push(fills);
+            }
             let mut level = Level::default();
             for group in &planned.groups {
                 // Until its pipeline has been built, a group's dispatches stay apart.
                 let Ok(job) = self.laid_out.batched_pipeline(self.shaders, group) else { continue };
                 let (Some(pipeline), Ok(batches)) = (finished(&job), &group.batches) else { continue };
                 for range in &batches.ranges {
-                    level.work.push(Work::Dispatch(self.batch(pipeline, &group.members[range.clone()])?));
+                    let members = &group.members[range.clone()];
+                    level.work.push(Work::Dispatch(self.batch(pipeline, members)?));
+                    estimates.push(self.slow_time(members));
                 }
                 for &member in &group.members {
                     is_batched[member] = true;
@@ -74,6 +83,7 @@ impl<'a> RecordingBuilder<'a> {
                     Item::Single(index) => self.command(index)?,
                     Item::Fused(group) => Work::Dispatch(self.fused(group)?),
                 });
+                estimates.push(self.slow_time(&[index]));
             }
             if let Some(what) = self.timed(&planned.work).filter(|_| lane != Lane::TRANSFER) {
                 level.timed = true;
@@ -82,8 +92,16 @@ impl<'a> RecordingBuilder<'a> {
             levels.extend((!level.work.is_empty()).then_some(level));
         }
         tracing::trace!(target: "tickgraph", items = self.list.commands.len(), levels = levels.len(), "recording");
-        let recording = Arc::new(self.context.working_device()?.record(lane, levels, options)?);
+        let device = self.context.working_device()?;
+        let starts = device.longest_submit().map(|longest| split_parts(&estimates, measured, longest));
+        let recording = Arc::new(device.record(lane, in_parts(levels, &starts.unwrap_or_default()), options)?);
         Ok(Recorded { recording, timed, swaps })
+    }
+
+    /// How long a slow GPU might take for one command that stands for these indices of the layout.
+    fn slow_time(&self, indices: &[usize]) -> Duration {
+        let commands = indices.iter().flat_map(|&index| self.laid_out.members(index));
+        Workload::slow_time(commands.map(|index| self.list.commands[index].workload()))
     }
 
     /// What the time of a level is reported as, if it is timed.
@@ -168,18 +186,18 @@ impl<'a> RecordingBuilder<'a> {
             let Slot { reads, writes, .. } = fused.recipe.slots[slot];
             let Access { start, end, .. } = fused.accesses[slot];
             let span = self.stage_storage(fused.sources[slot])?.into_span(start..end.max(start + 1));
-            descriptors.push(Descriptor { span, reads, writes });
+            descriptors.push(Descriptor { span, reads, writes, skipped: fused.skipped[slot] as u32 });
         }
         let mut push = SmallVec::new();
         if fused.recipe.has_table {
-            descriptors.push(Descriptor { span: self.table(fused.constants.clone())?, reads: true, writes: false });
+            descriptors.push(self.table(fused.constants.clone())?);
         } else {
             push.extend_from_slice(&fused.constants);
         }
         if fused.recipe.has_counter() {
             // Each dispatch has its own, and leaves it at 0 for the next time.
             let span = self.context.working_device()?.create_table(&[0; 4])?.into_span(0..4);
-            descriptors.push(Descriptor { span, reads: true, writes: true });
+            descriptors.push(Descriptor { span, reads: true, writes: true, skipped: 0 });
         }
         let pipeline = self.laid_out.fused_pipeline(group).and_then(|it| it.pipelines.plain.clone());
         let groups = Groups::Direct([fused.workgroups, 1, 1]);
@@ -232,8 +250,7 @@ impl<'a> RecordingBuilder<'a> {
             let padding = Descriptor { reads: false, writes: false, ..descriptors[nth * capacity].clone() };
             descriptors.resize((nth + 1) * capacity, padding);
         }
-        let table = Descriptor { span: self.table(table)?, reads: true, writes: false };
-        descriptors.insert(batched.table_position * capacity, table);
+        descriptors.insert(batched.table_position * capacity, self.table(table)?);
         Ok(Dispatch {
             pipeline: batched.pipeline.clone().ok_or_else(not_ready)?,
             descriptors: descriptors.into(),
@@ -244,13 +261,13 @@ impl<'a> RecordingBuilder<'a> {
         })
     }
 
-    fn table(&mut self, bytes: Vec<u8>) -> Result<Span> {
+    fn table(&mut self, bytes: Vec<u8>) -> Result<Descriptor> {
         if let Some(known) = self.tables.get(&bytes) {
             return Ok(known.clone());
         }
         // A descriptor cannot be empty.
         let span = self.context.working_device()?.create_table(&bytes)?.into_span(0..bytes.len().max(1) as u64);
-        Ok(self.tables.entry(bytes).or_insert(span).clone())
+        Ok(self.tables.entry(bytes).or_insert(Descriptor { span, reads: true, writes: false, skipped: 0 }).clone())
     }
 
     fn matched(&self, index: usize) -> Result<&'a Matched> {
@@ -260,7 +277,12 @@ impl<'a> RecordingBuilder<'a> {
     fn descriptor(&self, index: usize, nth: usize) -> Result<Descriptor> {
         let Use { range, reads, writes } = &self.list.commands[index].uses()[nth];
         let has_bytes = range.len() > 0;
-        Ok(Descriptor { span: self.span(index, nth)?, reads: *reads && has_bytes, writes: *writes && has_bytes })
+        Ok(Descriptor {
+            span: self.span(index, nth)?,
+            reads: *reads && has_bytes,
+            writes: *writes && has_bytes,
+            skipped: 0,
+        })
     }
 
     /// The `nth` range that a command uses, in the storage that its tensor has by then.
@@ -273,6 +295,26 @@ impl<'a> RecordingBuilder<'a> {
         // A descriptor cannot be empty. One byte holds no element of an array of words.
         Ok(storage.into_span(bytes.start..bytes.end.max(bytes.start + 1)))
     }
+}
+
+/// The levels, with a new part at each piece of work in `starts`. A timed level stays whole.
+fn in_parts(levels: Vec<Level>, starts: &[usize]) -> Vec<Level> {
+    if starts.is_empty() {
+        return levels;
+    }
+    let mut parts = Vec::<Level>::new();
+    let mut index = 0;
+    for Level { work, timed, .. } in levels {
+        for (nth, piece) in work.into_iter().enumerate() {
+            let starts_part = starts.binary_search(&index).is_ok();
+            index += 1;
+            match parts.last_mut().filter(|_| nth > 0 && (timed || !starts_part)) {
+                Some(level) => level.work.push(piece),
+                None => parts.push(Level { work: vec![piece], timed, starts_part }),
+            }
+        }
+    }
+    parts
 }
 
 fn staged(request: &Request, offset: u64, len: u64) -> Result<Span> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use tickgraph_plan::{Access, Dispatch, Kind, Work};
+use tickgraph_plan::{Access, Dispatch, Kind, Work, Workload};
 
 use crate::memory::{TensorMemory, Use};
 use crate::nodes::{DispatchNode, SequenceNode, Step};
@@ -43,6 +43,11 @@ impl<'a> Command<'a> {
             Self::Step(node, index) => node.steps.list[index].uses(),
             Self::ClearErrorWord(word) | Self::FetchErrorWord(word, ..) => slice::from_ref(word),
         }
+    }
+
+    pub fn workload(self) -> Workload {
+        let moved = || Workload { bytes: self.uses().iter().map(|used| used.range.len()).sum(), ..Workload::default() };
+        self.dispatch().and_then(DispatchNode::matched).map_or_else(moved, |matched| matched.workload)
     }
 
     pub fn dispatch(self) -> Option<&'a DispatchNode> {

@@ -137,9 +137,9 @@ impl<'a> LaidOut<'a> {
         });
         let form = (capacity, Arrangement::of(counts));
         let job = match self.item(group.members[0]) {
-            Item::Single(index) => self.list.commands[index]
-                .dispatch()
-                .and_then(|first| Some(shaders.batched(&first.variant, first.pipelines()?, form, &first.label))),
+            Item::Single(index) => self.list.commands[index].dispatch().and_then(|first| {
+                Some(shaders.batched(first.running_variant(), first.pipelines()?, form, &first.label))
+            }),
             Item::Fused(group) => {
                 self.fused_pipeline(group).map(|it| shaders.batched(&it.variant, &it.pipelines, form, &"fused groups"))
             }

@@ -5,6 +5,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use bevy_ecs::prelude::Resource;
 use rustc_hash::FxHashMap;
@@ -48,6 +49,8 @@ pub(crate) struct Kept {
     uses_scratch_pool: bool,
     /// The pipelines that it does without. Once they are built, it is recorded again.
     pending: Pending,
+    /// The time that its parts were cut by; `None` if they were cut by estimates.
+    measured: Option<Duration>,
 }
 
 /// Why requests could not be recorded.
@@ -62,6 +65,18 @@ impl Kept {
         // Timestamps are read when a run retires, and another run would overwrite them.
         (self.recorded.timed.is_empty() || Arc::strong_count(&self.recorded) == 1)
             && self.recorded.swaps.iter().all(|(memory, [before, _])| memory.holds(before))
+    }
+
+    /// Whether its last run has shown that it should have far more parts, or far fewer.
+    fn has_wrong_parts(&self, context: &Context) -> bool {
+        let recording = &self.recorded.recording;
+        let longest = context.device.as_ref().and_then(|device| device.longest_submit());
+        let Some((time, longest)) = recording.run_time().zip(longest) else { return false };
+        match self.measured {
+            _ if time <= longest => recording.parts() > 1 && self.measured.is_none_or(|before| time < before / 2),
+            Some(before) => time > 2 * before.max(longest) || time < before / 2,
+            None => true,
+        }
     }
 
     fn is_obsolete(&self) -> bool {
@@ -91,11 +106,13 @@ impl Recordings {
         for request in requests {
             add_to_key(request, &mut self.key);
         }
+        let mut measured = None;
         if let Some(kept) = self.cache.find(&self.key, Kept::applies) {
             let recorded = kept.recorded.clone();
-            if !kept.pending.is_worth_recording_again(shaders, waits) {
+            if !kept.pending.is_worth_recording_again(shaders, waits) && !kept.has_wrong_parts(context) {
                 return Ok((recorded, false));
             }
+            measured = recorded.recording.run_time().or(kept.measured);
             self.cache.retain(|kept| !Arc::ptr_eq(&kept.recorded, &recorded));
         }
 
@@ -114,7 +131,7 @@ impl Recordings {
         })?;
         laid_out.start_batches(shaders, waits);
         let mut builder = RecordingBuilder::new(shaders, &laid_out, storage);
-        let recorded = Arc::new(builder.record(lane, &self.options).map_err(Unrecorded::Failed)?);
+        let recorded = Arc::new(builder.record(lane, &self.options, measured).map_err(Unrecorded::Failed)?);
         let table_bytes = builder.table_bytes();
 
         let kept = Kept {
@@ -125,6 +142,7 @@ impl Recordings {
             chunks: Staged::chunks(requests.iter().filter_map(|request| request.staged.as_ref())),
             uses_scratch_pool: !list.pooled.is_empty(),
             pending: laid_out.pending,
+            measured,
         };
         if !kept.is_obsolete() {
             if self.cache.len() >= MOST_RECORDINGS || self.cache.weight() >= MOST_COMMANDS {

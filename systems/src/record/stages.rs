@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use tickgraph_plan::{Access, Bound, DescriptorKind, FusionLimits, Owned, Role, Stage};
 use tickgraph_shader::{BindingKind, Interface, Launch};
-use tickgraph_vulkan::DeviceInfo;
+use tickgraph_vulkan::{DeviceInfo, DeviceKind};
 
 use super::commands::{Command, CommandList};
 use crate::context::Context;
@@ -19,10 +19,10 @@ const COPY: u64 = u64::MAX;
 const FILL: u64 = u64::MAX - 1;
 /// A copy command takes larger transfers over the bus as fast as a shader would.
 const LARGEST_STAGED: u64 = 64 << 10;
-/// What a loop with no known end counts as.
-const UNKNOWN_ROUNDS: u64 = 256;
 /// What one invocation may execute: some tens of milliseconds.
 const MOST_INSTRUCTIONS: u64 = 1 << 24;
+/// What all may execute together, on a GPU with its own memory and on any other. One dispatch cannot be split.
+const MOST_WORK: [u64; 2] = [1 << 38, 1 << 35];
 /// Debian 12's lavapipe silently ends an invocation's loops after 65,535 rounds. This leaves room for a fused shader's own.
 const MOST_ON_OLD_LAVAPIPE: u64 = 30_000;
 /// More is rare, and a batch cannot take any amount.
@@ -39,6 +39,7 @@ pub(super) fn limits(context: &Context) -> FusionLimits {
         shared_bytes: limits.shared_bytes,
         push_bytes: limits.push_bytes.min(MOST_PUSH_BYTES),
         instructions: if cuts_loops_short(context) { MOST_ON_OLD_LAVAPIPE } else { MOST_INSTRUCTIONS },
+        work: MOST_WORK[usize::from(device(context).is_some_and(|device| device.kind != DeviceKind::Discrete))],
         allows_variables: !context.options.poison_scratch,
     }
 }
@@ -83,7 +84,7 @@ fn cuts_loops_short(context: &Context) -> bool {
 }
 
 fn of_dispatch(context: &Context, node: &DispatchNode) -> Described {
-    let ready = node.matched().zip(node.pipelines()).zip(finished(&node.variant));
+    let ready = node.matched().zip(node.pipelines()).zip(finished(node.running_variant()));
     let ((matched, pipelines), variant) = ready.ok_or("is not ready")?;
     let fusable = variant.fusable.as_ref().map_err(|reason| *reason)?;
     let workgroups =
@@ -94,7 +95,7 @@ fn of_dispatch(context: &Context, node: &DispatchNode) -> Described {
         push: &matched.push,
         bytes: &bytes,
         drops_overruns: device(context).is_none_or(|device| device.supports("robustBufferAccess2")),
-        unknown_rounds: if cuts_loops_short(context) { MOST_ON_OLD_LAVAPIPE } else { UNKNOWN_ROUNDS },
+        unknown_rounds: if cuts_loops_short(context) { MOST_ON_OLD_LAVAPIPE } else { Launch::UNKNOWN_ROUNDS },
     });
 
     let role = match node.arguments.tile {

@@ -22,7 +22,7 @@ use smallvec::SmallVec;
 pub(crate) use threads::Progress;
 use threads::{CompilerState, CompilerThreads};
 use tickgraph_plan::Descriptors;
-use tickgraph_shader::{Arrangement, Fusable, Interface, Key, Module, Shader, Value};
+use tickgraph_shader::{Arrangement, Estimator, Fusable, Interface, Key, Module, Shader, Value};
 use tickgraph_vulkan::{DescriptorKind, DeviceKind, GATHER_SHADER, Pipeline, PipelineSource, Slot};
 
 use crate::cache::Cache;
@@ -47,8 +47,9 @@ pub(crate) struct Variant {
     constants: Constants,
     /// What fusion must know of it, or what it does that rules fusion out.
     pub fusable: Result<Fusable, &'static str>,
-    /// Keeps the shader as it was written in the cache, for other constants.
-    _written: Arc<Module>,
+    pub estimator: Estimator,
+    /// If its arithmetic has been pinned, the variant from before that. It is finished.
+    pub as_written: Option<Job<Variant>>,
 }
 
 /// A variant's pipeline for one dispatch, and those for batches.
@@ -80,16 +81,26 @@ pub(crate) struct Shaders {
 impl Variant {
     fn as_written(module: Arc<Module>, constants: Constants) -> Result<Self> {
         let interface = module.specialize(&constants)?;
-        Ok(Self { _written: module.clone(), module, interface, constants, fusable: Err("is not prepared for fusion") })
+        let estimator = module.estimator(&interface);
+        // While fusion is on, a variant as written is run for no other reason.
+        let fusable = Err("computes for so long that a barrier costs it next to nothing");
+        Ok(Self { module, interface, constants, fusable, estimator, as_written: None })
     }
 
     /// Pins the arithmetic of a shader that can be fused, so that its results do not depend on whether it is.
-    fn prepare_for_fusion(&mut self, contracts: bool) {
-        self.fusable = self.module.fusable(&self.interface);
-        match self.fusable.is_ok().then(|| self.module.pinned(contracts)) {
-            Some(Ok(Some(pinned))) => self.module = Arc::new(pinned),
-            Some(Err(_)) => self.fusable = Err("has float arithmetic that cannot be made `precise`"),
-            _ => {}
+    fn prepared_for_fusion(self, contracts: bool) -> Self {
+        let fusable = self.module.fusable(&self.interface);
+        match fusable.is_ok().then(|| self.module.pinned(contracts)) {
+            Some(Ok(Some(pinned))) => Self {
+                module: Arc::new(pinned),
+                interface: self.interface.clone(),
+                constants: self.constants.clone(),
+                fusable,
+                estimator: self.estimator.clone(),
+                as_written: Some(Arc::new(Ok(self).into())),
+            },
+            Some(Err(_)) => Self { fusable: Err("has float arithmetic that cannot be made `precise`"), ..self },
+            _ => Self { fusable, ..self },
         }
     }
 }
@@ -138,12 +149,10 @@ impl Shaders {
         let shader = shader.clone();
         let constants = constants.to_vec();
         self.threads.start(job, move |state| {
-            let mut variant = Variant::as_written(module.get_or_init(|| state.compile(&shader)).clone()?, constants)?;
-            if state.may_fuse {
-                // A software driver gains nothing from multiply-adds.
-                variant.prepare_for_fusion(state.device.as_ref().is_none_or(|it| it.info().kind != DeviceKind::Cpu));
-            }
-            Ok(variant)
+            let variant = Variant::as_written(module.get_or_init(|| state.compile(&shader)).clone()?, constants)?;
+            // A software driver gains nothing from multiply-adds.
+            let contracts = state.device.as_ref().is_none_or(|device| device.info().kind != DeviceKind::Cpu);
+            Ok(if state.may_fuse { variant.prepared_for_fusion(contracts) } else { variant })
         })
     }
 

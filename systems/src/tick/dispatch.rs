@@ -118,9 +118,15 @@ pub(super) fn submit(
                 in_flight.add(submit, point, *round, tick);
                 continue;
             }
-            Err(cause) => error.insert(cause),
+            Err(cause) => error.insert(context.check_not_lost().err().unwrap_or(cause)),
         };
 
+        // Some of its parts may have run.
+        if context.is_lost() && submit.recordings.iter().any(|recorded| recorded.recording.parts() > 1) {
+            for request in submit.requests.iter() {
+                request.mark_written_stale();
+            }
+        }
         // Its runs and downloads fail. Its writes and all later submits are queued again.
         for mut later in submits.by_ref().rev() {
             later.remove_recordings();
@@ -165,6 +171,7 @@ fn count(submit: &PendingSubmit, stats: &mut Stats) {
     stats.submits += 1;
     stats.barriers += submit.recordings.len().saturating_sub(1) as u64;
     for recorded in &submit.recordings {
+        stats.submits += recorded.recording.parts() as u64 - 1;
         stats.dispatches += recorded.recording.dispatches();
         stats.barriers += recorded.recording.barriers();
         stats.transfers += recorded.recording.transfers();

@@ -1,7 +1,7 @@
 //! The tick: its phases, and the systems of each.
 //!
 //! Every system is listed once, in [`schedules`]. Each says by its parameters what it touches, and does nothing when its
-//! queue is empty. Only [`publish`] takes the whole world, because it triggers observers.
+//! queue is empty. Of its systems, only [`publish`] takes the whole world, because it triggers observers.
 
 mod allocate;
 mod compile;

@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
-use tickgraph_vulkan::DeviceError;
 
 use crate::components::Linked;
+use crate::context::Context;
 use crate::error::{Label, Role};
 use crate::nodes::SequenceNode;
 use crate::queue::{Report, Reports};
@@ -67,6 +67,7 @@ fn owner(node: &SequenceNode) -> Option<Entity> {
 
 /// What the loss of the device means for each entity, linked or not.
 fn fail_all_entities(world: &mut World) {
+    let loss = world.resource::<Context>().loss();
     let mut failures = Vec::new();
     for (entity, status) in world.query_filtered::<(EntityRef, &Status), Allow<Disabled>>().iter(world) {
         // A reset wipes the device's own memory, mapped or not.
@@ -82,7 +83,7 @@ fn fail_all_entities(world: &mut World) {
         };
         // Sequences whose runs have failed show it already, and so are not told again.
         if status.error().is_none() {
-            failures.push((entity.id(), Label::of(role, entity.id(), entity.get()).blame(DeviceError::Lost)));
+            failures.push((entity.id(), Label::of(role, entity.id(), entity.get()).blame(loss.clone())));
         }
     }
     for (entity, error) in failures {

@@ -7,5 +7,6 @@ pub mod fuse;
 pub mod layout;
 pub mod levels;
 pub mod order;
+pub mod parts;
 pub mod scratch;
 pub mod submits;

@@ -12,6 +12,7 @@ const LIMITS: FusionLimits = FusionLimits {
     shared_bytes: 32 << 10,
     push_bytes: 128,
     instructions: 1 << 24,
+    work: 1 << 38,
     allows_variables: true,
 };
 const SETTINGS: Settings = Settings {

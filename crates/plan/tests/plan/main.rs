@@ -6,6 +6,7 @@ mod delay;
 mod fuse;
 mod levels;
 mod order;
+mod parts;
 mod scratch;
 mod submits;
 mod toposort;

@@ -5,6 +5,7 @@
 pub(crate) mod allocator;
 pub(crate) mod commands;
 mod host;
+mod lane_clock;
 mod mapped;
 mod queues;
 mod usage;
@@ -12,6 +13,7 @@ mod usage;
 use std::ffi::CString;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use ash::prelude::VkResult;
 use ash::{ext, khr, vk};
@@ -23,7 +25,7 @@ use self::mapped::MappedUsers;
 use self::queues::{Queue, Queues};
 use crate::adapter::Adapter;
 use crate::instance::{Instance, LIFECYCLE, LayerUse};
-use crate::{DeviceChoice, DeviceError, DeviceInfo, Faults, Limits, MemoryUsage, NO_LIMITS, ValidationLog};
+use crate::{DeviceChoice, DeviceError, DeviceInfo, DeviceKind, Faults, Limits, MemoryUsage, NO_LIMITS, ValidationLog};
 
 /// Vulkan forbids these unless a feature of version 1.1 or 1.2 is set otherwise than we set it.
 const CLASHING_EXTENSIONS: [&str; 7] = [
@@ -45,6 +47,11 @@ const FEATURELESS_EXTENSIONS: [&str; 6] = [
     "VK_KHR_shader_non_semantic_info",
     "VK_NV_shader_subgroup_partitioned",
 ];
+
+/// Windows and AMD's Linux driver reset a GPU after 2 s in one submit, and Intel's after 5 s. Estimates need the margin.
+const LONGEST_SUBMIT: Duration = Duration::from_millis(250);
+/// A device that is lost after this many times as long has probably been reset.
+const WATCHDOG_FACTOR: u32 = 6;
 
 /// How to open a device.
 #[derive(Clone, Debug, Default)]
@@ -71,6 +78,8 @@ pub struct DeviceOptions {
     pub log: ValidationLog,
     /// Failures to inject.
     pub faults: Faults,
+    /// Stands in for the usual [`Device::longest_submit`].
+    pub longest_submit: Option<Duration>,
 }
 
 /// An open device.
@@ -155,6 +164,23 @@ impl Device {
     /// Whether the device has been lost.
     pub fn is_lost(&self) -> bool {
         self.lost.load(Relaxed)
+    }
+
+    /// How long one submit should run at most; `None` for a software driver, which has no watchdog.
+    pub fn longest_submit(&self) -> Option<Duration> {
+        self.options.longest_submit.or((self.info.kind != DeviceKind::Cpu).then_some(LONGEST_SUBMIT))
+    }
+
+    /// How long the oldest unfinished work has been seen running, if a watchdog may have had enough of it.
+    pub fn overdue(&self) -> Option<Duration> {
+        let watchdog = self.longest_submit()? * WATCHDOG_FACTOR;
+        self.queues.clocks.iter().map(|clock| clock.elapsed()).max().filter(|&time| time >= watchdog)
+    }
+
+    /// For when work is under way that can never finish.
+    pub(crate) fn give_up(&self) -> DeviceError {
+        self.lost.store(true, Relaxed);
+        DeviceError::Lost
     }
 
     /// Makes a creation call, unless a fault is injected in its place.

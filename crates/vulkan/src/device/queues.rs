@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tickgraph_plan::{Barrier, Stages};
 
 use super::commands;
+use super::lane_clock::LaneClock;
 use crate::adapter::Adapter;
 use crate::{Device, DeviceError, DeviceKind, LANES, Lane, Point};
 
@@ -53,6 +54,7 @@ pub(crate) struct Queues {
     queues: Vec<Queue>,
     queue_of_lane: [usize; LANES],
     pub timelines: [vk::Semaphore; LANES],
+    pub clocks: [LaneClock; LANES],
     /// The families that share every buffer and image.
     pub families: Vec<u32>,
 }
@@ -140,9 +142,13 @@ impl Device {
             }
         }
         let left = u64::try_from(timeout.saturating_sub(start.elapsed()).as_nanos()).unwrap_or(u64::MAX);
+        let slept = self.watch("vkWaitSemaphores", || self.sleep_until(point, left));
+        // A wait that ends at once says nothing of when the work finished.
+        if start.elapsed() >= SPIN {
+            self.queues.clocks[point.lane.index()].see_running(Instant::now());
+        }
         // A wait may succeed on a lost device, so the counter has the last word.
-        Ok(self.watch("vkWaitSemaphores", || self.sleep_until(point, left))?
-            && self.progress(point.lane)? >= point.value)
+        Ok(slept? && self.progress(point.lane)? >= point.value)
     }
 
     pub(crate) fn sleep_until(&self, point: Point, nanoseconds: u64) -> ash::prelude::VkResult<bool> {

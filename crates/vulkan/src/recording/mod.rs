@@ -1,4 +1,4 @@
-//! A finished command buffer, with all that it needs kept alive.
+//! Finished command buffers, with all that they need kept alive.
 
 mod check;
 mod descriptors;
@@ -7,8 +7,11 @@ mod recorder;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use ash::vk;
+use smallvec::SmallVec;
 use tickgraph_plan::{Emitted, Footprint};
 
 pub use self::gather::GATHER_SHADER;
@@ -19,7 +22,10 @@ use crate::{Device, Lane, Level, Pipeline, Storage};
 pub struct Recording {
     pub(crate) device: Arc<Device>,
     pub(crate) lane: Lane,
-    pub(crate) commands: vk::CommandBuffer,
+    /// One, unless the work is long. Each is submitted by itself, and all in order.
+    pub(crate) parts: SmallVec<[vk::CommandBuffer; 1]>,
+    /// In nanoseconds; 0 while it is not known.
+    run_time: AtomicU64,
     descriptor_pool: vk::DescriptorPool,
     timestamps: vk::QueryPool,
     timed_levels: u32,
@@ -53,6 +59,20 @@ impl Recording {
         self.transfers
     }
 
+    /// The submits that one run of it takes.
+    pub fn parts(&self) -> usize {
+        self.parts.len()
+    }
+
+    /// About how long its last run took, of those that were clearly shorter or longer than [`Device::longest_submit`].
+    pub fn run_time(&self) -> Option<Duration> {
+        Some(Duration::from_nanos(self.run_time.load(Relaxed))).filter(|time| !time.is_zero())
+    }
+
+    pub(crate) fn set_run_time(&self, time: Duration) {
+        self.run_time.store((time.as_nanos() as u64).max(1), Relaxed);
+    }
+
     /// When each timed level began and ended in the last finished run, in nanoseconds of the
     /// device's clock. It is empty while another run is unfinished.
     pub fn times(&self) -> Vec<Range<u64>> {
@@ -77,7 +97,9 @@ impl Drop for Recording {
         // SAFETY: the submitter holds a recording until it has finished, and the pool is locked.
         // Null handles are ignored.
         unsafe {
-            device.free_command_buffers(*pool, &[self.commands]);
+            for &part in &self.parts {
+                device.free_command_buffers(*pool, &[part]);
+            }
             device.destroy_descriptor_pool(self.descriptor_pool, None);
             device.destroy_query_pool(self.timestamps, None);
         }

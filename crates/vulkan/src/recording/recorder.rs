@@ -39,7 +39,8 @@ impl Device {
         let mut recording = Recording {
             device: self.clone(),
             lane,
-            commands: vk::CommandBuffer::null(),
+            parts: Default::default(),
+            run_time: Default::default(),
             descriptor_pool: descriptors::create_pool(self, &levels)?,
             timestamps: vk::QueryPool::null(),
             timed_levels: 0,
@@ -54,11 +55,10 @@ impl Device {
             kept_tables: Vec::new(),
         };
         let pool = self.queues.of(lane).pool.lock();
-        // SAFETY: the pool is locked.
-        recording.commands = unsafe { begin(self, *pool) }?;
         let mut recorder = Recorder {
             device: self,
-            commands: recording.commands,
+            pool: *pool,
+            commands: vk::CommandBuffer::null(),
             recording: &mut recording,
             gather: options.gather.as_ref().filter(|_| lane != Lane::TRANSFER),
             placer: BarrierPlacer::default(),
@@ -68,6 +68,7 @@ impl Device {
             host_reads: Stages::NONE,
             has_uniforms: levels.iter().flat_map(|level| &level.work).any(Work::has_uniforms),
         };
+        recorder.begin_part()?;
         recorder.prepare_timestamps(&levels)?;
         levels.iter().try_for_each(|level| recorder.level(level))?;
         recorder.finish()?;
@@ -76,11 +77,12 @@ impl Device {
     }
 }
 
-/// While it exists, `commands` is recording and its pool is locked. The recording keeps alive all
+/// From `begin_part` on, `commands` is recording. `pool` is locked. The recording keeps alive all
 /// that the commands name, spans lie within their storage, and the work has passed [`check`].
 /// Each block below relies on this.
 struct Recorder<'a> {
     device: &'a Arc<Device>,
+    pool: vk::CommandPool,
     commands: vk::CommandBuffer,
     recording: &'a mut Recording,
     gather: Option<&'a Arc<Pipeline>>,
@@ -96,6 +98,19 @@ struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
+    fn begin_part(&mut self) -> Result<(), DeviceError> {
+        // SAFETY: see `Recorder`.
+        self.commands = unsafe { begin(self.device, self.pool) }?;
+        self.recording.parts.push(self.commands);
+        self.bound = vk::Pipeline::null();
+        Ok(())
+    }
+
+    fn end_part(&self) -> Result<(), DeviceError> {
+        // SAFETY: see `Recorder`.
+        self.device.create("vkEndCommandBuffer", || unsafe { self.device.raw.end_command_buffer(self.commands) })
+    }
+
     fn prepare_timestamps(&mut self, levels: &[Level]) -> Result<(), DeviceError> {
         let (device, count) = (self.device, 2 * levels.iter().filter(|level| level.timed).count() as u32);
         if count == 0 {
@@ -115,6 +130,11 @@ impl<'a> Recorder<'a> {
     }
 
     fn level(&mut self, level: &'a Level) -> Result<(), DeviceError> {
+        // Barriers and semaphores hold across submits, so a part needs none of its own.
+        if level.starts_part {
+            self.end_part()?;
+            self.begin_part()?;
+        }
         let gathered = |work: &Work| self.gather.and_then(|_| gather::pieces(work));
         let stages_of = |work: &Work| if gathered(work).is_some() { Stages::COMPUTE } else { work.stages() };
         let stages = level.work.iter().fold(Stages::NONE, |all, work| all | stages_of(work));
@@ -303,20 +323,19 @@ impl<'a> Recorder<'a> {
         if self.recording.timed_levels > 0 {
             self.copy_timestamps()?;
         }
+        let mapped = std::mem::take(&mut self.mapped);
         // A shader that follows addresses is trusted, so it does not claim all memory.
-        self.recording.mapped = (!self.mapped.is_empty()).then(|| Arc::new(Footprint::new(self.mapped, false)));
+        self.recording.mapped = (!mapped.is_empty()).then(|| Arc::new(Footprint::new(mapped, false)));
         let raw = &self.device.raw;
         let (stages, _, writes) = masks(self.host_reads);
         let to_host = vk::MemoryBarrier::default()
             .src_access_mask(writes)
             .dst_access_mask(AccessFlags::HOST_READ | AccessFlags::HOST_WRITE);
-        // SAFETY: see `Recorder`.
-        unsafe {
-            if self.host_reads != Stages::NONE {
-                let host = PipelineStageFlags::HOST;
-                raw.cmd_pipeline_barrier(self.commands, stages, host, Default::default(), &[to_host], &[], &[]);
-            }
-            self.device.create("vkEndCommandBuffer", || raw.end_command_buffer(self.commands))
+        if self.host_reads != Stages::NONE {
+            let host = PipelineStageFlags::HOST;
+            // SAFETY: see `Recorder`.
+            unsafe { raw.cmd_pipeline_barrier(self.commands, stages, host, Default::default(), &[to_host], &[], &[]) };
         }
+        self.end_part()
     }
 }

@@ -75,6 +75,8 @@ pub struct FusionLimits {
     pub push_bytes: u64,
     /// The instructions that one invocation may execute.
     pub instructions: u64,
+    /// The instructions that all invocations together may execute.
+    pub work: u64,
     /// Whether scratch tensors may become variables.
     pub allows_variables: bool,
 }
@@ -98,6 +100,8 @@ pub struct Fused {
     pub sources: Vec<(usize, usize)>,
     /// For each slot, all that is bound, and whether it may be written.
     pub accesses: Vec<Access>,
+    /// For each slot, the bytes at its start that copies and fills bind only because a binding must be aligned.
+    pub skipped: Vec<u64>,
 }
 
 /// An entry in the list of work with fusion.

@@ -100,6 +100,7 @@ pub(super) fn write(
         callers: runs.iter().map(|runs| runs[0].0).collect(),
         sources: slots.0.iter().map(|slot| slot.source).collect(),
         accesses: slots.0.iter().map(|slot| slot.bound.access).collect(),
+        skipped: slots.0.iter().map(|slot| slot.skipped).collect(),
         recipe: Recipe { local_size, span, slots: recipe_slots, calls, body, words: words.len() as u32, has_table },
     })
 }

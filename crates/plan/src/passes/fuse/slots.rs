@@ -14,6 +14,8 @@ pub(super) struct SlotUses {
     pub bound: Bound,
     /// The first binding that uses it, as the index of its work and its position there.
     pub source: (usize, usize),
+    /// The bytes at its start that no stage touches.
+    pub skipped: u64,
     count: usize,
     /// The one phase that uses it; `None` if several do.
     phase: Option<usize>,
@@ -34,6 +36,7 @@ impl Slots {
                 self.0.push(SlotUses {
                     bound: *bound,
                     source,
+                    skipped: u64::MAX,
                     count: 0,
                     phase: Some(phase),
                     is_used_last: false,
@@ -42,6 +45,7 @@ impl Slots {
                 self.0.len() - 1
             });
             let slot = &mut self.0[position];
+            slot.skipped = slot.skipped.min(bound.owned.filter(|_| stage.is_pure).map_or(0, |owned| owned.offset));
             slot.count += 1;
             slot.phase.take_if(|only| *only != phase);
             slot.is_used_last |= stage.part() == Part::Last && !is_first;

@@ -13,8 +13,6 @@ use super::{FusionKind, FusionLimits};
 const MOST_SLOTS: u64 = 32;
 /// For the table of a group's constants, and the counter of its workgroups.
 const OWN_SLOTS: u64 = 2;
-/// The instructions of all invocations together: some milliseconds on a large GPU, and under a small one's watchdog.
-const MOST_WORK: u64 = 1 << 38;
 /// Beyond this, counting the workgroups that have finished costs more than a barrier, unless tiles make them few.
 const MOST_COUNTED_INVOCATIONS: u64 = 1 << 16;
 /// The local size of a reduction, and the most elements of its tile.
@@ -180,7 +178,7 @@ impl Summary {
         if self.local_size.is_some_and(|size| size > limits.local_size) {
             return Err(Unfused::Limit("invocations along x", limits.local_size));
         }
-        if self.work > MOST_WORK || self.serial_instructions > limits.instructions {
+        if self.work > limits.work || self.serial_instructions > limits.instructions {
             return Err(Unfused::Long);
         }
 

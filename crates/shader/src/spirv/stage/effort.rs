@@ -2,6 +2,7 @@
 
 use rspirv::spirv::{Op, StorageClass};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::affine::{Affine, Value};
 use super::tracer::Tracer;
@@ -12,7 +13,7 @@ use crate::spirv::instruction::{Id, Instruction};
 const MEMORY_ACCESS: u64 = 4;
 
 /// The code of one function, in order.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Piece {
     Instructions(u64),
     /// By the callee's position in the list.
@@ -22,11 +23,11 @@ enum Piece {
     EndLoop,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Effort(Vec<Vec<Piece>>);
 
 impl Effort {
-    pub fn new(functions: &Functions, tracer: &mut Tracer) -> Self {
+    pub fn new(functions: &Functions, mut tracer: Option<&mut Tracer>) -> Self {
         let positions: FxHashMap<Id, usize> = functions.list.iter().map(|code| code[0].result).zip(0..).collect();
         let pieces_of = |code: &Vec<Instruction>| {
             let mut pieces = Vec::new();
@@ -36,8 +37,10 @@ impl Effort {
                     (Some(Op::FunctionCall), Some(&callee)) => Piece::Call(callee),
                     (Some(Op::LoopMerge), _) => {
                         merges.push(each.operand(0));
-                        let test = tracer.tests.get(&each.operand(1)).copied();
-                        Piece::StartLoop(test.map(|test| tracer.trace(test.counter, 0)))
+                        Piece::StartLoop(tracer.as_mut().and_then(|tracer| {
+                            let test = *tracer.tests.get(&each.operand(1))?;
+                            Some(tracer.trace(test.counter, 0))
+                        }))
                     }
                     (Some(Op::Label), _) if merges.pop_if(|merge| *merge == each.result).is_some() => Piece::EndLoop,
                     _ => Piece::Instructions(weight(each, functions)),
@@ -53,9 +56,14 @@ impl Effort {
         Self(functions.list.iter().map(pieces_of).collect())
     }
 
+    /// Whether the estimate depends on any values.
+    pub fn counts_rounds(&self) -> bool {
+        self.0.iter().flatten().any(|piece| matches!(piece, Piece::StartLoop(Some(_))))
+    }
+
     /// The estimate for these `values`, in which a loop with no known end has `unknown_rounds`.
     pub fn instructions(&self, values: &[Option<Affine>], unknown_rounds: u64) -> u64 {
-        let mut totals = Vec::<u64>::new();
+        let mut totals = SmallVec::<[u64; 8]>::new();
         for pieces in &self.0 {
             let mut total = 0_u64;
             let mut times = 1_u64;

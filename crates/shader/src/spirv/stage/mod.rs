@@ -12,6 +12,7 @@ mod locals;
 mod returns;
 mod support;
 mod tracer;
+mod workload;
 
 use affine::{Affine, Expression, Value};
 pub(super) use blocks::binding_of;
@@ -21,6 +22,7 @@ use itertools::Itertools;
 use rspirv::spirv::Op;
 use tickgraph_plan::Owned;
 use tracer::Tracer;
+pub use workload::Estimator;
 
 use super::Analysis;
 use super::constants::Constants;
@@ -53,6 +55,11 @@ pub struct Launch<'a> {
     pub drops_overruns: bool,
     /// How many rounds to assume for a loop with no known end.
     pub unknown_rounds: u64,
+}
+
+impl Launch<'_> {
+    /// The usual guess for a loop with no known end.
+    pub const UNKNOWN_ROUNDS: u64 = 256;
 }
 
 /// What one dispatch of a shader does.
@@ -132,7 +139,7 @@ impl Fusable {
         Ok(Self {
             is_cooperative: support::is_cooperative(analysis, interface, &functions),
             local_size: interface.local_size,
-            effort: Effort::new(&functions, &mut tracer),
+            effort: Effort::new(&functions, Some(&mut tracer)),
             expressions: tracer.expressions,
             bindings,
         })
