@@ -1,12 +1,15 @@
 //! Completes the linking of a shaderc that shaderc-sys found on the machine.
 //!
 //! shaderc built from source holds the SPIR-V validator and needs nothing from here. A shared shaderc keeps the
-//! validator in SPIRV-Tools beside it, and may lie where the dynamic loader does not look.
+//! validator in SPIRV-Tools, and may lie where the dynamic loader does not look.
 
 use std::{
     env::{self, consts},
     path::{Path, PathBuf},
 };
+
+/// Where Homebrew links its libraries, on Apple's processors and on Intel's.
+const HOMEBREW: [&str; 2] = ["/opt/homebrew/lib", "/usr/local/lib"];
 
 fn main() {
     // No variable is watched: shaderc-sys keeps its first choice when they change, and this must stay in step with it.
@@ -25,18 +28,12 @@ fn main() {
     if library.to_string_lossy().ends_with(consts::DLL_SUFFIX) {
         replace_broken_debian_library(dir);
         link_validator(dir);
-        if env::var_os("CARGO_CFG_UNIX").is_some() && !dir.starts_with("/usr/lib") {
-            println!("cargo::rustc-link-arg=-Wl,-rpath,{}", dir.display());
-        }
+        add_rpath(dir);
     }
 }
 
 /// The directory that shaderc-sys looks in.
 fn search_dir() -> Option<PathBuf> {
-    let from_pkg_config = || {
-        let library = pkg_config::Config::new().cargo_metadata(false).env_metadata(false).probe("shaderc").ok()?;
-        library.link_paths.into_iter().next()
-    };
     let from_system = || {
         let multiarch = format!("/usr/lib/{}-linux-gnu", env::var("CARGO_CFG_TARGET_ARCH").ok()?);
         let candidates = match env::var("CARGO_CFG_TARGET_OS").ok()?.as_str() {
@@ -48,7 +45,7 @@ fn search_dir() -> Option<PathBuf> {
     };
     let from_sdk = || Some(Path::new(&env::var_os("VULKAN_SDK")?).join("lib"));
     let dir = env::var_os("SHADERC_LIB_DIR").map(PathBuf::from).or_else(from_sdk);
-    dir.or_else(from_pkg_config).or_else(from_system)?.canonicalize().ok()
+    dir.or_else(|| from_pkg_config("shaderc")).or_else(from_system)?.canonicalize().ok()
 }
 
 /// The library that shaderc-sys takes from `dir`.
@@ -72,18 +69,35 @@ fn replace_broken_debian_library(dir: &Path) {
     }
 }
 
-fn link_validator(dir: &Path) {
-    if let Some(name) = ["SPIRV-Tools", "SPIRV-Tools-shared"].into_iter().find(|name| dir.join(shared(name)).exists()) {
-        println!("cargo::rustc-link-lib=dylib={name}");
-    } else if dir.join(archive("SPIRV-Tools")).exists() {
+/// Homebrew keeps each package in a directory of its own, so SPIRV-Tools need not lie beside shaderc.
+fn link_validator(beside: &Path) {
+    let names = ["SPIRV-Tools", "SPIRV-Tools-shared"];
+    let elsewhere = names.into_iter().filter_map(from_pkg_config).chain(HOMEBREW.map(PathBuf::from));
+    for dir in std::iter::once(beside.to_owned()).chain(elsewhere) {
+        let library = match names.into_iter().find(|name| dir.join(shared(name)).exists()) {
+            Some(name) => format!("dylib={name}"),
+            None if dir.join(archive("SPIRV-Tools")).exists() => "static:-bundle=SPIRV-Tools".to_owned(),
+            None => continue,
+        };
         println!("cargo::rustc-link-search=native={}", dir.display());
-        println!("cargo::rustc-link-lib=static:-bundle=SPIRV-Tools");
-    } else {
-        println!(
-            "cargo::error=found shaderc in {} but not SPIRV-Tools beside it. Install SPIRV-Tools, or set \
-             SHADERC_LIB_DIR to an empty directory to build both from source",
-            dir.display()
-        );
+        println!("cargo::rustc-link-lib={library}");
+        return add_rpath(&dir);
+    }
+    println!(
+        "cargo::error=found shaderc in {}, but no SPIRV-Tools there or through pkg-config. Install it (with Homebrew: \
+         `brew install spirv-tools`), or set SHADERC_LIB_DIR to an empty directory to build both from source",
+        beside.display()
+    );
+}
+
+fn from_pkg_config(name: &str) -> Option<PathBuf> {
+    let library = pkg_config::Config::new().cargo_metadata(false).env_metadata(false).probe(name).ok()?;
+    library.link_paths.into_iter().next()
+}
+
+fn add_rpath(dir: &Path) {
+    if env::var_os("CARGO_CFG_UNIX").is_some() && !dir.starts_with("/usr/lib") {
+        println!("cargo::rustc-link-arg=-Wl,-rpath,{}", dir.display());
     }
 }
 

@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use tickgraph::{Algorithm, ErrorKind, Manager, Op, Options, Sequence, Shader, TensorHandle};
 
-use crate::support::{add_one, double_by_address, fails_with, glsl, manager, manager_with};
+use crate::support::{
+    NO_NUMBER_TYPES, add_one, double_by_address, fails_with, glsl, lacks_number_types, manager, manager_with, skip,
+};
 
 fn run<T: bytemuck::Pod>(gpu: &Manager, algorithm: Algorithm, out: &TensorHandle<T>) -> Vec<T> {
     gpu.eval(Op::dispatch(&gpu.algorithm(algorithm.bind(out)).unwrap())).unwrap();
@@ -29,6 +31,9 @@ fn mixed() -> Algorithm {
 #[test]
 fn constants_of_mixed_types_are_set_by_name_or_position() {
     let gpu = manager();
+    if lacks_number_types(&gpu) {
+        return skip(NO_NUMBER_TYPES);
+    }
     let seen = gpu.zeros::<f32>(6).unwrap();
     let named = mixed().constant("SCALE", 2).constant("OFFSET", -3).constant("FLAG", true);
     let named = named.push("wide", 6.5).push("count", 4).push("pair", [0.0, 5.0]);
@@ -44,6 +49,9 @@ fn constants_of_mixed_types_are_set_by_name_or_position() {
 #[test]
 fn constants_that_do_not_fit_name_both_sides() {
     let gpu = manager();
+    if lacks_number_types(&gpu) {
+        return skip(NO_NUMBER_TYPES);
+    }
     let seen = gpu.zeros::<f32>(6).unwrap();
     let complete = || mixed().bind(&seen).push("count", 1).push("pair", [0, 0]).push("wide", 0);
     fails_with(gpu.algorithm(complete().constant("SCALES", 1)), &["SCALES", "`SCALE`"]);
@@ -96,7 +104,12 @@ fn atomics_and_subgroups_are_on() {
     };
     let wide =
         total("EXT_shader_explicit_arithmetic_types EXT_shader_atomic_int64", "uint64_t", "atomicAdd(t, 1ul << 40);");
-    assert_eq!(run(&gpu, wide, &gpu.zeros::<u64>(1).unwrap()), [1 << 46]);
+    let out = gpu.zeros::<u64>(1).unwrap();
+    if gpu.device_info().unwrap().supports("shaderBufferInt64Atomics") {
+        assert_eq!(run(&gpu, wide, &out), [1 << 46]);
+    } else {
+        fails_with(gpu.algorithm(wide.bind(&out)), &["shaderBufferInt64Atomics"]);
+    }
     let grouped = total(
         "KHR_shader_subgroup_arithmetic",
         "uint",

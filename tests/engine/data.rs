@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use tickgraph::half::f16;
 use tickgraph::{Algorithm, ErrorKind, Manager, Memory, Op, Options, Sequence, Tensor, TensorHandle};
 
-use crate::support::{add_one, fails_with, glsl, manager, manager_with};
+use crate::support::{NO_NUMBER_TYPES, add_one, fails_with, glsl, lacks_number_types, manager, manager_with, skip};
 
 const READABLE: [Memory; 4] = [Memory::Device, Memory::Host, Memory::DeviceAndHost, Memory::DeviceOnly];
 
@@ -35,6 +35,9 @@ fn every_number_type_is_computed_on() {
         assert_eq!(tensor.read().unwrap(), expected);
     }
     let gpu = manager();
+    if lacks_number_types(&gpu) {
+        return skip(NO_NUMBER_TYPES);
+    }
     doubles(&gpu, "float16_t", [0.5, -3.0, 1024.0].map(f16::from_f32), [1.0, -6.0, 2048.0].map(f16::from_f32));
     doubles(&gpu, "float", [0.5_f32, -3.0, 1e30], [1.0, -6.0, 2e30]);
     doubles(&gpu, "double", [0.1_f64, -3.0, 1e300], [0.2, -6.0, 2e300]);
@@ -75,6 +78,9 @@ fn structs_are_elements_and_their_stride_is_checked() {
 #[test]
 fn tensors_of_a_few_bytes_work_in_every_kind_of_memory() {
     let gpu = manager();
+    if lacks_number_types(&gpu) {
+        return skip(NO_NUMBER_TYPES);
+    }
     let bump = glsl(
         "#extension GL_EXT_shader_explicit_arithmetic_types : require
          layout(binding = 0) buffer Bytes { uint8_t bytes[]; };

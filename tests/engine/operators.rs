@@ -4,7 +4,7 @@ use tickgraph::half::f16;
 use tickgraph::ops::Multiply;
 use tickgraph::{Algorithm, Expansion, Op, Operator, Options, Result, Sequence, Tensor};
 
-use crate::support::{add_one, fails_with, manager, manager_with};
+use crate::support::{NO_NUMBER_TYPES, add_one, fails_with, lacks_number_types, manager, manager_with, skip};
 
 /// `out = x³`, by way of scratch memory and another operator.
 struct Cube;
@@ -45,6 +45,9 @@ impl Operator for Endless {
 #[test]
 fn multiply_takes_any_number_type_and_refuses_unlike_operands() {
     let gpu = manager();
+    if lacks_number_types(&gpu) {
+        return skip(NO_NUMBER_TYPES);
+    }
     let (halves, bytes) =
         (gpu.tensor(&[1.5, -3.0, 0.25].map(f16::from_f32)).unwrap(), gpu.tensor(&[3_u8, 20, 16]).unwrap());
     let squares =

@@ -101,6 +101,14 @@ pub fn lowered(lower: impl FnOnce(&mut Limits)) -> Testing {
     Testing { limits: Some(limits), ..Testing::default() }
 }
 
+/// Whether the device lacks numbers of 8, 16 or 64 bits, as SwiftShader does.
+pub fn lacks_number_types(gpu: &Manager) -> bool {
+    let needed = ["shaderInt8", "shaderInt16", "shaderFloat16", "shaderInt64", "shaderFloat64"];
+    !needed.into_iter().all(|feature| gpu.device_info().unwrap().supports(feature))
+}
+
+pub const NO_NUMBER_TYPES: &str = "the device lacks numbers of 8, 16 or 64 bits";
+
 /// The error in the status of `entity`, if there is one.
 pub fn failure(world: &World, entity: Entity) -> tickgraph::Result {
     world.get::<Status>(entity).unwrap().error().cloned().map_or(Ok(()), Err)

@@ -2,15 +2,36 @@
 
 use ash::vk;
 
+/// How to install what is missing, on the system that tickgraph was built for.
+struct Advice {
+    driver: &'static str,
+    layer: &'static str,
+}
+
+const ADVICE: Advice = if cfg!(target_os = "macos") {
+    Advice {
+        driver: "Install the loader and MoltenVK (`brew install vulkan-loader molten-vk`)",
+        layer: "`brew install vulkan-validationlayers`, and set VK_LAYER_PATH as Homebrew says",
+    }
+} else if cfg!(windows) {
+    Advice {
+        driver: "Install the current driver from your GPU's maker, which includes Vulkan",
+        layer: "it comes with LunarG's Vulkan SDK",
+    }
+} else {
+    Advice {
+        driver: "Install your GPU's Vulkan driver, or lavapipe to run on the CPU \
+                 (Debian and Ubuntu: `apt install libvulkan1 mesa-vulkan-drivers`)",
+        layer: "Debian and Ubuntu: `apt install vulkan-validationlayers`",
+    }
+};
+
 /// A failure of the Vulkan loader, the driver or the device.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum DeviceError {
     /// There is no loader, or no driver with a usable device.
-    #[error(
-        "no usable Vulkan 1.2 device: {reason}. Install your GPU's Vulkan driver, or lavapipe to run on the CPU \
-         (Debian and Ubuntu: `apt install libvulkan1 mesa-vulkan-drivers`)"
-    )]
+    #[error("no usable Vulkan 1.2 device: {reason}. {}", ADVICE.driver)]
     NoDriver {
         /// What was found instead.
         reason: String,
@@ -27,7 +48,7 @@ pub enum DeviceError {
         available: Vec<String>,
     },
     /// Validation or shader printf was asked for, and the layer that does it is missing.
-    #[error("the Vulkan validation layer is not installed (Debian and Ubuntu: `apt install vulkan-validationlayers`)")]
+    #[error("the Vulkan validation layer is not installed ({})", ADVICE.layer)]
     NoValidationLayer,
     /// The device lacks a feature, an extension or an image format.
     #[error("device `{device}` lacks {feature}")]

@@ -13,9 +13,17 @@ const VALIDATION_LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
 /// Loaders and layers have raced when several threads create and destroy instances and devices.
 pub(crate) static LIFECYCLE: Mutex<()> = Mutex::new(());
 
+/// macOS searches none of the places where Homebrew, the Vulkan SDK and MacPorts put the loader.
+const MAC_LOADERS: [&str; 3] =
+    ["/opt/homebrew/lib/libvulkan.1.dylib", "/usr/local/lib/libvulkan.1.dylib", "/opt/local/lib/libvulkan.1.dylib"];
+
 static LOADER: LazyLock<Result<ash::Entry, String>> = LazyLock::new(|| {
+    let mut elsewhere = MAC_LOADERS.into_iter().filter(|_| cfg!(target_os = "macos"));
     // SAFETY: this runs the system loader's initialisers, and the static keeps it loaded for good.
-    unsafe { ash::Entry::load() }.map_err(|error| format!("the Vulkan loader did not load ({error})"))
+    unsafe {
+        ash::Entry::load().or_else(|error| elsewhere.find_map(|path| ash::Entry::load_from(path).ok()).ok_or(error))
+    }
+    .map_err(|error| format!("the Vulkan loader did not load ({error})"))
 });
 
 /// The warnings and errors of the validation layer and of the order checker.
