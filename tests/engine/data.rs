@@ -265,3 +265,41 @@ fn a_resize_has_the_room_of_what_was_just_destroyed() {
     b.resize(512).unwrap();
     assert_eq!(b.len(), 512);
 }
+
+const MEBI: usize = 1 << 20;
+
+#[test]
+fn writes_that_nothing_can_see_do_not_pile_up() {
+    for memory in [Memory::Device, Memory::DeviceOnly] {
+        let gpu = manager();
+        let [tensor, early] = [(); 2].map(|()| tensor_in(&gpu, memory, &vec![0_u32; MEBI]));
+        let copy = gpu.sequence(Op::copy(&tensor, &early)).unwrap();
+        let mut ticket = None;
+        for round in 1..=150 {
+            tensor.write(&vec![round; MEBI]).unwrap();
+            if round == 75 {
+                ticket = Some(gpu.submit(&copy).unwrap());
+            }
+        }
+        tensor.write_at(1, &vec![7; MEBI - 1]).unwrap();
+        ticket.unwrap().wait().unwrap();
+        let expected = [vec![150], vec![7; MEBI - 1]].concat();
+        assert!(tensor.read().unwrap() == expected && on_device(&gpu, &tensor) == expected);
+        assert!(early.read().unwrap() == vec![75; MEBI]);
+        // Of 600 MiB, only what fitted in staging memory was kept on each side of the run.
+        let uploaded = gpu.stats().unwrap().bytes_uploaded;
+        assert!(uploaded < 260 << 20, "{uploaded}");
+    }
+}
+
+#[test]
+fn writes_that_overlap_in_part_are_sent_before_they_pile_up() {
+    let gpu = manager();
+    let tensor = gpu.zeros::<u32>(MEBI as u64 + 60).unwrap();
+    let before = gpu.stats().unwrap().submits;
+    for first in 0..=60 {
+        tensor.write_at(first.into(), &vec![first; MEBI]).unwrap();
+    }
+    assert!(gpu.stats().unwrap().submits > before);
+    assert!(on_device(&gpu, &tensor) == [(0..60).collect(), vec![60; MEBI]].concat());
+}

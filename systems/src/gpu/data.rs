@@ -15,6 +15,8 @@ use crate::{DType, Error, ErrorKind, Memory, Result, Ticket, View};
 
 /// A streamed write submits the queue above this many requests, so that it cannot grow without end.
 const MOST_UNSENT: usize = 4096;
+/// It does the same when queued writes hold more than this outside staging memory.
+const MOST_COPIED_BYTES: u64 = 64 << 20;
 
 impl Gpu<'_> {
     /// Replaces the values of a tensor or a view. Only those bytes travel, before their next use.
@@ -33,7 +35,11 @@ impl Gpu<'_> {
     pub fn write_streaming<T: Pod>(&mut self, view: impl Into<View>, data: &[T]) -> Result {
         let range = self.range_of::<T>(&view.into(), Some(size_of_val(data)))?;
         let deadline = self.deadline();
-        let mut streams = range.len() > CHUNK_BYTES || self.world.resource::<Requests>().fresh.len() > MOST_UNSENT;
+        let requests = self.world.resource::<Requests>();
+        // Smaller writes meet the limit on requests first, and are spared the count.
+        let holds_much =
+            range.len() > MOST_COPIED_BYTES / MOST_UNSENT as u64 && requests.copied_bytes() > MOST_COPIED_BYTES;
+        let mut streams = range.len() > CHUNK_BYTES || requests.fresh.len() > MOST_UNSENT || holds_much;
         for (piece, bytes) in range.pieces(CHUNK_BYTES).zip(bytemuck::cast_slice(data).chunks(CHUNK_BYTES as usize)) {
             self.write_range(&piece, bytes, range.len())?;
             // After a timeout or a failure, the rest is queued as by a plain write.

@@ -7,12 +7,15 @@ use bevy_ecs::prelude::Resource;
 use tickgraph_plan::Origin;
 use tickgraph_vulkan::Device;
 
-use super::{CHUNK_BYTES, HostSync, Request, Staging, Transfer};
+use super::{CHUNK_BYTES, HostSync, Request, Staging, Task, Transfer};
 use crate::error::{Label, Role};
 use crate::memory::{SharedBytes, TensorMemory, TensorRange, copy_bytes, copy_to_both};
 use crate::nodes::{SequenceNode, Step, Steps};
 use crate::ticket::Promise;
 use crate::{Error, Memory, Result};
+
+/// A write looks back over one more request for each so many of its bytes, so the search costs less than its copy.
+const BYTES_PER_LOOK: u64 = 256;
 
 #[derive(Resource, Default)]
 pub(crate) struct Requests {
@@ -83,10 +86,42 @@ impl Requests {
             (None, None) => {}
         }
         drop(host);
+        if staged.is_none() {
+            self.forget_overwritten(&piece);
+        }
         let source = staged.is_none().then(|| (Arc::new(bytes.to_vec()), 0));
         let upload = Transfer::Upload { source, is_host_write, is_first: false };
         self.fresh.push(Request { staged, ..Request::transfer(piece, upload, total) });
         Ok(())
+    }
+
+    /// Drops the queued writes that a write of `piece` replaces before any run or read could see them.
+    fn forget_overwritten(&mut self, piece: &TensorRange) {
+        let recent = self.fresh.iter().rev().take(8 + (piece.len() / BYTES_PER_LOOK) as usize);
+        let unseen = recent.take_while(|request| request.transferred().is_some_and(|used| used.writes)).count();
+        let is_replaced = |request: &mut Request| match &request.task {
+            Task::Transfer(used, Transfer::Upload { is_first: false, .. }) => {
+                let old = &used.range;
+                Arc::ptr_eq(&old.memory, &piece.memory)
+                    && piece.bytes.start <= old.bytes.start
+                    && old.bytes.end <= piece.bytes.end
+            }
+            _ => false,
+        };
+        for request in self.fresh.extract_if(self.fresh.len() - unseen.., is_replaced) {
+            if let Task::Transfer(used, Transfer::Upload { is_host_write: true, .. }) = &request.task {
+                used.memory().host.lock().retire_write(&used.range.bytes);
+            }
+        }
+    }
+
+    /// The bytes that writes since the last tick hold in copies of their own, for lack of staging memory.
+    pub fn copied_bytes(&self) -> u64 {
+        let copied = self.fresh.iter().map(|request| match &request.task {
+            Task::Transfer(used, Transfer::Upload { source: Some(_), is_first: false, .. }) => used.range.len(),
+            _ => 0,
+        });
+        copied.sum()
     }
 
     /// Asks for copies on the device between allocated tensors. They keep their place like a write.
