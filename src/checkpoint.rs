@@ -25,6 +25,7 @@ use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::{Allow, Entity, Name, World};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
+use tickgraph_shader::refuse_lfs_pointer;
 use tickgraph_systems::internal::GpuInternals;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -84,6 +85,7 @@ pub fn save(world: &mut World, path: impl AsRef<Path>) -> Result {
 pub fn load(world: &mut World, path: impl AsRef<Path>) -> Result {
     let path = path.as_ref();
     let file = std::fs::read(path).map_err(|error| io_failure(path, &error))?;
+    refuse_lfs_pointer(&file).map_err(|reason| refusal(path, reason))?;
     let damaged = |error| refusal(path, format!("it is damaged, or not a safetensors file: {error}"));
     let notes = SafeTensors::read_metadata(&file).map_err(damaged)?.1.metadata().clone().unwrap_or_default();
     let arrays: BTreeMap<_, _> = SafeTensors::deserialize(&file).map_err(damaged)?.tensors().into_iter().collect();

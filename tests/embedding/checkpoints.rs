@@ -72,6 +72,8 @@ fn a_damaged_or_mismatched_file_is_refused_and_changes_nothing() {
         std::fs::write(&path, damaged).unwrap();
         assert!(matches!(gpu.load_checkpoint(&path).unwrap_err().kind(), ErrorKind::Checkpoint { .. }));
     }
+    std::fs::write(&path, "version https://git-lfs.github.com/spec/v1\noid sha256:4d\nsize 9\n").unwrap();
+    fails_with(gpu.load_checkpoint(&path), &["a Git LFS pointer"]);
     assert!(matches!(gpu.load_checkpoint(dir.path().join("none")).unwrap_err().kind(), ErrorKind::Io { .. }));
     gpu.add_tensor::<u8>(Tensor::zeros::<u8>(0).named("extra")).unwrap();
     fails_with(gpu.load_checkpoint(VERSION_1), &["lacks", "`extra`"]);

@@ -1,17 +1,20 @@
 //! Reads source files within the size limit, and makes text fit to pass to shaderc.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
+use crate::lfs::refuse_lfs_pointer;
 use crate::limits::{self, MAX_EXPRESSION_DEPTH, MAX_SOURCE_BYTES};
 use crate::{Result, ShaderError};
 
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
+    let unreadable = |kind, reason| ShaderError::Read { path: path.to_owned(), kind, reason };
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_SOURCE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| ShaderError::Read { path: path.to_owned(), kind: error.kind(), reason: error.to_string() })?;
+        .map_err(|error| unreadable(error.kind(), error.to_string()))?;
+    refuse_lfs_pointer(&bytes).map_err(|reason| unreadable(ErrorKind::InvalidData, reason.to_owned()))?;
     check_size(&path.display().to_string(), bytes.len())?;
     Ok(bytes)
 }
