@@ -1,7 +1,7 @@
 //! Writing a file whole or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
@@ -17,14 +17,23 @@ const STREAMS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self
 ///
 /// On Linux the new file has no name until it is whole, so even a kill leaves nothing behind.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace_with(path, |file| file.write_all(bytes))
+}
+
+/// As [`replace`], for contents that `write` gives piece by piece.
+pub(crate) fn replace_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let write_buffered = |file: &mut dyn Write| {
+        let mut file = BufWriter::with_capacity(1 << 16, file);
+        write(&mut file).and_then(|()| file.flush())
+    };
     let old = fs::metadata(path).ok();
     if old.as_ref().is_some_and(|old| !old.is_file()) || STREAMS.iter().any(|stream| path.starts_with(stream)) {
-        return File::options().append(true).open(path)?.write_all(bytes);
+        return write_buffered(&mut File::options().append(true).open(path)?);
     }
     let path = if old.is_some() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
     fs::create_dir_all(path.parent().unwrap_or(&path))?;
     let _saving = SAVING.read();
     let mut file = AtomicWriteFile::open(&path)?;
-    file.write_all(bytes)?;
+    write_buffered(&mut file)?;
     file.commit()
 }

@@ -9,7 +9,7 @@ const SAFETENSORS: &[u8] = b"\x37\0\0\0\0\0\0\0{\"t\":{\"dtype\":\"BF16\",\"shap
 const TABLE: &[u8] = "Title\r\n\r\nname;Mass;unit price\r\n\"a;b\";1.234,5;−2\r\nc;0,25;3e0\r\n".as_bytes();
 
 /// The keys of each way, with a file that it accepts.
-fn ways() -> [(&'static str, Vec<u8>); 7] {
+fn ways() -> [(&'static str, Vec<u8>); 9] {
     let mut picture = Vec::new();
     let mut encoder = png::Encoder::new(&mut picture, 2, 2);
     encoder.set_color(png::ColorType::Indexed);
@@ -23,6 +23,8 @@ fn ways() -> [(&'static str, Vec<u8>); 7] {
         ("format = 'png', dtype = 'f32', image = '2d'", picture),
         ("format = 'csv', columns = ['mass', 'unit price']", TABLE.to_vec()),
         ("format = 'csv', dtype = 'i16'", b"# note\na,b\n1,\"2,000.0\"\n-3,true\n".to_vec()),
+        ("format = 'csv'", b"\"x\" \"y\"\n\"1\" 1.5  -2\n\"2\" 3 400\n# end\n".to_vec()),
+        ("format = 'npz', key = 'w'", include_bytes!("../../tests/scenarios/data/deflated.npz").to_vec()),
     ]
 }
 
@@ -33,7 +35,7 @@ pub fn seeds(_root: &Path) -> Vec<Vec<u8>> {
 
 /// Panics on a finding. Says whether the file was accepted.
 pub fn run(input: &[u8]) -> bool {
-    thread_local!(static KEYS: [&'static str; 7] = ways().map(|(keys, _)| keys));
+    thread_local!(static KEYS: [&'static str; 9] = ways().map(|(keys, _)| keys));
     let Some((&way, file)) = input.split_first() else { return false };
     let keys = KEYS.with(|keys| keys[usize::from(way) % keys.len()]);
     write("data", file);

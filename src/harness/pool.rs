@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::outcome::{Ending, Verdict};
 use super::protocol::{Case, Conditions, DEFAULT_TIMEOUT, Reply, Request, Start, WORKER_VARIABLE, receive, send};
+use crate::scenario::warn;
 
 /// The most that is kept of what a case prints.
 const OUTPUT_BYTES: usize = 1 << 20;
@@ -101,6 +102,10 @@ impl Worker {
                 }
             };
             let (printed, reply) = receive(&line);
+            // The output of a case that passes is not shown, and its warnings must be.
+            if let Some(warning) = printed.strip_prefix("warning: ") {
+                warn(warning.trim_end());
+            }
             if output.len() < OUTPUT_BYTES {
                 *output += printed;
                 if output.len() >= OUTPUT_BYTES {

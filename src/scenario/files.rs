@@ -1,8 +1,10 @@
 //! Reading a file within a limit, and writing one whole or not at all.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
+
+use tickgraph_shader::{LFS_POINTER_BYTES, refuse_lfs_pointer};
 
 use super::problem::{Problem, Result, refuse};
 use crate::whole_file::{SAVING, replace};
@@ -22,7 +24,21 @@ pub fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>> {
     if size > limit {
         refuse!("`{}` has {size} bytes; the limit is {limit}", path.display());
     }
+    refuse_lfs_pointer(&bytes).map_err(unreadable(path))?;
     Ok(bytes)
+}
+
+/// A file of which any part can be read.
+pub trait Seekable: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> Seekable for T {}
+
+/// Opens a file to read parts of it. A pipe is read whole, within `limit`, and so is what may be a Git LFS pointer.
+pub fn open_seekable(path: &Path, limit: u64) -> Result<Box<dyn Seekable>> {
+    if path.metadata().is_ok_and(|file| file.is_file() && file.len() >= LFS_POINTER_BYTES) {
+        return Ok(Box::new(BufReader::new(File::open(path).map_err(unreadable(path))?)));
+    }
+    Ok(Box::new(Cursor::new(read_file(path, limit)?)))
 }
 
 /// Makes the folders on the way. If anything fails, an older file stays as it was.
@@ -40,6 +56,13 @@ pub fn exit_between_saves(status: i32) -> ! {
 /// A path as a scenario gives it. One typed on Windows works everywhere.
 pub fn resolve(folder: &Path, path: &str) -> PathBuf {
     folder.join(path.replace('\\', "/"))
+}
+
+/// One name for all paths to a file, whether or not it exists yet.
+pub fn identity(path: &Path) -> PathBuf {
+    let path = Path::new(".").join(path);
+    let resolved = |base: &Path| Some(base.canonicalize().ok()?.join(path.strip_prefix(base).ok()?));
+    path.ancestors().find_map(resolved).unwrap_or(path.clone())
 }
 
 /// For `map_err`. A file that cannot be read counts as the scenario's mistake.

@@ -30,7 +30,7 @@ mod steps;
 pub mod tune;
 mod values;
 
-pub use console::{log_to_stderr, print, print_to_stderr, printable};
+pub use console::{log_to_stderr, print, print_to_stderr, printable, warn};
 pub use engine::{Engine, ParanoidMode, Setup, Timed, Validation, check_feature};
 pub use files::{exit_between_saves, unreadable, unwritable, write_file};
 pub use format::schema;

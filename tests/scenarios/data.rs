@@ -1,4 +1,4 @@
-//! Generated values and binary data files. The files are built and taken apart here by hand.
+//! Generated values and binary data files. The files are built and taken apart here, or come from NumPy.
 
 use crate::sandbox::*;
 
@@ -144,6 +144,54 @@ fn safetensors_are_read_by_key_and_saved_beside_the_others() {
     contains_all(&saved, &[r#""by":"me""#, r#""w":{"#, r#""b":{"dtype":"BF16""#, r#""c":{"dtype":"F32","shape":[1]"#]);
     sandbox.write("m.safetensors", "notes").run(save).exits(1).says(&["cannot keep the other arrays"]);
     assert_eq!(sandbox.text("m.safetensors"), "notes");
+}
+
+/// NumPy wrote these two, with `savez` and `savez_compressed`, from
+/// `(np.array([7, 8], '>i2'), w=w, turned=w.T, names=np.array(['a']))`, where `w` is `[[1.5, -2], [3, 400]]` as `f4`.
+const NPZ: [&[u8]; 2] = [include_bytes!("data/stored.npz"), include_bytes!("data/deflated.npz")];
+
+#[test]
+fn npz_files_are_read_by_key() {
+    for file in NPZ {
+        let scenario = "tensors.w.file = 'm.npz'
+            tensors.a = { file = 'm.npz', key = 'arr_0' }
+            tensors.b = { file = 'm.npz', key = 'turned' }
+            steps = [
+                { expect = 'w', values = [[1.5, -2], [3, 400]] },
+                { expect = 'a', values = [7, 8] },
+                { expect = 'b', values = [[1.5, 3], [-2, 400]] },
+            ]";
+        Sandbox::new().write("m.npz", file).run(scenario).passes();
+        load("m.npz", file, "").exits(2).says(&["`m.npz`", "the choices are `arr_0`, `names`, `turned`, `w`"]);
+        load("m.npz", file, "key = 'names'").exits(2).says(&["array `names`: its dtype"]);
+        load("m.npz", &file[..file.len() - 30], "key = 'w'").exits(2).says(&["`m.npz`: it is not a whole .npz file"]);
+    }
+    let mut damaged = NPZ[0].to_vec();
+    let number = damaged.windows(4).position(|bytes| bytes == 400_f32.to_le_bytes()).unwrap();
+    damaged[number] ^= 1;
+    load("m.npz", damaged, "key = 'w'").exits(2).says(&["array `w`", "checksum"]);
+    refused("tensors.t.data = [1]\nsteps = [{ save = 't', file = 't.npz' }]", &["can only be read"]);
+}
+
+#[test]
+fn a_git_lfs_pointer_is_named_in_place_of_any_file() {
+    let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 12345\n", "4d".repeat(32));
+    let named = ["is a Git LFS pointer", "git lfs pull"];
+    for extension in ["npy", "npz", "safetensors", "png", "csv", "bin"] {
+        let name = format!("t.{extension}");
+        load(&name, &pointer, "dtype = 'u8'").exits(2).says(&named).says(&[&name]);
+    }
+    let sandbox = Sandbox::new();
+    for (name, key) in [
+        ("a.spv", "shader = 'a.spv'"),
+        ("a.comp", "shader = 'a.comp'"),
+        ("a.glsl", r##"glsl = "#version 450\n#include \"a.glsl\"\nvoid main() {}""##),
+    ] {
+        sandbox.write(name, &pointer).check(&format!("[algorithms.a]\nworkgroups = [1]\n{key}")).exits(2).says(&named);
+    }
+    sandbox.check(&pointer).exits(2).says(&named);
+    sandbox.write("list.csv", &pointer).write("s.toml", "params.n = 1\ntensors.t.data = ['$n']");
+    sandbox.tickgraph(&["sweep", "s.toml", "--params", "list.csv"]).exits(2).says(&named);
 }
 
 #[test]

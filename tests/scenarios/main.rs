@@ -3,6 +3,7 @@
 mod cache;
 mod commands;
 mod data;
+mod data_costs;
 mod engine;
 mod expectations;
 mod format;

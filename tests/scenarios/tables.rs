@@ -62,6 +62,7 @@ fn a_doubtful_table_is_refused_with_its_line() {
         ("a,b\n#N/A,1\n2,3\n", "", "line 2, column `a`"),
         ("a\nNA\n2\n", "", "line 2, column `a`"),
         ("mass,unit price,note\n1,2,\"first\n3,4,second\n", COLUMNS, "line 2 opens a quote that is never closed"),
+        ("1.5 2.o\n3.5 4.0\n", "", "line 1 has numbers and \"2.o\""),
         ("", COLUMNS, "it is empty"),
     ] {
         let scenario = format!("[tensors.t]\nfile = 't.csv'\n{keys}");
@@ -79,4 +80,79 @@ fn saved_names_stay_text() {
     sandbox.run(&format!("tensors.t.data = [[-0.1, 2]]\nsteps = {steps}")).passes();
     assert_eq!(sandbox.text("t.csv"), "'=1+1;\"a;\"\"b\"\"\"\n-0,1;2,0\n");
     refused(&format!("tensors.t.data = [1, 2]\nsteps = {steps}"), &["`columns` has 2 names, and the rows have 1"]);
+}
+
+/// Loads `file`, which must give `values`, and gives what was said on standard error.
+#[track_caller]
+fn said(file: &str, keys: &str, values: &str) -> String {
+    let scenario = format!("steps = [{{ expect = 't', values = {values} }}]\n[tensors.t]\nfile = 't.txt'\n{keys}");
+    Sandbox::new().write("t.txt", file).run(&scenario).passes().stderr
+}
+
+#[test]
+fn what_numpy_pandas_and_r_write_is_read_with_no_warning() {
+    let savetxt =
+        "1.500000000000000000e+00 -2.000000000000000000e+00\n3.000000000000000000e+00 4.000000000000000000e+02\n";
+    let named = [
+        &format!("# x y\n{savetxt}# the end\n"),
+        "Run 7 of today\n   x      y\n1.50  -2.00\n3.00 400.00\n",
+        "# x,y\n1.5,-2\n3,400\n# the end\n",
+        ",x,y\n0,1.5,-2.0\n1,3.0,400.0\n",
+        ",Unnamed: 0,x,y\n0,0,1.5,-2.0\n1,1,3.0,400.0\n",
+        " x y\n0 1.5 -2.0\n1 3.0 400.0\n",
+        "\"\",\"x\",\"y\"\n\"1\",1.5,-2\n\"2\",3,400\n",
+        "\"\";\"x\";\"y\"\n\"1\";1,5;-2\n\"2\";3;400\n",
+        "\"x\" \"y\"\n\"1\" 1.5 -2\n\"2\" 3 400\n",
+        "\"x\",\"y\"\n\"1\",1.5,-2\n\"2\",3,400\n",
+        "x,y\n1.5,-2\n\n3,400\n,\n,\n",
+    ];
+    let unnamed =
+        [savetxt, "    1.50    -2.00\n    3.00   400.00\n", "1,5 -2\n3 400\n", ",0,1\n0,1.5,-2.0\n1,3.0,400.0\n"];
+    let cases = named.iter().chain(&unnamed).map(|file| (file, ""));
+    for (file, keys) in cases.chain(named.iter().map(|file| (file, "columns = ['x', 'y']"))) {
+        assert_eq!(said(file, keys, "[[1.5, -2], [3, 400]]"), "", "{file}");
+    }
+    assert_eq!(said("1 2\n3 400\n", "", "[[1, 2], [3, 400]]"), "");
+    assert_eq!(said("1 200\n7\n", "", "[1200, 7]"), "");
+    assert_eq!(said("x y z\n1  3\n", "delimiter = ' '\ncolumns = 'z'", "[3]"), "");
+    assert_eq!(said(",x\n0.5,1\n", "", "[0.5, 1]"), "");
+}
+
+#[test]
+fn spaces_that_may_be_thousands_or_columns_are_warned_of() {
+    let file = "1 200\n3 400\n";
+    contains_all(&said(file, "", "[1200, 3400]"), &["warning: `t.txt`: line 1: \"1 200\"", "delimiter = \" \""]);
+    assert_eq!(said(file, "delimiter = ' '", "[[1, 200], [3, 400]]"), "");
+    assert_eq!(said(file, "delimiter = ','", "[1200, 3400]"), "");
+    load("t.csv", "1 2\n3 400\n5\n", "").exits(2).says(&["line 3 has 1 cells, and the table has 2", "`delimiter`"]);
+}
+
+#[test]
+fn what_is_left_out_or_in_doubt_is_warned_of() {
+    for (file, values, warning) in [
+        ("x,y\n1.0,2.0\n,\n3.0,4.0\n", "[[1, 2], [3, 4]]", "line 3 is empty"),
+        ("x,y\r\n,\r\n1,2\r\n,\r\n3,4\r\n,\r\n", "[[1, 2], [3, 4]]", "line 2 and 1 more are empty"),
+        ("x\n1.0\n\"\"\n3.0\n", "[1, 3]", "line 3 is empty"),
+        ("x\n1.0\n\"\"\n", "[1]", "line 3 is empty"),
+        ("x\r\n1\r\n\r\n3\r\n\r\n", "[1, 3]", "line 3 is empty"),
+        (",x\n4,1.0\n2,3.0\n", "[1, 3]", "column 1 has no name, and is left out"),
+        ("0,1\n1.5,2.0\n", "[[0, 1], [1.5, 2]]", "line 1 is read as data"),
+    ] {
+        contains_all(&said(file, "", values), &[&format!("warning: `t.txt`: {warning}")]);
+    }
+    load("t.csv", ",x,y\n0,1.0,2.0\n1,,\n", "").exits(2).says(&["line 3, column `x`: the cell is empty"]);
+    load("t.csv", "x,who\n1,a\n2,b\n3,Summe\n", "columns = 'x'").exits(2).says(&["line 4", "the sum of those above"]);
+}
+
+#[test]
+fn every_command_shows_a_warning_once() {
+    let sandbox = Sandbox::new();
+    let scenario = "matrix.n = [1, 2, 3]\ntensors = { t.file = 't.csv', n.data = ['$n'] }";
+    sandbox.write("t.csv", "x,y\n1,2\n,\n3,4\n").write("s.toml", scenario);
+    for args in
+        [&["run", "s.toml", "--set", "n=1"][..], &["check", "s.toml"], &["test", "s.toml"], &["sweep", "s.toml"]]
+    {
+        let said = sandbox.tickgraph(args).passes().stderr;
+        assert_eq!(said.matches("t.csv`: line 3 is empty").count(), 1, "{args:?}: {said}");
+    }
 }

@@ -52,16 +52,16 @@ macro_rules! table {
     ($(#[$meta:meta])* $name:ident { $($fields:tt)* } + file $($groups:tt)*) => {
         table! { $(#[$meta])* $name {
             $($fields)*
-            /// A .npy, .safetensors, .png, .csv, .tsv, .bin or .raw file.
+            /// A .npy, .npz, .safetensors, .png, .csv, .tsv, .txt, .bin or .raw file.
             pub file: Option<Placed<String>>,
             /// The file's format, if its extension does not say.
             pub format: Option<FileFormat>,
-            /// The array's name in a .safetensors file.
+            /// The array's name in a .safetensors or .npz file.
             pub key: Option<Name>,
             /// The names of a CSV file's columns.
             #[serde(default)]
             pub columns: Many<String>,
-            /// What separates a CSV file's cells.
+            /// What separates a CSV file's cells. A space stands for any run of spaces.
             pub delimiter: Option<Placed<char>>,
             /// A CSV file's decimal mark.
             pub decimal: Option<Decimal>,
@@ -156,6 +156,7 @@ pub fn only_source<'a, const N: usize>(keys: [Option<(&str, Span, Origin<'a>)>; 
 #[serde(rename_all = "lowercase")]
 pub enum FileFormat {
     Npy,
+    Npz,
     Safetensors,
     Png,
     Csv,

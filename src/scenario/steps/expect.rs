@@ -4,10 +4,11 @@
 //! saves is never blessed.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::sources::files;
 use super::{Mode, StepRunner};
+use crate::scenario::files::identity;
 use crate::scenario::format::{Expect, FileFormat, FileKeys, Origin, Part, Source, Step};
 use crate::scenario::load::Job;
 use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
@@ -114,6 +115,7 @@ impl StepRunner<'_, '_> {
         let (Err(_), Some(file)) = (&outcome, to_bless) else { return outcome };
         file.check_can_replace(folder).at(source.span())?;
         self.store(selection, got.clone(), &file)?;
+        self.write_unsaved_of(&file)?;
         self.print_text(&format!("blessed {}\n", file.path(folder)?.display()))?;
         // It may still fail, as for a NaN that the rule refuses, and then so would the next run.
         check(self)
@@ -151,11 +153,4 @@ fn used_files(job: &Job) -> UsedFiles {
         used.entry(identity(&path)).or_default().extend(file.key.map(ToString::to_string));
     }
     used
-}
-
-/// One name for all paths to a file, whether or not it exists yet.
-fn identity(path: &Path) -> PathBuf {
-    let path = Path::new(".").join(path);
-    let resolved = |base: &Path| Some(base.canonicalize().ok()?.join(path.strip_prefix(base).ok()?));
-    path.ancestors().find_map(resolved).unwrap_or(path.clone())
 }

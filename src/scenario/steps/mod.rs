@@ -13,6 +13,7 @@ mod lockstep;
 mod run;
 mod sources;
 mod transfer;
+mod unsaved;
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
@@ -24,6 +25,7 @@ use expect::UsedFiles;
 pub use jobs::{JobGroup, RunFailure};
 use lockstep::in_lockstep;
 use run::ActiveRun;
+use unsaved::Unsaved;
 
 use super::format::{Change, Name, Part, Placed, Resize, Sides, Step};
 use super::problem::{At, Cause, Problem, Result, Span, refuse};
@@ -69,6 +71,8 @@ struct State<'a> {
     final_bytes: HashMap<Entity, Result<Vec<u8>>>,
     /// Files that earlier steps save, and so need not exist before the run.
     saved: HashSet<PathBuf>,
+    /// Arrays that have been saved, and wait to be written together.
+    unsaved: Unsaved,
     /// The other files that have been read.
     inputs: HashSet<PathBuf>,
     /// What blessing must leave alone.
@@ -117,11 +121,22 @@ impl<'w, 'a> StepRunner<'w, 'a> {
 
     /// Takes steps until one waits for ticks, or none is left. No work may be under way.
     fn advance(&mut self) -> Result<()> {
-        self.take_steps_until_run().map_err(|problem| self.cursor.locate(problem))
+        let outcome = self.take_steps_until_run().map_err(|problem| self.cursor.locate(problem));
+        if outcome.is_ok() && self.state.active_run.is_some() {
+            return outcome;
+        }
+        // What was saved before a failure is kept too.
+        match (outcome, self.write_unsaved()) {
+            (Err(problem), Err(unwritten)) => Err(problem.note(unwritten)),
+            (outcome, written) => outcome.and(written),
+        }
     }
 
     fn take_steps_until_run(&mut self) -> Result<()> {
         self.end_run_if_over().at(self.state.step.clone())?;
+        if self.state.active_run.is_none() {
+            self.state.unsaved.note_end_of_run();
+        }
         while self.state.active_run.is_none() {
             let Some(step) = self.cursor.next() else { return self.take_scalars() };
             self.take_step(step).at(step.span())?;

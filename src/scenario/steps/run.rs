@@ -48,6 +48,7 @@ impl<'a> StepRunner<'_, 'a> {
             Mode::Check => self.gpu(|gpu| gpu.plan(&sequences)).map(drop),
             Mode::Plan => self.plan(run, &sequences),
             Mode::Run => {
+                self.write_unsaved_before(&sequences, run.ticks.unwrap_or(1))?;
                 let ticks_left = run.ticks.unwrap_or(1);
                 let active_run = ActiveRun { run, sequences, ticks_left, tickets: VecDeque::new(), error: None };
                 self.state.active_run = Some(active_run);

@@ -5,6 +5,7 @@
 use std::path::PathBuf;
 
 use super::{Mode, StepRunner};
+use crate::scenario::files::identity;
 use crate::scenario::format::{FileKeys, Member, Named, Origin, Placed, Source};
 use crate::scenario::problem::Result;
 use crate::scenario::report::RunOutput;
@@ -14,6 +15,7 @@ impl StepRunner<'_, '_> {
     /// The source's values for the selection. There are none before the run, if a file is yet to be saved.
     pub(super) fn patches(&mut self, source: &Source, selection: &Selection, is_expected: bool) -> Result<Vec<Patch>> {
         let folder = self.spawned.job.folder();
+        files(source).iter().try_for_each(|file| self.write_unsaved_of(file))?;
         let (saved, given): (Vec<_>, Vec<_>) = files(source).into_iter().partition(|file| self.is_saved(file));
         self.note_inputs(&given);
         if !saved.is_empty() && self.mode != Mode::Run {
@@ -48,9 +50,15 @@ impl StepRunner<'_, '_> {
         if self.context.output.is_some() { RunOutput::place(file) } else { file.path(self.spawned.job.folder()) }
     }
 
+    /// Its destination, the same for all ways to spell the path.
+    pub(super) fn name_of(&self, file: &FileKeys) -> Result<PathBuf> {
+        let path = self.destination(file)?;
+        Ok(if self.context.output.is_some() { path } else { identity(&path) })
+    }
+
     /// Whether an earlier step saves the file.
     pub(super) fn is_saved(&self, file: &FileKeys) -> bool {
-        self.destination(file).is_ok_and(|path| self.state.saved.contains(&path))
+        !self.state.saved.is_empty() && self.name_of(file).is_ok_and(|name| self.state.saved.contains(&name))
     }
 }
 

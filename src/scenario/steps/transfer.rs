@@ -2,9 +2,6 @@
 //!
 //! The host reads and writes a selection's whole cover, and picks its numbers out of that.
 
-use std::fs::{self, File};
-use std::path::Path;
-
 use super::{Mode, StepRunner};
 use crate::View;
 use crate::scenario::console::print;
@@ -165,7 +162,7 @@ impl StepRunner<'_, '_> {
 
     /// Refuses what the file's format cannot hold, and notes that the file will exist.
     pub(super) fn plan_to_save(&mut self, selection: &Selection, file: &FileKeys) -> Result<()> {
-        self.state.saved.insert(self.destination(file)?);
+        self.state.saved.insert(self.name_of(file)?);
         file.check()?;
         if !matches!(file.format()?, FileFormat::Csv | FileFormat::Raw) {
             selection.scalar()?;
@@ -176,19 +173,16 @@ impl StepRunner<'_, '_> {
 
     /// Saves the selection, whose cover's bytes are `cover`.
     pub(super) fn store(&mut self, selection: &Selection, cover: Vec<u8>, file: &FileKeys) -> Result<()> {
-        let path = self.destination(file)?;
-        // A .safetensors file is read first, since it keeps its other arrays.
-        let keeps_others = file.format()? == FileFormat::Safetensors;
-        let saved = match &mut self.context.output {
-            Some(output) if keeps_others && output.sizes.contains_key(&path) => {
-                let old = output.folder.join(path);
-                output.write().and_then(|()| output.save(file, encode(selection, cover, file, Some(&old))?))
-            }
-            Some(output) => encode(selection, cover, file, None).and_then(|bytes| output.save(file, bytes)),
-            None => {
-                let _lock = keeps_others.then(|| lock_folder_of(&path));
-                encode(selection, cover, file, Some(&path)).and_then(|bytes| write_file(&path, &bytes))
-            }
+        let saved = if file.format()? == FileFormat::Safetensors {
+            let key = file.key.map_or(selection.tensor.clone(), ToString::to_string);
+            selection.to_array(cover).and_then(|array| self.save_array(file, key, array))
+        } else {
+            self.write_unsaved_of(file)?;
+            let path = self.destination(file)?;
+            encode(selection, cover, file).and_then(|bytes| match &mut self.context.output {
+                Some(output) => output.save(file, bytes),
+                None => write_file(&path, &bytes),
+            })
         };
         // The dry run has found the scenario's mistakes, so this is not one.
         saved.map_err(|problem| Problem { cause: Cause::Fault, ..problem })
@@ -214,8 +208,8 @@ impl StepRunner<'_, '_> {
     }
 }
 
-/// The bytes of the file. `old` is the one that it replaces.
-fn encode(selection: &Selection, cover: Vec<u8>, file: &FileKeys, old: Option<&Path>) -> Result<Vec<u8>> {
+/// The bytes of the file.
+fn encode(selection: &Selection, cover: Vec<u8>, file: &FileKeys) -> Result<Vec<u8>> {
     match file.format()? {
         FileFormat::Csv if selection.is_struct() => {
             let header = selection.leaves.iter().map(|leaf| leaf.path.clone()).collect();
@@ -230,16 +224,6 @@ fn encode(selection: &Selection, cover: Vec<u8>, file: &FileKeys, old: Option<&P
             }
             Ok(bytes)
         }
-        _ => file.encode(old, &selection.tensor, selection.to_array(cover)?),
+        _ => file.encode(&selection.tensor, selection.to_array(cover)?),
     }
-}
-
-/// Keeps other processes from changing the file between our reading and replacing it. The lock is on its folder, since
-/// a save replaces the file. Where nothing can be locked, the save goes ahead.
-fn lock_folder_of(path: &Path) -> std::io::Result<File> {
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().unwrap_or(&path);
-    fs::create_dir_all(folder)?;
-    let folder = File::open(folder)?;
-    folder.lock().map(|()| folder)
 }

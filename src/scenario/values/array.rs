@@ -27,6 +27,13 @@ impl Array {
         Ok(Self { scalar, shape, bytes })
     }
 
+    /// A copy, unless the host has no memory for it.
+    pub fn try_clone(&self) -> Result<Self> {
+        let mut bytes = reserve(self.scalar.size(), &self.shape)?;
+        bytes.extend(&self.bytes);
+        Ok(Self { scalar: self.scalar, shape: self.shape.clone(), bytes })
+    }
+
     pub fn len(&self) -> u64 {
         self.bytes.len() as u64 / self.scalar.size()
     }

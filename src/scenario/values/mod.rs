@@ -4,24 +4,32 @@
 //! - A [`Selection`] is the part of a tensor that a step names: a `region` of its elements, and some members of each.
 //! - A [`Patch`] pairs a source's values with the numbers of a selection. A write stores patches, and an expectation
 //!   compares with them.
+//! - `table` is the one reader of CSV files, for tensors (`csv`) and for a sweep's `parameter_list`.
 //!
 //! Nothing here touches a device. Sizes are checked against the limits before memory is reserved for them.
 
+mod archive;
 mod array;
+mod cache;
 mod compare;
 mod csv;
 mod data_file;
 mod generate;
+mod header;
 mod layout;
 mod npy;
+mod npz;
 mod numerals;
 mod parameter_list;
 mod patch;
 mod png;
 mod region;
+mod rows;
 mod safetensors;
 mod source;
+mod table;
 
+pub use archive::forget_archives;
 pub use array::{Array, as_f64, count, reserve};
 pub use compare::{Bound, Tolerance};
 pub use csv::escape_formula;
@@ -30,4 +38,5 @@ pub use layout::{Layout, Selection, join};
 pub use parameter_list::read_parameter_list;
 pub use patch::{Patch, load_patches, structs};
 pub use region::element_range;
+pub use safetensors::write_safetensors;
 pub use source::{Target, load_values};

@@ -23,7 +23,8 @@ pub fn is_data(cell: &str) -> bool {
     is_error || is_gap || is_number(cell) || cell.parse::<f64>().is_ok()
 }
 
-fn is_number(cell: &str) -> bool {
+/// With either decimal mark. A boolean counts.
+pub fn is_number(cell: &str) -> bool {
     read(cell, Decimal::Point).or_else(|| read(cell, Decimal::Comma)).is_some()
 }
 

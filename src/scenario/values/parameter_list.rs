@@ -8,8 +8,10 @@ use tickgraph_shader::Value;
 use toml::Spanned;
 use toml::de::DeValue;
 
-use super::csv::{QUOTES_HINT, find_header, folded, line, rows, width};
-use super::numerals::{self, DecimalDetector};
+use super::header::Start;
+use super::numerals;
+use super::rows::{folded, line, width};
+use super::table::{QUOTES_HINT, Table};
 use crate::scenario::files::read_file;
 use crate::scenario::format::Decimal;
 use crate::scenario::limits;
@@ -24,7 +26,7 @@ pub fn read_parameter_list(path: &Path, known: &[Parameter]) -> Result<Vec<Vec<P
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&file);
     let is_garbled = |cell: &Parameter| cell.shown.contains(char::REPLACEMENT_CHARACTER);
     // Another encoding does no harm in a title.
-    let list = match read(&text, known) {
+    let list = match read(path, &text, known) {
         Ok(rows) if malformed && rows.iter().flatten().any(is_garbled) => Err(Problem::invalid(NOT_UTF_8)),
         Err(problem) if malformed => Err(problem.note(NOT_UTF_8)),
         list => list,
@@ -32,51 +34,50 @@ pub fn read_parameter_list(path: &Path, known: &[Parameter]) -> Result<Vec<Vec<P
     list.about(format!("`{}`", path.display()))
 }
 
-fn read(text: &str, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
+fn read(path: &Path, text: &str, known: &[Parameter]) -> Result<Vec<Vec<Parameter>>> {
     let named = |cell: &str| {
         let exact = known.iter().find(|parameter| parameter.name == cell);
         exact.or_else(|| known.iter().find(|parameter| folded(&parameter.name) == folded(cell)))
     };
     // The header is the first row that names the most parameters.
-    let best = find_header(text, None, |index, row| (row.iter().filter_map(named).count(), Reverse(index), width(row)));
-    let Some((delimiter, index, header)) = best else { refuse!("it is empty") };
+    let score = |index, row: &StringRecord| (row.iter().filter_map(named).count(), (Reverse(index), width(row)));
+    let Some(start) = Start::at_names(text, None, score) else { refuse!("it is empty") };
+    let table = Table::under_header(path, text, start);
+    let header = &table.names;
+    let row_numbers = table.row_number_columns();
 
     let mut columns = Vec::<(usize, &Parameter)>::new();
-    for (column, name) in header.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+    for (column, name) in header.iter().enumerate().skip(row_numbers).filter(|(_, name)| !name.is_empty()) {
         let Some(parameter) = named(name) else {
             let problem = Problem::unknown("parameter", name, known.iter().map(|parameter| &parameter.name));
             let hint = "to carry a label into the results, declare it under [params] as \"\"";
-            return Err(problem.about(format!("line {}", line(&header))).note(hint));
+            return Err(problem.about(format!("line {}", line(header))).note(hint));
         };
         if columns.iter().any(|(_, other)| other.name == parameter.name) {
-            refuse!("line {}: two columns are called `{}`", line(&header), parameter.name);
+            refuse!("line {}: two columns are called `{}`", line(header), parameter.name);
         }
         columns.push((column, parameter));
     }
-    let body: Vec<_> = rows(text, delimiter).skip(index + 1).filter(|row| *row != header).collect();
-    if body.is_empty() {
-        refuse!("it has no row under the header on line {}", line(&header));
+    if table.rows().next().is_none() {
+        refuse!("it has no row under the header on line {}", line(header));
     }
+    table.rows().try_for_each(|row| check_named(&row, header, row_numbers))?;
 
-    // pandas and R number the rows in a first column with no name.
-    let is_numbered = header[0].is_empty() && body.iter().all(|row| row[0].parse::<u64>().is_ok());
-    let mut detector = DecimalDetector::default();
-    for row in &body {
-        check_named(row, &header, usize::from(is_numbered))?;
-        for &(column, _) in columns.iter().filter(|(_, parameter)| !parameter.is_text) {
-            detector.see(row.get(column).unwrap_or(""), line(row));
-        }
-    }
+    let numeric: Vec<_> = columns.iter().filter(|(_, parameter)| !parameter.is_text).map(|&(at, _)| at).collect();
     // The usual hint is to set `decimal`, which a list does not have.
     let notes = vec!["write it with no thousands separator, or with another number of decimals".to_owned()];
-    let decimal = detector.decide(delimiter, header.len()).map_err(|problem| Problem { notes, ..problem })?;
+    let decimal = table.detect_decimal(&numeric).map_err(|problem| Problem { notes, ..problem })?;
     let read_cell = |row: &StringRecord, &(column, parameter): &(usize, &Parameter)| {
         let cell = row.get(column).unwrap_or("");
         let shown = if parameter.is_text { Ok(cell.to_owned()) } else { as_toml(cell, decimal, &parameter.shown) };
-        let shown = shown.about(format_args!("line {}, column `{}`", line(row), &header[column]))?;
-        Ok(Parameter { shown, ..parameter.clone() })
+        Ok(Parameter { shown: shown.about(table.place(row, column))?, ..parameter.clone() })
     };
-    body.iter().map(|row| columns.iter().map(|column| read_cell(row, column)).collect()).collect()
+    let mut runs = Vec::new();
+    table.read(&numeric, decimal, |row| {
+        runs.push(columns.iter().map(|column| read_cell(row, column)).collect::<Result<_>>()?);
+        Ok(())
+    })?;
+    Ok(runs)
 }
 
 /// Refuses a cell in a column that has no name, apart from the first `skipped`.

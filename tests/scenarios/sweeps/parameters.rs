@@ -45,6 +45,8 @@ fn a_list_reads_the_same_however_it_was_saved() {
         .collect();
     let files = [
         clean.as_bytes(),
+        b"Unnamed: 0,gain,label,on\n3,0.5,007,True\n1,1200.0,a b,True\n",
+        b"\"gain\" \"label\" \"on\"\n\"1\" 0.5 \"007\" TRUE\n\"2\" 1200 \"a b\" TRUE\n",
         "\u{feff}Trial of gain;;\r\n;;\r\n GAIN ;Label;On;\r\n0,5;007;TRUE;\r\n\r\n1.200;a b;True;\r\n".as_bytes(),
         b"\"gain\",\"label\",\"on\"\n5E-01,\"007\",true\ngain,label,on\n1 200.00,a b,true\n",
         &utf_16,
@@ -77,6 +79,9 @@ fn a_list_that_could_be_misread_is_refused() {
         ("gain,Gain\n1,2\n", &["two columns are called `gain`"]),
         ("gain,label\n1,a\n,b\n", &["line 3, column `gain`", "empty"]),
         ("gain,label\n1,a\nTotal,b\n", &["line 3", "\"Total\" is not a number"]),
+        ("label,gain\na,1\nb,2\nTotal,3\n", &["line 4", "the sum of those above", "remove the row"]),
+        ("gain;label\n0,1;a\n0,2;b\n0,3;Summe:\n5;c\n", &["line 4", "the sum of those above"]),
+        ("gain,label\n1,a\n2,\"b\n3,c\n", &["line 3 opens a quote that is never closed"]),
         ("gain,label\n1,5,a\n", &["line 2", "column 3, which has no name"]),
         (",gain\nfirst,1\n", &["column 1, which has no name", "name the column"]),
         ("on\nperhaps\n", &["\"perhaps\" is not a boolean"]),
@@ -84,6 +89,16 @@ fn a_list_that_could_be_misread_is_refused() {
     ] {
         sweep(sandbox.write("list.csv", file), "--params list.csv").exits(2).says(&["`list.csv`"]).says(parts);
     }
+}
+
+#[test]
+fn a_doubtful_row_of_a_list_is_warned_of() {
+    let sandbox = echo();
+    sandbox.write("list.csv", "label,gain\nmean,1\n,\ntotal,5\n");
+    sweep(&sandbox, "--params list.csv")
+        .passes()
+        .says(&["line 3 is empty", "line 4 has \"total\", and is read as data"]);
+    assert_eq!(column(&sandbox, "gain"), ["1", "5"]);
 }
 
 #[test]
