@@ -26,6 +26,7 @@ layout(push_constant) uniform Geometry {
     float inverse_side;
     uvec3 cells;
     uint capacity;
+    uvec3 wraps;
 };
 
 uint live() {
@@ -49,7 +50,7 @@ vec3 coordinates(uint agent) {
 
 uint cell_of(uint agent) {
     GridShape shape = GridShape(origin, inverse_side, cells, capacity);
-    return grid_number(shape, grid_cell(shape, coordinates(agent)));
+    return grid_number(shape, grid_cell(shape, bvec3(wraps), coordinates(agent)));
 }
 
 void copy_row(uint agent, uint slot) {
@@ -66,8 +67,9 @@ void main() {
 #else
 #ifdef COUNT
     if (item == 0) {
+        uvec3 marked = cells | wraps << 31;
         uint shape[8] = { floatBitsToUint(origin.x), floatBitsToUint(origin.y), floatBitsToUint(origin.z),
-                          floatBitsToUint(inverse_side), cells.x, cells.y, cells.z, live() };
+                          floatBitsToUint(inverse_side), marked.x, marked.y, marked.z, live() };
         for (uint word = 0; word < 8; word++) grid[all_cells + 1 + word] = shape[word];
     }
 #endif

@@ -24,13 +24,16 @@ uvec2 float_order(uvec2 key) {
     return (key.y | has_low) > SIGN ? ~key : uvec2(key.x, size | SIGN);
 }
 
-uint word_at_shift(uint key) { return key; }
-uint word_at_shift(uvec2 key) { return shift < 32 ? key.x : key.y; }
+uint word_at(uint key, uint shift) { return key; }
+uint word_at(uvec2 key, uint shift) { return shift < 32 ? key.x : key.y; }
 
 // `flip` has the sign of a signed integer, in the pass that meets it.
-uint digit_of(KEY key) {
+uint digit_at(KEY key, uint shift, uint mask, uint flip) {
 #if IS_FLOAT
     key = float_order(key);
 #endif
-    return (word_at_shift(key) >> shift % 32 & mask) ^ flip;
+    return (word_at(key, shift) >> shift % 32 & mask) ^ flip;
 }
+
+// The digit of the pass that the push constants describe.
+#define digit_of(key) digit_at(key, shift, mask, flip)

@@ -6,22 +6,22 @@
 #if BALLOTS
 #extension GL_KHR_shader_subgroup_ballot : require
 #endif
+#if LOOKS_BACK
+#extension GL_KHR_shader_subgroup_arithmetic : require
+#include "look_back.glsl"
+#endif
 #define SIZES tiles, shift, mask, flip, values_are_positions
 #include "live.glsl"
 #include "digits.glsl"
 
-// For each digit and tile, where its first key goes. A single tile needs none.
+// For each digit and tile, where its first key goes. A single tile needs none. With LOOKS_BACK, these are the running
+// sums of all keys, for each pass and digit.
 layout(binding = 2) readonly buffer Starts { uint starts[]; };
 layout(binding = 3) writeonly buffer PlacedKeys { KEY placed_keys[]; };
 #if HAS_VALUES
-layout(binding = 4) readonly buffer Values { uint values[]; };
-layout(binding = 5) writeonly buffer PlacedValues { uint placed_values[]; };
+layout(binding = 6) readonly buffer Values { uint values[]; };
+layout(binding = 7) writeonly buffer PlacedValues { uint placed_values[]; };
 #endif
-
-#define T uint
-#define IDENTITY 0u
-uint combine(uint a, uint b) { return a + b; }
-#include "group_scan.glsl"
 
 #define TEAMS (LOCAL / LANES)
 // How many keys of each digit a team has met, and then the slot of its first.
@@ -72,14 +72,52 @@ uint rank_in_team(uint digit) {
     return met + lower;
 }
 
+#if LOOKS_BACK
+#include "place_look_back.glsl"
+
+shared uint team_totals[TEAMS];
+
+// Gives the sum of the values of the invocations before this one, and in `total` that of all. All must call it.
+uint combine_before(uint own, uint value, out uint total) {
+    uint through = subgroupInclusiveAdd(value), before = 0;
+    if (LOCAL < DIGITS) barrier();
+    if (own % LANES == LANES - 1) team_totals[own / LANES] = through;
+    barrier();
+    total = 0;
+    [[unroll]] for (uint team = 0; team < min(LOCAL, DIGITS) / LANES; team++) {
+        if (team == own / LANES) before = total;
+        total += team_totals[team];
+    }
+    return before + through - value;
+}
+#else
+#define T uint
+#define IDENTITY 0u
+uint combine(uint a, uint b) { return a + b; }
+#include "group_scan.glsl"
+#endif
+
+// How often the invocations go round to cover the digits, and the tile's keys with this one's digit in each turn.
+#define TURNS ((DIGITS + LOCAL - 1) / LOCAL)
+uint in_tile[TURNS];
+
 void assign_slots(uint tile) {
     uint carried = 0;
-    [[unroll]] for (uint first = 0; first < DIGITS; first += LOCAL) {
-        uint digit = first + OWN, met = 0, total;
-        uint start = tiles > 1 ? starts[digit * tiles + tile] : 0;
-        [[unroll]] for (uint team = 0; team < TEAMS; team++) met += by_team[team][digit];
+    [[unroll]] for (uint turn = 0; turn < TURNS; turn++) {
+        uint digit = turn * LOCAL + OWN, met = 0, start = 0, total;
+        if (digit < DIGITS) {
+            [[unroll]] for (uint team = 0; team < TEAMS; team++) met += by_team[team][digit];
+#if LOOKS_BACK
+            // The last tile counts what lies past the end too, but no tile looks at it.
+            publish(tile, digit, OWN_SUM, met);
+#else
+            if (tiles > 1) start = starts[digit * tiles + tile];
+#endif
+        }
+        in_tile[turn] = met;
         uint slot = carried + combine_before(OWN, met, total);
         carried += total;
+        if (digit >= DIGITS) continue;
         slot_to_place[digit] = tiles > 1 ? start - slot : 0;
         [[unroll]] for (uint team = 0; team < TEAMS; team++) {
             uint in_team = by_team[team][digit];
@@ -98,6 +136,9 @@ void main() {
     KEY held[ITEMS];
     [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) held[nth] = keys[min(first + nth * LANES, live - 1)];
     for (uint digit = OWN % LANES; digit < DIGITS; digit += LANES) by_team[team][digit] = 0;
+#if LOOKS_BACK
+    if (OWN == 0) awaited = 0;
+#endif
     team_barrier();
 
     // What lies past the end gets the last digit, and so the last slots. A rank shares a word with its digit.
@@ -120,7 +161,14 @@ void main() {
         held_values[nth] = values_are_positions != 0 ? position : values[position];
     }
 #endif
+#if LOOKS_BACK
+    [[unroll]] for (uint turn = 0; turn < TURNS; turn++) {
+        if (turn > 0) barrier();
+        look_back(tile, turn * LOCAL + OWN, in_tile[turn]);
+    }
+#else
     barrier();
+#endif
 
     uint places[ITEMS];
     [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) {

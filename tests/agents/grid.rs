@@ -124,6 +124,76 @@ fn a_walk_meets_each_agent_in_range_once() {
 }
 
 #[test]
+fn a_grid_that_wraps_sorts_positions_by_their_images() {
+    let positions = Array::new([4, 2], [-0.5, 0.5, 3.5, -7.0, -3.0, 9.0, 7.0, 1.0]).unwrap();
+    let (starts, order) =
+        cpu::neighbour_grid(&NeighbourGrid::new([3, 2], 1.0).wrap([true, false]), &positions).unwrap();
+    assert_eq!((starts.data(), order.data()), (&[0, 1, 1, 2, 3, 4, 4][..], &[1, 0, 2, 3][..]));
+
+    let gpu = manager();
+    let odd = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MIN, -0.0, -1.0, 3.0];
+    let pairs: Vec<_> = odd.into_iter().flat_map(|x| odd.map(|y| [x, y])).flatten().collect();
+    check(&gpu, &NeighbourGrid::new([3, 7], 1.0).wrap([true; 2]), &Array::new([49, 2], pairs).unwrap(), None);
+    let deep = NeighbourGrid::new([4, 6, 5], 1.7).origin([0.5, -0.5, 1.0]).wrap([true, false, true]);
+    check(&gpu, &deep, &scattered(3000, 4, -30.0..30.0), None);
+}
+
+#[test]
+fn a_walk_that_wraps_meets_the_nearest_image_of_each_agent_in_range_once() {
+    let walk = glsl(
+        "#include <tickgraph/grid.glsl>
+         layout(binding = 0) buffer Sums { uint sums[]; };
+         layout(binding = 1) buffer Grid { uint grid[]; };
+         layout(binding = 2) buffer Order { uint order[]; };
+         layout(binding = 3) buffer Agents { vec4 agents[]; };
+         layout(binding = 4) buffer Inside { vec4 inside[]; };
+         void main() {
+             uint self = gl_GlobalInvocationID.x;
+             inside[self].AXES = grid_wrap(grid, agents[self].AXES);
+             GRID_FOR_NEIGHBOURS(slot, grid, agents[self].AXES) {
+                 float apart = length(grid_offset(grid, agents[self].AXES, agents[order[slot]].AXES));
+                 if (apart < 1.999) sums[self] += 1 + order[slot];
+             }
+         }",
+    );
+    // In sixteenths, so that no distance is near the limit and every image is exact.
+    let structs: Vec<_> = scattered(300, 4, -9.0..15.0).data().iter().map(|x| (x * 16.0).round() / 16.0).collect();
+    let (gpu, structs) = (manager(), structs.as_chunks::<4>().0);
+    let (yes, no) = (true, false);
+    for (cells, wraps) in [
+        (&[5, 4][..], &[yes, yes][..]),
+        (&[1, 2], &[yes, yes]),
+        (&[3, 6], &[yes, no]),
+        (&[4, 3, 5], &[yes, yes, yes]),
+        (&[2, 4, 1], &[yes, no, yes]),
+    ] {
+        let (agents, sums) = (gpu.tensor(structs).unwrap(), gpu.zeros::<u32>(300).unwrap());
+        let inside = gpu.tensor(structs).unwrap();
+        let operator = NeighbourGrid::new(cells, 2.0).origin(vec![-0.5; cells.len()]).wrap(wraps);
+        let mut build = Algorithm::operator(operator).bind(&agents);
+        let [grid, order] = ["grid", "order"].map(|name| gpu.add_output::<u32>(&mut build, name).unwrap());
+        run(&gpu, build).unwrap();
+        let walk = Algorithm::new(walk.clone().define("AXES", &"xyz"[..cells.len()]));
+        run(&gpu, walk.bind_all([&sums, &grid, &order]).bind_all([&agents, &inside])).unwrap();
+
+        let period = |axis: usize| if wraps[axis] { 2.0 * cells[axis] as f32 } else { 0.0 };
+        let nearest =
+            |offset: f32, axis| (-15..=15).map(|n| (offset + n as f32 * period(axis)).powi(2)).fold(1e9, f32::min);
+        let in_range = |a: &[f32; 4], b: &[f32; 4]| {
+            (0..cells.len()).map(|axis| nearest(a[axis] - b[axis], axis)).sum::<f32>() < 3.998
+        };
+        let sum = |a| (1..).zip(structs).filter(|(_, b)| in_range(a, b)).map(|(number, _)| number).sum::<u32>();
+        assert_eq!(sums.read().unwrap(), structs.iter().map(sum).collect::<Vec<_>>(), "{cells:?}");
+        for (before, after) in structs.iter().zip(inside.read().unwrap()) {
+            for axis in 0..cells.len() {
+                let is_inside = !wraps[axis] || (-0.501..period(axis) - 0.499).contains(&after[axis]);
+                assert!(is_inside && nearest(before[axis] - after[axis], axis) < 1e-8, "{before:?} {after:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn misuse_is_refused_in_the_same_words_on_the_cpu() {
     let (gpu, positions) = (manager(), scattered(3, 2, 0.0..1.0));
     let (input, grid) = (gpu.add_tensor::<f32>((&positions).into()).unwrap(), gpu.zeros::<u32>(13).unwrap());
@@ -134,6 +204,7 @@ fn misuse_is_refused_in_the_same_words_on_the_cpu() {
         (NeighbourGrid::new([u32::MAX, 1], 1.0), "cells along an axis"),
         (NeighbourGrid::new([1 << 24; 3], 1.0), "the number of cells"),
         (NeighbourGrid::new([2, 2, 1], 1.0), "f32 [N, 3 or more]"),
+        (square(1.0).wrap([true]), "`wrap` for each of 2 axes, not [true]"),
         (square(0.0), "side above 0, not 0.0"),
         (square(f32::NAN), "not NaN"),
         (square(f32::INFINITY), "not inf"),

@@ -56,6 +56,14 @@ fn any_length_and_any_count_is_sorted_stably() {
     }
 }
 
+/// A software driver's threads start far apart, so here tiles also count the keys that they wait for in vain.
+#[test]
+fn many_tiles_find_their_places() {
+    let (gpu, keys) = (device(), with_repeats::<i32>(150_000, &[]));
+    check(&gpu, Sort::new(), &keys, None);
+    check(&gpu, Sort::new(), &keys, Some(100_001));
+}
+
 #[test]
 fn signed_and_floating_keys_sort_by_value() {
     let gpu = device();

@@ -83,6 +83,19 @@ fn every_type_is_right() {
     check(&gpu, &whole_floats::<f64>(9001));
 }
 
+/// A software driver's threads start far apart, so here tiles also work out the sums that they wait for in vain.
+#[test]
+fn integers_are_scanned_in_one_pass_at_any_length_and_count() {
+    let gpu = device();
+    for len in [8193, 16_384, 20_001, 1_000_003] {
+        check_scan(&gpu, &random::<u32>(len, len as u64), None);
+    }
+    let x = random::<i32>(100_000, 3);
+    for count in [0, 1, 8192, 8193, 70_000, u32::MAX] {
+        check_scan(&gpu, &x, Some(count));
+    }
+}
+
 #[test]
 fn a_scan_of_many_tiles_scans_their_totals_too() {
     let gpu = device();

@@ -128,6 +128,12 @@ pub fn processors(device: &DeviceInfo) -> Option<u32> {
     device.processors
 }
 
+/// Whether `device` is a lavapipe so old that it silently ends an invocation's loops after 65,535 rounds.
+pub fn cuts_loops_short(device: &DeviceInfo) -> bool {
+    let version = device.driver.strip_prefix("llvmpipe Mesa ");
+    version.is_some_and(|version| version.split('.').next().and_then(|major| major.parse::<u32>().ok()) < Some(26))
+}
+
 /// Lists the devices that can run tickgraph: those with Vulkan 1.2 and a compute queue.
 pub fn list_devices() -> Result<Vec<DeviceInfo>, DeviceError> {
     let instance = Instance::new(LayerUse::default(), &ValidationLog::default())?;

@@ -51,7 +51,7 @@ mod streaming;
 mod submitter;
 mod work;
 
-pub use adapter::{DeviceChoice, DeviceInfo, DeviceKind, list_devices, matrix_shapes, processors};
+pub use adapter::{DeviceChoice, DeviceInfo, DeviceKind, cuts_loops_short, list_devices, matrix_shapes, processors};
 pub use ash;
 pub use device::allocator::{Location, MemoryUsage};
 pub use device::{Device, DeviceOptions, HostDevice};

@@ -11,8 +11,16 @@ pub struct GridArgs {
     cells: Vec<u32>,
     side: f32,
     origin: Option<Vec<f32>>,
+    wrap: Option<Wrap>,
     #[serde(default)]
     deterministic: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`wrap` is true, false, or a list of these with one for each axis")]
+enum Wrap {
+    All(bool),
+    ByAxis(Vec<bool>),
 }
 
 #[derive(Deserialize)]
@@ -26,7 +34,11 @@ pub struct RandomArgs {
 }
 
 pub fn neighbour_grid(args: GridArgs) -> Result<NeighbourGrid> {
-    let grid = NeighbourGrid::new(args.cells, args.side).deterministic(args.deterministic);
+    let wraps = match args.wrap.unwrap_or(Wrap::All(false)) {
+        Wrap::All(wraps) => vec![wraps; args.cells.len()],
+        Wrap::ByAxis(wraps) => wraps,
+    };
+    let grid = NeighbourGrid::new(args.cells, args.side).wrap(wraps).deterministic(args.deterministic);
     Ok(if let Some(origin) = args.origin { grid.origin(origin) } else { grid })
 }
 

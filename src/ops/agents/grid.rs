@@ -23,7 +23,8 @@ const MOST_ROW_BYTES: u64 = 4096;
 /// | `order`, optional output | `u32` `[N]`: the agent in each slot |
 /// | `count`, optional | One `u32`: only so many agents are live. The others keep their places, in no cell |
 ///
-/// Cells are numbered along x first. A position outside the grid counts in the nearest edge cell.
+/// Cells are numbered along x first. A position outside the grid counts in the nearest edge cell, unless the grid
+/// [wraps around](Self::wrap).
 ///
 /// ```
 /// use tickgraph::{Algorithm, Manager, Op, ops::NeighbourGrid};
@@ -43,6 +44,7 @@ pub struct NeighbourGrid {
     cells: Vec<u32>,
     side: f32,
     origin: Vec<f32>,
+    wraps: Vec<bool>,
     deterministic: bool,
 }
 
@@ -51,6 +53,7 @@ pub(in crate::ops) struct Geometry {
     pub origin: [f32; 3],
     pub inverse_side: f32,
     pub cells: [u32; 3],
+    pub wraps: [bool; 3],
     pub all_cells: u64,
     pub agents: u64,
     pub row_words: u64,
@@ -61,12 +64,18 @@ impl NeighbourGrid {
     /// agent that is nearer to it than `side`.
     pub fn new(cells: impl Into<Vec<u32>>, side: f32) -> Self {
         let cells = cells.into();
-        Self { origin: vec![0.0; cells.len()], cells, side, deterministic: false }
+        Self { origin: vec![0.0; cells.len()], wraps: vec![false; cells.len()], cells, side, deterministic: false }
     }
 
     /// Places the low corner of the first cell, which is at 0 by default.
     pub fn origin(self, origin: impl Into<Vec<f32>>) -> Self {
         Self { origin: origin.into(), ..self }
+    }
+
+    /// Makes space periodic along the axes that are `true`: the last cell is next to the first, and a position outside
+    /// the grid counts in the cell of its image. By default no axis is.
+    pub fn wrap(self, axes: impl Into<Vec<bool>>) -> Self {
+        Self { wraps: axes.into(), ..self }
     }
 
     /// Keeps the agents of a cell in the order of their rows, so that sums over them have the same bits in every
@@ -76,13 +85,16 @@ impl NeighbourGrid {
     }
 
     pub(in crate::ops) fn geometry(&self, inputs: &impl Checks) -> Result<Geometry> {
-        let Self { cells, side, origin, .. } = self;
+        let Self { cells, side, origin, wraps, .. } = self;
         let dimensions = cells.len();
         if !(2..=3).contains(&dimensions) || cells.contains(&0) {
             return Err(inputs.refusal(format_args!("needs 1 or more cells along each of 2 or 3 axes, not {cells:?}")));
         }
         if origin.len() != dimensions || !origin.iter().all(|coordinate| coordinate.is_finite()) {
             return Err(inputs.refusal(format_args!("needs an origin of {dimensions} finite numbers, not {origin:?}")));
+        }
+        if wraps.len() != dimensions {
+            return Err(inputs.refusal(format_args!("needs a `wrap` for each of {dimensions} axes, not {wraps:?}")));
         }
         if *side <= 0.0 || !side.recip().is_normal() {
             return Err(inputs.refusal(format_args!("needs a finite side above 0, not {side:?}")));
@@ -108,6 +120,7 @@ impl NeighbourGrid {
             origin: std::array::from_fn(|axis| origin.get(axis).copied().unwrap_or(0.0)),
             inverse_side: side.recip(),
             cells: std::array::from_fn(|axis| cells.get(axis).copied().unwrap_or(1)),
+            wraps: std::array::from_fn(|axis| wraps.get(axis) == Some(&true)),
             all_cells: all_cells as u64,
             agents,
             row_words,
@@ -129,7 +142,8 @@ impl Operator for NeighbourGrid {
     }
 
     fn expand(&self, ops: &mut Expansion) -> Result {
-        let Geometry { origin, inverse_side, cells, all_cells, agents, row_words } = self.geometry(ops.operands())?;
+        let Geometry { origin, inverse_side, cells, wraps, all_cells, agents, row_words } =
+            self.geometry(ops.operands())?;
         let positions = raw(&ops.operand("positions")?);
         let grid = ops.operand("grid")?;
         let tallies = ops.scratch(Scalar::U32, all_cells + 1)?;
@@ -161,6 +175,7 @@ impl Operator for NeighbourGrid {
                 .push("inverse_side", inverse_side)
                 .push("cells", cells)
                 .push("capacity", agents)
+                .push("wraps", wraps.map(u32::from))
                 .workgroups(workgroup_grid(items.div_ceil(LOCAL_SIZE)))
         };
 

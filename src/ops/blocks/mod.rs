@@ -1,6 +1,6 @@
 //! The building blocks of simulations: reduce, scan, sort, compaction and append.
 //!
-//! No workgroup waits for another. All that passes between them goes through the end of a dispatch.
+//! No workgroup depends on another to make progress. `look_back.glsl` waits for one only for a bounded time.
 
 #[cfg(feature = "scenarios")]
 pub(super) mod args;
@@ -18,8 +18,9 @@ pub use sort::Sort;
 use super::checks::{Checks, MOST_ELEMENTS, at_most};
 use super::kernel::{including, is_software, raw};
 use tickgraph_systems::internal::overlap;
+use tickgraph_vulkan::cuts_loops_short;
 
-use crate::{Algorithm, Expansion, Operand, Result, Scalar, Shader, View};
+use crate::{Algorithm, DeviceInfo, Expansion, Operand, Result, Scalar, Shader, View};
 
 /// The type of an operand that must hold numbers of 32 or 64 bits.
 pub(super) fn wide_number(inputs: &impl Checks, name: &str) -> Result<Scalar> {
@@ -80,9 +81,29 @@ impl Live {
     }
 }
 
+/// How often a tile asks in vain for an earlier one's sum, before it works that out itself.
+const PATIENCE: u32 = 64;
+
+/// The size of a subgroup, if the device can run the shaders that include `look_back.glsl`.
+fn look_back_lanes(ops: &Expansion) -> Option<u64> {
+    let needed = ["computeFullSubgroups", "subgroupArithmetic", "subgroupBallot", "subgroupVote"];
+    let can = |device: &&DeviceInfo| needed.iter().all(|it| device.supports(it)) && !cuts_loops_short(device);
+    Some(ops.device().filter(can)?.subgroup_size.into()).filter(|lanes| (8..=64).contains(lanes))
+}
+
 fn with_includes(shader: Shader) -> Shader {
     let shader = including!(shader, "include/", "common.glsl");
-    including!(shader, "blocks/", "live.glsl", "combine.glsl", "group_scan.glsl", "tile.glsl", "digits.glsl")
+    including!(
+        shader,
+        "blocks/",
+        "live.glsl",
+        "combine.glsl",
+        "group_scan.glsl",
+        "tile.glsl",
+        "digits.glsl",
+        "look_back.glsl",
+        "place_look_back.glsl"
+    )
 }
 
 fn scratch(ops: &mut Expansion, scalar: Scalar, len: u64) -> Result<View> {

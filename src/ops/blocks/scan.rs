@@ -1,13 +1,20 @@
 //! Running sums. One dispatch sums each tile, and another scans it from the sum of the tiles before.
+//!
+//! Integers of 32 bits take a single pass where they can. Floats cannot, since the order of their sums would then vary.
+
+use tickgraph_systems::internal::overlap;
 
 use super::reduce::{Combine, Tiling};
-use super::{Live, check_apart, raw, scratch, wide_number};
+use super::{Live, PATIENCE, check_apart, look_back_lanes, raw, scratch, wide_number};
 use crate::ops::checks::Checks;
 use crate::ops::kernel::{embedded, signature, workgroup_grid};
 use crate::{Expansion, Operands, Operator, Result, Scalar, Tensor, View};
 
 /// Up to this many, each tile adds up the totals before it by itself, which is cheaper than one more dispatch.
 const FEW_TILES: u64 = 512;
+/// The invocations of a workgroup in the single pass, and the groups of four elements that each holds.
+const ONCE_LOCAL: u64 = 256;
+const ONCE_QUADS: u64 = 8;
 
 /// The running sums of `x`, or of its first `count` elements, in row-major order. `out` may be `x`.
 ///
@@ -56,6 +63,20 @@ impl Scan {
             .push("totals_are_scanned", u32::from(tiles > FEW_TILES));
         ops.dispatch(scan.workgroups(workgroup_grid(tiles)))
     }
+
+    /// `lanes` is the size of a subgroup.
+    fn dispatch_once(self, ops: &mut Expansion, lanes: u64, live: &Live, x: &View, out: &View) -> Result {
+        let tiles = live.len.div_ceil(4 * ONCE_QUADS * ONCE_LOCAL);
+        let statuses = ops.scratch(Scalar::U32, 2 * tiles)?;
+        ops.fill(&statuses, 0_u32)?;
+        let shader = embedded!("blocks/scan_once.comp")
+            .define("LOCAL", ONCE_LOCAL)
+            .define("QUADS", ONCE_QUADS)
+            .define("LANES", lanes)
+            .define("PATIENCE", PATIENCE);
+        let scan = live.algorithm(ops, shader, &[x, x, &raw(&statuses), out, out]);
+        ops.dispatch(scan.push("is_inclusive", u32::from(self.is_inclusive)).workgroups(workgroup_grid(tiles)))
+    }
 }
 
 impl Operator for Scan {
@@ -69,6 +90,13 @@ impl Operator for Scan {
         check_apart(ops, "out", &["count"])?;
         let (x, out) = (ops.operand("x")?, ops.operand("out")?);
         let (scalar, live) = (wide_number(ops.operands(), "x")?, Live::counted(ops, x.len())?);
-        self.dispatch(ops, scalar, &live, &raw(&x), &raw(&out))
+        let suits = matches!(scalar, Scalar::U32 | Scalar::I32)
+            && live.len > 4 * ONCE_QUADS * ONCE_LOCAL
+            && !overlap(&x, &out)
+            && ops.device().is_some_and(|device| device.supports("shaderBufferInt64Atomics"));
+        match look_back_lanes(ops).filter(|_| suits) {
+            Some(lanes) => self.dispatch_once(ops, lanes, &live, &raw(&x), &raw(&out)),
+            None => self.dispatch(ops, scalar, &live, &raw(&x), &raw(&out)),
+        }
     }
 }

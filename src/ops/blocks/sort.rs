@@ -1,11 +1,17 @@
 //! A stable radix sort. For each byte of the keys, lowest first: tally the tiles, scan the tallies, place the keys.
+//!
+//! Where tiles can look back, the keys are tallied only once, and each pass is a single dispatch.
 
-use super::{Live, Rows, Scan, check_apart, raw, scratch, snapshot, wide_number};
+use super::{Live, PATIENCE, Rows, Scan, check_apart, look_back_lanes, raw, scratch, snapshot, wide_number};
 use crate::ops::checks::Checks;
 use crate::ops::kernel::{LOCAL_SIZE, embedded, signature, workgroup_grid};
 use crate::{Algorithm, DeviceInfo, Expansion, Operator, Result, Scalar, Shader, View};
 
 const DIGIT_BITS: u32 = 8;
+/// A status has 30 bits for its count.
+const MOST_LOOKING_BACK: u64 = 1 << 29;
+/// The workgroups that tally all keys. Each ends with an atomic for every digit of every pass.
+const TALLYING_WORKGROUPS: u64 = 1024;
 
 /// Sorts `keys`, or the first `count`, in place and in ascending order. Equal keys keep their order.
 ///
@@ -150,29 +156,61 @@ impl Passes<'_> {
             }
         }
 
+        let looks_back =
+            self.teams.use_ballots && tiles > 1 && live.len <= MOST_LOOKING_BACK && look_back_lanes(ops).is_some();
         let tally = self.specialize(embedded!("blocks/tally.comp"));
         let place = self
             .specialize(embedded!("blocks/place.comp"))
             .define("LANES", self.teams.lanes)
             .define("BALLOTS", u32::from(self.teams.use_ballots))
+            .define("LOOKS_BACK", u32::from(looks_back))
+            .define("PATIENCE", PATIENCE)
             .define("HAS_VALUES", columns.len() - 1);
         let all_tallies = Live::all(tiles << DIGIT_BITS);
-        let tallies = scratch(ops, Scalar::U32, all_tallies.len)?;
+        let mut starts = scratch(ops, Scalar::U32, all_tallies.len)?;
+        // Those of this pass, and those of the next.
+        let mut statuses = Vec::new();
+        if looks_back {
+            statuses = vec![starts, scratch(ops, Scalar::U32, all_tallies.len)?];
+            starts = self.tally_all(ops, &columns[0][0], &statuses[0])?;
+        }
         for shift in (0..self.bits).step_by(DIGIT_BITS as usize) {
             let keys = &columns[0][0];
-            if tiles > 1 {
-                ops.dispatch(self.for_digit(live.algorithm(ops, tally.clone(), &[keys, &tallies]), shift))?;
-                Scan::exclusive().dispatch(ops, Scalar::U32, &all_tallies, &tallies, &tallies)?;
+            if tiles > 1 && !looks_back {
+                ops.dispatch(self.for_digit(live.algorithm(ops, tally.clone(), &[keys, &starts]), shift))?;
+                Scan::exclusive().dispatch(ops, Scalar::U32, &all_tallies, &starts, &starts)?;
             }
-            let mut tensors = vec![keys, &tallies];
-            tensors.extend(columns.iter().flatten().skip(1));
+            let mut tensors = vec![keys, &starts, &columns[0][1]];
+            tensors.extend(statuses.iter().chain(columns.iter().skip(1).flatten()));
             let place = self.for_digit(live.algorithm(ops, place.clone(), &tensors), shift);
             ops.dispatch(place.push("values_are_positions", u32::from(are_positions && shift == 0)))?;
+            statuses.reverse();
             for column in &mut columns {
                 column.reverse();
             }
         }
         Ok(())
+    }
+
+    /// Clears `statuses`, and gives the running sums of the keys by pass and digit.
+    fn tally_all(&self, ops: &mut Expansion, keys: &View, statuses: &View) -> Result<View> {
+        let bins = Live::all(self.scalar.size() << DIGIT_BITS);
+        let tallies = ops.scratch(Scalar::U32, bins.len)?;
+        ops.fill(&tallies, 0_u32)?;
+        let tallies = raw(&tallies);
+        let shader = self.specialize(embedded!("blocks/tally_all.comp"));
+        let tally = (self.live.algorithm(ops, shader, &[keys, &tallies, statuses]))
+            .push("tiles", self.tiles())
+            .push("bits", self.bits)
+            .push("last_flip", self.last_flip());
+        ops.dispatch(tally.workgroups(self.tiles().min(TALLYING_WORKGROUPS) as u32))?;
+        Scan::exclusive().dispatch(ops, Scalar::U32, &bins, &tallies, &tallies)?;
+        Ok(tallies)
+    }
+
+    /// The bit of the last digit that is the sign of a signed integer.
+    fn last_flip(&self) -> u32 {
+        u32::from(matches!(self.scalar, Scalar::I32 | Scalar::I64)) << (DIGIT_BITS - 1)
     }
 
     fn tiles(&self) -> u64 {
@@ -189,12 +227,11 @@ impl Passes<'_> {
 
     fn for_digit(&self, algorithm: Algorithm, shift: u32) -> Algorithm {
         let width = DIGIT_BITS.min(self.bits - shift);
-        let has_sign = matches!(self.scalar, Scalar::I32 | Scalar::I64) && shift + width == self.bits;
         algorithm
             .push("tiles", self.tiles())
             .push("shift", shift)
             .push("mask", (1_u32 << width) - 1)
-            .push("flip", u32::from(has_sign) << (DIGIT_BITS - 1))
+            .push("flip", if shift + width == self.bits { self.last_flip() } else { 0 })
             .workgroups(workgroup_grid(self.tiles()))
     }
 }

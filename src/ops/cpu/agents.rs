@@ -17,9 +17,14 @@ use crate::ops::{NeighbourGrid, Random};
 pub fn neighbour_grid(operator: &NeighbourGrid, positions: &Array) -> Result<(Array<u32>, Array<u32>)> {
     let grid = operator.geometry(&Arguments::new("neighbour_grid", [("positions", positions)]))?;
     let cell_of = |agent: &u32| {
-        let axes = positions.row(*agent as usize).iter().zip(grid.origin).zip(grid.cells);
-        axes.rev().fold(0, |number, ((coordinate, origin), cells)| {
-            number * cells + (((coordinate - origin) * grid.inverse_side) as u32).min(cells - 1)
+        let row = positions.row(*agent as usize);
+        (0..row.len().min(3)).rev().fold(0, |number, axis| {
+            let scaled = (row[axis] - grid.origin[axis]) * grid.inverse_side;
+            let cells = grid.cells[axis];
+            // Beyond these bounds an `f32` cannot tell cells apart.
+            let whole = (scaled.floor() as i64).clamp(-(1 << 24) - 1, 1 << 24);
+            let image = whole.rem_euclid(cells.into()) as u32;
+            number * cells + if grid.wraps[axis] { image } else { (scaled as u32).min(cells - 1) }
         })
     };
     let mut order: Vec<u32> = (0..grid.agents as u32).collect();

@@ -23,7 +23,7 @@ const LARGEST_STAGED: u64 = 64 << 10;
 const MOST_INSTRUCTIONS: u64 = 1 << 24;
 /// What all may execute together, on a GPU with its own memory and on any other. One dispatch cannot be split.
 const MOST_WORK: [u64; 2] = [1 << 38, 1 << 35];
-/// Debian 12's lavapipe silently ends an invocation's loops after 65,535 rounds. This leaves room for a fused shader's own.
+/// Of the 65,535 rounds that an old lavapipe allows an invocation, this leaves some for a fused shader's own loops.
 const MOST_ON_OLD_LAVAPIPE: u64 = 30_000;
 /// More is rare, and a batch cannot take any amount.
 const MOST_PUSH_BYTES: u64 = 256;
@@ -79,8 +79,7 @@ fn device(context: &Context) -> Option<&DeviceInfo> {
 }
 
 fn cuts_loops_short(context: &Context) -> bool {
-    let version = device(context).and_then(|device| device.driver.strip_prefix("llvmpipe Mesa "));
-    version.is_some_and(|version| version.split('.').next().and_then(|major| major.parse::<u32>().ok()) < Some(26))
+    device(context).is_some_and(tickgraph_vulkan::cuts_loops_short)
 }
 
 fn of_dispatch(context: &Context, node: &DispatchNode) -> Described {
