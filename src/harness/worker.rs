@@ -44,7 +44,7 @@ pub fn serve_if_worker() {
             let job = template.as_ref().map_err(Problem::clone).and_then(|it| Job::new(it, &case.settings, case.index));
             let failure = job.and_then(|job| worker.test(&job, &conditions)).err().map(|problem| {
                 let details = document.as_ref().map_or_else(|_| problem.render("", ""), |it| it.render(&problem));
-                Failure { cause: problem.cause, message: problem.message, details }
+                Failure { cause: problem.cause, message: problem.one_line(), details }
             });
             BUSY.store(false, SeqCst);
             reply(&Reply::Finished(failure));

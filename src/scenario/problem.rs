@@ -13,6 +13,9 @@ pub type Span = Range<usize>;
 
 pub type Result<T = (), E = Problem> = std::result::Result<T, E>;
 
+/// Starts each note that names the turn of a group.
+const IN_TURN: &str = "in turn ";
+
 /// Whose fault a problem is, which decides the exit status and a test's outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Cause {
@@ -96,6 +99,17 @@ impl Problem {
     /// Adds the line only if it `applies`.
     pub fn note_if(self, applies: bool, note: impl Display) -> Self {
         if applies { self.note(note) } else { self }
+    }
+
+    /// Notes the turn of a group of steps in which it arose, such as `2 of 5`.
+    pub fn in_turn(self, turn: impl Display) -> Self {
+        self.note(format_args!("{IN_TURN}{turn}"))
+    }
+
+    /// The message and the turns, for where there is room for only one line.
+    pub fn one_line(&self) -> String {
+        let turns: Vec<_> = self.notes.iter().map(String::as_str).filter(|note| note.starts_with(IN_TURN)).collect();
+        if turns.is_empty() { self.message.clone() } else { format!("{} ({})", self.message, turns.join("; ")) }
     }
 
     /// Puts what the message is about in front of it.

@@ -61,7 +61,7 @@ impl RankRunner<'_> {
                 let details = self.sweep.template.document.render(&problem) + "\n";
                 let _ = output.log(&details).and_then(|()| output.write());
                 let status = Status::of(problem.cause);
-                Record { run, revision, status, error: problem.message, device, ..Record::default() }
+                Record { run, revision, status, error: problem.one_line(), device, ..Record::default() }
             }
         };
         self.journal.append(&record)?;

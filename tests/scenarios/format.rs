@@ -182,6 +182,21 @@ fn groups_repeat_with_writes_and_checks_between_runs() {
 }
 
 #[test]
+fn a_failure_in_a_group_with_an_index_names_the_turn() {
+    let indexed = |steps: &str| format!("steps = [{{ repeat = 9, index = 'i', steps = [{steps}] }}]\n{ADD_ONE}");
+    // The largest element starts at 3, so the fourth run makes it 7.
+    let add_and_check = "{ run = 'main' }, { expect = 'a', less_than = 7 }";
+    run(&indexed(add_and_check)).exits(1).says(&["in turn 4 of 9, where `i` is 3"]);
+    // Turns 0, 1 and 2 have that many runs, so the fourth is the first of turn 3.
+    let nested = indexed(&format!("{{ repeat = '$i', index = 'j', steps = [{add_and_check}] }}"));
+    run(&nested).exits(1).says(&["in turn 1 of 3, where `j` is 0", "in turn 4 of 9, where `i` is 3"]);
+    refused(&indexed("{ write = 'a', slice = '${i}', fill = 0 }"), &["in turn 4 of 9, where `i` is 3"]);
+
+    let given = "params.group = { repeat = 2, index = 'i', steps = [{ run = 'main' }] }";
+    run(&format!("{given}\nsteps = ['$group', {{ expect = 'a', values = [3, 4, 5] }}]\n{ADD_ONE}")).passes();
+}
+
+#[test]
 fn each_table_of_a_matrix_gives_its_own_cases_in_order() {
     let scenario = "matrix = [{ a = [1, 2], b = 0 }, { a = 3, b = [10, 20] }, { a = [4, 5], b = [30, 40] }]
         tensors.t = { dtype = 'u8', data = ['$a', '$b'] }";

@@ -53,6 +53,13 @@ actions! {
     }
 }
 
+impl Repeat {
+    /// How often its list of steps is taken. With an `index`, the list already holds every turn, one after another.
+    pub fn passes(&self) -> u64 {
+        if self.index.is_some() { 1 } else { self.repeat }
+    }
+}
+
 /// Wraps each step and operation as `{ its key = itself }`, which is how serde reads an enum without losing places.
 pub fn tag_actions(root: &mut Spanned<DeValue>) -> Result<()> {
     let DeValue::Table(root) = root.get_mut() else { return Ok(()) };
@@ -190,8 +197,7 @@ tables! {
         /// How many times.
         pub repeat: u64,
         /// The name of a parameter that counts the times from 0.
-        #[serde(rename = "index")]
-        _index: Option<Name>,
+        pub index: Option<Name>,
         /// The steps.
         pub steps: Vec<Placed<Step>>,
     }

@@ -112,7 +112,7 @@ impl<'a> Job<'a> {
         fn of(steps: &[Placed<Step>]) -> u64 {
             let each = steps.iter().map(|step| match &step.value {
                 Step::Run(run) => run.ticks.unwrap_or(1),
-                Step::Repeat(group) => group.repeat.saturating_mul(of(&group.steps)),
+                Step::Repeat(group) => group.passes().saturating_mul(of(&group.steps)),
                 _ => 0,
             });
             each.fold(0, u64::saturating_add)

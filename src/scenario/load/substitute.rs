@@ -39,11 +39,20 @@ fn placed<'a>(value: &DeValue<'a>, span: &Span) -> Node<'a> {
         DeValue::Array(items) => DeValue::Array(items.iter().map(|item| placed(item.get_ref(), span)).collect()),
         DeValue::Table(table) => {
             let keys = table.keys().map(|key| Spanned::new(span.clone(), key.get_ref().clone()));
-            DeValue::Table(keys.zip(table.values().map(|item| placed(item.get_ref(), span))).collect())
+            let mut copy: DeTable = keys.zip(table.values().map(|item| placed(item.get_ref(), span))).collect();
+            // Nothing is substituted within a parameter's value, so a group there is not written out.
+            if is_indexed_group(&copy) {
+                copy.remove("index");
+            }
+            DeValue::Table(copy)
         }
         other => other.clone(),
     };
     Spanned::new(span.clone(), copy)
+}
+
+fn is_indexed_group(table: &DeTable) -> bool {
+    ["repeat", "index", "steps"].iter().all(|&key| table.contains_key(key))
 }
 
 struct Substituter<'a> {
@@ -60,9 +69,7 @@ impl<'a> Substituter<'a> {
         match node.get_mut() {
             DeValue::String(text) if text.contains('$') => *node = self.substitute(text, &span).at(span.clone())?,
             DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.visit(item))?,
-            DeValue::Table(group) if ["repeat", "index", "steps"].iter().all(|&key| group.contains_key(key)) => {
-                self.unroll(group).at(span)?;
-            }
+            DeValue::Table(group) if is_indexed_group(group) => self.unroll(group).at(span)?,
             DeValue::Table(table) => {
                 for (key, item) in table.iter_mut() {
                     // GLSL keeps its dollar signs, unless all of it is one `$name`.
@@ -125,9 +132,9 @@ impl<'a> Substituter<'a> {
         Ok(Spanned::new(span.clone(), DeValue::String((filled + rest).into())))
     }
 
-    /// Writes out a group with an `index` once for each of its values, and leaves it to run once.
+    /// Writes out a group with an `index` once for each of its values. It keeps its keys, so that a problem can name the turn.
     fn unroll(&mut self, group: &mut DeTable<'a>) -> Result<()> {
-        let Some(index) = group.remove("index") else { return Ok(()) };
+        let Some(index) = group.get("index").cloned() else { return Ok(()) };
         let Some((repeat_key, mut repeat)) = group.remove_entry("repeat") else { return Ok(()) };
         let Some(steps) = group.get_mut("steps") else { return Ok(()) };
         self.visit(&mut repeat)?;
@@ -147,7 +154,7 @@ impl<'a> Substituter<'a> {
         }
         self.values.remove(&name);
         *steps.get_mut() = DeValue::Array(unrolled.into_iter().collect());
-        group.insert(repeat_key, Spanned::new(repeat.span(), self.integer(1)?));
+        group.insert(repeat_key, repeat);
         Ok(())
     }
 }

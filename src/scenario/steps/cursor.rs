@@ -21,11 +21,25 @@ struct Group<'a> {
     turns: u64,
     /// The turns that the scenario asks for, which `most_turns` does not limit.
     repeat: u64,
+    /// For a group with an `index`: its name, and how many turns are written out in `steps`. They count as one here.
+    index: Option<(&'a str, u64)>,
+}
+
+impl Group<'_> {
+    /// The turn of the step that was yielded last, unless there is only one.
+    fn describe_turn(&self) -> Option<String> {
+        let Some((name, turns)) = self.index else {
+            return (self.turns > 1).then(|| format!("{} of {}", self.turn, self.turns));
+        };
+        let steps_per_turn = (self.steps.len() as u64).checked_div(turns)?;
+        let value = (self.next.saturating_sub(1) as u64).checked_div(steps_per_turn)?;
+        Some(format!("{} of {turns}, where `{name}` is {value}", value + 1))
+    }
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(steps: &'a [Placed<Step>], most_turns: u64) -> Self {
-        Self { groups: vec![Group { steps, next: 0, turn: 1, turns: 1, repeat: 1 }], most_turns }
+        Self { groups: vec![Group { steps, next: 0, turn: 1, turns: 1, repeat: 1, index: None }], most_turns }
     }
 
     /// How often a real run takes the step that was yielded last.
@@ -35,8 +49,7 @@ impl<'a> Cursor<'a> {
 
     /// Says in which turn of each group the problem arose.
     pub fn locate(&self, problem: Problem) -> Problem {
-        let repeated = self.groups.iter().rev().filter(|group| group.turns > 1);
-        repeated.fold(problem, |problem, group| problem.note(format!("in turn {} of {}", group.turn, group.turns)))
+        self.groups.iter().rev().filter_map(Group::describe_turn).fold(problem, Problem::in_turn)
     }
 }
 
@@ -51,8 +64,10 @@ impl<'a> Iterator for Cursor<'a> {
             match step.map(|step| &step.value) {
                 Some(Step::Repeat(inner)) if inner.repeat == 0 || inner.steps.is_empty() => {}
                 Some(Step::Repeat(inner)) => {
-                    let turns = inner.repeat.min(self.most_turns);
-                    self.groups.push(Group { steps: &inner.steps, next: 0, turn: 1, turns, repeat: inner.repeat });
+                    let repeat = inner.passes();
+                    let turns = repeat.min(self.most_turns);
+                    let index = inner.index.as_ref().map(|name| (name.as_str(), inner.repeat));
+                    self.groups.push(Group { steps: &inner.steps, next: 0, turn: 1, turns, repeat, index });
                 }
                 Some(_) => return step,
                 None if group.turn < group.turns => *group = Group { next: 0, turn: group.turn + 1, ..*group },
