@@ -1,18 +1,19 @@
 //! `tickgraph check` and `tickgraph plan`, which need no device.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
 
 use super::{ParamArgs, PassArgs, for_each_case, print_to_stderr, report_problem};
-use crate::scenario::{Document, Engine, Job, Result, Setup, Template, plan, print, printable};
+use crate::harness::{check_all_used, scenario_files, without_dot};
+use crate::scenario::{Document, Engine, Job, Problem, Result, Setup, Template, plan, print, printable};
 
 #[derive(Args)]
 pub struct Check {
-    /// Scenario files
+    /// Scenario files, and folders to search for them
     #[arg(required = true)]
-    files: Vec<PathBuf>,
+    paths: Vec<PathBuf>,
     #[command(flatten)]
     params: ParamArgs,
 }
@@ -21,14 +22,43 @@ impl Check {
     pub fn execute(self) -> Result<ExitCode> {
         // Fusion finds no mistakes, since what cannot be fused runs as it is.
         let mut engine = Engine::without_device(Setup { no_fusion: true, ..Setup::default() })?;
-        let statuses = self.files.iter().map(|file| match Document::read(file) {
-            Ok(document) => for_each_case(&document, &self.params, |template, case, label| {
-                Job::new(template, &self.params.set, case)?.check(&mut engine)?;
-                print(format_args!("ok {}\n", printable(&format!("{}{label}", file.display()))))
-            }),
-            Err(problem) => report_problem(None, &problem),
-        });
-        Ok(statuses.max().unwrap_or(0).into())
+        let (folders, files): (Vec<_>, Vec<_>) = self.paths.iter().cloned().partition(|path| path.is_dir());
+        let mut status = 0;
+        // Those of all the files so far.
+        let mut parameters = Vec::new();
+        for file in &files {
+            status = status.max(self.check(file, false, &mut parameters, &mut engine));
+        }
+        if !folders.is_empty() {
+            for file in scenario_files(&folders)? {
+                status = status.max(self.check(without_dot(&file), true, &mut parameters, &mut engine));
+            }
+            check_all_used(&self.params.set, &parameters)?;
+        }
+        Ok(status.into())
+    }
+
+    /// Gives the exit status. A file that `was_found` in a folder takes only the settings that it has parameters for.
+    fn check(&self, file: &Path, was_found: bool, parameters: &mut Vec<String>, engine: &mut Engine) -> u8 {
+        let document = match Document::read(file) {
+            Ok(document) => document,
+            Err(problem) => return report_problem(None, &problem),
+        };
+        let mut params = ParamArgs { set: self.params.set.clone() };
+        if !params.set.is_empty() {
+            let own = document.template().map(|template| template.params.names()).unwrap_or_default();
+            params.set.retain(|setting| !was_found || own.contains(&setting.name));
+            parameters.extend(own);
+        }
+        for_each_case(&document, &params, |template, case, label| {
+            // Some problems show no line, and so would not say which of the files has them.
+            let locate = |problem: Problem| {
+                let is_unplaced = was_found && problem.span.is_none();
+                problem.note_if(is_unplaced, format_args!("in `{}`", file.display()))
+            };
+            Job::new(template, &params.set, case).and_then(|job| job.check(engine)).map_err(locate)?;
+            print(format_args!("ok {}\n", printable(&format!("{}{label}", file.display()))))
+        })
     }
 }
 

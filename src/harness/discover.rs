@@ -6,17 +6,13 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::Case;
-use crate::scenario::{Document, Problem, Result, Setting, quoted, refuse};
+use crate::scenario::{Document, Problem, Result, Setting, print_to_stderr, printable, quoted, refuse};
 
 /// The cases under `paths`, by file name. Each file takes those of the `settings` that it has a parameter for.
 pub fn discover(paths: &[PathBuf], settings: &[Setting]) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
-    let mut seen = HashSet::new();
     let mut parameters = Vec::new();
-    for path in files(paths)? {
-        if !seen.insert(path.canonicalize().unwrap_or(path.clone())) {
-            continue;
-        }
+    for path in scenario_files(paths)? {
         let listing = Document::read(&path).and_then(|document| {
             let template = document.template()?;
             template.warn_if_idle();
@@ -27,19 +23,54 @@ pub fn discover(paths: &[PathBuf], settings: &[Setting]) -> Result<Vec<Case>> {
         });
         // An invalid file is one case, which fails with the same problem when it runs.
         let (labels, settings) = listing.unwrap_or((vec![String::new()], Vec::new()));
-        let shown = path.strip_prefix(".").unwrap_or(&path).display();
+        let shown = without_dot(&path).display();
         for (index, label) in labels.iter().enumerate() {
             let name = format!("{shown}{label}");
             cases.push(Case { name, path: path.clone().into(), index, settings: settings.clone() });
         }
     }
-    if cases.is_empty() {
-        refuse!("found no scenario in {}", quoted(paths.iter().map(|path| path.display())));
-    }
+    check_all_used(settings, &parameters)?;
+    Ok(cases)
+}
+
+/// Fails if one of the `settings` is for none of the `parameters` of all the files.
+pub fn check_all_used(settings: &[Setting], parameters: &[String]) -> Result<()> {
     match settings.iter().find(|setting| !parameters.contains(&setting.name)) {
         Some(unused) => Err(Problem::unknown("parameter", &unused.name, parameters).about("--set")),
-        None => Ok(cases),
+        None => Ok(()),
     }
+}
+
+/// The files among `paths`, and the scenarios in the folders among them, each once. It fails if there is none.
+///
+/// It says which files it leaves out as other tools', since a scenario with every key misspelt looks the same.
+pub fn scenario_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let identity = |path: &PathBuf| path.canonicalize().unwrap_or(path.clone());
+    let named: HashSet<_> = paths.iter().map(identity).collect();
+    let mut seen = HashSet::new();
+    let mut scenarios = Vec::new();
+    for path in files(paths)? {
+        let file = identity(&path);
+        let is_named = named.contains(&file);
+        if !seen.insert(file) {
+            continue;
+        }
+        if !is_named && Document::read(&path).is_ok_and(|document| document.is_of_another_tool()) {
+            let shown = printable(&without_dot(&path).to_string_lossy());
+            print_to_stderr(&format!("left out `{shown}`, which has none of a scenario's top-level keys"));
+        } else {
+            scenarios.push(path);
+        }
+    }
+    if scenarios.is_empty() {
+        refuse!("found no scenario in {}", quoted(paths.iter().map(|path| path.display())));
+    }
+    Ok(scenarios)
+}
+
+/// A path that was found under `.`, as it is shown.
+pub fn without_dot(path: &Path) -> &Path {
+    path.strip_prefix(".").unwrap_or(path)
 }
 
 /// The files among `paths`, and the .toml files in the folders among them.

@@ -13,7 +13,7 @@ pub mod report;
 mod worker;
 
 pub use cargo_test::test_scenarios;
-pub use discover::discover;
+pub use discover::{check_all_used, discover, scenario_files, without_dot};
 pub use outcome::{Outcome, Verdict};
 pub use pool::Pool;
 pub use protocol::{Case, Conditions};

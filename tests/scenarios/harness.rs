@@ -37,6 +37,45 @@ fn it_finds_scenarios_and_filters_them() {
 }
 
 #[test]
+fn other_tools_files_are_left_out_of_a_folder() {
+    let sandbox = Sandbox::new();
+    sandbox.write("pyproject.toml", "[project]\nversion = '2'").write("sub/rustfmt.toml", "max_width = 120");
+    let said = ["left out `pyproject.toml`", "left out `sub/rustfmt.toml`"];
+    for command in ["test", "check"] {
+        sandbox.tickgraph(&[command, "."]).exits(2).says(&said).says(&["found no scenario in `.`"]);
+    }
+    sandbox.write("a.toml", case("", 2));
+    sandbox.tickgraph(&["test", "."]).passes().says(&said).prints(&["1 case in"]);
+    assert_eq!(sandbox.tickgraph(&["check", "."]).passes().says(&said).stdout, "ok a.toml\n");
+    sandbox.tickgraph(&["test", ".", "pyproject.toml"]).exits(1).prints(&["unknown key `project`"]);
+    sandbox.tickgraph(&["check", "pyproject.toml"]).exits(2).says(&["unknown key `project`"]);
+
+    // Any one key of a scenario makes a case, and so does text that is not TOML.
+    let schema = sandbox.tickgraph(&["schema"]).passes().json();
+    let keys = schema["properties"].as_object().unwrap();
+    for key in keys.keys() {
+        sandbox.write(&format!("keys/{key}.toml"), format!("other = 1\n{key} = 1"));
+    }
+    let listed = sandbox.write("keys/broken.toml", "[project").tickgraph(&["test", "keys", "--list"]).passes();
+    assert_eq!((listed.stdout.lines().count(), listed.stderr.as_str()), (keys.len() + 1, ""));
+}
+
+#[test]
+fn check_takes_folders() {
+    let sandbox = Sandbox::new();
+    sandbox.write("gpu/a.toml", case("matrix.n = [1, 2]", 2)).write("gpu/sub/b.toml", case("", 2));
+    sandbox.write("gpu/Cargo.toml", "[").write("gpu/.hidden.toml", "[");
+    let check = |args: &[&str]| sandbox.tickgraph(&[&["check"], args].concat());
+    assert_eq!(check(&["gpu"]).passes().stdout, "ok gpu/a.toml[n=1]\nok gpu/a.toml[n=2]\nok gpu/sub/b.toml\n");
+    assert_eq!(check(&["gpu", "--set", "n=5"]).passes().stdout, "ok gpu/a.toml[n=5]\nok gpu/sub/b.toml\n");
+    check(&["gpu", "--set", "m=5"]).exits(2).says(&["unknown parameter `m`"]);
+    check(&["gpu/sub/b.toml", "--set", "n=5"]).exits(2).says(&["unknown parameter `n`"]);
+    check(&["absent.toml", "gpu"]).exits(2).says(&["absent.toml"]).prints(&["ok gpu/sub/b.toml"]);
+    sandbox.write("gpu/bad.toml", "tensors.a.shap = [1]");
+    check(&["gpu"]).exits(2).says(&["gpu/bad.toml:1"]).prints(&["ok gpu/sub/b.toml"]);
+}
+
+#[test]
 fn each_outcome_reaches_both_reports() {
     let sandbox = Sandbox::new();
     let device = tickgraph::list_devices().unwrap().remove(0).name;

@@ -17,6 +17,22 @@ use crate::scenario::format::{Scenario, read_toml, tag_actions};
 use crate::scenario::limits;
 use crate::scenario::problem::{Problem, Result, refuse};
 
+/// The top-level keys of a scenario. A test compares them with the schema.
+const KEYS: [&str; 12] = [
+    "version",
+    "params",
+    "matrix",
+    "timeout",
+    "requires",
+    "extensions",
+    "printf",
+    "expected_failure",
+    "tensors",
+    "algorithms",
+    "sequences",
+    "steps",
+];
+
 /// A scenario file's text.
 pub struct Document {
     pub path: PathBuf,
@@ -34,7 +50,18 @@ impl Document {
             let line = 1 + text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count();
             refuse!("line {line} of `{}` is not {} text; save the file as UTF-8", path.display(), encoding.name());
         }
-        Ok(Self { path: path.to_owned(), text: text.into_owned(), breaks: OnceLock::new() })
+        Ok(Self::new(path.to_owned(), text.into_owned()))
+    }
+
+    /// From the text of a file that has been read already.
+    pub fn new(path: PathBuf, text: String) -> Self {
+        Self { path, text, breaks: OnceLock::new() }
+    }
+
+    /// Whether it is valid TOML with none of a scenario's top-level keys.
+    pub fn is_of_another_tool(&self) -> bool {
+        size_checks::text(&self.text).is_ok()
+            && DeTable::parse(&self.text).is_ok_and(|root| !KEYS.iter().any(|&key| root.get_ref().contains_key(key)))
     }
 
     /// The line, counted from 1, that holds the byte at `offset`.
