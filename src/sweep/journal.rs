@@ -2,6 +2,9 @@
 //!
 //! A run is recorded after its files are written, and a line that a kill has torn does not parse. So whatever the
 //! journals list is whole. No two processes write one file, which network file systems need.
+//!
+//! A process holds a lock on an empty file beside its journal, and never on the journal. On Windows and on SMB, a lock
+//! keeps every other handle from reading the file, even within the process.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -122,33 +125,29 @@ impl History {
     }
 }
 
-/// This process's journal, which it holds a lock on.
+/// This process's journal.
 pub struct Journal {
     path: PathBuf,
     file: Mutex<File>,
+    _lock: File,
 }
 
 impl Journal {
     /// Refuses to work beside a process that may have the same runs. Where files cannot be locked, it goes ahead.
     pub fn open(folder: &Folder, share: Share) -> Result<Self> {
         let journals = folder.journals();
-        let ending = format!("-of-{}.jsonl", share.count);
-        let path = journals.join(format!("{}{ending}", share.index));
+        let path = journals.join(format!("{}-of-{}.jsonl", share.index, share.count));
         fs::create_dir_all(&journals).map_err(unwritable(&journals))?;
-        let mut file = File::options().append(true).create(true).open(&path).map_err(unwritable(&path))?;
-        let is_taken = |locking| matches!(locking, Err(TryLockError::WouldBlock));
-        let is_held = |name| File::open(journals.join(name)).is_ok_and(|other| is_taken(other.try_lock_shared()));
-        // Ranks of the same count have other runs. A process with another count may have any of ours.
-        let mut others = names_in(&journals)?.into_iter().filter(|name| !name.ends_with(&ending));
-        if is_taken(file.try_lock()) || others.any(is_held) {
+        let Some(lock) = lock_share(&journals, share)? else {
             let message = format!("another process is running this sweep in `{}`", folder.0.display());
             return Err(Problem::invalid(message).note("--table-only shows how far it is"));
-        }
+        };
+        let mut file = File::options().append(true).create(true).open(&path).map_err(unwritable(&path))?;
         // Ends a line that a kill may have torn.
         if file.metadata().is_ok_and(|file| file.len() > 0) {
             file.write_all(b"\n").map_err(unwritable(&path))?;
         }
-        Ok(Self { path, file: file.into() })
+        Ok(Self { path, file: file.into(), _lock: lock })
     }
 
     /// Adds a [`Record`] or an [`Input`], in one write.
@@ -161,4 +160,33 @@ impl Journal {
     pub fn publish(&self) -> Result<()> {
         self.file.lock().sync_data().map_err(unwritable(&self.path))
     }
+}
+
+/// The share's lock, or `None` if another process may have some of its runs.
+fn lock_share(journals: &Path, share: Share) -> Result<Option<File>> {
+    let is_taken = |locking| matches!(locking, Err(TryLockError::WouldBlock));
+    let is_held = |path: &Path| File::open(path).is_ok_and(|other| is_taken(other.try_lock_shared()));
+    let own = format!("{}-of-{}", share.index, share.count);
+    // Ranks of the same count have other runs. A process with another count may have any of ours.
+    let has_other_count = |name: &str| !name.contains(&format!("-of-{}.", share.count));
+
+    // Version 0.1.0 locks the journal itself, and makes no file beside it.
+    for name in names_in(journals)? {
+        let path = journals.join(&name);
+        let may_overlap = has_other_count(&name) || name == format!("{own}.jsonl");
+        if may_overlap && !path.with_extension("lock").exists() && is_held(&path) {
+            return Ok(None);
+        }
+    }
+
+    // Windows cannot lock a handle that only appends, and NFS needs one that writes.
+    let path = journals.join(format!("{own}.lock"));
+    let lock = File::options().read(true).write(true).create(true).truncate(false).open(&path);
+    let lock = lock.map_err(unwritable(&path))?;
+    if is_taken(lock.try_lock()) {
+        return Ok(None);
+    }
+    // Listed after locking, so that of two processes that start together at least one sees the other.
+    let mut others = names_in(journals)?.into_iter().filter(|name| name.ends_with(".lock") && has_other_count(name));
+    Ok((!others.any(|name| is_held(&journals.join(name)))).then_some(lock))
 }

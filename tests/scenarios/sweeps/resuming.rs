@@ -48,6 +48,8 @@ fn a_killed_sweep_resumes_and_keeps_what_had_finished() {
         for other in ["", "--rank 1/2"] {
             sweep(&sandbox, &format!("{GATED} {other}")).exits(2).says(&["another process is running this sweep"]);
         }
+        // On Windows and on SMB, nobody could read a journal that was locked.
+        fs::File::open(sandbox.path("s.sweep/journals/0-of-1.jsonl")).unwrap().try_lock().unwrap();
         signal(name, child.id());
         assert_eq!(child.wait().unwrap().code(), status);
         if status.is_none() {
@@ -162,6 +164,13 @@ fn a_folder_of_version_1_resumes() {
     let (sandbox, sample) = (Sandbox::new(), format!("{ROOT}/tests/scenarios/sweeps/version_1/."));
     assert!(Command::new("cp").args(["-R", &sample]).arg(sandbox.path("")).status().unwrap().success());
     let options = "--vary start=1,20,3,4";
+    // The version that wrote it locks its journal while it runs.
+    let journal = fs::File::open(sandbox.path("s.sweep/journals/1-of-4.jsonl")).unwrap();
+    journal.lock().unwrap();
+    for rank in ["0/1", "1/4"] {
+        sweep(&sandbox, &format!("{options} --rank {rank}")).exits(2).says(&["another process is running"]);
+    }
+    journal.unlock().unwrap();
     sweep(&sandbox, options).exits(1).says(&["running 1 of 4 runs"]);
     assert_eq!(
         [column(&sandbox, "status"), column(&sandbox, "x[0]")],
