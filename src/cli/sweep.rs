@@ -14,7 +14,10 @@ use super::run::{Counts, add_stats, stats_file};
 use super::{EngineArgs, ParamArgs, before_interrupt, print_to_stderr, report_problem};
 use crate::Options;
 use crate::scenario::{Document, Result, Setup, Validation, print, refuse, write_file};
-use crate::sweep::{self, Device, Environment, Folder, ParameterSpace, RankOptions, Share, Vary, choose_devices};
+use crate::sweep::{
+    self, Device, Environment, Folder, ParameterSpace, RankOptions, Share, StatusCounts, Vary, choose_devices,
+    has_other_ranks,
+};
 
 #[derive(Args)]
 pub struct Sweep {
@@ -82,7 +85,7 @@ impl Sweep {
             }
             return report(table, false).map(|_| ExitCode::SUCCESS);
         }
-        let environment = Environment(|name: &str| std::env::var(name).ok());
+        let environment = Environment::of_this_process();
         let share = self.rank.map_or_else(|| environment.share(), Ok)?;
         // Devices are opened only if there is work, and that time is reported apart.
         let opening = Cell::new(Duration::ZERO);
@@ -110,14 +113,21 @@ impl Sweep {
         if devices.is_empty() {
             outcome.clone()?;
         }
-        let has_failures = report(table, share.count == 1);
-        let has_failures = outcome.and(has_failures)?;
+        let counts = report(table, share.count == 1);
+        let counts = outcome.and(counts)?;
+        // A launcher's variables may have reached a process that has no other ranks beside it.
+        if self.rank.is_none() && counts.has_pending() && share.count > 1 && !has_other_ranks(&table.folder, share) {
+            print_to_stderr(&format!(
+                "warning: the launcher's variables make this {share}, and no other rank has begun; \
+                 if none will, pass --rank 0/1 to do all the runs"
+            ));
+        }
         if let Some(path) = &self.stats {
             write_file(path, stats(&devices, began.elapsed() - opening.get(), opening.get()).as_bytes())?;
         }
         devices.iter_mut().try_for_each(Device::close)?;
         // A launcher kills the other ranks when one fails.
-        Ok(if has_failures && share.count == 1 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        Ok(if counts.has_failures() && share.count == 1 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 
     fn space(&self) -> ParameterSpace {
@@ -136,11 +146,11 @@ impl Sweep {
     }
 }
 
-/// Writes the table and prints its summary. It says whether any run has failed.
-fn report(table: &sweep::Table, is_alone: bool) -> Result<bool> {
+/// Writes the table and prints its summary.
+fn report(table: &sweep::Table, is_alone: bool) -> Result<StatusCounts> {
     let counts = table.merge(is_alone)?;
     print(format!("{}; see {}\n", counts.summary(), table.folder.table().display()))?;
-    Ok(counts.has_failures())
+    Ok(counts)
 }
 
 fn stats(devices: &[Device], working: Duration, opening: Duration) -> String {

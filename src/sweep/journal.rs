@@ -162,6 +162,13 @@ impl Journal {
     }
 }
 
+/// Whether another of the share's number of ranks has ever begun.
+pub fn has_other_ranks(folder: &Folder, share: Share) -> bool {
+    let ending = format!("-of-{}.jsonl", share.count);
+    let names = names_in(&folder.journals()).unwrap_or_default();
+    names.iter().filter_map(|name| name.strip_suffix(&ending)).any(|index| index != share.index.to_string())
+}
+
 /// The share's lock, or `None` if another process may have some of its runs.
 fn lock_share(journals: &Path, share: Share) -> Result<Option<File>> {
     let is_taken = |locking| matches!(locking, Err(TryLockError::WouldBlock));

@@ -28,6 +28,7 @@ pub use device::{Device, choose_devices};
 pub use folder::Folder;
 use folder::Manifest;
 use inputs::Inputs;
+pub use journal::has_other_ranks;
 use journal::{History, Journal, Record, Status};
 use progress::Progress;
 use queue::Queue;
@@ -35,7 +36,7 @@ pub use rank::{Environment, Share};
 use rank_runner::RankRunner;
 pub use runs::ParameterSpace;
 use runs::Runs;
-pub use table::Table;
+pub use table::{StatusCounts, Table};
 pub use vary::Vary;
 
 use crate::scenario::{Cause, Job, JobGroup, Problem, Result, Setting, Template};

@@ -26,6 +26,10 @@ impl StatusCounts {
         self.0.keys().any(|status| status.is_bad())
     }
 
+    pub fn has_pending(&self) -> bool {
+        self.0.contains_key(&Status::Pending)
+    }
+
     pub fn summary(&self) -> String {
         let counts = self.0.iter().sorted().map(|(status, count)| format!("{count} {status}")).join(", ");
         let runs: usize = self.0.values().sum();

@@ -3,17 +3,16 @@
 use std::fs;
 
 use super::device::own_devices;
-use super::rank::Local;
+use super::rank::{Local, Process};
 use super::*;
 use crate::Options;
 use crate::scenario::{Document, Setup};
 use crate::testing::{Faults, Testing};
 
-fn environment(variables: &str) -> Environment<impl Fn(&str) -> Option<String>> {
-    Environment(move |wanted: &str| {
-        let mut pairs = variables.split_whitespace().filter_map(|pair| pair.split_once('='));
-        pairs.find(|(name, _)| *name == wanted).map(|(_, value)| value.to_owned())
-    })
+fn environment(variables: &str) -> Environment {
+    let pairs = variables.split_whitespace().filter_map(|pair| pair.split_once('='));
+    let variables = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    Environment { variables, own: None, task: None }
 }
 
 fn array(id: u32, first: u32, last: u32, step: u32, count: u32) -> String {
@@ -49,6 +48,34 @@ fn each_launcher_gives_its_rank() {
         assert_eq!(environment.share().unwrap(), share.parse().unwrap(), "{variables}");
         assert_eq!(environment.local().unwrap(), on_machine, "{variables}");
     }
+}
+
+/// The variables and the lines of `/proc/ID/stat` are those that Slurm 22.05 gave, with `--mpi=pmi2`.
+#[test]
+fn only_a_command_that_all_tasks_run_is_a_rank() {
+    let step = "SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_PTY_PORT=34767
+        PMI_JOBID=3.0 PMI_RANK=0 PMI_SIZE=4";
+    let share = |variables: &str, own, task| {
+        let environment =
+            Environment { own: Process::parse(own), task: Process::parse(task), ..environment(variables) };
+        environment.share().unwrap().to_string()
+    };
+    let shell = "20307 (bash) S 20298 20307 20307 34817 20690";
+    let typed = "20690 (tickgraph) S 20307 20690 20307 34817 20690";
+    assert_eq!(share(step, typed, shell), "rank 0 of 1");
+    assert_eq!(share(step, typed, ""), "rank 0 of 1");
+    assert_eq!(environment(step).local().unwrap(), None);
+    let batch_script = "20797 (slurm_script) S 20791 20797 20790 0 -1";
+    assert_eq!(share(step, "20798 (tickgraph) S 20797 20797 20790 0 -1", batch_script), "rank 0 of 1");
+
+    // `srun --pty tickgraph`, and then `srun` and `mpirun` typed into the shell.
+    let with_terminal = "20229 (tickgraph) S 20217 20229 20229 34817 20229";
+    assert_eq!(share(step, with_terminal, with_terminal), "rank 0 of 4");
+    let nested = "20718 (tickgraph) S 20711 20718 20710 0 -1";
+    assert_eq!(share(step, nested, nested), "rank 0 of 4");
+    assert_eq!(share(&format!("{step} SLURM_PROCID=2"), nested, nested), "rank 2 of 4");
+    assert_eq!(share(&format!("{step} MPI_LOCALRANKID=0"), typed, shell), "rank 0 of 4");
+    assert_eq!(share(&format!("{step} {OPEN_MPI}"), typed, shell), "rank 3 of 4");
 }
 
 #[test]

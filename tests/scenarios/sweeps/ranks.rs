@@ -51,13 +51,22 @@ fn ranks_need_not_overlap_and_their_number_may_change() {
         let array = array.map(|(name, value)| (format!("SLURM_ARRAY_TASK_{name}"), value));
         Output::of(sandbox.command(&args("--seeds 7")).envs(array)).passes()
     };
-    task("20").prints(&["2 ok, 5 pending"]);
+    task("20").prints(&["2 ok, 5 pending"]).says(&["rank 2 of 3, and no other rank has begun", "--rank 0/1"]);
     assert_eq!(column(&sandbox, "status"), ["pending", "pending", "ok", "pending", "pending", "ok", "pending"]);
     sweep(&sandbox, "--seeds 7 --rank 1/2").passes().says(&["rank 1 of 2: running 2 of 7"]);
     sweep(&sandbox, "--seeds 7 --rank 8/9").passes().prints(&["4 ok, 3 pending"]);
-    task("10").says(&["running 2 of 7"]);
+    assert!(!task("10").says(&["running 2 of 7"]).stderr.contains("warning"));
     task("15").prints(&["7 runs: 7 ok"]);
     check_results(&sandbox, "s.sweep", 7);
+}
+
+#[test]
+fn the_shell_of_srun_is_one_process_and_a_step_started_from_it_is_several() {
+    let sandbox = with_model(PLAIN_STEPS);
+    let shell = "export SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_PTY_PORT=34767";
+    let step = format!("{shell} SLURM_TASK_PID=$$");
+    Output::of(&mut sandbox.limited(&step, &args("--seeds 8"))).passes().prints(&["2 ok, 6 pending"]);
+    Output::of(&mut sandbox.limited(shell, &args("--seeds 8"))).passes().prints(&["8 runs: 8 ok"]);
 }
 
 #[test]
