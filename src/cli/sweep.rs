@@ -150,6 +150,10 @@ impl Sweep {
 fn report(table: &sweep::Table, is_alone: bool) -> Result<StatusCounts> {
     let counts = table.merge(is_alone)?;
     print(format!("{}; see {}\n", counts.summary(), table.folder.table().display()))?;
+    if counts.to_retry > 0 {
+        let runs = if counts.to_retry == 1 { "1 run".to_owned() } else { format!("{} runs", counts.to_retry) };
+        print_to_stderr(&format!("resuming the sweep retries {runs} whose failure may be temporary"));
+    }
     Ok(counts)
 }
 

@@ -217,5 +217,7 @@ pub fn engine_problem(error: &Error, otherwise: Cause) -> Problem {
         ErrorKind::Device(_) | ErrorKind::HostMemory(_) | ErrorKind::Timeout(_) => Cause::Fault,
         _ => otherwise,
     };
-    Problem::new(cause, error)
+    // Other programs may have taken the memory or reset the device, and a budget may be raised.
+    let is_of_machine = matches!(error.root_cause().kind(), ErrorKind::Device(_) | ErrorKind::HostMemory(_));
+    Problem { is_transient: is_of_machine && cause == Cause::Fault, ..Problem::new(cause, error) }
 }

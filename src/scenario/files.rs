@@ -1,7 +1,8 @@
 //! Reading a file within a limit, and writing one whole or not at all.
 
+use std::any::Any;
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read, Seek};
+use std::io::{self, BufReader, Cursor, ErrorKind, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use tickgraph_shader::{LFS_POINTER_BYTES, refuse_lfs_pointer};
@@ -16,7 +17,10 @@ pub fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if size <= limit {
         if bytes.try_reserve_exact(size as usize).is_err() {
-            return Err(Problem::fault(format!("the host has no memory for the {size} bytes of `{}`", path.display())));
+            return Err(Problem::transient(format!(
+                "the host has no memory for the {size} bytes of `{}`",
+                path.display()
+            )));
         }
         // A pipe claims to be empty, so the limit is checked again on what was read.
         size = file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable(path))? as u64;
@@ -66,11 +70,24 @@ pub fn identity(path: &Path) -> PathBuf {
 }
 
 /// For `map_err`. A file that cannot be read counts as the scenario's mistake.
-pub fn unreadable<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> Problem {
-    move |error| Problem::invalid(format!("cannot read `{}`: {error}", path.display()))
+pub fn unreadable<E: std::fmt::Display + Any>(path: &Path) -> impl Fn(E) -> Problem {
+    move |error| {
+        let is_transient = (&error as &dyn Any).downcast_ref().is_some_and(is_of_the_system);
+        Problem { is_transient, ..Problem::invalid(format!("cannot read `{}`: {error}", path.display())) }
+    }
+}
+
+/// Whether the system failed to read a file that is there, as when a file server is down.
+fn is_of_the_system(error: &io::Error) -> bool {
+    use ErrorKind::{InvalidFilename, IsADirectory, NotADirectory, NotFound, OutOfMemory, PermissionDenied};
+    match error.kind() {
+        NotFound | PermissionDenied | IsADirectory | NotADirectory | InvalidFilename => false,
+        OutOfMemory => true,
+        _ => error.raw_os_error().is_some(),
+    }
 }
 
 /// For `map_err`. A file that cannot be written is not the scenario's mistake.
 pub fn unwritable(path: &Path) -> impl Fn(io::Error) -> Problem {
-    move |error| Problem::fault(format!("cannot write `{}`: {error}", path.display()))
+    move |error| Problem::transient(format!("cannot write `{}`: {error}", path.display()))
 }

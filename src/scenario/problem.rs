@@ -30,7 +30,7 @@ pub enum Cause {
 }
 
 /// A line of a file other than the scenario, such as a shader.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Excerpt {
     pub path: String,
     pub line: usize,
@@ -39,10 +39,12 @@ pub struct Excerpt {
 }
 
 /// Anything that stops a scenario or a command.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{message}")]
 pub struct Problem {
     pub cause: Cause,
+    /// Whether it comes from the state of the machine, such as a full disk, so that another try may succeed.
+    pub is_transient: bool,
     pub message: String,
     /// Where in the scenario file it lies, if that is known.
     pub span: Option<Span>,
@@ -52,7 +54,8 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(cause: Cause, message: impl Display) -> Self {
-        Self { cause, message: message.to_string(), span: None, notes: Vec::new(), excerpts: Vec::new() }
+        let message = message.to_string();
+        Self { cause, is_transient: false, message, span: None, notes: Vec::new(), excerpts: Vec::new() }
     }
 
     /// A mistake in the scenario, or in a file that it names.
@@ -63,6 +66,11 @@ impl Problem {
     /// A failure that is not the scenario's doing.
     pub fn fault(message: impl Display) -> Self {
         Self::new(Cause::Fault, message)
+    }
+
+    /// A fault that may be gone at the next try, such as a full disk or a lack of memory.
+    pub fn transient(message: impl Display) -> Self {
+        Self { is_transient: true, ..Self::fault(message) }
     }
 
     /// A mistake that the TOML parser has found.

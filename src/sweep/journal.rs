@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::folder::{Folder, names_in};
 use super::rank::Share;
-use crate::scenario::{Cause, Problem, Result, unreadable, unwritable};
+use crate::scenario::{Cause, Document, Problem, Result, RunOutput, unreadable, unwritable};
 
 /// How a run ended, as the table's `status` column says it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Display, Serialize, Deserialize)]
@@ -63,10 +63,46 @@ pub struct Record {
     /// The size of each file in the run's folder.
     pub files: BTreeMap<PathBuf, u64>,
     pub error: String,
+    /// For a run that failed, see [`Problem::is_transient`]. Version 0.1.0 does not write it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_transient: Option<bool>,
     pub device: String,
 }
 
 impl Record {
+    /// Writes the files of a run that has ended, and gives its record, which has no revision yet.
+    pub fn after_writing(run: usize, mut output: RunOutput, outcome: Result<()>, document: &Document) -> Self {
+        let Err(problem) = outcome.and_then(|()| output.write()) else {
+            let RunOutput { scalars, places, sizes: files, .. } = output;
+            return Self { run, status: Status::Ok, scalars, places, files, ..Self::default() };
+        };
+        // Its files and its log show why it failed, so a run that has lost them is worth another try.
+        let written = output.write().and(output.log(&(document.render(&problem) + "\n")).and_then(|()| output.write()));
+        let is_transient = Some(problem.is_transient || written.is_err());
+        let status = Status::of(problem.cause);
+        let mut record = Self { run, status, error: problem.one_line(), is_transient, ..Self::default() };
+        if status == Status::Failed {
+            record.scalars = output.scalars;
+            record.places = output.places;
+        }
+        record
+    }
+
+    /// Whether the run failed for a cause outside it, which may be gone by now.
+    pub fn deserves_another_try(&self) -> bool {
+        // In the records of version 0.1.0, only the message tells.
+        const SIGNS: [&str; 6] = [
+            "cannot write `",
+            "the host has no memory",
+            "the driver could not allocate",
+            "do not fit in the memory budget",
+            "the device was lost",
+            "cannot remove `",
+        ];
+        let has_sign = || self.status == Status::Error && SIGNS.iter().any(|sign| self.error.contains(sign));
+        self.is_transient.unwrap_or_else(has_sign)
+    }
+
     /// A power cut can empty files that the journal lists.
     pub fn has_its_files(&self, folder: &Path) -> bool {
         self.files.iter().all(|(path, &size)| fs::metadata(folder.join(path)).is_ok_and(|file| file.len() == size))

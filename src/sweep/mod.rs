@@ -152,7 +152,8 @@ impl<'a> Sweep<'a> {
         for run in options.share.runs(history.records.len()) {
             let record = &history.records[run];
             let is_damaged = record.status == Status::Ok && !record.has_its_files(&self.table.folder.run(run));
-            if is_damaged || record.status == Status::Pending || (record.status.is_bad() && options.retries_failed) {
+            let is_retried = record.status.is_bad() && (options.retries_failed || record.deserves_another_try());
+            if is_damaged || record.status == Status::Pending || is_retried {
                 left.push(run);
             }
             damaged += usize::from(is_damaged);

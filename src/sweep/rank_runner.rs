@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::Sweep;
 use super::inputs::Inputs;
-use super::journal::{History, Journal, Record, Status};
+use super::journal::{History, Journal, Record};
 use super::progress::Progress;
 use super::queue::Queue;
 use crate::scenario::{Problem, Result, RunOutput};
@@ -47,23 +47,12 @@ impl RankRunner<'_> {
     }
 
     /// Writes a run's files, and then its record.
-    pub fn record(&self, FinishedRun { run, device, mut output, outcome, time }: FinishedRun) -> Result<()> {
+    pub fn record(&self, FinishedRun { run, device, output, outcome, time }: FinishedRun) -> Result<()> {
         // Steps read their files as they come, so a change may lie behind a success as well as a failure.
         self.inputs.verify(time)?;
         let revision = self.history.records[run].revision + 1;
-        let record = match outcome.and(output.write()) {
-            Ok(()) => {
-                let RunOutput { scalars, places, sizes: files, .. } = output;
-                Record { run, revision, status: Status::Ok, scalars, places, files, error: String::new(), device }
-            }
-            Err(problem) => {
-                // The table has the message in any case.
-                let details = self.sweep.template.document.render(&problem) + "\n";
-                let _ = output.log(&details).and_then(|()| output.write());
-                let status = Status::of(problem.cause);
-                Record { run, revision, status, error: problem.one_line(), device, ..Record::default() }
-            }
-        };
+        let record = Record::after_writing(run, output, outcome, self.sweep.template.document);
+        let record = Record { revision, device, ..record };
         self.journal.append(&record)?;
         let runs = &self.sweep.table.runs;
         let describe = || format!("run {run}{} {}: {}", runs.label(run), record.status, record.error);

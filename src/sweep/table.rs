@@ -19,20 +19,24 @@ pub struct Table {
 }
 
 /// How many runs have each status.
-pub struct StatusCounts(HashMap<Status, usize>);
+pub struct StatusCounts {
+    by_status: HashMap<Status, usize>,
+    /// The failed runs that resuming tries again.
+    pub to_retry: usize,
+}
 
 impl StatusCounts {
     pub fn has_failures(&self) -> bool {
-        self.0.keys().any(|status| status.is_bad())
+        self.by_status.keys().any(|status| status.is_bad())
     }
 
     pub fn has_pending(&self) -> bool {
-        self.0.contains_key(&Status::Pending)
+        self.by_status.contains_key(&Status::Pending)
     }
 
     pub fn summary(&self) -> String {
-        let counts = self.0.iter().sorted().map(|(status, count)| format!("{count} {status}")).join(", ");
-        let runs: usize = self.0.values().sum();
+        let counts = self.by_status.iter().sorted().map(|(status, count)| format!("{count} {status}")).join(", ");
+        let runs: usize = self.by_status.values().sum();
         format!("{runs} {}: {counts}", if runs == 1 { "run" } else { "runs" })
     }
 }
@@ -58,7 +62,8 @@ impl Table {
             }
             history = later;
         }
-        Ok(StatusCounts(history.records.iter().counts_by(|record| record.status)))
+        let to_retry = history.records.iter().filter(|record| record.deserves_another_try()).count();
+        Ok(StatusCounts { by_status: history.records.iter().counts_by(|record| record.status), to_retry })
     }
 
     /// A row for each run: its number, its status, its parameters, its scalars and its error.
@@ -89,10 +94,13 @@ impl Table {
 
 /// The `--scalar`s that picked one number in some runs, and several in others.
 fn split_picks(records: &[Record]) -> HashSet<&String> {
-    let mut picks: HashSet<_> = records.iter().flat_map(|record| record.places.keys()).collect();
-    let finished = || records.iter().filter(|record| record.status == Status::Ok);
-    picks.retain(|pick| finished().any(|record| record.scalars.iter().all(|(name, _)| name != *pick)));
-    picks
+    let has = |record: &Record, column: &String| record.scalars.iter().any(|(name, _)| name == column);
+    // A run that failed may lack a pick altogether.
+    let has_several =
+        |record: &Record, pick, place| !has(record, pick) && (record.status == Status::Ok || has(record, place));
+    let picks = records.iter().flat_map(|record| &record.places).unique();
+    let split = picks.filter(|&(pick, place)| records.iter().any(|record| has_several(record, pick, place)));
+    split.map(|(pick, _)| pick).collect()
 }
 
 /// Each value with its column. The lone number of a `split` pick joins the column that the other runs have for it.

@@ -85,7 +85,7 @@ impl RunOutput {
     pub fn remove(folder: &Path) -> Result<()> {
         let removals = [fs::remove_dir_all(folder), fs::remove_file(log_of(folder))];
         match removals.into_iter().filter_map(Result::err).find(|error| error.kind() != ErrorKind::NotFound) {
-            Some(error) => Err(Problem::fault(format!("cannot remove `{}`: {error}", folder.display()))),
+            Some(error) => Err(Problem::transient(format!("cannot remove `{}`: {error}", folder.display()))),
             None => Ok(()),
         }
     }

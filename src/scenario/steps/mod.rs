@@ -125,9 +125,18 @@ impl<'w, 'a> StepRunner<'w, 'a> {
         if outcome.is_ok() && self.state.active_run.is_some() {
             return outcome;
         }
+        if outcome.as_ref().is_err_and(|problem| problem.cause == Cause::Unmet) {
+            // The values show how far off the run was. One that cannot be read now is left out.
+            for (what, pick) in &self.spawned.job.scalars {
+                let _ = self.take_scalar(what, pick);
+            }
+        }
         // What was saved before a failure is kept too.
         match (outcome, self.write_unsaved()) {
-            (Err(problem), Err(unwritten)) => Err(problem.note(unwritten)),
+            (Err(problem), Err(unwritten)) => {
+                let is_transient = problem.is_transient || unwritten.is_transient;
+                Err(Problem { is_transient, ..problem.note(unwritten) })
+            }
             (outcome, written) => outcome.and(written),
         }
     }

@@ -88,7 +88,7 @@ impl StepRunner<'_, '_> {
         Ok(())
     }
 
-    fn take_scalar(&mut self, what: &str, pick: &Print) -> Result<()> {
+    pub(super) fn take_scalar(&mut self, what: &str, pick: &Print) -> Result<()> {
         let selection = self.select(&pick.print, &pick.part())?;
         let count = selection.region.len().saturating_mul(selection.leaves.len() as u64);
         if !(1..=MOST_SCALARS).contains(&count) {

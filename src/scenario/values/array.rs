@@ -100,7 +100,7 @@ pub fn reserve(size: u64, shape: &[u64]) -> Result<Vec<u8>> {
     if usize::try_from(needed).is_ok_and(|needed| bytes.try_reserve_exact(needed).is_ok()) {
         return Ok(bytes);
     }
-    Err(Problem::fault(format!("the host has no memory for {needed} bytes of shape {shape:?}")))
+    Err(Problem::transient(format!("the host has no memory for {needed} bytes of shape {shape:?}")))
 }
 
 /// Adds a number to values whose count is not known beforehand.
@@ -110,7 +110,7 @@ pub fn append(bytes: &mut Vec<u8>, scalar: Scalar, value: &Value) -> Result<()> 
         refuse!("the values take more bytes than the limit of {}", limits::DATA_BYTES);
     }
     if bytes.try_reserve(scalar.size() as usize).is_err() {
-        return Err(Problem::fault(format!("the host has no memory for {needed} bytes of values")));
+        return Err(Problem::transient(format!("the host has no memory for {needed} bytes of values")));
     }
     bytes.extend(encode(scalar, value)?);
     Ok(())

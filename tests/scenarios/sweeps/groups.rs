@@ -108,11 +108,24 @@ fn a_failed_run_is_recorded_and_the_others_go_on() {
     let options = "--vary gain=-1,1,200,'$x',2";
     sweep(&sandbox, options).exits(1).prints(&["5 runs: 2 ok, 1 failed, 2 invalid"]).says(&["run 2 [gain=200] failed"]);
     assert_eq!(column(&sandbox, "status"), ["invalid", "ok", "failed", "invalid", "ok"]);
-    assert_eq!(column(&sandbox, "x[0]"), ["", "4", "", "", "8"]);
+    assert_eq!(column(&sandbox, "x[0]"), ["", "4", "200", "", "8"]);
     contains_all(&sandbox.text("s.sweep/runs/2.log"), &["failed: ", "less_than = 100"]);
     assert!(!sweep(&sandbox, options).exits(1).stderr.contains("running"));
     sweep(&sandbox, &format!("{options} --retry-failed")).exits(1).says(&["running 3 of 5 runs"]);
     assert_eq!(sandbox.text("s.sweep/runs/2.log").matches("failed: ").count(), 1);
+}
+
+#[test]
+fn a_run_that_fails_an_expectation_keeps_its_scalars_and_names_the_turn() {
+    let sandbox =
+        with_model("{ repeat = 3, index = 'i', steps = [{ run = 'main' }, { expect = 'x', less_than = 100 }] }");
+    // With a gain of 30, the second turn passes 100. Only those runs have several numbers in `spare`.
+    sandbox.write("list.csv", "gain,size\n1,1\n30,2\n");
+    sweep(&sandbox, "--params list.csv --scalar spare").exits(1);
+    assert_eq!(column(&sandbox, "status"), ["ok", "failed"]);
+    assert_eq!(column(&sandbox, "x[0]"), [tripled(0, 1, 3), tripled(0, 30, 2)].map(|x| x.to_string()));
+    assert_eq!([column(&sandbox, "spare[0]"), column(&sandbox, "spare[1]")], [["0", "0"], ["", "0"]]);
+    contains_all(&column(&sandbox, "error")[1], &["not less than 100 (in turn 2 of 3, where `i` is 1)"]);
 }
 
 #[test]
@@ -133,6 +146,8 @@ fn an_operators_error_stays_with_its_run() {
     sweep(&sandbox, "--vary index=0,7,1 --stats stats.json").exits(1);
     assert_eq!([column(&sandbox, "status"), column(&sandbox, "x[0]")], [["ok", "error", "ok"], ["12.0", "", "20.0"]]);
     assert_eq!(sandbox.json("stats.json")["groups"], 1);
+    // The fault is the run's own, so resuming leaves it alone.
+    assert_eq!(sweep(&sandbox, "--vary index=0,7,1").exits(1).stderr, "");
 }
 
 #[test]
@@ -157,6 +172,7 @@ fn groups_are_as_large_as_memory_allows() {
     let rows = table(&sandbox, "uneven");
     assert_eq!(rows.iter().map(|row| &row["status"]).collect::<Vec<_>>(), ["ok", "ok", "ok", "error", "ok", "ok"]);
     contains_all(&rows[3]["error"], &["tensor `spare`", "memory budget"]);
+    sweep(&sandbox, "--vary size=1,150000,150000,300000,150000,1 --out uneven").passes().says(&["running 1 of 6"]);
 }
 
 #[test]

@@ -93,6 +93,42 @@ fn a_run_whose_file_was_missing_can_be_retried() {
 }
 
 #[test]
+fn runs_that_met_a_full_disk_are_tried_again_also_if_version_1_recorded_them() {
+    for is_released_version in [false, true] {
+        let sandbox = gated();
+        let output = std::thread::scope(|scope| {
+            let sweeping = scope.spawn(|| sweep(&sandbox, GATED));
+            reach_gate(&sandbox, 4);
+            std::os::unix::fs::symlink("/dev/full", sandbox.path("s.sweep/runs/4/x.bin")).unwrap();
+            sandbox.write("gate.bin", [0; 4]);
+            sweeping.join().unwrap()
+        });
+        output.exits(1).prints(&["5 ok, 1 error"]).says(&["No space left", "resuming the sweep retries 1 run"]);
+        if is_released_version {
+            let journal = "s.sweep/journals/0-of-1.jsonl";
+            let text = sandbox.text(journal);
+            contains_all(&text, &[r#""is_transient":true,"#]);
+            sandbox.write(journal, text.replace(r#""is_transient":true,"#, ""));
+        }
+        open_gate(&sandbox);
+        sweep(&sandbox, GATED).passes().says(&["running 1 of 6 runs"]);
+        check_results(&sandbox, "s.sweep", 6);
+    }
+}
+
+#[test]
+fn a_run_that_the_system_could_not_read_for_is_tried_again() {
+    let sandbox = with_model("{ write = 'x', slice = '0', file = '$source' }");
+    // Reading a process's memory at address 0 gives an input/output error, as a failing disk does.
+    std::os::unix::fs::symlink("/proc/self/mem", sandbox.path("late.bin")).unwrap();
+    let options = "--vary source=plain.bin,late.bin";
+    sweep(sandbox.write("plain.bin", [1, 0, 0, 0]), options).exits(1).says(&["retries 1 run"]);
+    fs::remove_file(sandbox.path("late.bin")).unwrap();
+    sweep(sandbox.write("late.bin", [2, 0, 0, 0]), options).passes();
+    assert_eq!(column(&sandbox, "x[0]"), ["1", "2"]);
+}
+
+#[test]
 fn a_folder_from_a_different_sweep_is_refused() {
     let sandbox = Sandbox::new();
     let scenario = "params = { seed = 0, n = 1 }
