@@ -4,6 +4,7 @@ use clap::Args;
 use serde_json::{Value, json};
 use tickgraph_vulkan::{DeviceInfo, list_devices};
 
+use super::crash::report_crash_while;
 use crate::scenario::{Problem, Result, print};
 
 #[derive(Args)]
@@ -15,6 +16,7 @@ pub struct Devices {
 
 impl Devices {
     pub fn execute(self) -> Result<()> {
+        report_crash_while("listing the devices");
         let devices = list_devices().map_err(Problem::fault)?;
         if self.json {
             let devices: Vec<_> = devices.iter().map(as_json).collect();

@@ -2,6 +2,7 @@
 //!
 //! The exit status is 0 for success, 2 for a mistake in what the user gave, and 1 for any other failure.
 
+mod crash;
 mod devices;
 mod inspect;
 mod run;
@@ -15,7 +16,6 @@ use std::sync::OnceLock;
 use clap::{ArgAction, Args, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::harness::serve_if_worker;
 use crate::scenario::{
     Cause, Document, Problem, Result, Setting, Setup, Template, Validation, check_feature, exit_between_saves,
     log_to_stderr, print, print_to_stderr, schema,
@@ -113,7 +113,8 @@ fn before_interrupt(action: impl Fn() + Send + Sync + 'static) {
 /// The whole `main` of the `tickgraph` binary. It reads the arguments of the process, and handles its signals.
 pub fn command_line() -> ExitCode {
     const INTERRUPTED: i32 = 130;
-    serve_if_worker();
+    crate::sweep::serve_if_worker();
+    crate::harness::serve_if_worker();
     let cli = Cli::parse();
     log_to_stderr(cli.verbose);
     // Without the handler, the signal's default still ends the process.
@@ -125,7 +126,7 @@ pub fn command_line() -> ExitCode {
     });
     let outcome = match cli.command {
         Command::Run(run) => run.execute(),
-        Command::Sweep(sweep) => sweep.execute(),
+        Command::Sweep(sweep) => sweep.execute(cli.verbose),
         Command::Test(test) => test.execute(),
         Command::Check(check) => check.execute(),
         Command::Plan(plan) => plan.execute(),

@@ -1,16 +1,14 @@
 //! `tickgraph run`.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-use serde_json::json;
 
+use super::crash::report_crash_while;
 use super::{DeviceArgs, ParamArgs, for_each_case, print_to_stderr, progress_bar};
-use crate::Stats;
 use crate::scenario::{
-    Document, Engine, Job, Profile, Result, RunContext, Timed, Validation, print, printable, write_file,
+    Counts, Document, Engine, Job, Profile, Result, RunContext, Timed, Validation, print, printable, write_file,
 };
 
 #[derive(Args)]
@@ -41,20 +39,18 @@ pub struct Run {
     device: DeviceArgs,
 }
 
-/// The scheduler's counts by name, summed over engines.
-pub(super) type Counts = BTreeMap<&'static str, u64>;
-
 impl Run {
     pub fn execute(self) -> Result<ExitCode> {
         let document = Document::read(&self.file)?;
         let profile = self.timed().map(Profile::new);
         let mut context = RunContext { profile, ..RunContext::default() };
-        let mut counts = Counts::new();
+        let mut counts = Counts::default();
         let status = for_each_case(&document, &self.params, |template, case, label| {
             let job = Job::new(template, &self.params.set, case)?;
             if !label.is_empty() {
                 print(format_args!("case {}\n", printable(label)))?;
             }
+            report_crash_while(format_args!("running `{}{label}`", self.file.display()));
             self.run(job, &mut context, &mut counts)
         });
         // With no counts, no device was opened, and older reports are worth more than empty ones.
@@ -84,13 +80,13 @@ impl Run {
         context.progress = Some(progress_bar(job.ticks(), "ticks"));
         let outcome = job.run(&mut engine, context);
         context.progress = None;
-        add_stats(counts, engine.stats());
+        counts.add_stats(engine.stats());
         outcome.and(engine.close())
     }
 
     fn report(&self, context: &RunContext, counts: &Counts) -> Result<()> {
         if let Some(path) = &self.stats {
-            write_file(path, format!("{:#}\n", stats_file(counts)).as_bytes())?;
+            write_file(path, format!("{:#}\n", counts.to_json()).as_bytes())?;
         }
         if let Some(profile) = &context.profile {
             print(profile.table())?;
@@ -101,19 +97,4 @@ impl Run {
         }
         Ok(())
     }
-}
-
-/// What `--stats` writes.
-pub(super) fn stats_file(counts: &Counts) -> serde_json::Value {
-    let mut file = json!(counts);
-    file["version"] = 1.into();
-    file
-}
-
-pub(super) fn add_stats(counts: &mut Counts, stats: Stats) {
-    macro_rules! add {
-        ($($field:ident)*) => { $(*counts.entry(stringify!($field)).or_default() += stats.$field;)* };
-    }
-    add!(ticks submits recordings dispatches barriers transfers pipelines cached_pipelines compiled_shaders);
-    add!(bytes_uploaded bytes_downloaded);
 }

@@ -10,13 +10,10 @@ use bytesize::ByteSize;
 use clap::Args;
 use serde_json::json;
 
-use super::run::{Counts, add_stats, stats_file};
 use super::{EngineArgs, ParamArgs, before_interrupt, print_to_stderr, report_problem};
-use crate::Options;
-use crate::scenario::{Document, Result, Setup, Validation, print, refuse, write_file};
+use crate::scenario::{Counts, Document, Result, Setup, Validation, print, refuse, write_file};
 use crate::sweep::{
-    self, Device, Environment, Folder, ParameterSpace, RankOptions, Share, StatusCounts, Vary, choose_devices,
-    has_other_ranks,
+    self, Device, Environment, Folder, ParameterSpace, RankOptions, Share, Starter, StatusCounts, Vary, has_other_ranks,
 };
 
 #[derive(Args)]
@@ -69,13 +66,15 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub fn execute(self) -> Result<ExitCode> {
+    pub fn execute(self, verbosity: u8) -> Result<ExitCode> {
         let began = Instant::now();
         let document = Document::read(&self.file)?;
-        Ok(self.sweep(&document, began).unwrap_or_else(|problem| report_problem(Some(&document), &problem).into()))
+        Ok(self
+            .sweep(&document, began, verbosity)
+            .unwrap_or_else(|problem| report_problem(Some(&document), &problem).into()))
     }
 
-    fn sweep(&self, document: &Document, began: Instant) -> Result<ExitCode> {
+    fn sweep(&self, document: &Document, began: Instant, verbosity: u8) -> Result<ExitCode> {
         let sweep = sweep::Sweep::new(document.template()?, self.space(), &self.scalar, self.folder())?;
         let has_begun = sweep.has_begun()?;
         let table = &sweep.table;
@@ -92,9 +91,10 @@ impl Sweep {
         let open = || {
             let began = Instant::now();
             let is_placed_by_hand = self.rank.is_some() && !self.device.is_empty();
-            let devices = choose_devices(&self.device, if is_placed_by_hand { None } else { environment.local()? })?;
-            let devices = devices.into_iter().map(|device| Device::open(self.setup(device), Options::default()));
-            devices.collect::<Result<Vec<_>>>().inspect(|_| opening.set(began.elapsed()))
+            let local = if is_placed_by_hand { None } else { environment.local()? };
+            let devices =
+                Starter::of_processes(verbosity).open_devices(&self.device, local, &sweep.opening(self.setup()));
+            devices.inspect(|_| opening.set(began.elapsed()))
         };
         let mut devices = Vec::new();
         if !has_begun {
@@ -140,9 +140,9 @@ impl Sweep {
         Folder(self.out.clone().unwrap_or_else(default))
     }
 
-    fn setup(&self, device: Option<String>) -> Setup {
+    fn setup(&self) -> Setup {
         let validation = if self.validate { Validation::On } else { Validation::Off };
-        Setup { memory_budget: self.memory.map(|size| size.0), ..self.engine.setup(device, validation) }
+        Setup { memory_budget: self.memory.map(|size| size.0), ..self.engine.setup(None, validation) }
     }
 }
 
@@ -158,11 +158,12 @@ fn report(table: &sweep::Table, is_alone: bool) -> Result<StatusCounts> {
 }
 
 fn stats(devices: &[Device], working: Duration, opening: Duration) -> String {
-    let mut counts = Counts::from([("groups", devices.iter().map(|device| device.groups).sum())]);
-    for stats in devices.iter().flat_map(Device::stats) {
-        add_stats(&mut counts, stats);
+    let mut counts = Counts::default();
+    for device in devices {
+        device.add_counts_to(&mut counts);
     }
-    let mut stats = stats_file(&counts);
+    let mut stats = counts.to_json();
+    stats["groups"] = devices.iter().map(|device| device.groups).sum::<u64>().into();
     stats["seconds"] = working.as_secs_f64().into();
     stats["opening_seconds"] = opening.as_secs_f64().into();
     stats["devices"] = devices.iter().map(|device| json!({ "name": device.name, "groups": device.groups })).collect();

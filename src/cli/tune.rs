@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use clap::{Args, value_parser};
 use serde_json::json;
 
+use super::crash::report_crash_while;
 use super::{DeviceArgs, ParamArgs, print_to_stderr, progress_bar, report_problem};
 use crate::ops::Knob;
 use crate::scenario::tune::{Goal, Metric, TunedLayer, Tuning, tune};
@@ -59,6 +60,7 @@ impl Tune {
             print_to_stderr(&format!("tuning the first case, {}; --set picks another", printable(first)));
         }
         let job = Job::new(&template, &self.params.set, 0)?;
+        report_crash_while(format_args!("tuning `{}`", self.file.display()));
         let asked = self.device.engine.setup(self.device.device, Validation::Off);
         let setup = job.setup(&Setup { timing: Some(Timed::Operations), ..asked });
         let mut engine = Engine::open(setup).map_err(|problem| job.locate(problem))?;

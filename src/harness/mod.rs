@@ -1,13 +1,15 @@
 //! The test harness: it finds cases, runs each in a worker process, and reports.
 //!
 //! A case may crash the driver or never end, so none runs in the harness's own process. A worker that dies or overruns
-//! costs only its case.
+//! costs only its case. Sweeps have workers too, and share `process` and `messages`.
 
 mod cargo_test;
 mod discover;
+pub mod messages;
 mod outcome;
 mod paranoid;
 mod pool;
+pub mod process;
 mod protocol;
 pub mod report;
 mod worker;

@@ -1,28 +1,24 @@
 //! Worker processes, seen from the harness. One is reused until it crashes or overruns.
 
-use std::io::{self, BufRead, BufReader, Read};
-use std::process::{Child, Command, Stdio};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use crossbeam::channel::{Receiver, RecvTimeoutError, bounded};
+use crossbeam::channel::RecvTimeoutError;
 use parking_lot::Mutex;
 
+use super::messages::{FromWorker, receive};
 use super::outcome::{Ending, Verdict};
-use super::protocol::{Case, Conditions, DEFAULT_TIMEOUT, Reply, Request, Start, WORKER_VARIABLE, receive, send};
+use super::process::{Stderr, WorkerProcess};
+use super::protocol::{Case, Conditions, DEFAULT_TIMEOUT, Reply, Request, Start};
 use crate::scenario::warn;
 
 /// The most that is kept of what a case prints.
 const OUTPUT_BYTES: usize = 1 << 20;
-/// The longest line that is held while its end is awaited.
-const LINE_BYTES: u64 = 64 << 20;
-/// How long a worker has to close its device.
-const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Workers that are started as they are needed.
 pub struct Pool {
     conditions: Conditions,
-    idle: Mutex<Vec<Worker>>,
+    idle: Mutex<Vec<WorkerProcess>>,
 }
 
 impl Pool {
@@ -38,13 +34,13 @@ impl Pool {
     /// Blocks until the case has ended. Calls from several threads use several workers.
     pub fn run(&self, case: &Case) -> Verdict {
         let began = Instant::now();
-        let idle = self.idle.lock().pop().and_then(Worker::if_alive);
+        let idle = self.idle.lock().pop().and_then(|mut worker| worker.is_alive().then_some(worker));
         let mut start = None;
         let mut output = String::new();
-        let ending = match idle.map_or_else(Worker::spawn, Ok) {
+        let ending = match idle.map_or_else(|| WorkerProcess::spawn("test", Stderr::Captured), Ok) {
             Ok(mut worker) => {
                 let request = Request { case: case.clone(), conditions: self.conditions.clone() };
-                let ending = worker.run(&request, &mut start, &mut output);
+                let ending = run_in(&mut worker, &request, &mut start, &mut output);
                 if matches!(ending, Ending::Finished(_)) {
                     self.idle.lock().push(worker);
                 }
@@ -56,87 +52,50 @@ impl Pool {
     }
 }
 
-struct Worker {
-    child: Child,
-    /// Its standard output and error, together and in order.
-    lines: Receiver<String>,
-}
-
-impl Worker {
-    fn spawn() -> io::Result<Self> {
-        let (reader, writer) = io::pipe()?;
-        let (sender, lines) = bounded(256);
-        thread::Builder::new().spawn(move || {
-            let mut reader = BufReader::new(reader);
-            let mut line = Vec::new();
-            while reader.by_ref().take(LINE_BYTES).read_until(b'\n', &mut line).is_ok_and(|bytes| bytes > 0)
-                && sender.send(String::from_utf8_lossy(&line).into_owned()).is_ok()
-            {
-                line.clear();
+/// Runs one case. What is learnt on the way goes into `start` and `output`, which outlast a crash.
+fn run_in(worker: &mut WorkerProcess, request: &Request, start: &mut Option<Start>, output: &mut String) -> Ending {
+    if let Err(error) = worker.send(request) {
+        return Ending::Died(error.to_string());
+    }
+    // Opening the device is not the case's time.
+    let mut limit = request.conditions.timeout.max(DEFAULT_TIMEOUT);
+    let mut since = Instant::now();
+    loop {
+        let line = match limit.checked_sub(since.elapsed()).map(|left| worker.lines.recv_timeout(left)) {
+            Some(Ok(line)) => line,
+            Some(Err(RecvTimeoutError::Disconnected)) => return Ending::Died(worker.stop().to_string()),
+            Some(Err(RecvTimeoutError::Timeout)) | None => {
+                worker.stop();
+                return Ending::TimedOut(limit);
             }
-        })?;
-        let mut command = Command::new(std::env::current_exe()?);
-        command.env(WORKER_VARIABLE, "1").stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
-        Ok(Self { child: command.spawn()?, lines })
-    }
-
-    fn if_alive(mut self) -> Option<Self> {
-        matches!(self.child.try_wait(), Ok(None)).then_some(self)
-    }
-
-    /// Runs one case. What is learnt on the way goes into `start` and `output`, which outlast a crash.
-    fn run(&mut self, request: &Request, start: &mut Option<Start>, output: &mut String) -> Ending {
-        if let Some(Err(error)) = self.child.stdin.as_mut().map(|stdin| send(stdin, request)) {
-            return Ending::Died(error.to_string());
+        };
+        let (printed, message) = receive(&line);
+        keep(output, printed);
+        match message {
+            Some(FromWorker::Reply(Reply::Started(started))) => {
+                limit = started.timeout;
+                since = Instant::now();
+                *start = Some(started);
+            }
+            Some(FromWorker::Reply(Reply::Finished(failure))) => return Ending::Finished(failure),
+            Some(FromWorker::Warning(text)) => {
+                // The output is for the reports, and is not shown if the case passes.
+                let line = format!("warning: {text}\n");
+                if !output.contains(&line) {
+                    keep(output, &line);
+                }
+                warn(text);
+            }
+            None => {}
         }
-        // Opening the device is not the case's time.
-        let mut limit = request.conditions.timeout.max(DEFAULT_TIMEOUT);
-        let mut since = Instant::now();
-        loop {
-            let line = match limit.checked_sub(since.elapsed()).map(|left| self.lines.recv_timeout(left)) {
-                Some(Ok(line)) => line,
-                Some(Err(RecvTimeoutError::Disconnected)) => return Ending::Died(self.stop()),
-                Some(Err(RecvTimeoutError::Timeout)) | None => {
-                    self.stop();
-                    return Ending::TimedOut(limit);
-                }
-            };
-            let (printed, reply) = receive(&line);
-            // The output of a case that passes is not shown, and its warnings must be.
-            if let Some(warning) = printed.strip_prefix("warning: ") {
-                warn(warning.trim_end());
-            }
-            if output.len() < OUTPUT_BYTES {
-                *output += printed;
-                if output.len() >= OUTPUT_BYTES {
-                    *output += "(the rest is left out)\n";
-                }
-            }
-            match reply {
-                Some(Reply::Started(started)) => {
-                    limit = started.timeout;
-                    since = Instant::now();
-                    *start = Some(started);
-                }
-                Some(Reply::Finished(failure)) => return Ending::Finished(failure),
-                None => {}
-            }
-        }
-    }
-
-    /// Ends the process if it has not ended, and says how it did.
-    fn stop(&mut self) -> String {
-        let status = self.child.kill().and_then(|()| self.child.wait());
-        status.map_or_else(|error| error.to_string(), |status| status.to_string())
     }
 }
 
-impl Drop for Worker {
-    /// Lets it leave by itself, so that it writes its pipeline cache.
-    fn drop(&mut self) {
-        drop(self.child.stdin.take());
-        let deadline = Instant::now() + EXIT_TIMEOUT;
-        while self.lines.recv_deadline(deadline).is_ok() {}
-        self.stop();
+fn keep(output: &mut String, printed: &str) {
+    if output.len() < OUTPUT_BYTES {
+        *output += printed;
+        if output.len() >= OUTPUT_BYTES {
+            *output += "(the rest is left out)\n";
+        }
     }
 }

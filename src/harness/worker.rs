@@ -1,39 +1,20 @@
 //! A worker process: it runs the cases that arrive on its standard input, and keeps its devices open between them.
 
-use std::io::{self, BufRead};
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use super::messages::{become_idle, listen_to_parent, reply, worker_role};
 use super::paranoid::check_reruns;
-use super::protocol::{Conditions, Failure, Reply, Request, Start, WORKER_VARIABLE, receive, send};
-use crate::scenario::{Cause, Document, Engine, Job, Observations, Problem, Result, RunContext, Setup};
-use crate::scenario::{exit_between_saves, log_to_stderr};
-
-/// Whether a case has arrived that is not finished yet.
-static BUSY: AtomicBool = AtomicBool::new(false);
+use super::protocol::{Conditions, Failure, Reply, Request, Start};
+use crate::scenario::{Cause, Document, Engine, Job, Observations, Problem, Result, RunContext, Setup, log_to_stderr};
 
 /// In a process that the harness started, serves it and then exits. Otherwise returns at once.
 pub fn serve_if_worker() {
-    if std::env::var_os(WORKER_VARIABLE).is_none() {
+    if worker_role().is_none() {
         return;
     }
     log_to_stderr(0);
-    // Ctrl-C reaches the whole process group. The harness's exit, which closes the pipe, is the signal to go.
-    let _ = ctrlc::set_handler(|| {});
-    let (sender, requests) = crossbeam::channel::unbounded();
-    std::thread::spawn(move || {
-        for line in io::stdin().lock().lines().map_while(io::Result::ok) {
-            BUSY.store(true, SeqCst);
-            if let (_, Some(request)) = receive::<Request>(&line) {
-                let _ = sender.send(request);
-            }
-        }
-        // The harness is gone, perhaps killed, and the main thread may be in an endless shader.
-        if BUSY.load(SeqCst) {
-            exit_between_saves(1);
-        }
-    });
+    let requests = listen_to_parent::<Request>();
     let mut worker = Worker::default();
     let mut requests = requests.into_iter().peekable();
     while let Some(path) = requests.peek().map(|request| request.case.path.clone()) {
@@ -46,18 +27,12 @@ pub fn serve_if_worker() {
                 let details = document.as_ref().map_or_else(|_| problem.render("", ""), |it| it.render(&problem));
                 Failure { cause: problem.cause, message: problem.one_line(), details }
             });
-            BUSY.store(false, SeqCst);
+            become_idle();
             reply(&Reply::Finished(failure));
         }
     }
     drop(worker);
     std::process::exit(0);
-}
-
-fn reply(reply: &Reply) {
-    if send(&mut io::stdout(), reply).is_err() {
-        exit_between_saves(1);
-    }
 }
 
 #[derive(Default)]

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -25,9 +25,19 @@ pub fn print_to_stderr(text: &str) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
+static WARNING_RECEIVER: OnceLock<fn(String)> = OnceLock::new();
+
+/// Has [`warn`] give every text to `receiver` from now on. A worker process leaves the warning to its parent.
+pub fn redirect_warnings(receiver: fn(String)) {
+    WARNING_RECEIVER.get_or_init(|| receiver);
+}
+
 /// Warns on standard error, once for each text, since the runs of a sweep or a matrix meet the same cause.
 pub fn warn(text: impl Display) {
     static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if let Some(receiver) = WARNING_RECEIVER.get() {
+        return receiver(text.to_string());
+    }
     let line = format!("warning: {text}");
     if SAID.lock().unwrap_or_else(PoisonError::into_inner).insert(line.clone()) {
         print_to_stderr(&line);

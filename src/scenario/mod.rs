@@ -30,13 +30,13 @@ mod steps;
 pub mod tune;
 mod values;
 
-pub use console::{log_to_stderr, print, print_to_stderr, printable, warn};
+pub use console::{log_to_stderr, print, print_to_stderr, printable, redirect_warnings, warn};
 pub use engine::{Engine, ParanoidMode, Setup, Timed, Validation, check_feature};
 pub use files::{exit_between_saves, unreadable, unwritable, write_file};
 pub use format::schema;
 pub use load::{Document, Job, Parameter, Setting, Template};
 pub(crate) use problem::refuse;
 pub use problem::{At, Cause, Problem, Result, quoted};
-pub use report::{Observations, Profile, RunContext, RunOutput, plan};
+pub use report::{Counts, Observations, Profile, RunContext, RunOutput, plan};
 pub use steps::{JobGroup, RunFailure};
 pub use values::{escape_formula, read_parameter_list};

@@ -1,94 +1,199 @@
-//! A sweep's devices: which ones this process uses, and opening each again when it is lost or a run needs another
-//! setup.
+//! A sweep's devices: which ones this process uses, and the worker process of each, which is replaced if it dies.
 
+use std::io;
+use std::sync::Arc;
+
+use super::protocol::{Opening, Reply, Request};
 use super::rank::Local;
-use crate::scenario::{Engine, Job, Problem, Result, Setup};
-use crate::{DeviceKind, Options, Stats, list_devices};
+use super::runs::RunSettings;
+use super::worker::ROLE;
+use crate::harness::messages::{FromWorker, receive};
+use crate::harness::process::{Death, Stderr, WorkerProcess};
+use crate::scenario::{Counts, Problem, Result, Setup, print, warn};
 
-/// Runs of this size together keep any device busy, and the host holds copies of their tensors.
-const MOST_GROUP_BYTES: u64 = 8 << 30;
+/// The way to a worker. In the tests it is a thread, whose device can be made to fail.
+pub trait Link: Send {
+    /// A failure shows at the next `receive`.
+    fn send(&mut self, request: Request);
+    fn receive(&mut self) -> Result<Reply, Death>;
+}
 
-/// One device, and what has been learnt about how many runs fit on it.
+impl Link for WorkerProcess {
+    fn send(&mut self, request: Request) {
+        let _ = WorkerProcess::send(self, &request);
+    }
+
+    fn receive(&mut self) -> Result<Reply, Death> {
+        while let Ok(line) = self.lines.recv() {
+            let (printed, message) = receive(&line);
+            if !printed.is_empty() {
+                let _ = print(printed);
+            }
+            match message {
+                Some(FromWorker::Reply(reply)) => return Ok(reply),
+                Some(FromWorker::Warning(text)) => warn(text),
+                None => {}
+            }
+        }
+        Err(self.stop())
+    }
+}
+
+/// Starts workers.
+#[derive(Clone)]
+pub struct Starter(pub(super) Arc<dyn Fn() -> io::Result<Box<dyn Link>> + Send + Sync>);
+
+impl Starter {
+    /// Starts processes that log as `verbosity` asks.
+    pub fn of_processes(verbosity: u8) -> Self {
+        Self(Arc::new(move || Ok(Box::new(WorkerProcess::spawn(&format!("{ROLE}{verbosity}"), Stderr::Inherited)?))))
+    }
+
+    fn start(&self) -> Result<Box<dyn Link>> {
+        self.0().map_err(|error| Problem::fault(error).about("cannot start a worker process"))
+    }
+
+    /// Opens this process's part of the devices that are `asked` for. Each takes the place of the one in `opening`.
+    pub fn open_devices(&self, asked: &[String], local: Option<Local>, opening: &Opening) -> Result<Vec<Device>> {
+        let is_preset = std::env::var_os("TICKGRAPH_DEVICE").is_some_and(|choice| !choice.is_empty());
+        let mut choices: Vec<_> = asked.iter().cloned().map(Some).collect();
+        // The worker that lists the devices has loaded the driver, so it also serves the first of them.
+        let mut spare = None;
+        if choices.is_empty() && !is_preset {
+            let link = spare.insert(self.start()?);
+            link.send(Request::ListGpus);
+            match link.receive() {
+                Ok(Reply::Gpus(gpus)) => choices.extend(gpus?.into_iter().map(Some)),
+                other => return Err(no_answer(other).about("cannot list the devices")),
+            }
+        }
+        if choices.is_empty() {
+            choices.push(None);
+        }
+        let open = |device| {
+            let opening = Opening { setup: Setup { device, ..opening.setup.clone() }, ..opening.clone() };
+            let mut device = Device::new(self.clone(), opening);
+            device.open_in(spare.take().map_or_else(|| self.start(), Ok)?)?;
+            Ok(device)
+        };
+        own_devices(choices, local).into_iter().map(open).collect()
+    }
+}
+
+/// One device, through its worker.
 pub struct Device {
-    /// What the command line asks of it.
-    setup: Setup,
-    options: Options,
-    /// `None` from when it is closed until a run needs it.
-    engine: Option<Engine>,
+    starter: Starter,
+    opening: Opening,
+    /// `None` from when a worker dies until a run needs another.
+    link: Option<Box<dyn Link>>,
     pub name: String,
-    /// The counts of the engines that have been closed.
-    stats: Vec<Stats>,
     /// How many groups it has run.
     pub groups: u64,
-    /// The memory at which a group takes no more runs, and the most that this may become.
-    pub group_bytes: u64,
-    most_group_bytes: u64,
+    /// How many runs its present worker has been given.
+    pub runs_given: usize,
+    pub has_lost_a_worker: bool,
+    /// The counts of its present worker, and those of all the earlier ones.
+    counts: Counts,
+    earlier_counts: Counts,
 }
 
 impl Device {
-    pub fn open(setup: Setup, options: Options) -> Result<Self> {
-        // The sweep checks its inputs itself.
-        let options = tickgraph_systems::internal::with_fixed_files(options);
-        let engine = Engine::open_with(setup.clone(), options.clone())?;
-        let (name, bytes) = engine.info().map(|info| (info.name, info.memory_bytes)).unwrap_or_default();
-        // The other half is for scratch memory, and for other programs.
-        let group_bytes = setup.memory_budget.unwrap_or((bytes / 2).min(MOST_GROUP_BYTES));
-        let engine = Some(engine);
-        Ok(Self { setup, options, engine, name, stats: vec![], groups: 0, group_bytes, most_group_bytes: group_bytes })
+    fn new(starter: Starter, opening: Opening) -> Self {
+        Self {
+            starter,
+            opening,
+            link: None,
+            name: String::new(),
+            groups: 0,
+            runs_given: 0,
+            has_lost_a_worker: false,
+            counts: Counts::default(),
+            earlier_counts: Counts::default(),
+        }
     }
 
-    /// The open engine if it has the job's setup, and otherwise a new one.
-    pub fn engine_for(&mut self, job: &Job) -> Result<&Engine> {
-        let setup = job.setup(&self.setup);
-        if self.engine.as_ref().is_some_and(|engine| engine.setup != setup) {
-            self.close()?;
-        }
-        let engine = match self.engine.take() {
-            Some(engine) => engine,
-            None => Engine::open_with(setup, self.options.clone()).map_err(|problem| job.locate(problem))?,
+    fn open_in(&mut self, link: Box<dyn Link>) -> Result<()> {
+        self.link = Some(link);
+        self.runs_given = 0;
+        self.send(Request::Open(Box::new(self.opening.clone())));
+        let opened = match self.receive() {
+            Ok(Reply::Opened(opened)) => opened,
+            other => Err(no_answer(other).about("cannot open the device")),
         };
-        Ok(self.engine.insert(engine))
+        self.name = opened.inspect_err(|_| self.link = None)?;
+        Ok(())
     }
 
-    /// After a group of `bytes` has run out of memory or lost the device, whose state is then not worth trusting.
-    pub fn recover(&mut self, bytes: u64) {
-        if self.engine.as_ref().is_some_and(|engine| !engine.is_lost()) && bytes > 0 {
-            self.group_bytes = self.group_bytes.min(bytes / 2);
+    pub fn has_worker(&self) -> bool {
+        self.link.is_some()
+    }
+
+    /// Starts another worker if the last has died.
+    pub fn ensure_worker(&mut self) -> Result<()> {
+        if self.has_worker() { Ok(()) } else { self.open_in(self.starter.start()?) }
+    }
+
+    pub fn send(&mut self, request: Request) {
+        if let Some(link) = &mut self.link {
+            link.send(request);
         }
-        // The layer's messages about a broken device say nothing new.
-        let _ = self.close();
     }
 
-    /// After a group that had memory enough, so that one large run does not keep all later groups small.
-    pub fn grow(&mut self) {
-        self.group_bytes = self.group_bytes.saturating_add(self.group_bytes / 16 + 1).min(self.most_group_bytes);
+    /// Waits for the worker's next message. The problem says how it died instead.
+    pub fn receive(&mut self) -> Result<Reply> {
+        while let Some(link) = &mut self.link {
+            match link.receive() {
+                Ok(Reply::Counts(counts)) => self.counts = counts,
+                Ok(reply) => return Ok(reply),
+                Err(death) => {
+                    self.link = None;
+                    self.has_lost_a_worker = true;
+                    self.earlier_counts.add_all(&std::mem::take(&mut self.counts));
+                    return Err(death.into());
+                }
+            }
+        }
+        Err(Problem::fault("the device has no worker process"))
     }
 
-    /// The counts of every engine that it has had.
-    pub fn stats(&self) -> impl Iterator<Item = Stats> {
-        self.stats.iter().copied().chain(self.engine.as_ref().map(Engine::stats))
+    /// What makes the scenario invalid under these settings, if anything does. A crash is left for the run to meet.
+    pub fn find_mistake(&mut self, settings: RunSettings) -> Option<Problem> {
+        self.ensure_worker().ok()?;
+        self.send(Request::FindMistake(settings));
+        if let Ok(Reply::Mistake(mistake)) = self.receive() { mistake } else { None }
+    }
+
+    /// Adds the counts of every worker that it has had.
+    pub fn add_counts_to(&self, counts: &mut Counts) {
+        counts.add_all(&self.earlier_counts);
+        counts.add_all(&self.counts);
     }
 
     pub fn close(&mut self) -> Result<()> {
-        self.stats.extend(self.engine.as_ref().map(Engine::stats));
-        self.engine.take().map_or(Ok(()), Engine::close)
+        if !self.has_worker() {
+            return Ok(());
+        }
+        self.send(Request::Close);
+        match self.receive() {
+            Ok(Reply::Done(outcome)) => outcome,
+            other => Err(no_answer(other).about("cannot close the device")),
+        }
     }
 }
 
-/// What to open each of this process's devices by. `None` leaves the choice to the engine.
-pub fn choose_devices(asked: &[String], local: Option<Local>) -> Result<Vec<Option<String>>> {
-    let is_preset = std::env::var_os("TICKGRAPH_DEVICE").is_some_and(|choice| !choice.is_empty());
-    let mut devices: Vec<_> = asked.iter().cloned().map(Some).collect();
-    if devices.is_empty() && !is_preset {
-        // A slower kind would only hold the sweep up, and software drivers share one processor.
-        let all = list_devices().map_err(Problem::fault)?;
-        let best = all.iter().map(|device| device.kind).max().filter(|&kind| kind != DeviceKind::Cpu);
-        devices.extend(all.iter().filter(|device| Some(device.kind) == best).map(|gpu| Some(gpu.index.to_string())));
+impl From<Death> for Problem {
+    fn from(death: Death) -> Self {
+        if death.was_killed {
+            Problem::transient(format_args!("the worker process was killed, perhaps for lack of memory: {death}"))
+        } else {
+            Problem::fault(format_args!("the worker process crashed, probably in the driver: {death}"))
+        }
     }
-    if devices.is_empty() {
-        devices.push(None);
-    }
-    Ok(own_devices(devices, local))
+}
+
+/// The problem, when something else has come than the answer to a request.
+fn no_answer(received: Result<Reply, impl Into<Problem>>) -> Problem {
+    received.map_or_else(Into::into, |_| Problem::fault("the worker process gave an answer to another request"))
 }
 
 /// Deals a machine's devices out among its ranks, which share them if there are too few.

@@ -1,9 +1,10 @@
 //! Sweeps: one scenario under many parameters, over all devices and any number of processes.
 //!
 //! `runs` numbers the runs, and `rank` says which are this process's. A [`RankRunner`] does those that no `journal`
-//! lists yet, with a `worker` for each device. The `table` is made from all the journals.
+//! lists yet. For each device it has a `supervisor` thread, which gives runs to a `worker` process. The `table` is made
+//! from all the journals.
 //!
-//! Processes share nothing but the `folder`, and any of them may be killed at any moment. The same command then
+//! Ranks share nothing but the `folder`, and any of them may be killed at any moment. The same command then
 //! resumes. A run's results do not depend on which process, device or group it was in.
 
 mod device;
@@ -11,10 +12,12 @@ mod folder;
 mod inputs;
 mod journal;
 mod progress;
+mod protocol;
 mod queue;
 mod rank;
 mod rank_runner;
 mod runs;
+mod supervisor;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -24,22 +27,24 @@ mod worker;
 
 use std::sync::{Arc, OnceLock};
 
-pub use device::{Device, choose_devices};
+pub use device::{Device, Starter};
 pub use folder::Folder;
 use folder::Manifest;
 use inputs::Inputs;
 pub use journal::has_other_ranks;
 use journal::{History, Journal, Record, Status};
 use progress::Progress;
+use protocol::Opening;
 use queue::Queue;
 pub use rank::{Environment, Share};
 use rank_runner::RankRunner;
 pub use runs::ParameterSpace;
-use runs::Runs;
+use runs::{RunSettings, Runs};
 pub use table::{StatusCounts, Table};
 pub use vary::Vary;
+pub use worker::serve_if_worker;
 
-use crate::scenario::{Cause, Job, JobGroup, Problem, Result, Setting, Template};
+use crate::scenario::{Result, Setup, Template};
 
 /// How many runs, spread over a new sweep, are tried to find one that is valid.
 const SAMPLES: usize = 8;
@@ -69,6 +74,18 @@ impl<'a> Sweep<'a> {
         Ok(Self { template, scalars, manifest, table: Arc::new(Table::new(runs, folder)) })
     }
 
+    /// What its workers are told, if their devices are to have this `setup`.
+    pub fn opening(&self, setup: Setup) -> Opening {
+        let document = self.template.document;
+        Opening {
+            scenario_path: document.path.clone().into(),
+            scenario_text: document.text.clone(),
+            scalars: self.scalars.to_vec(),
+            folder: self.table.folder.0.clone().into(),
+            setup,
+        }
+    }
+
     /// Fails if the folder holds anything but this sweep.
     pub fn has_begun(&self) -> Result<bool> {
         self.table.folder.holds(&self.manifest)
@@ -78,24 +95,16 @@ impl<'a> Sweep<'a> {
     /// another sweep, which the folder would then refuse.
     pub fn begin(&self, device: &mut Device) -> Result<()> {
         let runs = &self.table.runs;
-        if let Some(mistake) = self.find_mistake(runs.settings(0), device) {
+        if let Some(mistake) = device.find_mistake(runs.settings(0)) {
             // Perhaps only the first run's values are at fault. So it tries some others, and the file's own.
             let samples = SAMPLES.min(runs.len() - 1);
             let others = (1..=samples).map(|nth| runs.settings(nth * (runs.len() - 1) / samples));
-            if others.chain([(runs.set.clone(), 0)]).all(|other| self.find_mistake(other, device).is_some()) {
+            let own = RunSettings { run: 0, settings: runs.set.clone(), case: 0 };
+            if others.chain([own]).all(|other| device.find_mistake(other).is_some()) {
                 return Err(mistake);
             }
         }
         self.table.folder.begin(&self.manifest)
-    }
-
-    /// What makes the scenario invalid under these settings, if anything does. It runs nothing.
-    fn find_mistake(&self, settings: (Vec<Setting>, usize), device: &mut Device) -> Option<Problem> {
-        let checked = self.load(settings).and_then(|job| {
-            let failure = JobGroup::new(device.engine_for(&job)?).add_jobs([(0, &job)]).pop();
-            failure.map_or(Ok(()), |(_, failure)| Err(failure.problem))
-        });
-        checked.err().filter(|problem| problem.cause == Cause::Invalid)
     }
 
     /// Does what is left of the process's share. `open` is called only if there is work and no device yet.
@@ -159,12 +168,5 @@ impl<'a> Sweep<'a> {
             damaged += usize::from(is_damaged);
         }
         (left, damaged)
-    }
-
-    /// The job for some settings and a case of the matrix.
-    fn load(&self, (settings, case): (Vec<Setting>, usize)) -> Result<Job<'a>> {
-        let mut job = Job::new(&self.template, &settings, case)?;
-        self.scalars.iter().try_for_each(|what| job.add_scalar(what))?;
-        Ok(job)
     }
 }

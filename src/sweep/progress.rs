@@ -1,5 +1,6 @@
 //! Progress on standard error: a bar on a terminal, and otherwise a line now and then, which suits a job's log.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -29,6 +30,7 @@ pub struct Progress {
     bar: ProgressBar,
     began: Instant,
     last_line: Mutex<Instant>,
+    printed: Mutex<HashSet<String>>,
 }
 
 impl Progress {
@@ -46,6 +48,7 @@ impl Progress {
             bar: bar.with_style(style).with_finish(ProgressFinish::AndClear),
             began: Instant::now(),
             last_line: Instant::now().into(),
+            printed: Mutex::default(),
         }
     }
 
@@ -53,6 +56,13 @@ impl Progress {
     pub fn print(&self, text: &str) {
         let line = format!("{}{}\n", self.prefix, printable(text));
         let _ = self.bar.suspend(|| io::stderr().write_all(line.as_bytes()));
+    }
+
+    /// For what may happen many times over.
+    pub fn print_once(&self, text: &str) {
+        if self.printed.lock().insert(text.to_owned()) {
+            self.print(text);
+        }
     }
 
     /// Sets how many runs' worth of ticks a device's unfinished runs have had.

@@ -41,7 +41,8 @@ impl Queue {
     }
 
     /// Adds runs that share a world only with each other.
-    pub fn set_apart(&self, runs: VecDeque<usize>) {
+    pub fn set_apart(&self, runs: impl Into<VecDeque<usize>>) {
+        let runs = runs.into();
         if !runs.is_empty() {
             self.apart.lock().push(runs);
         }
@@ -67,4 +68,10 @@ impl Drop for RunSource<'_> {
             self.queue.fresh.lock().push_front(run);
         }
     }
+}
+
+/// Two smaller groups, which tell better which run is at fault. The second is empty if there is only one run.
+pub fn halves(mut runs: Vec<usize>) -> [Vec<usize>; 2] {
+    let second = runs.split_off(runs.len().div_ceil(2));
+    [runs, second]
 }

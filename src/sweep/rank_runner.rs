@@ -10,15 +10,12 @@ use super::inputs::Inputs;
 use super::journal::{History, Journal, Record};
 use super::progress::Progress;
 use super::queue::Queue;
-use crate::scenario::{Problem, Result, RunOutput};
+use crate::scenario::{Problem, Result};
 
-/// A run on its way from a device's thread to a writer.
+/// A run whose files are written, on its way to the journal.
 pub struct FinishedRun {
-    pub run: usize,
-    pub device: String,
-    pub output: RunOutput,
-    pub outcome: Result<()>,
-    /// When it ended.
+    pub record: Record,
+    /// A time after it ended.
     pub time: Instant,
 }
 
@@ -46,13 +43,12 @@ impl RankRunner<'_> {
         self.fatal_problem.get().is_some()
     }
 
-    /// Writes a run's files, and then its record.
-    pub fn record(&self, FinishedRun { run, device, output, outcome, time }: FinishedRun) -> Result<()> {
+    /// Adds a run to the journal.
+    pub fn record(&self, FinishedRun { mut record, time }: FinishedRun) -> Result<()> {
         // Steps read their files as they come, so a change may lie behind a success as well as a failure.
         self.inputs.verify(time)?;
-        let revision = self.history.records[run].revision + 1;
-        let record = Record::after_writing(run, output, outcome, self.sweep.template.document);
-        let record = Record { revision, device, ..record };
+        let run = record.run;
+        record.revision = self.history.records[run].revision + 1;
         self.journal.append(&record)?;
         let runs = &self.sweep.table.runs;
         let describe = || format!("run {run}{} {}: {}", runs.label(run), record.status, record.error);

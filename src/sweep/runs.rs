@@ -6,10 +6,11 @@
 use std::path::PathBuf;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::vary::{MOST_RUNS, Vary};
-use crate::scenario::{At, Parameter, Problem, Result, Setting, Template, read_parameter_list, refuse};
+use crate::scenario::{At, Job, Parameter, Problem, Result, Setting, Template, read_parameter_list, refuse};
 
 /// The alternatives for some parameters.
 type Axis = Vec<Vec<Parameter>>;
@@ -21,6 +22,23 @@ pub struct ParameterSpace {
     /// A CSV file with a row for each run.
     pub list: Option<PathBuf>,
     pub vary: Vec<Vary>,
+}
+
+/// What makes one run's scenario.
+#[derive(Serialize, Deserialize)]
+pub struct RunSettings {
+    pub run: usize,
+    pub settings: Vec<Setting>,
+    /// The case of the matrix.
+    pub case: usize,
+}
+
+impl RunSettings {
+    pub fn load<'a>(&self, template: &Template<'a>, scalars: &'a [String]) -> Result<Job<'a>> {
+        let mut job = Job::new(template, &self.settings, self.case)?;
+        scalars.iter().try_for_each(|what| job.add_scalar(what))?;
+        Ok(job)
+    }
 }
 
 /// All the runs, each of which is worked out from its number.
@@ -82,10 +100,11 @@ impl Runs {
     }
 
     /// The settings, and the case of the matrix, that make the run's scenario.
-    pub fn settings(&self, run: usize) -> (Vec<Setting>, usize) {
+    pub fn settings(&self, run: usize) -> RunSettings {
         let mut choices = self.choices(run);
         let case = choices.next().map_or(0, |(case, _)| case);
-        (self.set.iter().cloned().chain(choices.flat_map(|(_, chosen)| chosen).map(Parameter::setting)).collect(), case)
+        let chosen = choices.flat_map(|(_, chosen)| chosen).map(Parameter::setting);
+        RunSettings { run, settings: self.set.iter().cloned().chain(chosen).collect(), case }
     }
 
     /// The run's value for each of the names, and whether it is text. It is empty where its part of the matrix has none.

@@ -2,10 +2,14 @@
 
 use std::fs;
 
-use super::device::own_devices;
+use crossbeam::channel::{Receiver, Sender, unbounded};
+
+use super::device::{Link, own_devices};
+use super::protocol::{Reply, Request};
 use super::rank::{Local, Process};
 use super::*;
 use crate::Options;
+use crate::harness::process::Death;
 use crate::scenario::{Document, Setup};
 use crate::testing::{Faults, Testing};
 
@@ -100,6 +104,28 @@ fn a_machines_devices_are_dealt_out_among_its_ranks() {
     assert_eq!([dealt(2, Some(3)), dealt(4, Some(5)), dealt(1, None)], ["c", "b", "b"]);
 }
 
+/// A worker within this process, which shares the test's `Faults`.
+struct WorkerThread(Sender<Request>, Receiver<Reply>);
+
+impl WorkerThread {
+    fn spawn(options: Options) -> Self {
+        let (to_worker, requests) = unbounded();
+        let (to_parent, replies) = unbounded();
+        std::thread::spawn(move || worker::serve(options, &requests, &|reply| _ = to_parent.send(reply)));
+        Self(to_worker, replies)
+    }
+}
+
+impl Link for WorkerThread {
+    fn send(&mut self, request: Request) {
+        self.0.send(request).unwrap();
+    }
+
+    fn receive(&mut self) -> Result<Reply, Death> {
+        Ok(self.1.recv().unwrap())
+    }
+}
+
 /// The table of a sweep whose device is lost at a submit or a wait, the number of groups, and whether it was lost.
 fn sweep_that_loses_the_device(seeds: u32, skip: u64) -> (String, u64, bool) {
     let folder = tempfile::tempdir().unwrap();
@@ -115,12 +141,15 @@ fn sweep_that_loses_the_device(seeds: u32, skip: u64) -> (String, u64, bool) {
 
     let faults = Faults::default();
     let options = Options::default().testing(Testing { faults: faults.clone(), ..Testing::default() });
-    let mut devices = vec![Device::open(Setup::default(), options).unwrap()];
+    let starter = Starter(Arc::new(move || Ok(Box::new(WorkerThread::spawn(options.clone())))));
+    let mut devices = starter.open_devices(&[], None, &sweep.opening(Setup::default())).unwrap();
+    devices.truncate(1);
     sweep.begin(&mut devices[0]).unwrap();
     faults.lose_device(skip);
     let options = RankOptions { share: Share::WHOLE, together: 256, retries_failed: false };
     sweep.resume(&options, &mut devices, || unreachable!()).unwrap();
     sweep.table.merge(true).unwrap();
+    devices[0].close().unwrap();
     (fs::read_to_string(sweep.table.folder.table()).unwrap(), devices[0].groups, !faults.disarm())
 }
 

@@ -1,5 +1,6 @@
-//! The threads of one process: a worker for each device, and a few writers that record what the runs leave.
+//! The threads of one process: a supervisor for each device, and one that keeps the journal.
 
+use std::collections::BTreeSet;
 use std::panic::resume_unwind;
 use std::thread;
 use std::time::Duration;
@@ -8,27 +9,23 @@ use crossbeam::channel::{RecvTimeoutError, Sender, bounded};
 
 use super::device::Device;
 use super::rank_runner::{FinishedRun, RankRunner};
-use super::worker::Worker;
+use super::supervisor::Supervisor;
 use crate::scenario::{Problem, Result};
 
-/// Making a file costs far more than filling a small one, so several are made at a time.
-const WRITERS: usize = 4;
-/// A device waits when this many runs are still to be written.
-const MOST_UNWRITTEN_RUNS: usize = 256;
+/// A device waits when this many runs are still to be recorded.
+const MOST_UNRECORDED_RUNS: usize = 256;
 const REDRAW: Duration = Duration::from_millis(100);
 
 impl RankRunner<'_> {
     /// Does every run in the queue, unless a problem stops the whole sweep.
     pub fn run(self, devices: &mut [Device]) -> Result<()> {
         thread::scope(|scope| {
-            let (finished, to_record) = bounded(MOST_UNWRITTEN_RUNS);
-            for to_record in vec![to_record; WRITERS] {
-                scope.spawn(|| {
-                    for run in to_record {
-                        self.record(run).unwrap_or_else(|problem| self.stop(problem));
-                    }
-                });
-            }
+            let (finished, to_record) = bounded(MOST_UNRECORDED_RUNS);
+            scope.spawn(|| {
+                for run in to_record {
+                    self.record(run).unwrap_or_else(|problem| self.stop(problem));
+                }
+            });
             // A device that breaks may leave runs behind after the others have found none.
             let mut working: Vec<_> = devices.iter_mut().collect();
             while !self.queue.is_empty() && !self.has_stopped() {
@@ -49,14 +46,15 @@ impl RankRunner<'_> {
         // Each device has a run before any can take a second.
         let sources: Vec<_> = devices.iter().map_while(|_| self.queue.source()).collect();
         thread::scope(|scope| {
-            // Nothing is sent. The channel closes when the last worker drops its end, even in a panic.
+            // Nothing is sent. The channel closes when the last supervisor drops its end, even in a panic.
             let (alive, all_ended) = bounded::<()>(0);
             let mut threads = Vec::new();
             for (number, (device, source)) in devices.iter_mut().zip(sources).enumerate() {
                 let alive = alive.clone();
                 threads.push(scope.spawn(move || {
                     let _alive = alive;
-                    Worker { rank: self, number, finished }.work(device, source).err().map(|problem| (number, problem))
+                    let supervisor = Supervisor { rank: self, device, number, finished, unfinished: BTreeSet::new() };
+                    supervisor.work(source).err().map(|problem| (number, problem))
                 }));
             }
             drop(alive);

@@ -28,13 +28,13 @@ fn start(sandbox: &Sandbox, command: &mut Command) -> Child {
 }
 
 /// The state and the parent of a process.
-fn status_of(pid: u32) -> Option<(char, u32)> {
+pub fn status_of(pid: u32) -> Option<(char, u32)> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
     Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
 }
 
-fn only_worker(harness: &Child) -> u32 {
+pub fn only_worker(harness: &Child) -> u32 {
     let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     let workers: Vec<_> =
         pids.filter(|&pid| status_of(pid).is_some_and(|(_, parent)| parent == harness.id())).collect();
@@ -77,6 +77,40 @@ fn a_crash_costs_one_case() {
     contains_all(&String::from_utf8_lossy(&output.stdout), &["the worker process died: signal: 9"]);
     assert_eq!(outcomes(&sandbox), ["pass", "error", "pass"]);
 }
+
+#[test]
+fn run_and_tune_say_that_they_crashed() {
+    for name in ["SEGV", "BUS", "ILL", "FPE", "ABRT"] {
+        let sandbox = Sandbox::new();
+        let mut command = sandbox.write("s.toml", endless("matrix.n = [7]")).command(&["run", "s.toml"]);
+        let run = start(&sandbox, command.stderr(Stdio::piped()));
+        signal(name, run.id());
+        let output = run.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        let said = format!("error: the process crashed while running `s.toml[n=7]`: SIG{name}");
+        contains_all(&String::from_utf8_lossy(&output.stderr), &[&said]);
+    }
+    let sandbox = Sandbox::new();
+    let convolution = "tensors.x = { shape = [1, 1, 4, 4], fill = 1 }
+        tensors.y = {}
+        algorithms.conv = { op = 'conv2d', bind = ['x', 'x', 'y'] }
+        sequences.main.ops = [{ dispatch = 'conv' }, { dispatch = 'follow' }]
+        steps = [{ run = 'main' }]";
+    sandbox.write("s.toml", format!("params.address = 8\n{convolution}\n{FOLLOW}"));
+    let on_lavapipe = |args: &[&str]| sandbox.tickgraph(&[args, &["s.toml", "--device", "lavapipe"]].concat()).exits(1);
+    on_lavapipe(&["run"]).says(&["crashed while running `s.toml`: SIGSEGV", "driver"]);
+    on_lavapipe(&["tune", "--output", "y", "--budget", "1"]).says(&["crashed while tuning `s.toml`: SIGSEGV"]);
+}
+
+/// An algorithm `follow` that reads from the parameter `address`, unless it is 0. Only lavapipe may be given another.
+pub const FOLLOW: &str = "[tensors.found]\ndtype = 'u32'\nshape = [1]
+    [algorithms.follow]\nbind = ['found']\npush.head = '$address'\nglsl = '''#version 450
+    #extension GL_EXT_buffer_reference : require
+    #extension GL_EXT_buffer_reference_uvec2 : require
+    layout(buffer_reference) buffer Link { uint weight; };
+    layout(push_constant) uniform P { Link head; };
+    layout(binding = 0) buffer Found { uint found; };
+    void main() { if (uvec2(head) != uvec2(0)) found = head.weight; }'''";
 
 #[test]
 fn one_worker_serves_many_cases() {

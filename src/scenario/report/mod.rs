@@ -3,6 +3,7 @@
 //! The steps fill these in, through the [`RunContext`] that their caller gives them. Nothing here touches a world.
 
 mod context;
+mod counts;
 mod observations;
 pub mod plan;
 mod profile;
@@ -10,6 +11,7 @@ mod run_output;
 mod tensor_text;
 
 pub use context::RunContext;
+pub use counts::Counts;
 pub use observations::{Observations, Reading};
 pub use plan::{PlannedStep, StepPlace};
 pub use profile::Profile;

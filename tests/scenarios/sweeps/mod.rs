@@ -1,5 +1,7 @@
 //! `tickgraph sweep`, on a model whose results the host can work out.
 
+#[cfg(target_os = "linux")]
+mod crashes;
 mod groups;
 mod parameters;
 #[cfg(target_os = "linux")]
