@@ -77,6 +77,11 @@ pub fn unreadable<E: std::fmt::Display + Any>(path: &Path) -> impl Fn(E) -> Prob
     }
 }
 
+/// For `map_err` on reading a file that is open, where the caller names the file.
+pub fn read_failure(error: io::Error) -> Problem {
+    Problem { is_transient: is_of_the_system(&error), ..Problem::invalid(error) }
+}
+
 /// Whether the system failed to read a file that is there, as when a file server is down.
 fn is_of_the_system(error: &io::Error) -> bool {
     use ErrorKind::{InvalidFilename, IsADirectory, NotADirectory, NotFound, OutOfMemory, PermissionDenied};

@@ -7,6 +7,7 @@ use zip::ZipArchive;
 use super::array::{Array, reserve};
 use super::npy;
 use crate::scenario::files::Seekable;
+use crate::scenario::files::read_failure;
 use crate::scenario::problem::{At, Problem, Result};
 
 pub struct Npz(ZipArchive<Box<dyn Seekable>>);
@@ -31,7 +32,7 @@ impl Npz {
         let size = entry.size();
         let mut bytes = reserve(1, &[size])?;
         // Only a read that reaches the end compares the checksum.
-        entry.take(size + 1).read_to_end(&mut bytes).map_err(Problem::invalid)?;
+        entry.take(size + 1).read_to_end(&mut bytes).map_err(read_failure)?;
         Ok(bytes)
     }
 }

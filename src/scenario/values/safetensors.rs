@@ -14,6 +14,7 @@ use tickgraph_shader::Scalar;
 
 use super::array::{Array, reserve};
 use crate::checkpoint::TYPES;
+use crate::scenario::files::read_failure;
 use crate::scenario::files::{Seekable, open_seekable};
 use crate::scenario::limits;
 use crate::scenario::problem::{At, Problem, Result, refuse};
@@ -38,16 +39,16 @@ pub struct Safetensors {
 
 impl Safetensors {
     pub fn open(mut file: Box<dyn Seekable>) -> Result<Self> {
-        let size = file.seek(SeekFrom::End(0)).map_err(Problem::invalid)?;
+        let size = file.seek(SeekFrom::End(0)).map_err(read_failure)?;
         let Some(rest) = size.checked_sub(WORD) else { refuse!("it has {size} bytes, which are too few for a header") };
         let mut length = [0; WORD as usize];
-        file.rewind().and_then(|()| file.read_exact(&mut length)).map_err(Problem::invalid)?;
+        file.rewind().and_then(|()| file.read_exact(&mut length)).map_err(read_failure)?;
         let length = u64::from_le_bytes(length);
         if length > rest.min(HEADER_BYTES) {
             refuse!("its header length is {length} bytes, and {rest} follow; the limit is {HEADER_BYTES}");
         }
         let mut text = reserve(1, &[length])?;
-        file.by_ref().take(length).read_to_end(&mut text).map_err(Problem::invalid)?;
+        file.by_ref().take(length).read_to_end(&mut text).map_err(read_failure)?;
         let header: Metadata = serde_json::from_slice(&text).map_err(Problem::invalid).about("bad header")?;
         if header.data_len() as u64 != rest - length {
             refuse!("its header promises {} bytes of arrays, and {} follow", header.data_len(), rest - length);
@@ -66,7 +67,7 @@ impl Safetensors {
         let known = types().chain([(Dtype::BF16, Scalar::F32)]).find(|(dtype, _)| *dtype == info.dtype);
         let Some((_, scalar)) = known else { refuse!("`{key}` has type {}, which no tensor can hold", info.dtype) };
         let mut bytes = reserve(scalar.size(), &shape)?;
-        self.copy(&info, &mut bytes).map_err(Problem::invalid)?;
+        self.copy(&info, &mut bytes).map_err(read_failure)?;
         if info.dtype == Dtype::BF16 {
             // A bfloat16 is the upper half of an f32. From the end, none is overwritten before it has moved.
             let halves = bytes.len() / 2;
