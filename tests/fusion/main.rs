@@ -7,6 +7,7 @@
 
 mod arrival;
 mod batching;
+mod debug_information;
 mod devices;
 mod floats;
 mod graphs;

@@ -3,6 +3,7 @@
 //! - Each descriptor gets an array on the same binding, and functions use the instance's element in its place.
 //! - The push constants become a row of the table. Their pointer types move to the storage buffer class.
 //! - The built-ins become private variables, which a new entry point fills.
+//! - Debug information is left out, since it describes the variables that have gone.
 //!
 //! No instruction of the shader changes but for which variable it names, so its arithmetic stays as it was. What this
 //! does not foresee makes the result invalid, and the caller validates it.
@@ -53,7 +54,7 @@ type Rewritten = Result<(Vec<u32>, BatchTable), Unbatchable>;
 /// The module for up to `capacity` instances.
 pub(crate) fn batch(analysis: &Analysis, interface: &Interface, capacity: u32, arrangement: Arrangement) -> Rewritten {
     let Analysis { words, declarations, entry_point, usage, .. } = analysis;
-    let all: Vec<_> = instructions(words).collect();
+    let all = without_debug_information(words, declarations);
     check(&all, declarations, interface)?;
     let (preamble, functions) = all.split_at(all.iter().take_while(|each| each.op != Some(Op::Function)).count());
     let push = declarations.variables.iter().find(|it| it.class == StorageClass::PushConstant && usage.used(it.id));
@@ -81,6 +82,20 @@ pub(crate) fn batch(analysis: &Analysis, interface: &Interface, capacity: u32, a
     rewriter.preamble(preamble, entry_point, main, &mut module);
     module.extend(rewriter.additions.globals.iter().chain(&rewriter.additions.code));
     Ok((module, layout))
+}
+
+/// The module's instructions, less those of the sets that have no effect. Nothing else may use what those give.
+fn without_debug_information<'a>(words: &'a [u32], declarations: &Declarations) -> Vec<Instruction<'a>> {
+    let imports = instructions(words).take_while(|each| each.op != Some(Op::MemoryModel));
+    let is_printf =
+        |each: &Instruction| each.op == Some(Op::ExtInstImport) && each.string(0) == "NonSemantic.DebugPrintf";
+    let printf: Vec<_> = imports.filter(is_printf).map(|import| import.result).collect();
+    let is_debug_information = |each: &Instruction| {
+        matches!(each.op, Some(Op::ExtInst | Op::ExtInstWithForwardRefsKHR))
+            && declarations.non_semantic_sets.contains(&each.operand(0))
+            && !printf.contains(&each.operand(0))
+    };
+    instructions(words).filter(|each| !is_debug_information(each)).collect()
 }
 
 fn check(all: &[Instruction], declarations: &Declarations, interface: &Interface) -> Result<(), Unbatchable> {
