@@ -6,9 +6,11 @@ layout(local_size_x = 256) in;
 layout(binding = 0) readonly buffer A { T a[]; };
 layout(binding = 1) readonly buffer B { T b[]; };
 layout(binding = 2) writeonly buffer Product { T product[]; };
+// A driver may round the length of an array of 8 or 16-bit numbers up to a whole word.
+layout(push_constant) uniform Size { uint count; };
 
 void main() {
-    uint count = product.length(), stride = gl_NumWorkGroups.x * gl_WorkGroupSize.x;
+    uint stride = gl_NumWorkGroups.x * gl_WorkGroupSize.x;
     for (uint i = gl_GlobalInvocationID.x; i < count; i += stride) {
         product[i] = a[i] * b[i];
         // With nearly 2³² elements, the next index could wrap.

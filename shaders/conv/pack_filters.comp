@@ -36,7 +36,7 @@ void main() {
         uvec2 term = kept_term(PACKED != 0 ? unit : unit * LANES + lane);
         uint element = (PACKED != 0 ? channel_in_bundle(term.x, lane) : term.x) * taps + term.y;
         if (PACKED == 0 && SAMPLED == 0) element = unit * LANES + lane;
-        lanes[lane] = LOAD_IF(uint, f < filters && element < len, w, (group * filters + f) * len + element);
+        lanes[lane] = LOAD_IF(uint, f < filters && element < len, w, LANES, (group * filters + f) * len + element);
     }
     units[(tile * depth + unit) * tile_filters + row] = unit_of(lanes);
 

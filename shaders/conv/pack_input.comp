@@ -17,7 +17,7 @@ void main() {
     [[unroll]] for (uint i = 0; i < PLANES; i++) {
         [[unroll]] for (uint lane = 0; lane < LANES; lane++) {
             uint channel = channel_in_bundle(first_bundle + i, lane);
-            lanes[i][lane] = LOAD_IF(uint, channel < channels, x, first_pixel + channel * plane);
+            lanes[i][lane] = LOAD_IF(uint, channel < channels, x, LANES, first_pixel + channel * plane);
         }
     }
     [[unroll]] for (uint i = 0; i < PLANES; i++) {

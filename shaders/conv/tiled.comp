@@ -18,9 +18,11 @@
 // The input is gathered element by element, unless it is PACKED or a unit can be a run of pixels, as in RUNS.
 #if PACKED || RUNS
 #define LOADED uvec4
+#define LOADS_PER_UNIT 1
 layout(binding = 0) readonly buffer X { uvec4 x[]; };
 #else
 #define LOADED uint
+#define LOADS_PER_UNIT LANES
 layout(binding = 0) readonly buffer X { BITS x[]; };
 #endif
 layout(binding = 1) readonly buffer W { uvec4 w[]; };
@@ -111,7 +113,7 @@ void fetch(uint set, uint step, uint filter_tile) {
             uvec2 term = step_terms[step & 1][row * LOADS + lane];
             UNROLL for (uint p = 0; p < MY_PIXELS; p++) {
                 uint index = (corner_index[p] + term.x) / RUN;
-                next_pixels[set][i][p][lane] = LOAD_IF(LOADED, in_image(p, term.y), x, index);
+                next_pixels[set][i][p][lane] = LOAD_IF(LOADED, in_image(p, term.y), x, LOADS_PER_UNIT, index);
             }
         }
     }

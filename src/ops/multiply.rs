@@ -32,8 +32,11 @@ impl Operator for Multiply {
         let shader = embedded!("multiply.comp").define("T", glsl_type(ops.operands().number_type("a")?));
         // The shader loops over what is left. Where nothing is, it can be fused with shaders that have no such loop.
         let most = ops.device().map_or(u32::MAX, |device| device.limits.workgroups[0]).min(1 << 22);
-        let workgroups = ops.operand("a")?.len().div_ceil(256).min(most.into()) as u32;
+        let count = ops.operand("a")?.len();
+        let workgroups = count.div_ceil(256).min(most.into()) as u32;
         let tensors = [&ops.operand("a")?, &ops.operand("b")?, &ops.operand("out")?];
-        ops.dispatch(Algorithm::new(shader).bind_all(tensors).workgroups(workgroups))
+        // A count beyond 32 bits is refused for the size of its bindings, which says more.
+        let count = u32::try_from(count).unwrap_or(u32::MAX);
+        ops.dispatch(Algorithm::new(shader).bind_all(tensors).push("count", count).workgroups(workgroups))
     }
 }

@@ -4,6 +4,7 @@ mod call;
 mod invalid_values;
 mod layers;
 mod outputs;
+mod portability;
 mod published;
 mod refusals;
 #[cfg(feature = "scenarios")]

@@ -9,6 +9,8 @@ use crate::DeviceInfo;
 
 /// Operands move in units of this many bytes.
 pub(super) const UNIT_BYTES: u64 = 16;
+/// Where a load goes that is to give 0. Vulkan forbids an offset that wraps at 32 bits, so it ends well below 4 GiB.
+pub(super) const BYTE_PAST_THE_END: u64 = (1 << 32) - 256;
 const TERM_BYTES: u64 = 8;
 /// The longest side of a window that a term can describe.
 const LONGEST_SIDE: u64 = 1 << 15;
@@ -93,7 +95,10 @@ impl Tiled {
             && scratch.parts().iter().all(|&bytes| bytes <= limits.storage_binding_bytes.min(limits.tensor_bytes));
         let order_of = if tile.interpolates { OutputOrder::interpolated } else { OutputOrder::computed };
         let order = fits.then(|| order_of(&geometry, tile.pixels))?;
-        let checked = tile.checked && device.supports("robustBufferAccess2");
+        let input = product([images, groups, channels, image[0], image[1], UNIT_BYTES / lanes]);
+        let weights = product([groups, filters, channels, window[0], window[1], UNIT_BYTES / lanes]);
+        let has_room_past_the_end = input.max(weights).max(scratch.input) <= BYTE_PAST_THE_END;
+        let checked = tile.checked && has_room_past_the_end && device.supports("robustBufferAccess2");
         Some(Self { geometry, tile, order, lanes, matrix, threads, bundles, steps, runs, checked, shared, scratch })
     }
 
@@ -188,6 +193,21 @@ fn estimate(tiled: &Tiled, pace: Pace, processors: u64) -> f64 {
 mod tests {
     use super::*;
     use crate::ops::{Conv2d, Knob};
+
+    #[test]
+    fn a_tile_guards_its_own_loads_where_no_offset_is_past_the_end() {
+        let mut device = crate::list_devices().unwrap().remove(0);
+        device.limits.storage_binding_bytes = u32::MAX.into();
+        device.limits.tensor_bytes = u64::MAX;
+        let tile = TILES.iter().map(|(tile, _)| *tile).find(|tile| tile.checked && !tile.matrices).unwrap();
+        let is_checked = |floats: u64| {
+            let geometry = Geometry::new(&Conv2d::new().stride([1, 64]), [1, 1, 1, floats], [4, 1, 1, 1]).unwrap();
+            Tiled::new(geometry, false, Tile { packs: false, ..tile }, &device).unwrap().checked
+        };
+        assert_eq!(is_checked(BYTE_PAST_THE_END / 4), device.supports("robustBufferAccess2"));
+        assert!(!is_checked(BYTE_PAST_THE_END / 4 + 1));
+        assert!(u32::try_from(BYTE_PAST_THE_END + UNIT_BYTES).is_ok());
+    }
 
     #[test]
     fn approximations_skip_their_share_of_the_multiplications() {

@@ -2,7 +2,7 @@
 
 use super::output_order::widest;
 use super::passes::{Tensors, per_item, with_geometry};
-use super::tiled::{Tiled, UNIT_BYTES};
+use super::tiled::{BYTE_PAST_THE_END, Tiled, UNIT_BYTES};
 use crate::ops::kernel::{embedded, including, is_software, raw, workgroup_grid};
 use crate::{Algorithm, Expansion, Operand, Result, Scalar, Shader};
 
@@ -109,7 +109,8 @@ impl Tiled {
         // operands, and none from their values. Without `ZERO_PAST_THE_END` the shaders guard their own loads.
         #[expect(unsafe_code, reason = "the device's bounds checks slow the inner loop")]
         let shader = if self.checked { shader } else { unsafe { tickgraph_shader::without_bounds_checks(shader) } };
-        let shader = including!(shader, "conv/", "packing.glsl");
+        let shader =
+            including!(shader, "conv/", "packing.glsl").define("UNIT_PAST_THE_END", BYTE_PAST_THE_END / UNIT_BYTES);
         flags.into_iter().fold(shader, |shader, (name, on)| shader.define(name, u8::from(on)))
     }
 
