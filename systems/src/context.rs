@@ -7,6 +7,7 @@ use bevy_ecs::prelude::Resource;
 use bevy_ecs::world::WorldId;
 use tickgraph_vulkan::{Device, Limits, NO_LIMITS};
 
+use crate::warnings::Warnings;
 use crate::{Error, ErrorKind, Options, Result};
 
 #[derive(Resource)]
@@ -20,12 +21,20 @@ pub(crate) struct Context {
     pub swap_epoch: AtomicU64,
     /// Set when a tensor is freed or leaves the scratch pool, which may then have a block that nobody needs.
     pub scratch_has_garbage: Arc<AtomicBool>,
+    pub warnings: Warnings,
 }
 
 impl Context {
     pub fn new(world: WorldId, options: Options) -> Result<Self> {
         let device = if options.has_device { Some(Device::open(options.device.clone())?) } else { None };
-        Ok(Self { world, options, device, swap_epoch: AtomicU64::new(0), scratch_has_garbage: Arc::default() })
+        Ok(Self {
+            world,
+            options,
+            device,
+            swap_epoch: AtomicU64::new(0),
+            scratch_has_garbage: Arc::default(),
+            warnings: Warnings::default(),
+        })
     }
 
     /// The device, if work can run on it.

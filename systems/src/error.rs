@@ -272,6 +272,11 @@ pub(crate) fn aligned(what: impl fmt::Display, value: u64, alignment: u64) -> Re
     Ok(())
 }
 
+/// An [`ErrorKind::Interface`].
+pub(crate) fn mismatch(shader: impl ToString, given: impl Into<String>) -> Error {
+    ErrorKind::Interface { shader: shader.to_string(), given: given.into() }.into()
+}
+
 /// What an entity is used as. One entity may be all three.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Role {

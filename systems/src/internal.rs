@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bevy_ecs::prelude::Entity;
+use bevy_ecs::prelude::{Entity, World};
 use bevy_ecs::world::WorldId;
 use tickgraph_shader::{Interface, Key, Shader, Value};
 
 use crate::components::Changes;
+use crate::context::Context;
 use crate::dependencies::Dependencies;
 pub use crate::gpu::Blocker;
 use crate::gpu::{Deadline, belongs_to, conflicts_with_host};
@@ -40,6 +41,11 @@ pub fn with_timed_levels(options: Options) -> Options {
 /// in a workgroup that is larger than its own, and when it is run twice with no barrier between.
 pub fn as_reduction(algorithm: Algorithm, tile: u32) -> Algorithm {
     Algorithm { tile: Some(tile), ..algorithm }
+}
+
+/// Removes and gives the warnings so far about the entities that are `wanted`. Each names its entity.
+pub fn take_warnings(world: &World, wanted: impl Fn(Entity) -> bool) -> Vec<(Entity, String)> {
+    world.get_resource::<Context>().map_or_else(Vec::new, |context| context.warnings.take(wanted))
 }
 
 /// Whether two operands share any bytes.

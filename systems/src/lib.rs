@@ -36,6 +36,7 @@ mod stats;
 mod testing;
 mod tick;
 mod ticket;
+mod warnings;
 
 pub use components::{
     Algorithm, Binding, Buffer, Dispatch, EveryTick, Expansion, HostCopy, Id, Op, Operand, Operands, Operator, OwnedBy,

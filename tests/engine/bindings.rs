@@ -2,6 +2,7 @@
 
 use tickgraph::{Algorithm, Binding, ErrorKind, Op, Options, Sequence, Shader, Tensor, Uniform, Workgroups};
 
+use crate::log::warnings;
 use crate::support::{add_one, fails_with, glsl, lowered, manager, weakened_manager};
 
 fn sparse() -> Shader {
@@ -90,6 +91,55 @@ fn one_tensor_may_be_read_and_written_at_several_bindings() {
     let square = gpu.algorithm(Algorithm::new(square).bind_all([&tensor, &tensor])).unwrap();
     gpu.eval(Sequence::new().dispatch(&square).dispatch(&square)).unwrap();
     assert_eq!(tensor.read().unwrap(), [16, 81]);
+}
+
+/// `y = 2 * x`, with both at binding 0, beside a variable that nothing uses.
+fn aliased() -> Algorithm {
+    Algorithm::new(glsl(
+        "layout(binding = 0) buffer X { float x[]; };
+         layout(binding = 0) buffer Y { float y[]; };
+         layout(binding = 0) buffer Idle { float idle[]; };
+         void main() { y[gl_GlobalInvocationID.x] = 2 * x[gl_GlobalInvocationID.x]; }",
+    ))
+}
+
+#[test]
+fn two_variables_at_one_binding_cannot_have_a_tensor_each() {
+    let gpu = manager();
+    let [a, b] = ["a", "b"].map(|name| gpu.add_tensor::<f32>(Tensor::zeros::<f32>(128).named(name)).unwrap());
+    let both = aliased().bind_to("x", &a).bind_to("Y", &b);
+    let error = fails_with(gpu.algorithm(both.clone()), &["`x` and `Y` at one binding", "tensor `a`", "tensor `b`"]);
+    assert!(matches!(error.kind(), ErrorKind::Interface { .. }));
+    fails_with(gpu.algorithm(both.bind_to("y", &b)), &["`x` and `y` at one binding"]);
+    fails_with(gpu.algorithm(aliased().bind_to("x", &a).bind_to("idle", &b)), &["`x` and `idle` at one binding"]);
+    let halves = aliased().bind_to("x", a.view(0..64)).bind_to("y", a.view(64..128));
+    fails_with(gpu.algorithm(halves), &["bytes 0..256 of tensor `a`", "bytes 256..512 of tensor `a`"]);
+    fails_with(gpu.algorithm(aliased().bind_all([&a, &b])), &["and `idle` at the same binding", "2 are bound"]);
+
+    for unclear in [aliased().bind(&a).bind_to("y", &b), aliased().bind_to("x", &a).bind(&b)] {
+        let log = warnings(|| drop(gpu.algorithm(unclear).unwrap()));
+        assert!(matches!(&log[..], [line] if line.contains("tensor `a`") && line.contains("tensor `b`")), "{log:?}");
+    }
+}
+
+#[test]
+fn variables_at_one_binding_share_a_tensor_and_can_be_bound_anew() {
+    let gpu = manager();
+    let [a, other] = [1.0_f32, 0.0].map(|value| gpu.tensor(&[value]).unwrap());
+    let legal = [
+        aliased().bind(&a),
+        aliased().bind_to("x", &a).bind_to("y", &a),
+        aliased().bind_to("x", &a).bind_to("y", a.view(0..1)),
+        aliased().bind_to("X", &other).bind_to("x", &a),
+        aliased().bind_to("idle", &other).bind_to("y", &a),
+        aliased().bind_to("X", &other).bind_to("Y", &other).bind_to("x", &a).bind_to("y", &a),
+    ];
+    let log = warnings(|| {
+        for algorithm in legal {
+            gpu.eval(Op::dispatch(&gpu.algorithm(algorithm).unwrap())).unwrap();
+        }
+    });
+    assert_eq!((log, a.read().unwrap(), other.read().unwrap()), (vec![], vec![64.0], vec![0.0]));
 }
 
 #[test]

@@ -10,13 +10,16 @@ mod devices;
 mod images;
 mod interop;
 mod learning;
+mod log;
 mod merged_runs;
 mod operators;
 mod ordering;
+mod padding;
 mod random_graphs;
 mod replay;
 mod running;
 mod scratch;
 #[path = "../support/mod.rs"]
 mod support;
+mod workgroups;
 mod world;

@@ -51,6 +51,29 @@ pub struct Binding {
     pub writes: bool,
     /// Whether the entry point refers to it at all, if only for its length.
     pub used: bool,
+    /// Whether the entry point asks for the length of its array.
+    pub is_measured: bool,
+    /// The variables that share it, those that are used first. It is empty if there is only one.
+    pub variables: Vec<SharingVariable>,
+}
+
+/// One of several variables on a binding.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SharingVariable {
+    /// As [`Binding::names`].
+    pub names: Vec<String>,
+    /// What it declares.
+    pub kind: BindingKind,
+    /// Whether the entry point refers to it.
+    pub used: bool,
+}
+
+impl Binding {
+    /// What each variable on it that is used declares, starting with [`kind`](Self::kind).
+    pub fn aliases(&self) -> impl Iterator<Item = &BindingKind> {
+        let others = self.variables.iter().skip(1).filter(|variable| variable.used);
+        std::iter::once(&self.kind).chain(others.map(|variable| &variable.kind))
+    }
 }
 
 impl fmt::Display for Binding {

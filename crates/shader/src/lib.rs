@@ -45,12 +45,12 @@ pub use compiler::Compiler;
 pub use disk_cache::DiskCache;
 pub use encoding::ScalarBytes;
 pub use error::{Diagnostic, ShaderError, ValueError};
-pub use interface::{Binding, BindingKind, Count, ImageFormat, ImageType, Interface};
+pub use interface::{Binding, BindingKind, Count, ImageFormat, ImageType, Interface, SharingVariable};
 pub use lfs::{LFS_POINTER_BYTES, refuse_lfs_pointer};
 pub use module::{Batched, Module};
 pub use scalar::{ParseScalarError, Scalar};
 pub use shader::{Shader, shader_path, without_bounds_checks};
-pub use spirv::{Behaviour, Estimator, Fusable, Launch, Reach};
+pub use spirv::{Behaviour, BoundSize, Coverage, Estimator, Fusable, Launch, Reach, Shortfall};
 pub use types::{Member, Type, glsl_type};
 pub use value::{Key, Value};
 

@@ -7,7 +7,7 @@ use tickgraph_plan::recipe::Recipe;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::spirv::{self, Analysis};
-use crate::{Arrangement, BatchTable, Fusable, Interface, Key, Result, Unbatchable, Value};
+use crate::{Arrangement, BatchTable, Coverage, Fusable, Interface, Key, Result, Unbatchable, Value};
 
 /// Valid SPIR-V for Vulkan, with one of its compute entry points chosen.
 pub struct Module {
@@ -78,6 +78,11 @@ impl Module {
         let (words, table) = spirv::batch(&self.analysis, interface, capacity.into(), arrangement)?;
         let module = Self::of_words(words).map_err(|error| Unbatchable::Invalid(error.to_string()))?;
         Ok(Batched { module: Self { unchecked: self.unchecked, ..module }, table })
+    }
+
+    /// How far its invocations reach into each binding, with the specialization of `interface`.
+    pub fn coverage(&self, interface: &Interface) -> Coverage {
+        Coverage::new(&self.analysis, interface)
     }
 
     /// What fusion must know of it with the specialization of `interface`, or what it does that rules fusion out.

@@ -98,6 +98,36 @@ impl Type {
         }
     }
 
+    /// Where its last number ends, which is its [`size`](Self::size) less any padding after that.
+    pub fn unpadded_end(&self) -> u64 {
+        match *self {
+            Self::Scalar(_) | Self::Address | Self::Vector { .. } => self.size(),
+            Self::Matrix { scalar, columns, rows, stride, row_major } => {
+                let [lines, numbers] = if row_major { [rows, columns] } else { [columns, rows] }.map(u64::from);
+                (lines.saturating_sub(1) * u64::from(stride)).saturating_add(numbers * scalar.size())
+            }
+            Self::Array { ref element, len, stride } => {
+                let last = len.and_then(|len| len.checked_sub(1));
+                last.map_or(0, |last| last.saturating_mul(stride).saturating_add(element.unpadded_end()))
+            }
+            Self::Struct { ref members, .. } => {
+                members.iter().map(|member| member.offset.saturating_add(member.ty.unpadded_end())).max().unwrap_or(0)
+            }
+        }
+    }
+
+    /// The bytes of its numbers alone, with no padding anywhere. A runtime array adds nothing.
+    pub fn packed_size(&self) -> u64 {
+        match self {
+            Self::Scalar(_) | Self::Address | Self::Vector { .. } => self.size(),
+            Self::Matrix { scalar, columns, rows, .. } => {
+                scalar.size().saturating_mul(u64::from(*columns) * u64::from(*rows))
+            }
+            Self::Array { element, len, .. } => len.unwrap_or(0).saturating_mul(element.packed_size()),
+            Self::Struct { members, .. } => members.iter().map(|it| it.ty.packed_size()).fold(0, u64::saturating_add),
+        }
+    }
+
     /// The type of every number inside, if they all have the same one. An address counts as a `u64`.
     pub fn uniform_scalar(&self) -> Option<Scalar> {
         match self {

@@ -6,6 +6,7 @@
 
 mod describe;
 mod diagnose;
+mod interfaces;
 mod outputs;
 mod spawned;
 mod structs;
@@ -17,8 +18,10 @@ use bevy_ecs::world::World;
 pub use describe::find;
 pub use spawned::{SpawnedScenario, mentions};
 
+use super::format::Literal;
 use super::load::Job;
 use super::problem::{At, Result};
+use crate::Pipeline;
 use spawned::Entities;
 use structs::struct_layouts;
 
@@ -29,6 +32,20 @@ impl<'a> SpawnedScenario<'a> {
         spawned.spawn()?;
         spawned.check_ready()?;
         Ok(spawned)
+    }
+
+    /// Waits until everything is ready, and refuses a scenario with a mistake that shows by then.
+    pub fn check_ready(&self) -> Result<()> {
+        self.check_statuses()?;
+        for (name, spec) in &self.job.scenario.algorithms {
+            let Some(Literal::Table(keys)) = spec.bind.as_ref().map(|bind| &bind.value) else { continue };
+            let used = self.world.borrow().get::<Pipeline>(self.algorithms[name.as_str()]).map(Pipeline::bindings);
+            // Each binding that is used has a key, so only further keys can repeat one.
+            if used.is_some_and(|used| (1..keys.len()).contains(&used.len())) {
+                interfaces::check_keys(self, name, spec).at(name.span())?;
+            }
+        }
+        Ok(())
     }
 
     /// Spawns every entity, and does not wait for shaders to compile.

@@ -7,8 +7,10 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bevy_ecs::prelude::{Bundle, Entity, World};
+use tickgraph_systems::internal::take_warnings;
 
 use super::diagnose::shader_problem;
+use crate::scenario::console::{printable, warn};
 use crate::scenario::engine::engine_problem;
 use crate::scenario::format::{Name, Named, Placed};
 use crate::scenario::load::Job;
@@ -95,7 +97,18 @@ impl<'a> SpawnedScenario<'a> {
 
     /// Borrows the world for one call of the engine.
     pub fn gpu<T>(&self, action: impl FnOnce(&mut Gpu) -> Result<T, Error>) -> Result<T, Error> {
-        action(&mut self.world.borrow_mut().gpu()?)
+        let outcome = action(&mut self.world.borrow_mut().gpu()?);
+        self.show_warnings();
+        outcome
+    }
+
+    /// Shows what the engine has warned of since the last call, at the declaration of each entity.
+    fn show_warnings(&self) {
+        let document = self.job.document;
+        for (entity, text) in take_warnings(&self.world.borrow(), |entity| self.declarations.contains_key(&entity)) {
+            let line = self.declarations.get(&entity).map_or(1, |name| document.line_of(name.span.start));
+            warn(printable(&format!("{}:{line}: {text}", document.path.display())));
+        }
     }
 
     /// The name that the scenario gave an entity.
@@ -109,7 +122,7 @@ impl<'a> SpawnedScenario<'a> {
     }
 
     /// Refuses a scenario in which anything has failed, unless a step expects that very error.
-    pub fn check_ready(&self) -> Result<()> {
+    pub(super) fn check_statuses(&self) -> Result<()> {
         self.settle()?;
         let expected = self.job.expected_errors();
         let errors = self.declarations.keys().filter_map(|&entity| self.error_of(entity));
@@ -152,6 +165,7 @@ pub fn mentions(error: &Error, text: &str) -> bool {
 
 impl Drop for SpawnedScenario<'_> {
     fn drop(&mut self) {
+        self.show_warnings();
         let mut world = self.world.borrow_mut();
         for &entity in self.declarations.keys() {
             let _ = world.try_despawn(entity);

@@ -5,15 +5,15 @@
 
 use std::sync::OnceLock;
 
-use smallvec::SmallVec;
 use tickgraph_plan::Workload;
-use tickgraph_shader::{Key, Shader, Value};
+use tickgraph_shader::Shader;
 
-use super::matching;
+use super::arguments::Arguments;
+use super::matching::{self, Matched};
 use crate::Result;
 use crate::context::Context;
 use crate::error::Label;
-use crate::memory::{TensorRange, Use};
+use crate::memory::Use;
 use crate::shaders::{Job, Pipelines, Shaders, Variant, finished};
 
 pub(crate) struct DispatchNode {
@@ -25,66 +25,6 @@ pub(crate) struct DispatchNode {
     pub purpose: Option<&'static str>,
     pub arguments: Arguments,
     pub matched: OnceLock<Result<Matched>>,
-}
-
-/// What an algorithm gives its shader.
-#[derive(Clone, Default)]
-pub(crate) struct Arguments {
-    pub bindings: SmallVec<[(Key, Given); 1]>,
-    /// Every range that is bound, as read and written. Counts that are on the device come last.
-    pub uses: SmallVec<[Use; 1]>,
-    pub push: Vec<(Key, Value)>,
-    pub counts: Counts,
-    /// In a loop with a flag, where it leaves its counts for the loop to pass on in each round that runs.
-    pub loop_counts: Option<Box<TensorRange>>,
-    /// If it is a pass of a built-in reduction, the elements that a workgroup reduces.
-    pub tile: Option<u32>,
-}
-
-/// What an algorithm binds under one key.
-#[derive(Clone)]
-pub(crate) enum Given {
-    Tensors(SmallVec<[Argument; 1]>),
-    Members(Box<Value>),
-}
-
-/// A bound view, by its position in [`Arguments::uses`].
-#[derive(Clone, Copy)]
-pub(crate) struct Argument {
-    pub position: usize,
-    pub reinterpreted: bool,
-}
-
-/// Where a dispatch's workgroup counts come from.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Counts {
-    /// The length of its first tensor.
-    #[default]
-    Default,
-    Direct([u32; 3]),
-    /// Three words on the device, which are within its limits.
-    Indirect,
-}
-
-/// A dispatch that has been matched against its shader.
-pub(crate) struct Matched {
-    /// One for each descriptor, in the order of the pipeline's slots. Counts that are on the device come last.
-    pub uses: SmallVec<[Use; 1]>,
-    pub push: SmallVec<[u8; 32]>,
-    /// `None` if they are on the device.
-    pub workgroups: Option<[u32; 3]>,
-    /// In a loop with a flag, the counts of a round that runs.
-    pub loop_workgroups: Option<[u32; 3]>,
-    pub is_unbounded: bool,
-    pub workload: Workload,
-    pub pipelines: Job<Pipelines>,
-}
-
-impl Matched {
-    /// Whether it has no workgroups, and so does nothing.
-    pub fn is_empty(&self) -> bool {
-        self.workgroups.is_some_and(|counts| counts.contains(&0))
-    }
 }
 
 impl DispatchNode {
@@ -116,6 +56,13 @@ impl DispatchNode {
         }
     }
 
+    /// Warns, the first time, if its default workgroups are too few.
+    pub(super) fn warn_of_workgroups(&self, context: &Context) {
+        if let Some(Matched { too_few_workgroups: Some(too_few), uses, .. }) = self.matched() {
+            too_few.warn(&self.arguments, uses, context.warnings.about(&self.label));
+        }
+    }
+
     /// Moves it along. Gives its failure, or else whether it is ready.
     pub(super) fn poll(&self, context: &Context, shaders: &mut Shaders) -> Result<bool> {
         let Some(variant) = self.variant.get() else { return Ok(false) };
@@ -125,7 +72,7 @@ impl DispatchNode {
                 let job = self.variant_for(workload);
                 shaders.pipelines(job, finished(job).unwrap_or(variant), slots, &self.label, self.purpose.is_none())
             };
-            matching::match_arguments(context, &self.arguments, variant, pipelines)
+            matching::match_arguments(context, &self.arguments, variant, context.warnings.about(&self.label), pipelines)
         });
         match matched.as_ref().map(|matched| matched.pipelines.get()) {
             Err(error) | Ok(Some(Err(error))) => Err(self.label.blame(error.clone())),

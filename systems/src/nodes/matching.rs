@@ -1,54 +1,81 @@
 //! Matches what an algorithm gives against what its shader declares, and both against the device.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use tickgraph_plan::Workload;
 use tickgraph_shader::{
     Binding, BindingKind, Count, ImageFormat, ImageType, Interface, Key, Launch, Scalar, Type, Value,
 };
 use tickgraph_vulkan::{Channel, DescriptorKind, Limits, Slot};
 
-use super::dispatch::{Argument, Arguments, Counts, Given, Matched};
+use super::arguments::{Argument, Arguments, Counts, Given};
+use super::assignment::assign;
+use super::padding;
+use super::workgroups::{AXES, Source, TooFewWorkgroups, default_counts};
 use crate::context::Context;
-use crate::error::{aligned, within};
+use crate::error::{aligned, mismatch, within};
 use crate::memory::{TensorMemory, TensorRange, TensorSpec, Use};
 use crate::shaders::{Job, Pipelines, Slots, Variant};
-use crate::{DType, Error, ErrorKind, Memory, Result};
+use crate::warnings::Warner;
+use crate::{DType, Error, Memory, Result};
 
-const AXES: [char; 3] = ['x', 'y', 'z'];
+/// A dispatch that has been matched against its shader.
+pub(crate) struct Matched {
+    /// One for each descriptor, in the order of the pipeline's slots. Counts that are on the device come last.
+    pub uses: SmallVec<[Use; 1]>,
+    pub push: SmallVec<[u8; 32]>,
+    /// `None` if they are on the device.
+    pub workgroups: Option<[u32; 3]>,
+    /// In a loop with a flag, the counts of a round that runs.
+    pub loop_workgroups: Option<[u32; 3]>,
+    pub is_unbounded: bool,
+    pub workload: Workload,
+    pub(super) too_few_workgroups: Option<Box<TooFewWorkgroups>>,
+    pub pipelines: Job<Pipelines>,
+}
 
-/// What is given for each of the shader's bindings.
-type Assigned<'a> = SmallVec<[Option<&'a Given>; 8]>;
+impl Matched {
+    /// Whether it has no workgroups, and so does nothing.
+    pub fn is_empty(&self) -> bool {
+        self.workgroups.is_some_and(|counts| counts.contains(&0))
+    }
+}
 
 /// If the arguments are valid, `pipelines` is asked for those with the slots that the dispatch needs.
 pub(super) fn match_arguments(
     context: &Context,
     arguments: &Arguments,
-    Variant { interface, estimator, .. }: &Variant,
+    variant: &Variant,
+    warner: Warner,
     pipelines: impl FnOnce(Slots, &Workload) -> Job<Pipelines>,
 ) -> Result<Matched> {
+    let Variant { interface, estimator, .. } = variant;
     arguments.uses.iter().try_for_each(|used| used.memory().allocate(context))?;
     interface.features.iter().try_for_each(|feature| context.require(feature))?;
     check_full_subgroups(context, interface)?;
-    let assigned = assign(&interface.bindings, &arguments.bindings)?;
+    let assigned = assign(&interface.bindings, arguments, warner)?;
 
     let mut uses = SmallVec::new();
     let mut slots = Slots::new();
     for (binding, given) in interface.bindings.iter().zip(&assigned).filter(|(binding, _)| binding.used) {
-        let given = given.ok_or_else(|| mismatch(binding, "nothing is bound to it"))?;
+        let (_, given) = given.ok_or_else(|| mismatch(binding, "nothing is bound to it"))?;
         let first = uses.len();
         let add = |range| uses.push(Use { range, reads: binding.reads, writes: binding.writes });
-        let kind = bind(context, binding, given, &arguments.uses, add)?;
+        let kind = bind(context, binding, given, &arguments.uses, warner, add)?;
         slots.push(Slot { set: binding.set, binding: binding.binding, kind, count: (uses.len() - first) as u32 });
     }
 
     let limits = context.limits();
     check_shader_limits(interface, &slots, limits)?;
+    let source = Source::find(&assigned);
     let mut workgroups = match arguments.counts {
-        Counts::Default => Some(checked_counts(default_counts(&assigned, arguments, interface.local_size), limits)?),
+        Counts::Default => Some(checked_counts(default_counts(source, arguments, interface.local_size), limits)?),
         Counts::Direct(counts) => Some(checked_counts(counts.map(u64::from), limits)?),
         Counts::Indirect => None,
     };
     let push = pack_push(interface, &arguments.push, limits)?;
+    let by_default = workgroups.filter(|_| arguments.counts == Counts::Default);
+    let too_few_workgroups =
+        by_default.and_then(|counts| TooFewWorkgroups::find(variant, counts, source, &slots, &uses, &push));
     let loop_workgroups = workgroups.take_if(|counts| arguments.loop_counts.is_some() && !counts.contains(&0));
     if let (Some(range), Some(counts)) = (&arguments.loop_counts, loop_workgroups)
         && let Ok(storage) = range.memory.storage()
@@ -78,47 +105,9 @@ pub(super) fn match_arguments(
         loop_workgroups,
         is_unbounded,
         workload,
+        too_few_workgroups,
         pipelines: pipelines(slots, &workload),
     })
-}
-
-fn mismatch(shader: impl ToString, given: impl Into<String>) -> Error {
-    ErrorKind::Interface { shader: shader.to_string(), given: given.into() }.into()
-}
-
-/// Finds the binding that each key stands for.
-fn assign<'a>(declared: &[Binding], given: &'a [(Key, Given)]) -> Result<Assigned<'a>> {
-    // A list that is just long enough for the bindings that the shader uses leaves out the others.
-    let skips_unused = given.len() == declared.iter().filter(|binding| binding.used).count()
-        && given.iter().all(|(key, _)| matches!(key, Key::Position(position) if (*position as usize) < given.len()));
-    let all = || match declared {
-        [] => "no bindings".to_owned(),
-        _ => declared.iter().map(Binding::to_string).collect::<Vec<_>>().join(", "),
-    };
-
-    let mut assigned: Assigned<'a> = smallvec![None; declared.len()];
-    for (key, value) in given {
-        let index = match key {
-            Key::Position(position) => {
-                (0..declared.len()).filter(|&i| declared[i].used || !skips_unused).nth(*position as usize)
-            }
-            Key::Name(name) => {
-                let mut named = (0..declared.len()).filter(|&i| declared[i].names.iter().any(|known| known == name));
-                let first = named.next();
-                if named.next().is_some() {
-                    return Err(mismatch(all(), format!("more than one of them goes by `{name}`")));
-                }
-                first
-            }
-        };
-        let index = index.ok_or_else(|| match key {
-            Key::Position(position) => mismatch(all(), format!("{} are bound", u64::from(*position) + 1)),
-            Key::Name(name) => mismatch(all(), format!("`{name}` is bound")),
-        })?;
-        // As with constants, the later of two keys for one thing wins, so that it can be rebound.
-        assigned[index] = Some(value);
-    }
-    Ok(assigned)
 }
 
 /// Passes the range for each of the binding's descriptors to `add`.
@@ -127,6 +116,7 @@ fn bind(
     binding: &Binding,
     given: &Given,
     ranges: &[Use],
+    warner: Warner,
     mut add: impl FnMut(TensorRange),
 ) -> Result<DescriptorKind> {
     let limits = context.limits();
@@ -162,7 +152,10 @@ fn bind(
         let mut range = widened(binding, given);
         match &binding.kind {
             BindingKind::Storage(block) | BindingKind::Uniform(block) => {
-                check_buffer(binding, block, given, range.len(), reinterpreted)?;
+                check_size(binding, block, given, range.len())?;
+                if !reinterpreted {
+                    check_elements(binding, block, given, warner)?;
+                }
             }
             BindingKind::Image(image) => check_image(binding, image, given)?,
             BindingKind::Unsupported(_) => {}
@@ -181,25 +174,45 @@ fn bind(
 }
 
 /// `bound_bytes` is what the shader sees of `range`, which may include padding.
-fn check_buffer(binding: &Binding, block: &Type, range: &TensorRange, bound_bytes: u64, reinterpreted: bool) -> Result {
+fn check_size(binding: &Binding, block: &Type, range: &TensorRange, bound_bytes: u64) -> Result {
     let tensor = &range.memory.label;
     if range.memory.image.is_some() {
         return Err(mismatch(format_args!("a buffer at {binding}"), format!("{tensor} is an image")));
     }
-    if bound_bytes < block.size() {
-        let needs = format_args!("a block of at least {} bytes at {binding}", block.size());
-        return Err(mismatch(needs, format!("what is bound of {tensor} has {}", range.len())));
+    // No load or store touches the padding after the last number, so the descriptor can end before it.
+    let least = block.unpadded_end();
+    if bound_bytes >= least {
+        return Ok(());
     }
-    let expected = match (range.dtype(), block.uniform_scalar(), block.element()) {
-        _ if reinterpreted => return Ok(()),
-        (DType::Scalar(given), Some(declared), _) if !fits(given, declared) => declared.to_string(),
-        (DType::Struct(size), _, Some((element @ Type::Struct { .. }, stride))) if size != stride => {
-            format!("elements of {element}, {stride} bytes apart,")
-        }
-        _ => return Ok(()),
+    let mut given = format!("what is bound of {tensor} has {}", range.len());
+    if range.len() == block.packed_size() {
+        given += &format!(", as if it were packed, with no padding; {}", padding::ADVICE);
+    }
+    Err(mismatch(format_args!("a block of at least {least} bytes at {binding}"), given))
+}
+
+/// Checks the type of the tensor's elements, and their padding.
+fn check_elements(binding: &Binding, block: &Type, range: &TensorRange, warner: Warner) -> Result {
+    let refusal = |expected: &dyn std::fmt::Display, advice: &str| {
+        let given = format!("{} holds {} ({advice})", range.memory.label, range.dtype());
+        Err(mismatch(format_args!("{expected} at {binding}"), given))
     };
-    let given = format!("{tensor} holds {} (bind a reinterpreted view if that is meant)", range.dtype());
-    Err(mismatch(format_args!("{expected} at {binding}"), given))
+    let reinterpret = "bind a reinterpreted view if that is meant";
+    match (range.dtype(), block.uniform_scalar(), block.element()) {
+        (DType::Scalar(given), Some(declared), _) if !fits(given, declared) => return refusal(&declared, reinterpret),
+        (DType::Struct(size), _, Some((element @ Type::Struct { .. }, stride))) if size != stride => {
+            let lacks_only_last_padding = range.elements() == 1 && (element.unpadded_end()..stride).contains(&size);
+            if !lacks_only_last_padding {
+                let advice = if size == element.packed_size() { padding::ADVICE } else { reinterpret };
+                return refusal(&format_args!("elements of {element}, {stride} bytes apart,"), advice);
+            }
+        }
+        _ => {}
+    }
+    binding.aliases().try_for_each(|kind| match kind {
+        BindingKind::Storage(block) | BindingKind::Uniform(block) => padding::check(binding, block, range, warner),
+        _ => Ok(()),
+    })
 }
 
 /// Whether a tensor of `given` is plausibly meant for a block of `declared`: integers of one size,
@@ -280,19 +293,6 @@ fn check_shader_limits(interface: &Interface, slots: &[Slot], limits: &Limits) -
     within("the number of uniform blocks", uniform, limits.uniform_buffers)?;
     within("the number of images", images, limits.storage_images)?;
     within("the number of buffers and images", storage + uniform + images, limits.resources)
-}
-
-/// Enough workgroups for one invocation for each element, or texel, of the first tensor that is bound.
-fn default_counts(assigned: &Assigned<'_>, arguments: &Arguments, local_size: [u32; 3]) -> [u64; 3] {
-    let first = assigned.iter().find_map(|given| match given {
-        Some(Given::Tensors(list)) => Some(&arguments.uses[list.first()?.position].range),
-        _ => None,
-    });
-    let items = match first {
-        Some(range) => range.memory.image.map_or([range.elements(), 1, 1], |image| image.extent.map(u64::from)),
-        None => [1; 3],
-    };
-    [0, 1, 2].map(|axis| items[axis].div_ceil(local_size[axis].into()))
 }
 
 fn checked_counts(counts: [u64; 3], limits: &Limits) -> Result<[u32; 3]> {

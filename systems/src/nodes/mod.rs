@@ -3,13 +3,19 @@
 //! A node never changes, except to learn its outcome once its shaders have compiled. When a description changes, its
 //! entity and every user of it get new nodes. The old ones live on for as long as queued or running work holds them.
 
+mod arguments;
+mod assignment;
 mod dispatch;
 mod matching;
+mod padding;
 mod sequence;
 mod steps;
 mod timings;
+mod workgroups;
 
-pub(crate) use dispatch::{Argument, Arguments, Counts, DispatchNode, Given, Matched};
+pub(crate) use arguments::{Argument, Arguments, Counts, Given};
+pub(crate) use dispatch::DispatchNode;
+pub(crate) use matching::Matched;
 pub(crate) use sequence::SequenceNode;
 pub(crate) use steps::{AlgorithmNode, ErrorWord, Step, Steps};
 pub(crate) use timings::OpSteps;

@@ -115,7 +115,12 @@ impl SequenceNode {
         if self.summary.get().is_none() {
             let _ = match self.steps.poll(context, shaders) {
                 Ok(false) => return false,
-                Ok(true) => self.summary.set(Ok(self.summarize())),
+                Ok(true) => {
+                    for dispatch in self.steps.list.iter().filter_map(Step::dispatch) {
+                        dispatch.warn_of_workgroups(context);
+                    }
+                    self.summary.set(Ok(self.summarize()))
+                }
                 Err(error) => self.summary.set(Err(self.label.blame(error))),
             };
         }

@@ -22,7 +22,7 @@ use smallvec::SmallVec;
 pub(crate) use threads::Progress;
 use threads::{CompilerState, CompilerThreads};
 use tickgraph_plan::Descriptors;
-use tickgraph_shader::{Arrangement, Estimator, Fusable, Interface, Key, Module, Shader, Value};
+use tickgraph_shader::{Arrangement, Coverage, Estimator, Fusable, Interface, Key, Module, Shader, Value};
 use tickgraph_vulkan::{DescriptorKind, DeviceKind, GATHER_SHADER, Pipeline, PipelineSource, Slot};
 
 use crate::cache::Cache;
@@ -45,6 +45,7 @@ pub(crate) struct Variant {
     pub module: Arc<Module>,
     pub interface: Interface,
     constants: Constants,
+    pub coverage: Coverage,
     /// What fusion must know of it, or what it does that rules fusion out.
     pub fusable: Result<Fusable, &'static str>,
     pub estimator: Estimator,
@@ -82,9 +83,10 @@ impl Variant {
     fn as_written(module: Arc<Module>, constants: Constants) -> Result<Self> {
         let interface = module.specialize(&constants)?;
         let estimator = module.estimator(&interface);
+        let coverage = module.coverage(&interface);
         // While fusion is on, a variant as written is run for no other reason.
         let fusable = Err("computes for so long that a barrier costs it next to nothing");
-        Ok(Self { module, interface, constants, fusable, estimator, as_written: None })
+        Ok(Self { module, interface, constants, coverage, fusable, estimator, as_written: None })
     }
 
     /// Pins the arithmetic of a shader that can be fused, so that its results do not depend on whether it is.
@@ -96,6 +98,7 @@ impl Variant {
                 interface: self.interface.clone(),
                 constants: self.constants.clone(),
                 fusable,
+                coverage: self.coverage.clone(),
                 estimator: self.estimator.clone(),
                 as_written: Some(Arc::new(Ok(self).into())),
             },

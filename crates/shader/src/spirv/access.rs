@@ -1,7 +1,7 @@
 //! Finds what an entry point does with each global variable.
 //!
 //! One pass over the reachable functions notes what is done to each value, and which values each pointer or image
-//! handle was made from. The uses then flow back along those edges to the variables. A value gains each of four bits
+//! handle was made from. The uses then flow back along those edges to the variables. A value gains each of five bits
 //! at most once, so the time is linear, loops and all. An instruction with no rule here reads and writes its operands.
 
 use rspirv::spirv::{Op, StorageClass};
@@ -16,6 +16,8 @@ const WRITE: u8 = 4 | USED;
 const UNKNOWN: u8 = READ | WRITE;
 /// What it points to was copied out. If that holds image handles, they are lost to us.
 const COPIED: u8 = 8 | READ;
+/// The length of its array was asked for.
+const MEASURED: u8 = 16 | USED;
 
 /// What one entry point does with the global variables.
 pub(crate) struct Usage {
@@ -65,6 +67,10 @@ impl Usage {
 
     pub(super) fn writes(&self, variable: Id) -> bool {
         self.has(variable, WRITE)
+    }
+
+    pub(super) fn is_measured(&self, variable: Id) -> bool {
+        self.has(variable, MEASURED)
     }
 
     fn has(&self, variable: Id, bits: u8) -> bool {
@@ -162,9 +168,8 @@ impl Flow<'_> {
                 self.mark(second, COPIED);
             }
 
-            Op::ArrayLength
-            | Op::UntypedArrayLengthKHR
-            | Op::ImageQuerySize
+            Op::ArrayLength | Op::UntypedArrayLengthKHR => self.mark_all(instruction, MEASURED),
+            Op::ImageQuerySize
             | Op::ImageQuerySizeLod
             | Op::ImageQueryLevels
             | Op::ImageQuerySamples

@@ -100,19 +100,7 @@ fn quoted(member: &str) -> String {
 
 /// The validator only saw the default lengths of arrays.
 fn check_room(ty: &Type, room: u64, what: impl FnOnce() -> String) -> Result<()> {
-    let size = extent(ty);
+    // The scalar layout lets the next member use the padding at the end.
+    let size = ty.unpadded_end();
     if size > room { Err(ShaderError::Overlap { what: what(), size, room }) } else { Ok(()) }
-}
-
-/// The size less any padding at the end, which the scalar layout lets the next member use.
-fn extent(ty: &Type) -> u64 {
-    match ty {
-        Type::Scalar(_) | Type::Address => ty.size(),
-        Type::Struct { members, .. } => {
-            members.iter().map(|member| member.offset.saturating_add(extent(&member.ty))).max().unwrap_or(0)
-        }
-        _ => ty.with_items(|item, len, stride| {
-            len.checked_sub(1).map_or(0, |last| last.saturating_mul(stride).saturating_add(extent(item)))
-        }),
-    }
 }

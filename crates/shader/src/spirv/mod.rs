@@ -28,7 +28,7 @@ use declarations::{Declarations, EntryPoint};
 pub(crate) use fuse::fuse;
 pub(crate) use pin::pin;
 pub(crate) use reflect::reflect;
-pub use stage::{Behaviour, Estimator, Fusable, Launch, Reach};
+pub use stage::{Behaviour, BoundSize, Coverage, Estimator, Fusable, Launch, Reach, Shortfall};
 
 /// A valid module, and all that is known of one of its entry points before specialization.
 pub(crate) struct Analysis {

@@ -13,7 +13,7 @@ use super::instruction::Id;
 use super::layout::Layouts;
 use super::shared_memory::shared_bytes;
 use super::{Analysis, Declarations, EntryPoint, Usage, specialize};
-use crate::{Binding, BindingKind, Count, Interface, Key, Result, Value};
+use crate::{Binding, BindingKind, Count, Interface, Key, Result, SharingVariable, Value};
 
 /// The interface with these `values` for its specialization constants.
 pub(crate) fn reflect(analysis: &Analysis, values: &[(Key, Value)]) -> Result<Interface> {
@@ -98,7 +98,9 @@ fn binding(variable: &Variable, layouts: &mut Layouts, usage: &Usage) -> Result<
     if matches!(kind, BindingKind::Uniform(_)) {
         (reads, writes) = (reads || writes, false);
     }
-    Ok(Some(Binding { set, binding, names, kind, count, reads, writes, used: usage.used(variable.id) }))
+    let used = usage.used(variable.id);
+    let is_measured = usage.is_measured(variable.id);
+    Ok(Some(Binding { set, binding, names, kind, count, reads, writes, used, is_measured, variables: Vec::new() }))
 }
 
 fn kind(id: Id, class: StorageClass, declarations: &Declarations, layouts: &mut Layouts) -> Result<BindingKind> {
@@ -120,7 +122,16 @@ fn kind(id: Id, class: StorageClass, declarations: &Declarations, layouts: &mut 
 
 /// Adds a variable to the first one on its binding. Those that are used come first.
 fn merge(first: &mut Binding, alias: Binding) {
+    let described = |Binding { names, kind, used, .. }: &Binding| {
+        let names = names.iter().filter(|name| !name.is_empty()).cloned().collect();
+        SharingVariable { names, kind: kind.clone(), used: *used }
+    };
+    if first.variables.is_empty() {
+        first.variables.push(described(first));
+    }
+    first.variables.push(described(&alias));
     first.names.extend(alias.names);
+    first.is_measured |= alias.is_measured;
     first.reads |= alias.reads;
     first.writes |= alias.writes;
     if alias.used {

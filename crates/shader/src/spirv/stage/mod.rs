@@ -7,6 +7,7 @@
 
 mod affine;
 mod blocks;
+mod coverage;
 mod effort;
 mod locals;
 mod returns;
@@ -17,6 +18,7 @@ mod workload;
 use affine::{Affine, Expression, Value};
 pub(super) use blocks::binding_of;
 use blocks::{Address, Blocks};
+pub use coverage::{BoundSize, Coverage, Shortfall};
 use effort::Effort;
 use itertools::Itertools;
 use rspirv::spirv::Op;

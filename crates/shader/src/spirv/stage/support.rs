@@ -11,7 +11,7 @@ use crate::spirv::instruction::{Instruction, instructions};
 use crate::{Count, Interface};
 
 /// A larger shader takes far longer than a barrier, and is slow to compile again.
-const MOST_INSTRUCTIONS: usize = 20_000;
+pub(super) const MOST_INSTRUCTIONS: usize = 20_000;
 
 /// The beginnings of the names of features, with what each means for fusion.
 const REFUSED_FEATURES: [(&str, &str); 5] = [
