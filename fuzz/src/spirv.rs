@@ -67,6 +67,7 @@ pub fn run(input: &[u8]) -> bool {
     for constants in [&[][..], &known] {
         let Ok(interface) = module.specialize(constants) else { continue };
         check(&interface);
+        drop(module.coverage(&interface));
         for arrangement in [Arrangement::Stacked, Arrangement::Listed] {
             if let Ok(batched) = module.batched(&interface, 3, arrangement) {
                 check_batched(&batched.module, constants, &interface);

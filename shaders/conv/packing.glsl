@@ -10,9 +10,10 @@
 #endif
 
 // An element, or 0. A device whose bounds check gives ZERO_PAST_THE_END needs no branch for that.
-// UNIT_PAST_THE_END lies behind every tensor. The array has `per_unit` elements in a unit, so their offset fits 32 bits.
+// UNIT_PAST_THE_END lies behind every tensor, at an offset that fits 32 bits. A unit has `per_unit` of the elements.
 #if ZERO_PAST_THE_END
-#define LOAD_IF(type, wanted, array, per_unit, index) type(array[mix(UNIT_PAST_THE_END * uint(per_unit), index, wanted)])
+#define LOAD_IF(type, wanted, array, per_unit, index) \
+    type(array[mix(UNIT_PAST_THE_END * uint(per_unit), index, wanted)])
 #else
 #define LOAD_IF(type, wanted, array, per_unit, index) ((wanted) ? type(array[index]) : type(0))
 #endif

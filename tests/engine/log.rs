@@ -8,7 +8,7 @@ use tracing::Level;
 pub fn warnings(action: impl FnOnce()) -> Vec<String> {
     let mut file = tempfile::tempfile().unwrap();
     let subscriber = tracing_subscriber::fmt().with_max_level(Level::WARN).with_writer(file.try_clone().unwrap());
-    // While there is just one subscriber, `tracing` asks only the thread that first meets an event whether it is wanted.
+    // With just one subscriber, `tracing` asks only the thread that first meets an event whether it is wanted.
     let _other = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     tracing::subscriber::with_default(subscriber.finish(), action);
     let mut text = String::new();

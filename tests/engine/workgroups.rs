@@ -35,7 +35,7 @@ fn there_is_a_warning_just_where_the_device_leaves_part_of_the_tensor_untouched(
     let gpu = manager();
     let rows = "if (g.x < width) v[g.y * width + g.x] = 1;";
     let unknown_width = "uint w = max(width, 1); if (g.x < w) v[g.y * w + g.x] = 1;";
-    let cases: [([u32; 3], &str, &[u64], Option<&str>); 18] = [
+    let cases: [(_, _, &[u64], _); _] = [
         ([8, 8, 1], rows, &[16, 16], Some("needs 2 along y")),
         ([8, 8, 1], rows, &[256], Some("needs 2 along y")),
         ([8, 8, 1], rows, &[9, 16], Some("needs 2 along y")),
@@ -76,6 +76,7 @@ fn a_short_first_tensor_is_warned_of_unless_the_shader_goes_through_it() {
         has_zero && warning.is_some_and(|it| it.contains("first binding, tensor `first`") && it.contains("8 along x"))
     );
     assert_eq!(with_first("v[g.x] = first[g.x];"), (None, true));
+    assert_eq!(with_first("for (uint i = 0; i < 8; i++) v[g.x] += first[i] * first[g.x];"), (None, true));
     assert_eq!(with_first("for (uint i = 0; i < 8; i++) v[8 * g.x + i] = first[0];"), (None, false));
 }
 

@@ -1,4 +1,4 @@
-//! A module that describes its variables for a debugger, push constants among them, is batched and fused like any other.
+//! A module that describes its variables for a debugger, push constants among them, is batched and fused too.
 
 use tickgraph::{Algorithm, Op, Options, Sequence, Shader};
 

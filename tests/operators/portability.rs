@@ -1,4 +1,4 @@
-//! The project's shaders avoid two things that work on some drivers only. lavapipe shows neither, so these read the text.
+//! The project's shaders avoid two things that work on some drivers only. lavapipe shows neither in results.
 
 use std::fs;
 use std::path::PathBuf;

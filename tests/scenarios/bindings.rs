@@ -18,7 +18,8 @@ fn passes_in_silence(scenario: &str) {
 
 #[test]
 fn two_tensors_at_one_binding_are_refused() {
-    let head = "tensors = { a.data = [1, 2], b.data = [10, 10] }\nsteps = [{ run = 'main' }, { expect = 'a', values = [2, 4] }]";
+    let head = "tensors = { a.data = [1, 2], b.data = [10, 10] }
+                steps = [{ run = 'main' }, { expect = 'a', values = [2, 4] }]";
     let aliased = "layout(binding = 0) buffer X { float x[]; };
                    layout(binding = 0) buffer Y { float y[]; };
                    void main() { y[gl_GlobalInvocationID.x] = 2 * x[gl_GlobalInvocationID.x]; }";

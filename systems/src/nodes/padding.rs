@@ -1,7 +1,7 @@
 //! Checks that a tensor has the padding that its block has, as a `vec3[]` does after each three floats.
 //!
-//! A tensor is only bytes with a shape and an element size, so those are all the evidence. Where they show that the data
-//! is packed it is refused, and where it could be either it is warned of. Data that is padded on purpose is never refused.
+//! A tensor is only bytes with a shape and an element size, so those are all the evidence. Where they show that the
+//! data is packed it is refused, and where it could be either it is warned of.
 
 use std::iter::successors;
 

@@ -1,7 +1,8 @@
 //! Finds the bindings of which a dispatch leaves a part untouched, because it has too few workgroups.
 //!
 //! The answer is for a warning, so it need only be likely. It takes a shader to guard its indices as usual, and says
-//! nothing where it cannot follow one. Only a binding that is indexed by rows costs an allocation to judge.
+//! nothing where it cannot follow one. So it also traces shaders that cannot be fused, of which the tracer proves
+//! nothing. Only a binding that is indexed by rows costs an allocation to judge.
 
 use rspirv::spirv::{BuiltIn, Decoration, Op};
 
@@ -14,10 +15,10 @@ use crate::spirv::Analysis;
 use crate::spirv::constants::Constants;
 use crate::spirv::features::is_atomic;
 use crate::spirv::functions::Functions;
-use crate::{Binding, BindingKind, Count, Interface, Type};
+use crate::{Binding, BindingKind, Count, Interface, Member, Type};
 
 /// How far into each binding a shader's invocations reach.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Coverage {
     local_size: [u32; 3],
     /// Empty unless a binding is indexed by rows.
@@ -49,11 +50,13 @@ pub struct Shortfall {
 }
 
 /// How a binding is indexed where it is written or, if it never is, where it is read.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 struct Indexing {
     is_written: bool,
     /// For each side of an image, or in the first place for an array's elements.
     lines: [Option<Line>; 3],
+    /// Likewise for those of all its loads and stores that are lines, whatever the others are.
+    any_lines: [Option<Line>; 3],
     /// If it is an array: the stride of its elements, and the most that it has.
     array: Option<(u64, u64)>,
     /// Each access, if all follow the y or z of the workgroup.
@@ -73,6 +76,14 @@ struct Line {
 
 /// The coordinates of a texel, or the indices into an array. Each has its stride in bytes.
 type Access = Vec<(Value, u64)>;
+
+/// The loads and the stores of a binding.
+#[derive(Default)]
+struct Accesses {
+    loads: Vec<Access>,
+    stores: Vec<Access>,
+}
+
 /// A bit for each of x, y and z.
 type Axes = u8;
 const Y_OR_Z: Axes = 0b110;
@@ -104,8 +115,8 @@ impl Coverage {
         coverage
     }
 
-    /// The first binding for which `workgroups` are too few. `sizes` has one for each binding that is used, and `source`
-    /// is the one that the counts were worked out from.
+    /// The first binding for which `workgroups` are too few. `sizes` has one for each binding that is used, and
+    /// `source` is the one that the counts were worked out from.
     pub fn shortfall(
         &self,
         workgroups: [u32; 3],
@@ -115,20 +126,23 @@ impl Coverage {
     ) -> Option<Shortfall> {
         // A shader that goes through all of the source is meant to end with it, even if another binding is longer.
         let ends_with_source = |axis: usize| {
-            let needed = source.and_then(|source| self.bindings.get(source)?.needed_for_line(axis, sizes.get(source)?));
+            let needed = source.and_then(|source| {
+                let indexing = self.bindings.get(source)?;
+                indexing.needed_for_line(indexing.any_lines[axis]?, axis, sizes.get(source)?)
+            });
             needed.is_some_and(|needed| needed <= workgroups[axis].into())
         };
         for (binding, (indexing, size)) in self.bindings.iter().zip(sizes).enumerate() {
             if !indexing.is_written && (source != Some(binding) || indexing.rows.is_empty()) {
                 continue;
             }
-            for axis in 0..3 {
-                let needed = match indexing.needed_for_line(axis, size) {
+            for (axis, count) in workgroups.into_iter().enumerate() {
+                let needed = match indexing.lines[axis].and_then(|line| indexing.needed_for_line(line, axis, size)) {
                     Some(needed) => Some(needed),
                     None if indexing.row_axes & 1 << axis == 0 => continue,
                     None => self.needed_for_rows(indexing, axis, size, push, sizes),
                 };
-                if needed.is_none_or(|needed| needed > workgroups[axis].into()) && !ends_with_source(axis) {
+                if needed.is_none_or(|needed| needed > count.into()) && !ends_with_source(axis) {
                     return Some(Shortfall { binding, axis, needed });
                 }
             }
@@ -168,40 +182,33 @@ impl Coverage {
 }
 
 impl Indexing {
-    fn new(
-        binding: &Binding,
-        accesses: Vec<Access>,
-        values: &[Option<Affine>],
-        axes: &[Axes],
-        local: [u32; 3],
-    ) -> Self {
-        let line = |axis: usize| {
-            let each = accesses.iter().map(|access| Line::new(values[access.get(axis)?.0].as_ref()?, axis, local));
-            each.reduce(|a, b| Some(a?.furthest(b?)))?
-        };
-        let mut indexing =
-            Self { is_written: binding.writes, lines: [None; 3], array: None, rows: Vec::new(), row_axes: 0 };
-        match &binding.kind {
-            BindingKind::Image(_) => indexing.lines = [0, 1, 2].map(line),
-            BindingKind::Storage(Type::Struct { members, .. }) => {
-                let [member] = &members[..] else { return indexing };
-                let Type::Array { len, stride, .. } = member.ty else { return indexing };
-                indexing.array = Some((stride, len.unwrap_or(u64::MAX)));
-                let row_axes = |access: &Access| access.iter().fold(0, |all, &(index, _)| all | axes[index]) & Y_OR_Z;
-                indexing.row_axes = accesses.iter().map(row_axes).reduce(|a, b| a & b).unwrap_or(0);
-                indexing.lines[0] = line(0);
-                if indexing.row_axes != 0 {
-                    indexing.rows = accesses;
-                }
+    fn new(binding: &Binding, all: Accesses, values: &[Option<Affine>], axes: &[Axes], local_size: [u32; 3]) -> Self {
+        let line = |access: &Access, axis: usize| Line::new(values[access.get(axis)?.0].as_ref()?, axis, local_size);
+        // An array's further indices lie within its elements.
+        let sides = if matches!(binding.kind, BindingKind::Image(_)) { 3 } else { 1 };
+        let accesses = if binding.writes { &all.stores } else { &all.loads };
+        let mut indexing = Self { is_written: binding.writes, ..Self::default() };
+        for axis in 0..sides {
+            let each = accesses.iter().map(|access| line(access, axis));
+            indexing.lines[axis] = each.reduce(|a, b| Some(a?.furthest(b?))).flatten();
+            let any = all.loads.iter().chain(&all.stores).filter_map(|access| line(access, axis));
+            indexing.any_lines[axis] = any.reduce(Line::furthest);
+        }
+        if let BindingKind::Storage(Type::Struct { members, .. }) = &binding.kind
+            && let [Member { ty: Type::Array { len, stride, .. }, .. }] = members[..]
+        {
+            indexing.array = Some((stride, len.unwrap_or(u64::MAX)));
+            let row_axes = |access: &Access| access.iter().fold(0, |all, &(index, _)| all | axes[index]) & Y_OR_Z;
+            indexing.row_axes = accesses.iter().map(row_axes).reduce(|a, b| a & b).unwrap_or(0);
+            if indexing.row_axes != 0 {
+                indexing.rows.clone_from(accesses);
             }
-            _ => {}
         }
         indexing
     }
 
-    /// The workgroups along `axis` that reach the last element or texel, if a [`Line`] says so.
-    fn needed_for_line(&self, axis: usize, size: &BoundSize) -> Option<u64> {
-        let Line { first_end, step } = self.lines[axis]?;
+    /// The workgroups along `axis` with which a line reaches the last element or texel.
+    fn needed_for_line(&self, Line { first_end, step }: Line, axis: usize, size: &BoundSize) -> Option<u64> {
         let len = match (size.texels, self.array) {
             (Some(texels), _) => texels[axis].into(),
             (None, array) => array.and_then(|(stride, most)| Some(size.bytes.checked_div(stride)?.min(most)))?,
@@ -224,18 +231,18 @@ impl Line {
     }
 }
 
-/// The accesses that count for each binding that is used, or `None` if one cannot be followed.
+/// The accesses of each binding that is used, or `None` if one cannot be followed.
 fn trace_accesses(
     analysis: &Analysis,
     interface: &Interface,
     functions: &Functions,
-) -> (Vec<Option<Vec<Access>>>, Vec<Expression>) {
+) -> (Vec<Option<Accesses>>, Vec<Expression>) {
     let constants = Constants::new(&analysis.declarations, &interface.constants.iter().cloned().collect());
     let blocks = Blocks::new(analysis, interface, &constants);
     let mut tracer = Tracer::new(functions, &constants, &blocks);
     let used: Vec<_> = interface.bindings.iter().filter(|it| it.used).collect();
     let is_plain = |binding: &Binding| binding.count == Count::One && binding.aliases().nth(1).is_none();
-    let mut lists: Vec<_> = used.iter().map(|binding| is_plain(binding).then(Vec::new)).collect();
+    let mut lists: Vec<_> = used.iter().map(|binding| is_plain(binding).then(Accesses::default)).collect();
 
     for each in functions.instructions() {
         let (is_texel, writes) = match each.op {
@@ -251,7 +258,7 @@ fn trace_accesses(
         };
         let chain = functions.chain(pointer);
         let position = functions.globals.get(&chain.root).and_then(|root| binding_of(root, analysis, interface));
-        let Some(position) = position.filter(|&position| writes == used[position].writes) else { continue };
+        let Some(position) = position else { continue };
         let access = match &used[position].kind {
             BindingKind::Image(_) if !is_texel => continue,
             BindingKind::Image(image) => {
@@ -262,7 +269,8 @@ fn trace_accesses(
             }),
         };
         match (access, &mut lists[position]) {
-            (Some(access), Some(list)) => list.push(access),
+            (Some(access), Some(list)) if writes => list.stores.push(access),
+            (Some(access), Some(list)) => list.loads.push(access),
             (_, list) => *list = None,
         }
     }
