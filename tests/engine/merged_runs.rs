@@ -45,7 +45,7 @@ fn merged_nodes(world: &mut Checked<World>) -> usize {
 
 #[test]
 fn each_run_keeps_its_place_and_its_event_and_a_steady_tick_records_nothing() {
-    let mut world = world();
+    let mut world = crate::support::world_with(tickgraph::Options::default().fusion(false));
     let (log, mut sequences) = appenders(&mut world);
     let finished = Arc::new(Mutex::new(Vec::new()));
     let seen = finished.clone();

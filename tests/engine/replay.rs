@@ -1,12 +1,17 @@
 //! What steady ticks cost, counted and never timed.
 
-use tickgraph::{Algorithm, Dispatch, EveryTick, Op, Options, Sequence, Shader, Stats, Tensor};
+use tickgraph::{Algorithm, Dispatch, EveryTick, Fusion, Op, Options, Sequence, Shader, Stats, Tensor};
 
-use crate::support::{add_one, glsl, manager, manager_with, world};
+use crate::support::{add_one, glsl, manager, manager_with, world, world_with};
 
 #[test]
 fn a_steady_tick_records_and_allocates_nothing() {
-    let mut world = world();
+    // By default, fused pipelines would arrive at any tick, which is then recorded again.
+    [Fusion::Off, Fusion::Always].into_iter().for_each(check_steady_ticks);
+}
+
+fn check_steady_ticks(fusion: Fusion) {
+    let mut world = world_with(Options::default().fusion(fusion));
     let [input, state, other] = [(); 3].map(|()| world.spawn(Tensor::zeros::<f32>(4)).id());
     let add = world.spawn(Algorithm::new(add_one()).bind(state)).id();
     world.spawn((Sequence::new().copy(input, state).dispatch(add).swap(state, other).download([other]), EveryTick));
@@ -25,7 +30,7 @@ fn a_steady_tick_records_and_allocates_nothing() {
 
 #[test]
 fn irregular_writes_do_not_record_a_long_sequence_again() {
-    let gpu = manager();
+    let gpu = manager_with(Options::default().fusion(Fusion::Always));
     let tensor = gpu.zeros::<f32>(64).unwrap();
     let add = gpu.algorithm(Algorithm::new(add_one()).bind(&tensor)).unwrap();
     let long = gpu.sequence(std::iter::repeat_n(Op::dispatch(&add), 100).collect::<Sequence>()).unwrap();
