@@ -5,10 +5,11 @@
 // sum itself. A status is one word with its value, so it needs no ordering against any other memory.
 #extension GL_KHR_memory_scope_semantics : require
 
-// A status only rises.
+// A status only rises. A tile that publishes the sum of another must not undo that one's whole sum.
 #define UNKNOWN 0u
 #define OWN_SUM 1u
 #define WHOLE_SUM 2u
 
 #define LOAD_STATUS(status) atomicLoad(status, gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed)
+#define STORE_STATUS(status, word) atomicStore(status, word, gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed)
 #define RAISE_STATUS(status, word) atomicMax(status, word)

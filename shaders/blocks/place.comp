@@ -24,11 +24,20 @@ layout(binding = 7) writeonly buffer PlacedValues { uint placed_values[]; };
 #endif
 
 #define TEAMS (LOCAL / LANES)
-// How many keys of each digit a team has met, and then the slot of its first.
-shared uint by_team[TEAMS][DIGITS];
+// The less shared memory a tile takes, the more tiles a GPU works on at once. So `words` serves two purposes in turn.
+shared uint words[max(TEAMS * DIGITS, TILE * KEY_WORDS)];
+// First, how many keys of each digit a team has met, and then the slot of its first.
+#define BY_TEAM(team, digit) words[(team) * DIGITS + (digit)]
+// After that, the keys by slot, and then the values.
+#if KEY_WORDS == 2
+KEY key_in(uint slot) { return KEY(words[slot], words[TILE + slot]); }
+void put_key(uint slot, KEY key) { words[slot] = key.x, words[TILE + slot] = key.y; }
+#else
+KEY key_in(uint slot) { return words[slot]; }
+void put_key(uint slot, KEY key) { words[slot] = key; }
+#endif
 // What turns the slot of a key of each digit into its place.
 shared uint slot_to_place[DIGITS];
-shared KEY slots[TILE];
 
 #if BALLOTS
 #define OWN (gl_SubgroupID * LANES + gl_SubgroupInvocationID)
@@ -65,9 +74,9 @@ uint lanes_with(uint digit) {
 // The number of keys with this digit that come before this one in its team.
 uint rank_in_team(uint digit) {
     uint lanes = lanes_with(digit), team = OWN / LANES;
-    uint met = by_team[team][digit], lower = bitCount(lanes & (1u << OWN % LANES) - 1);
+    uint met = BY_TEAM(team, digit), lower = bitCount(lanes & (1u << OWN % LANES) - 1);
     team_barrier();
-    if (lower == 0) by_team[team][digit] = met + bitCount(lanes);
+    if (lower == 0) BY_TEAM(team, digit) = met + bitCount(lanes);
     team_barrier();
     return met + lower;
 }
@@ -106,7 +115,7 @@ void assign_slots(uint tile) {
     [[unroll]] for (uint turn = 0; turn < TURNS; turn++) {
         uint digit = turn * LOCAL + OWN, met = 0, start = 0, total;
         if (digit < DIGITS) {
-            [[unroll]] for (uint team = 0; team < TEAMS; team++) met += by_team[team][digit];
+            [[unroll]] for (uint team = 0; team < TEAMS; team++) met += BY_TEAM(team, digit);
 #if LOOKS_BACK
             // The last tile counts what lies past the end too, but no tile looks at it.
             publish(tile, digit, OWN_SUM, met);
@@ -120,8 +129,8 @@ void assign_slots(uint tile) {
         if (digit >= DIGITS) continue;
         slot_to_place[digit] = tiles > 1 ? start - slot : 0;
         [[unroll]] for (uint team = 0; team < TEAMS; team++) {
-            uint in_team = by_team[team][digit];
-            by_team[team][digit] = slot;
+            uint in_team = BY_TEAM(team, digit);
+            BY_TEAM(team, digit) = slot;
             slot += in_team;
         }
     }
@@ -134,8 +143,12 @@ void main() {
     uint filled = min(live - tile * TILE, TILE);
 
     KEY held[ITEMS];
-    [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) held[nth] = keys[min(first + nth * LANES, live - 1)];
-    for (uint digit = OWN % LANES; digit < DIGITS; digit += LANES) by_team[team][digit] = 0;
+    if (filled == TILE) {
+        [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) held[nth] = keys[first + nth * LANES];
+    } else {
+        [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) held[nth] = keys[min(first + nth * LANES, live - 1)];
+    }
+    for (uint digit = OWN % LANES; digit < DIGITS; digit += LANES) BY_TEAM(team, digit) = 0;
 #if LOOKS_BACK
     if (OWN == 0) awaited = 0;
 #endif
@@ -151,14 +164,19 @@ void main() {
     assign_slots(tile);
     barrier();
     [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) {
-        slot_of[nth] = by_team[team][slot_of[nth] % DIGITS] + slot_of[nth] / DIGITS;
-        slots[slot_of[nth]] = held[nth];
+        slot_of[nth] = BY_TEAM(team, slot_of[nth] % DIGITS) + slot_of[nth] / DIGITS;
     }
+    barrier();
+    [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) put_key(slot_of[nth], held[nth]);
 #if HAS_VALUES
     uint held_values[ITEMS];
-    [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) {
-        uint position = min(first + nth * LANES, live - 1);
-        held_values[nth] = values_are_positions != 0 ? position : values[position];
+    if (filled == TILE && values_are_positions == 0) {
+        [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) held_values[nth] = values[first + nth * LANES];
+    } else {
+        [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) {
+            uint position = min(first + nth * LANES, live - 1);
+            held_values[nth] = values_are_positions != 0 ? position : values[position];
+        }
     }
 #endif
 #if LOOKS_BACK
@@ -173,17 +191,17 @@ void main() {
     uint places[ITEMS];
     [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) {
         uint slot = nth * LOCAL + OWN;
-        KEY key = slots[slot];
+        KEY key = key_in(slot);
         places[nth] = slot + slot_to_place[digit_of(key)];
         if (slot < filled) placed_keys[places[nth]] = key;
     }
 #if HAS_VALUES
     barrier();
-    [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) slots[slot_of[nth]] = KEY(held_values[nth]);
+    [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) words[slot_of[nth]] = held_values[nth];
     barrier();
     [[unroll]] for (uint nth = 0; nth < ITEMS; nth++) {
         uint slot = nth * LOCAL + OWN;
-        if (slot < filled) placed_values[places[nth]] = slots[slot].x;
+        if (slot < filled) placed_values[places[nth]] = words[slot];
     }
 #endif
 }

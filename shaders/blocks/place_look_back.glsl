@@ -6,13 +6,15 @@ layout(binding = 4) buffer Statuses { uint statuses[]; };
 layout(binding = 5) writeonly buffer NextStatuses { uint next_statuses[]; };
 
 #define COUNT_BITS 30
+// The statuses that are loaded at a time.
+#define WINDOW 4
 
 // One more than the latest tile that some digit has waited for in vain, or 0; and that tile's keys by digit.
 shared uint awaited;
 shared uint recounted[DIGITS];
 
 void publish(uint tile, uint digit, uint kind, uint count) {
-    RAISE_STATUS(statuses[tile * DIGITS + digit], kind << COUNT_BITS | count);
+    STORE_STATUS(statuses[tile * DIGITS + digit], kind << COUNT_BITS | count);
 }
 
 // All invocations call it, for a tile that is full.
@@ -22,7 +24,9 @@ void recount(uint tile) {
     if (OWN == 0) awaited = 0;
     for (uint slot = OWN; slot < TILE; slot += LOCAL) atomicAdd(recounted[digit_of(keys[tile * TILE + slot])], 1);
     barrier();
-    for (uint digit = OWN; digit < DIGITS; digit += LOCAL) publish(tile, digit, OWN_SUM, recounted[digit]);
+    for (uint digit = OWN; digit < DIGITS; digit += LOCAL) {
+        RAISE_STATUS(statuses[tile * DIGITS + digit], OWN_SUM << COUNT_BITS | recounted[digit]);
+    }
 }
 
 // Moves the places of a digit behind those of the tiles before. All invocations call it, with `awaited` at 0.
@@ -31,11 +35,18 @@ void look_back(uint tile, uint digit, uint in_tile) {
     bool has_ended = digit >= DIGITS;
     for (;;) {
         while (left > 0) {
-            uint status = LOAD_STATUS(statuses[(left - 1) * DIGITS + digit]), kind = status >> COUNT_BITS;
-            sum += bitfieldExtract(status, 0, COUNT_BITS);
-            if (kind != UNKNOWN) {
+            // Tiles end faster than one load after another could follow them.
+            uint seen[WINDOW], nearest = left;
+            [[unroll]] for (uint nth = 0; nth < WINDOW; nth++) {
+                seen[nth] = nth < left ? LOAD_STATUS(statuses[(left - 1 - nth) * DIGITS + digit]) : UNKNOWN;
+            }
+            [[unroll]] for (uint nth = 0; nth < WINDOW; nth++) {
+                uint kind = seen[nth] >> COUNT_BITS;
+                if (kind == UNKNOWN || left == 0) break;
+                sum += bitfieldExtract(seen[nth], 0, COUNT_BITS);
                 left = kind == WHOLE_SUM ? 0 : left - 1;
-            } else if (++tries > PATIENCE) {
+            }
+            if (left == nearest && ++tries > PATIENCE) {
                 atomicMax(awaited, left);
                 break;
             }

@@ -12,7 +12,7 @@ use tickgraph::{Algorithm, Manager, Op, Options, Result, TensorHandle};
 use crate::support::{Checked, manager_with, weakened_manager};
 
 /// Around the sizes of a quad, a workgroup, and the tiles of every kernel.
-pub const LENGTHS: [usize; 16] = [0, 1, 2, 3, 5, 255, 768, 769, 1024, 1025, 3072, 3073, 8191, 8192, 8193, 20_001];
+pub const LENGTHS: [usize; 16] = [0, 1, 2, 3, 5, 255, 1024, 1025, 1344, 1345, 5376, 5377, 8191, 8192, 8193, 20_001];
 
 pub fn device() -> Checked<Manager> {
     manager_with(Options::default().poison_scratch(true))

@@ -48,7 +48,7 @@ fn any_length_and_any_count_is_sorted_stably() {
             check(&gpu, Sort::new(), &with_repeats::<u32>(len, &[]), None);
         }
         let keys = with_repeats(9000, &[u32::MAX, 0]);
-        for count in [0, 1, 700, 3072, 3073, u32::MAX] {
+        for count in [0, 1, 700, 5376, 5377, u32::MAX] {
             check(&gpu, Sort::new(), &keys, Some(count));
         }
         check(&gpu, Sort::new(), &[u32::MAX; 5000], None);

@@ -1,6 +1,6 @@
 //! Times Circles beside hand-written CUDA, from the same agents, and checks a step of each against brute force.
 //!
-//! `same kernel` gives each agent one invocation, as CUDA does. The other two share an agent's walk between two.
+//! `same kernel` is CUDA's kernel in GLSL. The other two run the example, which shares an agent's walk between two.
 //!
 //!     cargo run --release -p tickgraph-bench --bin circles [WIDTH...]
 
@@ -85,8 +85,8 @@ fn same_kernel(gpu: &Manager, circles: &Circles, width: u16) -> Result<[Algorith
     let grid = gpu.add_output::<u32>(&mut sort, "grid")?;
     let sorted = gpu.add_output::<f32>(&mut sort, "sorted")?;
 
-    let shader = Shader::glsl(include_str!("../../../examples/circles/move.comp"));
-    let shader = shader.define("RADIUS", format!("{RADIUS:?}")).define("LOCAL", LOCAL).define("TEAM", 1);
+    let shader = Shader::glsl(include_str!("../../shaders/circles.comp"));
+    let shader = shader.define("RADIUS", format!("{RADIUS:?}")).define("LOCAL", LOCAL);
     let groups = u64::from(width).pow(3).div_ceil(LOCAL) as u32;
     let rows = groups.div_ceil(65_535);
     let walk = Algorithm::new(shader).bind_all([circles.agents.id(), grid.id(), sorted.id()]);

@@ -111,21 +111,24 @@ enum Values {
 struct Teams {
     count: u64,
     lanes: u64,
-    /// The keys of each invocation. Twelve `u32` are the fastest on an H200, by 11% over sixteen.
+    /// The keys of each invocation. Twelve teams with fourteen `u32` are the fastest on an H200; sixteen need so many
+    /// registers that they take a third longer.
     items: u64,
     use_ballots: bool,
 }
 
 impl Teams {
     fn for_device(device: Option<&DeviceInfo>, key: Scalar) -> Self {
+        const TEAMS: u64 = 12;
         let with_ballots = device.filter(|device| {
             device.supports("subgroupBallot")
                 && device.supports("computeFullSubgroups")
                 && (8..=32).contains(&device.subgroup_size)
                 && device.limits.shared_bytes >= 32 << 10
+&& device.limits.invocations.min(device.limits.local_size[0].into()) >= TEAMS * u64::from(device.subgroup_size)
         });
         match with_ballots.map(|device| device.subgroup_size.into()) {
-            Some(lanes) => Self { count: 8, lanes, items: 48 / key.size(), use_ballots: true },
+            Some(lanes) => Self { count: TEAMS, lanes, items: 56 / key.size(), use_ballots: true },
             // This fits the 16 KiB of shared memory that every device has.
             None => Self { count: 4, lanes: 32, items: 32 / key.size(), use_ballots: false },
         }
