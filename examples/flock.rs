@@ -4,7 +4,7 @@
 use bevy_app::{App, Startup, Update};
 use bytemuck::{Pod, Zeroable};
 use tickgraph::bevy_ecs::prelude::*;
-use tickgraph::{Algorithm, EveryTick, GpuWorld, Memory, Sequence, Shader, Tensor, TickgraphPlugin};
+use tickgraph::{Algorithm, EveryTick, GpuWorld, Mirror, Sequence, Shader, TickgraphPlugin};
 
 const BIRDS: usize = 200;
 /// Birds hatch one a frame, and live this many.
@@ -12,11 +12,17 @@ const LIFETIME: u32 = 400;
 const SPEED: f32 = 4.0;
 
 #[derive(Component, Clone, Copy, Pod, Zeroable)]
+#[require(Steering)]
 #[repr(C)]
 struct Bird {
     position: [f32; 2],
     velocity: [f32; 2],
 }
+
+/// Only the shaders use its value, so it never comes back to the host.
+#[derive(Component, Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Steering([f32; 2]);
 
 #[derive(Component)]
 struct Age(u32);
@@ -24,8 +30,12 @@ struct Age(u32);
 fn set_up(world: &mut World) -> Result {
     let mut gpu = world.gpu()?;
     gpu.clock().step = 1.0 / 30.0;
-    let (birds, clock) = (gpu.mirror::<Bird>()?, gpu.clock_tensor());
-    let steering = world.spawn(Tensor::zeros::<[f32; 2]>(BIRDS as u64).with_memory(Memory::Scratch)).id();
+    let clock = gpu.clock_tensor();
+    let birds = Mirror::<Bird>::new()
+        .with_field("position", |bird| &bird.position)
+        .with_field("velocity", |bird| &bird.velocity);
+    let birds = gpu.add_mirror(birds)?;
+    let steering = gpu.add_mirror(Mirror::<Steering>::new().with_rows_of::<Bird>().to_device())?;
     let [steer, fly] = ["steer", "fly"].map(|entry| {
         let shader = Shader::glsl(include_str!("../shaders/flock.comp")).entry_point(entry);
         world.spawn(Algorithm::new(shader).bind_all([birds, steering, clock])).id()

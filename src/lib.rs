@@ -54,8 +54,8 @@ pub use tickgraph_systems::shader::{
 };
 pub use tickgraph_systems::{
     Algorithm, Barriers, Batching, Binding, Buffer, Clock, DType, Dispatch, Error, ErrorKind, EveryTick, Expansion,
-    Failed, Finished, Fusion, FusionKind, Gpu, GpuCommands, GpuWorld, HostCopy, Id, Memory, Op, OpTiming, Operand,
-    Operands, Operator, Options, OwnedBy, Owns, Pipeline, PipelineBinding, PipelineId, Plan, PlannedApart,
+    Failed, Finished, Fusion, FusionKind, Gpu, GpuCommands, GpuWorld, HostCopy, Id, Memory, Mirror, Op, OpTiming,
+    Operand, Operands, Operator, Options, OwnedBy, Owns, Pipeline, PipelineBinding, PipelineId, Plan, PlannedApart,
     PlannedBarrier, PlannedFusion, PlannedGroup, PlannedLevel, PlannedOp, Program, Queue, Readback, ReadbackArrived,
     Result, Run, RunOnce, Sequence, Shape, Stats, Status, Tensor, Tick, TickReport, TickSystems, Ticket, Timings,
     Uniform, View, Workgroups, install,

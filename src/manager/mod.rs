@@ -8,13 +8,13 @@ mod ticket;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use bevy_ecs::prelude::{Name, World};
+use bevy_ecs::prelude::{Bundle, Name, World};
 use bytemuck::Pod;
 pub use handles::{AlgorithmHandle, SequenceHandle};
 use shared::Shared;
 pub use tensor::TensorHandle;
 pub use ticket::TicketHandle;
-use tickgraph_systems::internal::{GpuInternals, HandleLink};
+use tickgraph_systems::internal::{GpuInternals, HandleLink, output_mark, set_returns_failures};
 
 use crate::{
     Algorithm, DType, DeviceInfo, Error, ErrorKind, GpuWorld, Id, MemoryUsage, Options, Plan, RawDevice, Result, Run,
@@ -64,6 +64,7 @@ impl Manager {
     pub fn with_options(options: Options) -> Result<Self> {
         let mut world = World::new();
         crate::install(&mut world, options)?;
+        set_returns_failures(&mut world, true);
         let device = world.gpu()?.device_info().cloned();
         Ok(Self(Arc::new(Owner { shared: Shared::new(world), device })))
     }
@@ -80,9 +81,13 @@ impl Manager {
 
     /// A tensor or an image of any shape, kind of memory and name.
     pub fn add_tensor<T: Pod>(&self, tensor: Tensor) -> Result<TensorHandle<T>> {
+        self.add_tensor_with(tensor, ())
+    }
+
+    fn add_tensor_with<T: Pod>(&self, tensor: Tensor, others: impl Bundle) -> Result<TensorHandle<T>> {
         same_type::<T>(&tensor)?;
         self.shared().while_recording(|state| {
-            let entity = state.world.spawn((tensor, HandleLink::default())).id();
+            let entity = state.world.spawn((tensor, HandleLink::default(), others)).id();
             let values = state.world.gpu()?.last_host_values(entity.into());
             // A tensor is ready once it has memory, so only a failure takes the long way.
             if !state.world.get::<Status>(entity).is_some_and(Status::is_ready) {
@@ -93,6 +98,9 @@ impl Manager {
     }
 
     /// Makes the output `name` of an operator whose inputs are bound, and binds it.
+    ///
+    /// It follows its inputs and has a name, as [`Gpu::add_output`](crate::Gpu::add_output) says. That name serves
+    /// messages and checkpoints only, so the tensor is still destroyed once nothing uses it.
     ///
     /// ```
     /// # use tickgraph::{Algorithm, Manager, Op, ops::Multiply};
@@ -105,8 +113,13 @@ impl Manager {
     /// # Ok::<(), tickgraph::Error>(())
     /// ```
     pub fn add_output<T: Pod>(&self, algorithm: &mut Algorithm, name: &str) -> Result<TensorHandle<T>> {
-        let output =
-            self.add_tensor(self.shared().with(|state| state.world.gpu()?.describe_output(algorithm, name))?)?;
+        let (output, mark) = self.shared().with(|state| {
+            let mut gpu = state.world.gpu()?;
+            let output = gpu.describe_output(algorithm, name)?;
+            let mark = output_mark(&mut gpu, algorithm, name, &output);
+            Ok((output, mark))
+        })?;
+        let output = self.add_tensor_with(output, mark)?;
         *algorithm = algorithm.clone().bind_to(name, &output);
         Ok(output)
     }
@@ -247,7 +260,13 @@ impl Manager {
 
     /// Lends the world. Inside `access`, calls on this manager and its handles fail.
     pub fn with_world<R>(&self, access: impl FnOnce(&mut World) -> R) -> Result<R> {
-        self.shared().with(|state| Ok(access(&mut state.world)))
+        self.shared().with(|state| {
+            // No call of the manager is there to return what fails in the caller's own ticks.
+            set_returns_failures(&mut state.world, false);
+            let outcome = access(&mut state.world);
+            set_returns_failures(&mut state.world, true);
+            Ok(outcome)
+        })
     }
 
     fn shared(&self) -> &Arc<Shared> {

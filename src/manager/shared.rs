@@ -11,7 +11,7 @@ use bevy_ecs::world::WorldId;
 use crossbeam::channel::Sender;
 use crossbeam::queue::SegQueue;
 use parking_lot::ReentrantMutex;
-use tickgraph_systems::internal::{GpuInternals, id_in_world};
+use tickgraph_systems::internal::{GpuInternals, id_in_world, rank_of_unnamed_output};
 
 use crate::{Error, ErrorKind, GpuWorld, Id, Result, Run, Status, Ticket};
 
@@ -72,7 +72,7 @@ impl Shared {
         while !state.is_recording
             && let Some(entity) = self.dropped.pop()
         {
-            if state.world.get_entity(entity).is_ok_and(|entity| !entity.contains::<Name>()) {
+            if state.world.get_entity(entity).is_ok() && !state.is_named(entity) {
                 state.orphans.insert(entity);
                 state.collect(vec![entity]);
             }
@@ -158,7 +158,13 @@ impl State {
     /// The entities with this name that have a `C`.
     pub fn named<C: Component>(&mut self, name: &str) -> Vec<Entity> {
         let mut named = self.world.query_filtered::<(Entity, &Name), (With<C>, Allow<Disabled>)>();
-        named.iter(&self.world).filter(|(_, known)| known.as_str() == name).map(|(entity, _)| entity).collect()
+        let found = named.iter(&self.world).filter(|(_, known)| known.as_str() == name).map(|(entity, _)| entity);
+        found.filter(|&entity| self.is_named(entity)).collect()
+    }
+
+    /// Whether the user has named `entity`. The name that an output gets by default does not count.
+    fn is_named(&self, entity: Entity) -> bool {
+        self.world.get::<Name>(entity).is_some() && rank_of_unnamed_output(&self.world, entity).is_none()
     }
 
     fn ready(&mut self, entity: Entity) -> Result {

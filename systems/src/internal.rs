@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bevy_ecs::prelude::{Entity, World};
+use bevy_ecs::prelude::{Bundle, Entity, Name, World};
 use bevy_ecs::world::WorldId;
 use tickgraph_shader::{Interface, Key, Shader, Value};
 
-use crate::components::Changes;
+use crate::components::{Changes, Output};
 use crate::context::Context;
 use crate::dependencies::Dependencies;
 pub use crate::gpu::Blocker;
@@ -17,8 +17,9 @@ pub use crate::memory::{HandleLink, LastHostValues};
 use crate::queue::{Reports, Requests};
 use crate::shaders::Shaders;
 use crate::simulation::ClockState;
+pub use crate::simulation::{MirroredRows, RowOrder};
 use crate::tick::{Mode, SubSchedule, TickState};
-use crate::{Algorithm, Error, ErrorKind, Gpu, Id, Operand, Options, Result, Ticket};
+use crate::{Algorithm, Error, ErrorKind, Gpu, Id, Operand, Options, Result, Tensor, Ticket};
 
 /// An id that only `world` accepts.
 pub fn id_in_world(entity: Entity, world: WorldId) -> Id {
@@ -51,6 +52,24 @@ pub fn take_warnings(world: &World, wanted: impl Fn(Entity) -> bool) -> Vec<(Ent
 /// Whether two operands share any bytes.
 pub fn overlap(first: &Operand, second: &Operand) -> bool {
     first.shares_bytes_with(second)
+}
+
+/// What makes `tensor` follow the inputs of `algorithm` as its output `operand`, when it is spawned along with it.
+pub fn output_mark(gpu: &mut Gpu<'_>, algorithm: &Algorithm, operand: &str, tensor: &Tensor) -> impl Bundle + use<> {
+    gpu.output_mark(algorithm, operand, tensor)
+}
+
+/// If `entity` is an output that still has the name it was given, its place among the outputs in order of creation.
+pub fn rank_of_unnamed_output(world: &World, entity: Entity) -> Option<u64> {
+    let output = world.get::<Output>(entity)?;
+    (world.get::<Name>(entity) == Some(&output.default_name)).then_some(output.rank)
+}
+
+/// Says whether failures go back to a caller as errors. Otherwise one that has no observer is logged as an error.
+pub fn set_returns_failures(world: &mut World, returns_failures: bool) {
+    if let Some(mut reports) = world.get_resource_mut::<Reports>() {
+        reports.returns_failures = returns_failures;
+    }
 }
 
 /// The methods of [`Gpu`] for managers, checkpoints and scenarios.

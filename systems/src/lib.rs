@@ -52,7 +52,7 @@ pub use memory::{Memory, Shape};
 pub use nodes::{OpTiming, Timings};
 pub use options::{Barriers, Options};
 pub use record::{Plan, PlannedApart, PlannedBarrier, PlannedFusion, PlannedGroup, PlannedLevel, PlannedOp};
-pub use simulation::{Clock, Readback, ReadbackArrived};
+pub use simulation::{Clock, Mirror, Readback, ReadbackArrived};
 pub use stats::Stats;
 #[cfg(feature = "testing")]
 pub use testing::Testing;

@@ -1,9 +1,10 @@
 //! Read-backs, completion, failure and the clock.
 
+use tickgraph::bevy_ecs::prelude::{On, World};
 use tickgraph::{Algorithm, EveryTick, Failed, Finished, Readback, ReadbackArrived, Sequence, Tensor, View};
 
-use crate::support::{glsl, world};
-use crate::{Heard, run_ticks, spawn_counter};
+use crate::support::{add_one, glsl, manager, world};
+use crate::{Heard, logged, run_ticks, spawn_counter};
 
 #[test]
 fn readbacks_arrive_once_or_every_few_ticks_with_the_values_of_their_tick() {
@@ -65,6 +66,35 @@ fn completion_and_failure_are_events() {
     assert_eq!(failed.len(), 3, "the algorithm, the sequence and the reader, once each");
     assert!(failed.contains(&(sequence, Some(tensor))) && failed.contains(&(reader, Some(tensor))));
     assert!(finished.take().is_empty());
+}
+
+#[test]
+fn a_failure_that_nobody_observes_is_logged_once() {
+    let mut world = world();
+    let (tensor, sequence) = spawn_counter(&mut world, Tensor::zeros::<f32>(1).named("count"));
+    world.entity_mut(sequence).observe(|_: On<Failed>| {});
+    world.spawn(Readback::every(1, tensor));
+    run_ticks(&mut world, 1);
+    world.despawn(tensor);
+    let log = logged(|| run_ticks(&mut world, 3));
+    assert_eq!(log.len(), 2, "the algorithm and the reader, but not the observed sequence: {log:?}");
+    assert!(log.iter().all(|line| line.contains("ERROR") && line.contains("destroyed")), "{log:?}");
+
+    let failed = Heard::new(&mut world, |event: &Failed| event.entity);
+    let reader = world.spawn(Readback::once(tensor)).id();
+    assert_eq!((logged(|| run_ticks(&mut world, 1)), failed.take()), (vec![], vec![reader]));
+}
+
+#[test]
+fn a_manager_does_not_log_the_failure_that_it_returns() {
+    let gpu = manager();
+    let unbound = || Algorithm::new(add_one());
+    assert_eq!(logged(|| assert!(gpu.algorithm(unbound()).is_err())), Vec::<String>::new());
+    let spawn = |world: &mut World| {
+        world.spawn(unbound());
+        run_ticks(world, 1);
+    };
+    assert_eq!(logged(|| gpu.with_world(spawn).unwrap()).len(), 1);
 }
 
 #[test]

@@ -2,10 +2,14 @@
 
 mod checkpoints;
 mod events;
+mod fields;
+mod keys;
 mod loops;
 mod mirrors;
+mod outputs;
 mod plugin;
 mod reloading;
+mod shared_rows;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -27,6 +31,16 @@ impl<T: Send + 'static> Heard<T> {
     fn take(&self) -> Vec<T> {
         std::mem::take(&mut self.0.lock().unwrap())
     }
+}
+
+/// The warnings and errors that `action` logs on this thread, a line for each.
+fn logged(action: impl FnOnce()) -> Vec<String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let log = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_writer(file.reopen().unwrap());
+    // While there is only one subscriber, a thread that has none can switch a message off for all threads.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
+    tracing::subscriber::with_default(log.finish(), action);
+    std::fs::read_to_string(file.path()).unwrap().lines().map(str::to_owned).collect()
 }
 
 /// Ticks without skipping, and then waits for everything.

@@ -105,7 +105,8 @@ pub fn run(words: &[String]) -> Result<()> {
     }
     case("100,000 mirrored entities", 15, &|| {
         let shares = [("none changed", None), ("1% changed", Some(100)), ("all changed", Some(1))];
-        shares.into_iter().map(|(name, stride)| mirrors::tick(name, stride)).collect()
+        let both_ways = shares.into_iter().map(|(name, stride)| mirrors::tick(name, stride));
+        both_ways.chain([mirrors::tick_to_device("none changed, to the device only")]).collect()
     })?;
     case("upload 256 MiB", 2, &|| transfers::uploads(&gpu, &raw))?;
     case("download 256 MiB", 2, &|| transfers::downloads(&gpu, &raw))?;

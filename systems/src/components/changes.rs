@@ -21,6 +21,8 @@ pub(crate) struct Changes {
     pub compiled: u64,
     /// Whether something was replaced or removed since the caches were last swept.
     pub has_garbage: bool,
+    /// How many outputs `add_output` has made. Until there is one, no change can outdate any.
+    pub outputs_made: u64,
 }
 
 /// A new tensor. Its initial data goes back to its description if it gets no memory.

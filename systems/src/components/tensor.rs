@@ -90,6 +90,30 @@ impl Tensor {
         self
     }
 
+    /// Names a field of the struct that it holds, as shaders call it. Once a tensor names a field, an algorithm fails
+    /// unless each member of its shader's struct has a field of that name, at the same offset and at least as large.
+    ///
+    /// ```
+    /// # use tickgraph_systems::Tensor;
+    /// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    /// #[repr(C)]
+    /// struct Ball {
+    ///     position: [f32; 3],
+    ///     mass: f32,
+    /// }
+    ///
+    /// let balls = Tensor::zeros::<Ball>(100)
+    ///     .with_field("position", |ball: &Ball| &ball.position)
+    ///     .with_field("mass", |ball: &Ball| &ball.mass);
+    /// ```
+    ///
+    /// The members of an inner struct go by paths such as `"spring.length"`. A member whose name starts with `_` needs
+    /// no field, and a [reinterpreted](crate::View::reinterpreted) view is not checked.
+    pub fn with_field<T: Pod, F: Pod>(mut self, name: &str, field: impl FnOnce(&T) -> &F) -> Self {
+        self.spec.fields.add(name, field);
+        self
+    }
+
     /// Makes it a 2D storage image, of shape `[height, width]` or `[height, width, channels]`.
     pub fn image_2d(mut self) -> Self {
         self.spec.image = Some(ImageKind::Flat);

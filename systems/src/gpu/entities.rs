@@ -4,34 +4,54 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bevy_ecs::entity::EntityHashSet;
-use bevy_ecs::prelude::{Component, Entity};
+use bevy_ecs::prelude::{Component, Entity, Name};
 use tickgraph_shader::Key;
 
 use super::Gpu;
-use crate::components::{Changes, Contents, Kernel, Linked};
+use crate::components::{Changes, Kernel, Linked, Output};
 use crate::dependencies::Dependencies;
 use crate::error::Role;
-use crate::memory::{TensorMemory, TensorRange};
-use crate::nodes::{SequenceNode, Step};
-use crate::queue::{InFlight, Requests};
-use crate::tick::SubSchedule;
-use crate::{
-    Algorithm, Buffer, Error, ErrorKind, Id, Memory, Operands, Program, Result, Sequence, Shape, Tensor, View,
-};
+use crate::memory::TensorMemory;
+use crate::nodes::SequenceNode;
+use crate::queue::InFlight;
+use crate::tick::{SubSchedule, move_to_new_memory};
+use crate::{Algorithm, Buffer, Error, ErrorKind, Id, Operands, Program, Result, Sequence, Shape, Tensor, View};
 
 impl Gpu<'_> {
     /// Spawns the output `name` of an operator whose inputs are bound, and binds it.
     ///
-    /// It is an ordinary tensor: it keeps its shape if the inputs are resized later.
+    /// When the inputs change, the output is [resized](Self::resize) to fit them. It is named after the algorithm, or
+    /// else the operator, and the output, as in `neighbour_grid.sorted`. Insert a [`Name`] to call it something else.
     pub fn add_output(&mut self, algorithm: &mut Algorithm, name: &str) -> Result<Entity> {
         let output = self.describe_output(algorithm, name)?;
-        let output = self.world.spawn(output).id();
+        let mark = self.output_mark(algorithm, name, &output);
+        let output = self.world.spawn((output, mark)).id();
         *algorithm = algorithm.clone().bind_to(name, output);
         Ok(output)
     }
 
+    /// What makes `tensor` the output `operand` of `algorithm`, when it is spawned along with it.
+    pub(crate) fn output_mark(&mut self, algorithm: &Algorithm, operand: &str, tensor: &Tensor) -> (Output, Name) {
+        let owner = match (&algorithm.name, &algorithm.kernel) {
+            (Some(name), _) => name.as_str(),
+            (None, Kernel::Operator(operator)) => operator.name(),
+            (None, Kernel::Shader(_)) => "shader",
+        };
+        let name = Name::new(format!("{owner}.{operand}"));
+        let mut changes = self.world.resource_mut::<Changes>();
+        changes.outputs_made += 1;
+        let output = Output {
+            operand: operand.to_owned(),
+            algorithm: None,
+            described: (tensor.spec.dtype, tensor.spec.shape.clone()),
+            default_name: name.clone(),
+            rank: changes.outputs_made,
+        };
+        (output, name)
+    }
+
     /// The tensor that [`add_output`](Self::add_output) would spawn, to name it or move it to other memory first.
-    /// `key` is the output's name or position.
+    /// `key` is the output's name or position. A tensor that you spawn yourself keeps its shape when the inputs change.
     pub fn describe_output(&mut self, algorithm: &Algorithm, key: impl Into<Key>) -> Result<Tensor> {
         let key = key.into();
         let Kernel::Operator(operator) = &algorithm.kernel else {
@@ -42,7 +62,8 @@ impl Gpu<'_> {
     }
 
     /// Gives a tensor another shape. It keeps its elements in row-major order as far as they fit,
-    /// and new ones are zero. Its algorithms follow. On a failure, nothing changes.
+    /// and new ones are zero. Its algorithms follow, and so do the outputs that [`add_output`](Self::add_output) made
+    /// for them. On a failure, nothing changes.
     pub fn resize(&mut self, tensor: impl Into<Id>, shape: impl Into<Shape>) -> Result {
         let id = tensor.into();
         let old = self.memory(id)?;
@@ -57,19 +78,10 @@ impl Gpu<'_> {
             new.allocate(gpu.context()).map(|()| Arc::new(new))
         };
         let new = allocate(self).or_else(|error| if self.make_room() { allocate(self) } else { Err(error) })?;
-        new.host.lock().inherit(&old.host.lock());
-
-        let kept = if old.spec.memory == Memory::Scratch { 0 } else { old.size.min(new.size) };
-        let [from, to] = [&old, &new].map(|memory| TensorRange { memory: memory.clone(), bytes: 0..kept });
-        if new.has_host_copy() {
-            // Until the copy has run, only the old tensor's host copy knows which bytes are current.
-            to.mark_stale();
+        move_to_new_memory(self.world, id.entity, description, &old, new);
+        if self.world.resource::<Changes>().outputs_made > 0 {
+            SubSchedule::ResizeOutputs.run(self.world);
         }
-        let mut requests = self.world.resource_mut::<Requests>();
-        requests.initialize(&new, None);
-        requests.copy("resize", if kept > 0 { vec![Step::copy(from, to)] } else { Vec::new() });
-        description.put_contents(Contents::Resized(new));
-        self.world.entity_mut(id.entity).insert(description);
         Ok(())
     }
 
@@ -124,10 +136,14 @@ impl Gpu<'_> {
 
     /// The memory of a live tensor. It is allocated now if no tick has done that yet.
     pub(crate) fn memory(&mut self, tensor: Id) -> Result<Arc<TensorMemory>> {
-        let memory = self.live_memory(tensor)?.clone();
+        let mut memory = self.live_memory(tensor)?.clone();
         if memory.outcome().is_none() {
             self.reclaim();
             SubSchedule::Allocate.run(self.world);
+            // Reclaiming links, which may have resized an output.
+            if memory.is_superseded.load(Relaxed) {
+                memory = self.live_memory(tensor)?.clone();
+            }
         }
         memory.outcome().unwrap_or(Ok(())).map(|()| memory)
     }

@@ -70,7 +70,7 @@ pub(super) fn fill(context: &Context, to: TensorRange, dtype: DType, element: &[
 }
 
 pub(super) fn swap(both: [Arc<TensorMemory>; 2], steps: &mut Steps) -> Result {
-    if both[0].spec != both[1].spec {
+    if !both[0].spec.has_storage_like(&both[1].spec) {
         let [first, second] = both.map(|memory| {
             let TensorSpec { dtype, shape, memory: kind, .. } = &memory.spec;
             let form = if memory.image.is_some() { "an image" } else { "a buffer" };

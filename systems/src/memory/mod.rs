@@ -3,6 +3,7 @@
 //! Everything here is shared through `Arc`s by the entity, by runs and by recordings, and knows none of them.
 
 mod copy;
+mod fields;
 mod host_values;
 mod last_values;
 mod range;
@@ -10,6 +11,7 @@ mod spec;
 mod tensor_memory;
 
 pub(crate) use copy::{copy_bytes, copy_to_both};
+pub(crate) use fields::{Field, Fields};
 pub(crate) use host_values::{HostValues, SharedBytes};
 pub use last_values::{HandleLink, LastHostValues};
 pub(crate) use range::{TensorRange, Use};

@@ -5,6 +5,7 @@ use tickgraph_shader::Scalar;
 use tickgraph_vulkan::ash::vk;
 use tickgraph_vulkan::{Channel, ImageShape, Limits};
 
+use super::Fields;
 use crate::error::within;
 use crate::{DType, Error, ErrorKind, Result};
 
@@ -16,6 +17,7 @@ pub(crate) struct TensorSpec {
     pub image: Option<ImageKind>,
     pub normalized: bool,
     pub usage: Option<vk::BufferUsageFlags>,
+    pub fields: Fields,
 }
 
 /// Where a tensor lies, and how the host reaches it.
@@ -55,7 +57,20 @@ impl Memory {
 
 impl TensorSpec {
     pub fn new(dtype: impl Into<DType>, shape: impl Into<Shape>, memory: Memory) -> Self {
-        Self { dtype: dtype.into(), shape: shape.into(), memory, image: None, normalized: false, usage: None }
+        Self {
+            dtype: dtype.into(),
+            shape: shape.into(),
+            memory,
+            image: None,
+            normalized: false,
+            usage: None,
+            fields: Fields::default(),
+        }
+    }
+
+    /// Whether the two can take each other's storage.
+    pub fn has_storage_like(&self, other: &Self) -> bool {
+        *self == Self { fields: self.fields.clone(), ..other.clone() }
     }
 
     /// The size in bytes of a valid tensor that starts from `data`, and its form as an image.
@@ -64,6 +79,7 @@ impl TensorSpec {
         if dtype.size() == 0 {
             return Err(Error::invalid("its elements have no bytes"));
         }
+        self.fields.check(*dtype)?;
         let size = shape.iter().fold(u128::from(dtype.size()), |size, &axis| size.saturating_mul(axis.into()));
         let most = limits.tensor_bytes.min(isize::MAX as u64);
         within(format_args!("the size in bytes of shape {shape:?} of {dtype}"), size, most)?;

@@ -10,6 +10,7 @@ use tickgraph_vulkan::{Channel, DescriptorKind, Limits, Slot};
 use super::arguments::{Argument, Arguments, Counts, Given};
 use super::assignment::assign;
 use super::padding;
+use super::struct_fields::check_fields;
 use super::workgroups::{AXES, Source, TooFewWorkgroups, default_counts};
 use crate::context::Context;
 use crate::error::{aligned, mismatch, within};
@@ -209,6 +210,7 @@ fn check_elements(binding: &Binding, block: &Type, range: &TensorRange, warner: 
         }
         _ => {}
     }
+    check_fields(binding, block, &range.memory)?;
     binding.aliases().try_for_each(|kind| match kind {
         BindingKind::Storage(block) | BindingKind::Uniform(block) => padding::check(binding, block, range, warner),
         _ => Ok(()),

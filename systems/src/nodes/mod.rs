@@ -10,6 +10,7 @@ mod matching;
 mod padding;
 mod sequence;
 mod steps;
+mod struct_fields;
 mod timings;
 mod workgroups;
 

@@ -30,6 +30,8 @@ pub(crate) enum Report {
 #[derive(Resource, Default)]
 pub(crate) struct Reports {
     pub list: Vec<Report>,
+    /// Whether failures go back to a caller as errors, so that one with no observer need not be logged as an error too.
+    pub returns_failures: bool,
     /// Until then, no sequence has a failed run to recover from.
     has_seen_failure: bool,
 }

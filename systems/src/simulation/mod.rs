@@ -6,12 +6,13 @@ mod clock;
 mod mirror;
 mod readback;
 mod reload;
-mod rows;
+mod rows_at_tick;
 mod spare_buffers;
 
 use bevy_ecs::prelude::*;
 pub use clock::Clock;
 pub(crate) use clock::ClockState;
+pub use mirror::{Mirror, MirroredRows, RowOrder};
 pub use readback::{Readback, ReadbackArrived};
 pub(crate) use spare_buffers::SpareBuffers;
 

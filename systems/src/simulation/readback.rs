@@ -1,7 +1,9 @@
 //! Values that come back from the device as events, with no call that blocks.
 
+use std::any::TypeId;
 use std::sync::Arc;
 
+use bevy_ecs::component::Mutable;
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
 use bevy_ecs::world::WorldId;
@@ -9,6 +11,7 @@ use bytemuck::Pod;
 use parking_lot::Mutex;
 use tickgraph_plan::Request as _;
 
+use super::rows_at_tick::{LatestRows, RowsAtTick};
 use super::spare_buffers::{AlignedBuffer, SpareBuffers};
 use crate::context::Context;
 use crate::error::{Label, Role};
@@ -39,14 +42,12 @@ pub struct Readback {
     period: Option<u64>,
     /// The ticks until it is due, this one included.
     due_in: u64,
-    /// The last tick that it was made in.
-    pub(super) made_at: u64,
 }
 
 impl Readback {
     /// Reads back in the next tick, and then removes itself.
     pub fn once(view: impl Into<View>) -> Self {
-        Self { view: view.into(), period: None, due_in: 1, made_at: 0 }
+        Self { view: view.into(), period: None, due_in: 1 }
     }
 
     /// Reads back in every `ticks`-th tick from now. 0 counts as 1.
@@ -64,6 +65,7 @@ pub struct ReadbackArrived {
     dtype: DType,
     size: usize,
     memory: AlignedBuffer,
+    rows: Option<Arc<[RowsAtTick]>>,
 }
 
 impl ReadbackArrived {
@@ -91,6 +93,26 @@ impl ReadbackArrived {
     pub fn bytes(&self) -> &[u8] {
         &bytemuck::cast_slice(&self.memory)[..self.size]
     }
+
+    /// The entity in each row of the [mirror](crate::Gpu::mirror) of `C` in the [`tick`](Self::tick) of these values.
+    /// It leads from a shader's result to its entity, even if rows have moved since. That entity may be gone by now.
+    ///
+    /// ```
+    /// # use {bevy_ecs::prelude::*, tickgraph_systems::ReadbackArrived};
+    /// # #[derive(Component, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)] #[repr(C)] struct Heat(f32);
+    /// fn show_hottest(arrived: On<ReadbackArrived>) -> Result {
+    ///     let row = arrived.values::<u32>()?[0] as usize;
+    ///     println!("{:?} is the hottest", arrived.mirrored_entities::<Heat>().get(row));
+    ///     Ok(())
+    /// }
+    /// ```
+    pub fn mirrored_entities<C: Component<Mutability = Mutable> + Pod>(&self) -> &[Entity] {
+        self.rows_of(TypeId::of::<C>()).map_or(&[], |rows| &rows.entities)
+    }
+
+    pub(super) fn rows_of(&self, component: TypeId) -> Option<&RowsAtTick> {
+        self.rows.as_ref()?.iter().find(|rows| rows.component == component)
+    }
 }
 
 /// A read-back whose pieces are on their way.
@@ -102,10 +124,24 @@ struct PartialReadback {
 }
 
 impl PartialReadback {
-    fn new(entity: Entity, tick: u64, range: &TensorRange, memory: AlignedBuffer) -> Arc<Self> {
+    fn new(
+        entity: Entity,
+        tick: u64,
+        range: &TensorRange,
+        memory: AlignedBuffer,
+        rows: Option<&LatestRows>,
+    ) -> Arc<Self> {
+        let rows = rows.and_then(|latest| latest.0.clone());
         let size = range.len() as usize;
-        let event =
-            ReadbackArrived { entity, tick, tensor: range.memory.label.clone(), dtype: range.dtype(), size, memory };
+        let event = ReadbackArrived {
+            entity,
+            tick,
+            tensor: range.memory.label.clone(),
+            dtype: range.dtype(),
+            size,
+            memory,
+            rows,
+        };
         Arc::new(Self { entity, first_byte: range.bytes.start, state: Mutex::new(Some((event, size))) })
     }
 }
@@ -136,10 +172,12 @@ impl Receiver for PartialReadback {
 type Tensors<'w, 's> = Query<'w, 's, (Option<&'static Buffer>, Option<&'static Name>), Allow<Disabled>>;
 
 /// Adds the downloads of the read-backs that are due, behind the tick's work.
+#[expect(clippy::too_many_arguments, reason = "a system names all that it uses")]
 pub(super) fn read_back(
     readbacks: Populated<(Entity, &mut Readback)>,
     tensors: Tensors,
     context: Res<Context>,
+    rows: Option<Res<LatestRows>>,
     mut requests: ResMut<Requests>,
     mut spare: ResMut<SpareBuffers>,
     mut reports: ResMut<Reports>,
@@ -163,7 +201,7 @@ pub(super) fn read_back(
             if requests.held.iter().any(|held| is_last(held) || held.conflicts_with(&range.access(false))) {
                 return Ok(false);
             }
-            let partial = PartialReadback::new(entity, tick, &range, spare.take(range.len())?);
+            let partial = PartialReadback::new(entity, tick, &range, spare.take(range.len())?, rows.as_deref());
             if range.len() == 0 {
                 reports.list.extend(partial.receive(&range, &[]));
             }
@@ -180,10 +218,7 @@ pub(super) fn read_back(
         };
         match (request(), readback.period) {
             (Ok(false), _) => {}
-            (Ok(true), Some(period)) => {
-                readback.due_in = period;
-                readback.made_at = tick;
-            }
+            (Ok(true), Some(period)) => readback.due_in = period,
             (outcome, _) => {
                 reports.list.push(Report::Edit(entity, |mut entity| _ = entity.remove::<Readback>()));
                 reports.list.extend(outcome.err().map(|error| Report::Failed(entity, error)));

@@ -52,10 +52,7 @@ pub(super) fn compile(
         match &*status {
             Status::Pending => pending.push(entity),
             Status::Ready => {}
-            Status::Failed(error) => {
-                tracing::debug!(target: "tickgraph", "{error}");
-                reports.list.push(Report::Failed(entity, error.clone()));
-            }
+            Status::Failed(error) => reports.list.push(Report::Failed(entity, error.clone())),
         }
     }
 }

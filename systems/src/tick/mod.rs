@@ -1,7 +1,8 @@
 //! The tick: its phases, and the systems of each.
 //!
 //! Every system is listed once, in [`schedules`]. Each says by its parameters what it touches, and does nothing when its
-//! queue is empty. Of its systems, only [`publish`] takes the whole world, because it triggers observers.
+//! queue is empty. Of its systems, [`publish`] takes the whole world because it triggers observers, and
+//! [`resize`] because it inserts descriptions.
 
 mod allocate;
 mod compile;
@@ -10,6 +11,7 @@ mod dispatch;
 mod link;
 mod plan;
 mod publish;
+mod resize;
 mod schedules;
 mod sync_host;
 
@@ -17,6 +19,8 @@ use std::time::Instant;
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::schedule::ScheduleLabel;
+pub(crate) use publish::report_failure;
+pub(crate) use resize::move_to_new_memory;
 pub(crate) use schedules::{SubSchedule, add_systems, seeing_disabled};
 
 use crate::queue::{PendingSubmit, Request};
@@ -34,7 +38,7 @@ pub struct Tick;
 pub enum TickSystems {
     /// Takes in the results of work that has finished, and updates each [`HostCopy`](crate::HostCopy).
     Retire,
-    /// Links again what has changed, and all that uses it.
+    /// Resizes the outputs whose inputs have changed, and links again what has changed, and all that uses it.
     Invalidate,
     /// Gives new tensors their memory.
     Allocate,

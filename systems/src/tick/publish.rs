@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::error::{Label, Role};
 use crate::nodes::SequenceNode;
 use crate::queue::{Report, Reports};
-use crate::{Algorithm, Buffer, Failed, Finished, Memory, Sequence, Status};
+use crate::{Algorithm, Buffer, Error, Failed, Finished, Memory, Sequence, Status};
 
 /// It takes the whole world because it triggers observers, each of which must see the news before it and none after.
 pub(super) fn publish(world: &mut World) {
@@ -28,8 +28,10 @@ pub(super) fn publish(world: &mut World) {
                 }
             }
             Report::Finished(..) => {}
-            Report::Failed(entity, error) => world.trigger(Failed { entity, error }),
+            Report::Failed(entity, error) => report_failure(world, entity, error),
             Report::Outcome(node, outcome) => {
+                let shown = owner(&node).and_then(|entity| world.get::<Status>(entity));
+                let was_failing = shown.is_some_and(|status| status.error().is_some());
                 if let Some(entity) = owner(&node).and_then(|entity| world.get_entity(entity).ok()) {
                     let status = match &outcome {
                         Ok(()) => Linked::of(entity).status(world.resource()),
@@ -38,6 +40,10 @@ pub(super) fn publish(world: &mut World) {
                     show(world.get_mut(entity.id()), status);
                 }
                 if let (Some(entity), Err(error)) = (node.label.entity, outcome) {
+                    // A sequence that fails in every tick is logged once.
+                    if !was_failing {
+                        log_failure(world, Some(entity), &error);
+                    }
                     world.trigger(Failed { entity, error });
                 }
             }
@@ -54,6 +60,26 @@ pub(super) fn publish(world: &mut World) {
     world.flush();
 }
 
+/// Tells the observers of [`Failed`] and the log.
+pub(crate) fn report_failure(world: &mut World, entity: Entity, error: Error) {
+    log_failure(world, Some(entity), &error);
+    world.trigger(Failed { entity, error });
+}
+
+/// Logs a failure of `entity`, or of the whole world. It is an error only if nobody else will hear of it.
+fn log_failure(world: &World, entity: Option<Entity>, error: &Error) {
+    let observers = world.event_key::<Failed>().and_then(|key| world.observers().try_get_observers(key));
+    let is_observed = observers.is_some_and(|observers| {
+        let own = entity.and_then(|entity| observers.entity_observers().get(&entity));
+        !observers.global_observers().is_empty() || own.is_some_and(|own| !own.is_empty())
+    });
+    if is_observed || world.resource::<Reports>().returns_failures {
+        tracing::debug!(target: "tickgraph", "{error}");
+    } else {
+        tracing::error!(target: "tickgraph", "{error}");
+    }
+}
+
 fn show(shown: Option<Mut<'_, Status>>, status: Status) {
     if let Some(mut shown) = shown {
         *shown = status;
@@ -68,6 +94,7 @@ fn owner(node: &SequenceNode) -> Option<Entity> {
 /// What the loss of the device means for each entity, linked or not.
 fn fail_all_entities(world: &mut World) {
     let loss = world.resource::<Context>().loss();
+    log_failure(world, None, &loss);
     let mut failures = Vec::new();
     for (entity, status) in world.query_filtered::<(EntityRef, &Status), Allow<Disabled>>().iter(world) {
         // A reset wipes the device's own memory, mapped or not.

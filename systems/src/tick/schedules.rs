@@ -12,6 +12,7 @@ use super::dispatch::{count_tick, record, submit, upload};
 use super::link::link;
 use super::plan::{admit, split_submits};
 use super::publish::publish;
+use super::resize::{outputs_may_be_outdated, resize_outputs};
 use super::sync_host::sync_host;
 use super::{InnerSystems, Tick, TickSystems};
 use crate::components::Changes;
@@ -25,7 +26,9 @@ pub(crate) fn add_systems(world: &mut World) {
     let has_new_tensors = |changes: Res<Changes>| !changes.unallocated.is_empty();
     let systems = (
         (sync_host, publish).chain().in_set(Retire),
-        seeing_disabled(world, link).run_if(has_changes).in_set(Invalidate),
+        (resize_outputs.run_if(outputs_may_be_outdated), seeing_disabled(world, link).run_if(has_changes))
+            .chain()
+            .in_set(Invalidate),
         // What was just destroyed makes room for what replaces it.
         (destroy, seeing_disabled(world, allocate)).chain().run_if(has_new_tensors).in_set(Allocate),
         seeing_disabled(world, compile).in_set(Compile),
@@ -55,6 +58,7 @@ pub(crate) enum SubSchedule {
     Retire,
     /// Lands finished work and frees what it held, but triggers no observer.
     MakeRoom,
+    ResizeOutputs,
     Link,
     Allocate,
     /// Takes changed algorithms and sequences as far towards ready as their shaders allow.
@@ -84,10 +88,12 @@ impl SubSchedule {
     }
 
     fn systems(self, world: &mut World) -> ScheduleConfigs<ScheduleSystem> {
-        let link = seeing_disabled(world, link);
+        let resize_outputs = || resize_outputs.run_if(outputs_may_be_outdated);
+        let link = (resize_outputs(), seeing_disabled(world, link)).chain();
         match self {
             Self::Retire => (sync_host, publish).chain(),
             Self::MakeRoom => (sync_host, link, destroy).chain(),
+            Self::ResizeOutputs => resize_outputs(),
             Self::Link => link,
             Self::Allocate => seeing_disabled(world, allocate),
             Self::Prepare => (link, seeing_disabled(world, compile)).chain(),

@@ -123,8 +123,16 @@ impl<'a> Operands<'a> {
         Error::invalid(format!("operator `{}` {complaint}", self.operator.name()))
     }
 
+    /// The operand of `operator` that `key` stands for.
+    pub(crate) fn name_of(operator: &'a dyn Operator, key: &Key) -> Option<&'a str> {
+        match key {
+            Key::Name(name) => operator.operands().iter().copied().find(|known| known == name),
+            Key::Position(position) => operator.operands().get(*position as usize).copied(),
+        }
+    }
+
     pub(crate) fn describe_output(&self, key: &Key) -> Result<Tensor> {
-        let name = self.position_of(key).map(|position| self.operator.operands()[position]);
+        let name = Self::name_of(self.operator, key);
         let found = self.operator.outputs(self)?.into_iter().find(|(output, _)| Some(*output) == name);
         found.map(|(_, tensor)| tensor).ok_or_else(|| self.invalid(format_args!("describes no output {key}")))
     }
