@@ -7,7 +7,7 @@ use std::cell::RefCell;
 
 use bevy_ecs::world::World;
 use serde::{Deserialize, Serialize};
-use tickgraph_systems::internal::with_timed_levels;
+use tickgraph_systems::internal::{set_returns_failures, with_timed_levels};
 use tickgraph_vulkan::known_features;
 
 use super::problem::{Cause, Problem, Result};
@@ -162,6 +162,7 @@ impl Engine {
         let log = validates.then(ValidationLog::default);
         let mut world = World::new();
         install(&mut world, if let Some(log) = &log { options.validation(log) } else { options })?;
+        set_returns_failures(&mut world, true);
         Ok(Self { world: world.into(), setup: setup.clone(), log })
     }
 
