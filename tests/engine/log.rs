@@ -13,5 +13,5 @@ pub fn warnings(action: impl FnOnce()) -> Vec<String> {
     tracing::subscriber::with_default(subscriber.finish(), action);
     let mut text = String::new();
     file.rewind().and_then(|()| file.read_to_string(&mut text)).unwrap();
-    text.lines().map(str::to_owned).collect()
+    text.lines().filter(|line| line.contains(" WARN ")).map(str::to_owned).collect()
 }
