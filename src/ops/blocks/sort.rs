@@ -125,7 +125,8 @@ impl Teams {
                 && device.supports("computeFullSubgroups")
                 && (8..=32).contains(&device.subgroup_size)
                 && device.limits.shared_bytes >= 32 << 10
-&& device.limits.invocations.min(device.limits.local_size[0].into()) >= TEAMS * u64::from(device.subgroup_size)
+                && device.limits.invocations.min(device.limits.local_size[0].into())
+                    >= TEAMS * u64::from(device.subgroup_size)
         });
         match with_ballots.map(|device| device.subgroup_size.into()) {
             Some(lanes) => Self { count: TEAMS, lanes, items: 56 / key.size(), use_ballots: true },
