@@ -4,7 +4,7 @@
 pub const SCENARIO_BYTES: u64 = 64 << 20;
 /// Words, numbers, marks and gaps in a scenario file, each of which the parser sets memory aside for.
 pub const TOKENS: usize = 16_000_000;
-/// Lists and tables inside one another.
+/// Lists and tables inside one another, and brackets in arithmetic.
 pub const NESTING: usize = 32;
 /// Cases that a `matrix` makes.
 pub const CASES: usize = 10_000;
@@ -16,5 +16,7 @@ pub const EXPANDED_VALUES: usize = if cfg!(fuzzing) { 10_000 } else { 2_000_000 
 pub const OPERATIONS: u64 = if cfg!(fuzzing) { 10_000 } else { 10_000_000 };
 /// Bytes in one data file, or in the values that one source makes.
 pub const DATA_BYTES: u64 = if cfg!(fuzzing) { 1 << 18 } else { 16 << 30 };
+/// Bits in the numerator or the denominator of a number, as arithmetic works with it.
+pub const FRACTION_BITS: u64 = 4096;
 /// Axes of a shape.
 pub const AXES: usize = 32;

@@ -34,7 +34,7 @@ pub use console::{log_to_stderr, print, print_to_stderr, printable, redirect_war
 pub use engine::{Engine, ParanoidMode, Setup, Timed, Validation, check_feature};
 pub use files::{exit_between_saves, unreadable, unwritable, write_file};
 pub use format::schema;
-pub use load::{Document, Job, Parameter, Setting, Template};
+pub use load::{Document, Job, Parameter, Setting, Template, arithmetic_uses};
 pub(crate) use problem::refuse;
 pub use problem::{At, Cause, Problem, Result, quoted};
 pub use report::{Counts, Observations, Profile, RunContext, RunOutput, plan};

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::vary::{MOST_RUNS, Vary};
-use crate::scenario::{At, Job, Parameter, Problem, Result, Setting, Template, read_parameter_list, refuse};
+use crate::scenario::{
+    At, Job, Parameter, Problem, Result, Setting, Template, arithmetic_uses, read_parameter_list, refuse,
+};
 
 /// The alternatives for some parameters.
 type Axis = Vec<Vec<Parameter>>;
@@ -60,7 +62,7 @@ impl Runs {
             axes.push(read_parameter_list(path, &known)?);
         }
         for vary in &space.vary {
-            axes.push(axis(vary, &known, template).about(format!("varying `{}`", vary.name))?);
+            axes.push(axis(vary, &known, template, &space.set).about(format!("varying `{}`", vary.name))?);
         }
 
         // What the command line gives values drops out of the matrix.
@@ -137,13 +139,16 @@ impl Runs {
 }
 
 /// The values of one `--vary`.
-fn axis(vary: &Vary, known: &[Parameter], template: &Template) -> Result<Axis> {
+fn axis(vary: &Vary, known: &[Parameter], template: &Template, set: &[Setting]) -> Result<Axis> {
     let name = &vary.name;
     let Some(parameter) = known.iter().find(|parameter| parameter.name == *name) else {
         let problem = Problem::unknown("parameter", name, known.iter().map(|parameter| &parameter.name));
         return Err(problem.note(format!("declare it under [params], and write \"${name}\" where it is to stand")));
     };
-    if ![format!("${name}"), format!("${{{name}")].iter().any(|usage| template.document.text.contains(usage)) {
+    let text = &template.document.text;
+    let is_substituted = [format!("${name}"), format!("${{{name}")].iter().any(|usage| text.contains(usage));
+    let mut texts = set.iter().map(|setting| &setting.value).chain([text]);
+    if !is_substituted && !texts.any(|text| arithmetic_uses(text, name)) {
         refuse!("the scenario has no \"${name}\", so all its values would give one result");
     }
     Ok(vary.values(parameter.is_text)?.into_iter().map(|value| vec![value]).collect())

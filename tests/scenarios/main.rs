@@ -1,5 +1,6 @@
 //! Scenario files and the command line, through the binary.
 
+mod arithmetic;
 mod bindings;
 mod cache;
 mod commands;

@@ -9,6 +9,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::params::{Params, Setting};
+use super::scope::Scope;
 use super::size_checks;
 use super::substitute::substitute_params;
 use crate::scenario::console::{printable, warn};
@@ -83,7 +84,10 @@ impl Document {
 
     /// The problem, with the line of this file that it points at.
     pub fn render(&self, problem: &Problem) -> String {
-        problem.render(&self.path.to_string_lossy(), &self.text)
+        // A slip in arithmetic leaves text, which is refused only where its type or its name is wrong.
+        let has_text_like_arithmetic = problem.message.contains("\"$(");
+        let hint = "`$(…)` stays text unless it has only numbers, parameters, + - * / %, min, max, ceil and floor";
+        problem.clone().note_if(has_text_like_arithmetic, hint).render(&self.path.to_string_lossy(), &self.text)
     }
 
     fn parse(&self) -> Result<Spanned<DeTable<'_>>> {
@@ -129,7 +133,7 @@ impl Template<'_> {
     pub fn scenario(&self, settings: &[Setting], case: usize) -> Result<Scenario> {
         let texts = bumpalo::Bump::new();
         let mut root = Spanned::new(self.root.span(), DeValue::Table(self.root.get_ref().clone()));
-        substitute_params(&mut root, self.params.with(settings)?.values(case)?, &texts)?;
+        substitute_params(&mut root, Scope::new(self.params.with(settings)?.values(case)?, &texts)?)?;
         tag_actions(&mut root)?;
         let scenario = read_toml(root)?;
         size_checks::operations(&scenario)?;

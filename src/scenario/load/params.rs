@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
+use super::expression::Expression;
 use crate::scenario::limits;
 use crate::scenario::problem::{Problem, Result, Span, refuse};
 
@@ -29,7 +30,7 @@ pub struct Setting {
 #[derive(Clone)]
 pub struct Parameter {
     pub name: String,
-    /// The value as TOML, or the bare text if it `is_text`.
+    /// The value as TOML, or the bare text if it `is_text` or is arithmetic.
     pub shown: String,
     pub is_text: bool,
 }
@@ -53,9 +54,9 @@ impl FromStr for Setting {
 
 impl Setting {
     /// Shells eat quotes, so whatever is not a TOML value, or replaces text, is text.
-    fn replacing<'a>(&'a self, old: Option<&DeValue>) -> DeValue<'a> {
+    fn replacing(&self, replaces_text: bool) -> DeValue<'_> {
         match DeValue::parse(&self.value).map(Spanned::into_inner) {
-            Ok(value) if value.is_str() || !old.is_some_and(DeValue::is_str) => value,
+            Ok(value) if value.is_str() || !replaces_text => value,
             _ => DeValue::String(self.value.as_str().into()),
         }
     }
@@ -143,6 +144,12 @@ impl<'a> Params<'a> {
         self.fixed.keys().chain(&self.varied).cloned().collect()
     }
 
+    /// Arithmetic is written as text, but stands for a number.
+    fn is_text(&self, value: &DeValue) -> bool {
+        let is_known = |name: &str| self.fixed.contains_key(name) || self.varied.contains(name);
+        value.as_str().is_some_and(|text| Expression::parse(text, is_known).is_none())
+    }
+
     /// The cases that are left when `settings` replace values.
     pub fn with<'s>(&'s self, settings: &'s [Setting]) -> Result<Cases<'s>> {
         let mut fixed = self.fixed.clone();
@@ -151,14 +158,15 @@ impl<'a> Params<'a> {
         for setting in settings {
             let is_varied = self.varied.contains(&setting.name);
             if let Some(value) = fixed.get_mut(&setting.name) {
-                *value = setting.replacing(Some(value));
+                *value = setting.replacing(self.is_text(value));
             } else if !is_varied {
                 return Err(Problem::unknown("parameter", &setting.name, self.names()).about("--set"));
             }
             if is_varied {
                 let mut grids = matrix.into_owned().grids;
                 for axis in grids.iter_mut().flatten().filter(|axis| axis.name == setting.name) {
-                    *axis = Axis::new(setting.name.clone(), vec![setting.replacing(axis.values.first())]);
+                    let replaces_text = axis.values.first().is_some_and(|value| self.is_text(value));
+                    *axis = Axis::new(setting.name.clone(), vec![setting.replacing(replaces_text)]);
                 }
                 matrix = Cow::Owned(Matrix::new(grids));
             }
@@ -166,12 +174,13 @@ impl<'a> Params<'a> {
         if matrix.len() > limits::CASES {
             refuse!(at self.span.clone(), "the matrix makes {} cases; the limit is {}", matrix.len(), limits::CASES);
         }
-        Ok(Cases { fixed, matrix })
+        Ok(Cases { params: self, fixed, matrix })
     }
 }
 
 /// The parameters once `--set` has had its say.
 pub struct Cases<'a> {
+    params: &'a Params<'a>,
     fixed: BTreeMap<String, DeValue<'a>>,
     matrix: Cow<'a, Matrix<'a>>,
 }
@@ -182,7 +191,7 @@ impl<'a> Cases<'a> {
         let one = |(name, value): (&String, &DeValue)| Parameter {
             name: name.clone(),
             shown: value.as_str().map_or_else(|| toml_of(value), str::to_owned),
-            is_text: value.is_str(),
+            is_text: self.params.is_text(value),
         };
         let of_case = |case| self.matrix.case(case).map(|(axis, at)| one((&axis.name, &axis.values[at]))).collect();
         (self.fixed.iter().map(one).collect(), (0..self.matrix.len()).map(of_case).collect())

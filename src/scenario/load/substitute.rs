@@ -1,23 +1,19 @@
-//! Puts parameters' values in place of `"$name"`, and writes out groups of steps that have an `index`.
+//! Puts parameters' values in place of `"$name"` and `"$(…)"`, and writes out groups of steps that have an `index`.
 //!
 //! This works on the TOML tree before it is typed, so a parameter can stand wherever a value can.
 
-use std::collections::BTreeMap;
-
-use bumpalo::Bump;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::params::{Node, text_of};
+use super::scope::Scope;
 use crate::scenario::format::read_toml;
 use crate::scenario::limits::EXPANDED_VALUES;
 use crate::scenario::problem::{At, Problem, Result, Span, refuse};
 
-type Values<'a> = BTreeMap<String, DeValue<'a>>;
-
-/// Substitutes `values` throughout the tree. `texts` keeps the digits of the indices that are written into it.
-pub fn substitute_params<'a>(root: &mut Node<'a>, values: Values<'a>, texts: &'a Bump) -> Result<()> {
-    Substituter { values, added: 0, texts }.visit(root)
+/// Substitutes the parameters of `scope` throughout the tree.
+pub fn substitute_params<'a>(root: &mut Node<'a>, scope: Scope<'a>) -> Result<()> {
+    Substituter { scope, added: 0 }.visit(root)
 }
 
 /// Roughly the memory that a value takes, in values.
@@ -56,11 +52,9 @@ fn is_indexed_group(table: &DeTable) -> bool {
 }
 
 struct Substituter<'a> {
-    /// The parameters, and the indices of the groups that are being written out.
-    values: Values<'a>,
+    scope: Scope<'a>,
     /// The weight of all that has been added to the tree.
     added: usize,
-    texts: &'a Bump,
 }
 
 impl<'a> Substituter<'a> {
@@ -86,14 +80,10 @@ impl<'a> Substituter<'a> {
 
     /// A parameter's value, which is about to be added to the tree.
     fn value(&mut self, name: &str) -> Result<&DeValue<'a>> {
-        let unknown = || Problem::unknown("parameter", name, self.values.keys()).note("write $$ for a dollar sign");
-        self.add(weight(self.values.get(name).ok_or_else(unknown)?))?;
-        Ok(&self.values[name])
-    }
-
-    /// The toml crate's integers can only be parsed, and borrow their text.
-    fn integer(&self, value: u64) -> Result<DeValue<'a>> {
-        DeValue::parse(self.texts.alloc_str(&value.to_string())).map(Spanned::into_inner).map_err(Problem::syntax)
+        let unknown =
+            || Problem::unknown("parameter", name, self.scope.values.keys()).note("write $$ for a dollar sign");
+        self.add(weight(self.scope.values.get(name).ok_or_else(unknown)?))?;
+        Ok(&self.scope.values[name])
     }
 
     /// Counts `weight` against the limit, before the memory for it is spent.
@@ -105,11 +95,14 @@ impl<'a> Substituter<'a> {
         Ok(())
     }
 
-    /// `"$name"` becomes the value itself. In other text, `${name}` and `${name:width}` become its text, and `$$` a
-    /// dollar.
+    /// `"$name"` becomes the value itself, and `"$(…)"` a number. In other text, `${name}` and `${name:width}` become
+    /// the value's text, and `$$` a dollar.
     fn substitute(&mut self, text: &str, span: &Span) -> Result<Node<'a>> {
         if let Some(name) = reference(text) {
             return Ok(placed(self.value(name)?, span));
+        }
+        if let Some(number) = self.scope.number_for(text)? {
+            return Ok(Spanned::new(span.clone(), number));
         }
         // No `${` is closed after the last brace, and looking again from each would take time.
         let unclosed = text.len() - text.rfind('}').map_or(0, |brace| brace + 1);
@@ -139,20 +132,20 @@ impl<'a> Substituter<'a> {
         let Some(steps) = group.get_mut("steps") else { return Ok(()) };
         self.visit(&mut repeat)?;
         let name: String = read_toml(index.clone())?;
-        if self.values.contains_key(&name) {
+        if self.scope.values.contains_key(&name) {
             refuse!(at index.span(), "`{name}` is a parameter already; give the index another name");
         }
         let turns: u64 = read_toml(repeat.clone())?;
         self.add(weight(steps.get_ref()).saturating_mul(turns as usize)).at(repeat.span())?;
         let mut unrolled = Vec::new();
         for turn in 0..turns {
-            self.values.insert(name.clone(), self.integer(turn)?);
+            self.scope.values.insert(name.clone(), self.scope.integer(turn)?);
             let mut copy = steps.clone();
             self.visit(&mut copy)?;
             let DeValue::Array(copy) = copy.into_inner() else { refuse!(at steps.span(), "`steps` must be a list") };
             unrolled.extend(copy);
         }
-        self.values.remove(&name);
+        self.scope.values.remove(&name);
         *steps.get_mut() = DeValue::Array(unrolled.into_iter().collect());
         group.insert(repeat_key, repeat);
         Ok(())
