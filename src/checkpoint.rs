@@ -210,7 +210,7 @@ fn row_orders(
 }
 
 /// Checks the file's version and checksum, and gives its clock.
-fn checked_clock(
+pub(crate) fn checked_clock(
     notes: &HashMap<String, String>,
     arrays: &BTreeMap<String, TensorView<'_>>,
 ) -> Result<(u64, f64, f64), String> {
@@ -227,6 +227,14 @@ fn checked_clock(
     let clock = note(CLOCK_KEY)?;
     let is_intact = checksum(clock, arrays) == *note(CHECKSUM_KEY)?;
     parse(clock).filter(|_| is_intact).ok_or_else(|| "it is damaged: its checksum does not match".to_owned())
+}
+
+/// The metadata of a file of version 1, for a scenario, which gathers its own arrays.
+#[cfg(feature = "scenarios")]
+pub(crate) fn plain_notes(clock: &crate::Clock, arrays: &BTreeMap<String, TensorView<'_>>) -> HashMap<String, String> {
+    let clock = format!("{} {:?} {:?}", clock.ticks, clock.time, clock.step);
+    let notes = [(VERSION_KEY, "1".to_owned()), (CHECKSUM_KEY, checksum(&clock, arrays)), (CLOCK_KEY, clock)];
+    notes.map(|(key, value)| (key.to_owned(), value)).into()
 }
 
 /// Covers the clock, and each array's name and bytes in order of name. Types and shapes are checked

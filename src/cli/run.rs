@@ -43,7 +43,7 @@ impl Run {
     pub fn execute(self) -> Result<ExitCode> {
         let document = Document::read(&self.file)?;
         let profile = self.timed().map(Profile::new);
-        let mut context = RunContext { profile, ..RunContext::default() };
+        let mut context = RunContext { profile, resumes: true, ..RunContext::default() };
         let mut counts = Counts::default();
         let status = for_each_case(&document, &self.params, |template, case, label| {
             let job = Job::new(template, &self.params.set, case)?;

@@ -3,6 +3,8 @@
 mod arithmetic;
 mod bindings;
 mod cache;
+mod checkpoints;
+mod clock;
 mod commands;
 mod data;
 mod data_costs;
@@ -25,3 +27,4 @@ mod skip;
 mod structs;
 mod sweeps;
 mod tables;
+mod until;

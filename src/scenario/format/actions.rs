@@ -37,6 +37,8 @@ actions! {
         "change" => Change(Change),
         "destroy" => Destroy(Destroy),
         "repeat" => Repeat(Repeat),
+        "save_checkpoint" => SaveCheckpoint(SaveCheckpoint),
+        "load_checkpoint" => LoadCheckpoint(LoadCheckpoint),
     }
 }
 
@@ -50,6 +52,13 @@ actions! {
         "download" => Download(Download),
         "swap" => Swap(Swap),
         "repeat" => Loop(Loop),
+    }
+}
+
+impl Step {
+    /// Whether it changes what the scenario has declared, and not only values.
+    pub fn is_edit(&self) -> bool {
+        matches!(self, Self::Resize(_) | Self::Change(_) | Self::Destroy(_))
     }
 }
 
@@ -176,14 +185,16 @@ tables! {
         pub shape: Sides,
     }
 
-    /// Changes an algorithm or a sequence for later runs.
+    /// Changes an algorithm, a sequence or the clock for later runs.
     Change {
-        /// The algorithm or sequence.
+        /// The algorithm, the sequence or the clock's tensor.
         pub change: Name,
         /// Bindings that replace the algorithm's.
         pub bind: Option<Placed<Literal>>,
         /// Operations that replace the sequence's.
         pub ops: Option<Vec<Placed<Op>>>,
+        /// A time step that replaces the clock's.
+        pub step: Option<Placed<f64>>,
     } + dispatch
 
     /// Destroys tensors, algorithms or sequences. A tensor keeps its final values.
@@ -194,12 +205,29 @@ tables! {
 
     /// Takes a group of steps several times.
     Repeat {
-        /// How many times.
+        /// How many times; with `until`, at most how many.
         pub repeat: u64,
+        /// A tensor or view of one u32. The group ends at the first turn that starts with it not 0.
+        pub until: Option<Placed<ViewOrName>>,
         /// The name of a parameter that counts the times from 0.
         pub index: Option<Name>,
         /// The steps.
         pub steps: Vec<Placed<Step>>,
+    }
+
+    /// Writes all tensors, the clock and the place among the steps to a file, whole or not at all.
+    SaveCheckpoint {
+        /// The file.
+        pub save_checkpoint: Placed<String>,
+    }
+
+    /// Gives all tensors and the clock the values in a checkpoint.
+    LoadCheckpoint {
+        /// The file.
+        pub load_checkpoint: Placed<String>,
+        /// Whether to go on after the step that saved the file, or with the next step if there is no file.
+        #[serde(default)]
+        pub resume: bool,
     }
 
     /// Runs an algorithm, with values that replace its own for this dispatch.

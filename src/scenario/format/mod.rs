@@ -91,7 +91,15 @@ tables! {
         /// Whether shaders see the image's integers as floats, as in rgba8.
         #[serde(default)]
         pub normalized: bool,
+        /// Makes it the scenario's clock, for the block `uniform Clock { uint tick; float time; float step; }`.
+        pub clock: Option<Clock>,
     } + source(data)
+
+    /// How a scenario's clock starts.
+    Clock {
+        /// The time that each tick adds.
+        pub step: Placed<f64>,
+    }
 
     /// A shader or an operator, and what is bound to it.
     Algorithm {

@@ -2,6 +2,7 @@
 //!
 //! A job holds no entities, so it can be checked, planned or run any number of times. `steps` does those.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,6 +16,8 @@ use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
 pub struct Job<'a> {
     pub document: &'a Document,
     pub scenario: Scenario,
+    /// The parameters as TOML, by which a checkpoint knows its run. It is empty if no step has a checkpoint.
+    pub params: BTreeMap<String, String>,
     /// What a sweep takes from the final values, each with the text that chose it.
     pub scalars: Vec<(&'a str, Print)>,
 }
@@ -22,7 +25,11 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     /// Loads one case of the matrix, and refuses the mistakes that show without spawning anything.
     pub fn new(template: &Template<'a>, settings: &[Setting], case: usize) -> Result<Self> {
-        let job = Self { document: template.document, scenario: template.scenario(settings, case)?, scalars: vec![] };
+        let scenario = template.scenario(settings, case)?;
+        let mut job = Self { document: template.document, scenario, params: BTreeMap::new(), scalars: vec![] };
+        if job.all_steps().iter().any(|step| matches!(step, Step::SaveCheckpoint(_) | Step::LoadCheckpoint(_))) {
+            job.params = template.params.with(settings)?.texts(case)?;
+        }
         job.timeout()?;
         for feature in job.scenario.requires.iter() {
             check_feature(feature).at(feature.span())?;
@@ -107,7 +114,7 @@ impl<'a> Job<'a> {
         known.map(|known| known.reason.clone())
     }
 
-    /// The ticks of all its steps.
+    /// The ticks of all its steps, unless an `until` ends a group early.
     pub fn ticks(&self) -> u64 {
         fn of(steps: &[Placed<Step>]) -> u64 {
             let each = steps.iter().map(|step| match &step.value {

@@ -214,6 +214,11 @@ impl<'a> Cases<'a> {
         labels.collect()
     }
 
+    /// Every parameter's value in one case, as TOML.
+    pub fn texts(self, case: usize) -> Result<BTreeMap<String, String>> {
+        Ok(self.values(case)?.into_iter().map(|(name, value)| (name, toml_of(&value))).collect())
+    }
+
     /// Every parameter's value in one case.
     pub fn values(mut self, case: usize) -> Result<BTreeMap<String, DeValue<'a>>> {
         if case >= self.matrix.len() {

@@ -129,6 +129,9 @@ impl<'a> Substituter<'a> {
     fn unroll(&mut self, group: &mut DeTable<'a>) -> Result<()> {
         let Some(index) = group.get("index").cloned() else { return Ok(()) };
         let Some((repeat_key, mut repeat)) = group.remove_entry("repeat") else { return Ok(()) };
+        if let Some(until) = group.get_mut("until") {
+            self.visit(until)?;
+        }
         let Some(steps) = group.get_mut("steps") else { return Ok(()) };
         self.visit(&mut repeat)?;
         let name: String = read_toml(index.clone())?;

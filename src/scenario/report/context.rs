@@ -11,6 +11,8 @@ use super::run_output::RunOutput;
 pub struct RunContext {
     /// Whether to rewrite the files of expectations that fail.
     pub bless: bool,
+    /// Whether a step with `resume` goes on from its checkpoint. A test or a sweep takes every step.
+    pub resumes: bool,
     /// Counts ticks.
     pub progress: Option<ProgressBar>,
     pub profile: Option<Profile>,

@@ -4,6 +4,7 @@
 //! an operator's output may take its shape from the operator (`outputs`). Then `describe` makes the algorithms and
 //! sequences. [`SpawnedScenario`] owns all these entities, and despawns them when it is dropped.
 
+mod clock;
 mod describe;
 mod diagnose;
 mod interfaces;
@@ -15,8 +16,9 @@ mod tensors;
 use std::cell::RefCell;
 
 use bevy_ecs::world::World;
+pub use clock::{clock_words, time_step};
 pub use describe::find;
-pub use spawned::{SpawnedScenario, mentions};
+pub use spawned::{SpawnedScenario, SpawnedTensor, mentions};
 
 use super::format::Literal;
 use super::load::Job;
@@ -56,7 +58,9 @@ impl<'a> SpawnedScenario<'a> {
         let entities = self.reserve(&scenario.tensors);
         for (name, spec) in &scenario.tensors {
             let layout = layouts.remove(name.as_str());
-            if layout.is_none() && spec.shape.is_none() && matches!(spec.source(), Ok(None)) {
+            if let Some(clock) = &spec.clock {
+                self.declare_clock(name, spec, time_step(&clock.step)?, entities[name.as_str()]).at(name.span())?;
+            } else if layout.is_none() && spec.shape.is_none() && matches!(spec.source(), Ok(None)) {
                 unshaped.insert(name.to_string(), entities[name.as_str()]);
             } else {
                 self.declare(name, spec, entities[name.as_str()], layout).at(name.span())?;

@@ -16,7 +16,7 @@ use crate::scenario::format::{Name, Named, Placed};
 use crate::scenario::load::Job;
 use crate::scenario::problem::{Cause, Problem, Result, refuse};
 use crate::scenario::values::Layout;
-use crate::{Error, ErrorKind, Gpu, GpuWorld, Status};
+use crate::{Clock, Error, ErrorKind, Gpu, GpuWorld, Status};
 
 /// Entities by the name that the scenario gives them.
 pub type Entities = BTreeMap<String, Entity>;
@@ -38,6 +38,8 @@ pub struct SpawnedScenario<'a> {
     pub tensors: BTreeMap<String, SpawnedTensor>,
     pub algorithms: Entities,
     pub sequences: Entities,
+    /// The tensor that has the key `clock`, and the clock as it starts.
+    pub clock: Option<(Entity, Clock)>,
     /// Whether an error of the device or of the host's memory has reached it.
     pub device_failed: Cell<bool>,
     /// Each entity with the name that declares it.
@@ -48,7 +50,7 @@ impl<'a> SpawnedScenario<'a> {
     /// One with no entities yet.
     pub fn empty(job: &'a Job<'a>, world: &'a RefCell<World>) -> Self {
         let (tensors, algorithms, sequences, device_failed, declarations) = Default::default();
-        Self { job, world, tensors, algorithms, sequences, device_failed, declarations }
+        Self { job, world, tensors, algorithms, sequences, clock: None, device_failed, declarations }
     }
 
     /// Gives an entity its description, or replaces it.

@@ -6,24 +6,31 @@
 //! Every step first checks what it can without a device, and has its effect only in the modes that allow it. A dry run
 //! comes before each real one, so a mistake in the last step shows before the first has run.
 
+mod checkpoint;
+mod checkpoint_file;
+mod clock;
 mod cursor;
 mod expect;
 mod jobs;
 mod lockstep;
+mod resume;
 mod run;
 mod sources;
 mod transfer;
 mod unsaved;
+mod until;
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use bevy_ecs::prelude::{Component, Entity};
+use checkpoint::UnwrittenCheckpoints;
 use cursor::Cursor;
 use expect::UsedFiles;
 pub use jobs::{JobGroup, RunFailure};
 use lockstep::in_lockstep;
+use resume::Edits;
 use run::ActiveRun;
 use unsaved::Unsaved;
 
@@ -32,7 +39,7 @@ use super::problem::{At, Cause, Problem, Result, Span, refuse};
 use super::report::{PlannedStep, RunContext};
 use super::spawn::{SpawnedScenario, find};
 use super::values::{Selection, count};
-use crate::{Error, ErrorKind, Gpu};
+use crate::{Clock, Error, ErrorKind, Gpu};
 
 /// How much of each step is really done. Each mode does all that the one before it does.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,6 +73,10 @@ struct State<'a> {
     /// The ticks so far, and those of all the steps.
     ticks: u64,
     all_ticks: u64,
+    clock: Clock,
+    /// What a run that resumes must take again.
+    edits: Edits,
+    checkpoints: UnwrittenCheckpoints,
     destroyed: HashSet<Entity>,
     /// The last bytes of each destroyed tensor, which later steps may still read.
     final_bytes: HashMap<Entity, Result<Vec<u8>>>,
@@ -86,7 +97,8 @@ impl<'w, 'a> StepRunner<'w, 'a> {
     pub fn new(spawned: &'w mut SpawnedScenario<'a>, mode: Mode, context: &'w mut RunContext) -> Self {
         // One turn of a group shows all its mistakes.
         let cursor = Cursor::new(&spawned.job.scenario.steps, if mode == Mode::Run { u64::MAX } else { 1 });
-        let state = State { all_ticks: spawned.job.ticks(), ..State::default() };
+        let clock = spawned.clock.map(|(_, clock)| clock).unwrap_or_default();
+        let state = State { all_ticks: spawned.job.ticks(), clock, ..State::default() };
         Self { spawned, mode, context, cursor, state }
     }
 
@@ -149,28 +161,32 @@ impl<'w, 'a> StepRunner<'w, 'a> {
         while self.state.active_run.is_none() {
             let Some(step) = self.cursor.next() else { return self.take_scalars() };
             self.take_step(step).at(step.span())?;
+            if step.is_edit() {
+                self.state.edits.add(self.cursor.path());
+            }
         }
         Ok(())
     }
 
     fn take_step(&mut self, step: &'a Placed<Step>) -> Result<()> {
         self.state.step = step.span();
-        if matches!(step.value, Step::Resize(_) | Step::Change(_) | Step::Destroy(_)) {
+        if step.is_edit() {
             self.state.checked = HashSet::new();
         }
         match &step.value {
             Step::Expect(_) | Step::Save(_) | Step::Print(_) | Step::Destroy(_) if self.context.only_computes => Ok(()),
             Step::Run(run) if self.context.only_computes && run.error.is_some() => Ok(()),
             Step::Run(run) => self.run(run),
-            Step::Write(write) => self.write(write),
+            Step::Write(write) => self.check_not_clock(&write.write).and_then(|()| self.write(write)),
             Step::Expect(expect) => self.expect(expect),
             Step::Save(save) => self.save(save),
             Step::Print(print) => self.print(print),
             Step::Resize(resize) => self.resize(resize),
             Step::Change(change) => self.change(change),
             Step::Destroy(destroy) => destroy.destroy.iter().try_for_each(|name| self.destroy(name)),
-            // The cursor enters groups, and never yields one.
-            Step::Repeat(_) => Ok(()),
+            Step::Repeat(group) => group.until.as_ref().map_or(Ok(()), |flag| self.leave_group_if(flag)),
+            Step::SaveCheckpoint(step) => self.save_checkpoint(step),
+            Step::LoadCheckpoint(step) => self.load_checkpoint(step),
         }
     }
 
@@ -206,6 +222,7 @@ impl<'w, 'a> StepRunner<'w, 'a> {
     fn resize(&mut self, Resize { resize: name, shape: Sides(shape) }: &Resize) -> Result<()> {
         let entity = find("tensor", &self.spawned.tensors, name)?.entity;
         self.check_live(name, entity)?;
+        self.check_not_clock(name)?;
         count(shape)?;
         if self.mode != Mode::DryRun {
             self.gpu(|gpu| gpu.resize(entity, &shape[..]))?;
@@ -216,18 +233,22 @@ impl<'w, 'a> StepRunner<'w, 'a> {
         Ok(())
     }
 
-    fn change(&self, Change { change: name, bind, push, workgroups, ops }: &Change) -> Result<()> {
+    fn change(&mut self, Change { change: name, bind, push, workgroups, ops, step }: &Change) -> Result<()> {
         let changes_algorithm = bind.is_some() || !push.is_empty() || workgroups.is_some();
-        match (ops, changes_algorithm) {
-            (Some(ops), false) => {
+        match (ops, changes_algorithm, step) {
+            (Some(ops), false, None) => {
                 let entity = *find("sequence", &self.spawned.sequences, name)?;
                 self.replace(name, entity, |old| self.spawned.with_ops(old, ops))
             }
-            (None, true) => {
+            (None, true, None) => {
                 let entity = *find("algorithm", &self.spawned.algorithms, name)?;
                 self.replace(name, entity, |old| self.spawned.adjusted(old, bind, push, workgroups))
             }
-            _ => refuse!("`change` takes `ops` for a sequence, or `bind`, `push` and `workgroups` for an algorithm"),
+            (None, false, Some(step)) => self.change_time_step(name, step),
+            _ => refuse!(
+                "`change` takes `ops` for a sequence, or `bind`, `push` and `workgroups` for an algorithm, \
+                 or `step` for the clock"
+            ),
         }
     }
 

@@ -68,8 +68,9 @@ impl<'a> StepRunner<'_, 'a> {
 
     /// Asks for one tick's runs of the step's sequences.
     pub(super) fn ask_for_runs(&mut self, gpu: &mut Gpu) {
+        let written = self.write_clock_with(gpu);
         let Some(active_run) = &mut self.state.active_run else { return };
-        match gpu.run_all(active_run.sequences.iter().copied()) {
+        match written.and_then(|()| gpu.run_all(active_run.sequences.iter().copied())) {
             Ok(ticket) => active_run.tickets.push_back(ticket),
             Err(error) => active_run.error = Some(error),
         }
@@ -86,6 +87,7 @@ impl<'a> StepRunner<'_, 'a> {
             active_run.ticks_left -= 1;
         }
         self.state.ticks += 1;
+        self.move_clock_on();
         if let Some(bar) = &self.context.progress {
             bar.inc(1);
         }
@@ -109,7 +111,8 @@ impl<'a> StepRunner<'_, 'a> {
         match &run.error {
             None => error.map_or(Ok(()), |error| Err(self.fault(&error))),
             Some(text) => self.check_error("the run", text, error.as_ref()),
-        }
+        }?;
+        self.write_clock()
     }
 
     /// Fails unless `error` mentions the `text` that the scenario expects. A missing feature stays a reason to skip.

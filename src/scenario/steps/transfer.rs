@@ -48,7 +48,15 @@ impl StepRunner<'_, '_> {
         let is_partial = |write: &Write| self.select(&write.write, &write.part()).is_ok_and(|it| !it.fills_cover());
         for _ in 0..STEPS_AHEAD {
             match steps.next().map(|step| &step.value) {
-                Some(Step::Run(_) | Step::Resize(_)) => break,
+                Some(Step::Run(_) | Step::Resize(_) | Step::LoadCheckpoint(_)) => break,
+                Some(Step::Repeat(group)) if let Some(flag) = &group.until => {
+                    read(&flag.tensor_name(), Part { offset: flag.0.offset, len: flag.0.len, ..Part::default() });
+                }
+                Some(Step::SaveCheckpoint(_)) => {
+                    for name in self.spawned.job.scenario.tensors.keys() {
+                        read(name, Part::default());
+                    }
+                }
                 Some(Step::Save(save)) => read(&save.save, save.part()),
                 Some(Step::Print(print)) => read(&print.print, print.part()),
                 Some(Step::Expect(expect)) => {

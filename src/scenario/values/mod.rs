@@ -34,7 +34,7 @@ pub use array::{Array, as_f64, count, reserve};
 pub use compare::{Bound, Tolerance};
 pub use csv::escape_formula;
 pub use data_file::row_width;
-pub use layout::{Layout, Selection, join};
+pub use layout::{Layout, Leaf, Selection, join};
 pub use parameter_list::read_parameter_list;
 pub use patch::{Patch, load_patches, structs};
 pub use region::element_range;
