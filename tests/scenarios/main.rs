@@ -20,6 +20,7 @@ mod manual;
 mod plans;
 #[cfg(target_os = "linux")]
 mod processes;
+mod references;
 mod sandbox;
 #[cfg(target_os = "linux")]
 #[path = "../support/skip.rs"]

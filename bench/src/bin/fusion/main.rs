@@ -13,6 +13,7 @@ mod contest;
 #[path = "../../scheduling/cuda.rs"]
 mod cuda;
 mod fluid;
+mod fluid_on_cpu;
 mod stages;
 mod stencil;
 mod until;
@@ -85,7 +86,7 @@ fn run(words: &[String]) -> Result<()> {
     }
 
     for side in [32, if is_software { 80 } else { 512 }] {
-        let expected = LazyCell::new(|| fluid::Grid::expected(side));
+        let expected = LazyCell::new(|| fluid_on_cpu::Grid::after(side, fluid::CHECKED_STEPS));
         case(&format!("fluid {side}²"), 15, &|| on_and_off(&|gpu| fluid::contestant(gpu, expected.clone())))?;
     }
 
