@@ -26,6 +26,9 @@ _tickgraph_setup() {
     lib_dir=$("$root/scripts/install-tools" "$route" "$tools") || return
     export SHADERC_LIB_DIR=$lib_dir
 
+    # The Python with which tests read saved files back.
+    if [[ -f $tools/readers/installed ]]; then export TICKGRAPH_TEST_PYTHON=$tools/readers/bin/python; fi
+
     # Test binaries and doctests of most crates carry no rpath, so they get a directory of the few libraries they need.
     local runtime=$tools/conda/runtime search=":${LD_LIBRARY_PATH:-}:"
     search=${search//":$runtime:"/:}

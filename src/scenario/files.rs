@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tickgraph_shader::{LFS_POINTER_BYTES, refuse_lfs_pointer};
 
 use super::problem::{Problem, Result, refuse};
-use crate::whole_file::{SAVING, replace};
+use crate::whole_file::replace;
 
 /// The file's bytes, unless it has more than `limit`. It may be a pipe.
 pub fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>> {
@@ -48,13 +48,6 @@ pub fn open_seekable(path: &Path, limit: u64) -> Result<Box<dyn Seekable>> {
 /// Makes the folders on the way. If anything fails, an older file stays as it was.
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
     replace(path, bytes).map_err(unwritable(path))
-}
-
-/// Ends the process once no save is under way, so that no temporary file is left.
-pub fn exit_between_saves(status: i32) -> ! {
-    let _no_more_saves = SAVING.write();
-    // `std::process::exit` would run the driver's destructors under its own threads.
-    signal_hook::low_level::exit(status)
 }
 
 /// A path as a scenario gives it. One typed on Windows works everywhere.

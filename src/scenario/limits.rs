@@ -18,5 +18,7 @@ pub const OPERATIONS: u64 = if cfg!(fuzzing) { 10_000 } else { 10_000_000 };
 pub const DATA_BYTES: u64 = if cfg!(fuzzing) { 1 << 18 } else { 16 << 30 };
 /// Bits in the numerator or the denominator of a number, as arithmetic works with it.
 pub const FRACTION_BITS: u64 = 4096;
+/// Numbers in a row that is appended to a CSV file.
+pub const ROW_NUMBERS: u64 = if cfg!(fuzzing) { 1000 } else { 1_000_000 };
 /// Axes of a shape.
 pub const AXES: usize = 32;

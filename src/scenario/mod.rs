@@ -17,10 +17,12 @@
 
 mod console;
 mod engine;
+mod exit;
 mod files;
 mod format;
 #[cfg(feature = "testing")]
 pub mod fuzzing;
+mod growing_file;
 mod limits;
 mod load;
 mod problem;
@@ -32,7 +34,8 @@ mod values;
 
 pub use console::{log_to_stderr, print, print_to_stderr, printable, redirect_warnings, warn};
 pub use engine::{Engine, ParanoidMode, Setup, Timed, Validation, check_feature};
-pub use files::{exit_between_saves, unreadable, unwritable, write_file};
+pub use exit::exit_between_saves;
+pub use files::{unreadable, unwritable, write_file};
 pub use format::schema;
 pub use load::{Document, Job, Parameter, Setting, Template, arithmetic_uses};
 pub(crate) use problem::refuse;

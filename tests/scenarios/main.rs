@@ -1,5 +1,6 @@
 //! Scenario files and the command line, through the binary.
 
+mod appending;
 mod arithmetic;
 mod bindings;
 mod cache;
@@ -15,17 +16,21 @@ mod fusion;
 mod fuzz_targets;
 mod harness;
 #[cfg(target_os = "linux")]
+mod interrupted_saves;
+#[cfg(target_os = "linux")]
 mod limits;
 mod manual;
+mod pictures;
 mod plans;
 #[cfg(target_os = "linux")]
 mod processes;
+mod readers;
 mod references;
 mod sandbox;
-#[cfg(target_os = "linux")]
 #[path = "../support/skip.rs"]
 mod skip;
 mod structs;
 mod sweeps;
 mod tables;
 mod until;
+mod vtk;

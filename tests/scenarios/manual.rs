@@ -53,6 +53,11 @@ fn the_reference_works() {
 }
 
 #[test]
+fn the_output_page_works() {
+    follow("output");
+}
+
+#[test]
 fn the_command_line_page_works() {
     follow("command-line");
 }

@@ -169,6 +169,14 @@ tables! {
     Save {
         /// The tensor.
         pub save: Name,
+        /// Whether to add a row to a CSV file, or a frame to a PNG or .pvd file. Each run starts the file afresh.
+        #[serde(default)]
+        pub append: bool,
+        /// The colours that a PNG file shows the values in.
+        pub colormap: Option<Colormap>,
+        /// The values at the two ends of the colormap. The default is the least and the greatest.
+        #[schemars(with = "Option<[f64; 2]>")]
+        pub range: Option<Placed<Vec<f64>>>,
     } + part + file
 
     /// Prints a tensor.

@@ -52,13 +52,13 @@ macro_rules! table {
     ($(#[$meta:meta])* $name:ident { $($fields:tt)* } + file $($groups:tt)*) => {
         table! { $(#[$meta])* $name {
             $($fields)*
-            /// A .npy, .npz, .safetensors, .png, .csv, .tsv, .txt, .bin or .raw file.
+            /// A .npy, .npz, .safetensors, .png, .csv, .tsv, .txt, .bin or .raw file. A save also takes .vti, .vtp and .pvd.
             pub file: Option<Placed<String>>,
             /// The file's format, if its extension does not say.
             pub format: Option<FileFormat>,
             /// The array's name in a .safetensors or .npz file.
             pub key: Option<Name>,
-            /// The names of a CSV file's columns.
+            /// The names of a CSV file's columns, or of the numbers of each point in a VTK file.
             #[serde(default)]
             pub columns: Many<String>,
             /// What separates a CSV file's cells. A space stands for any run of spaces.
@@ -92,7 +92,7 @@ macro_rules! table {
 
         impl $name {
             pub fn source(&self) -> crate::scenario::problem::Result<Option<Source<'_>>> {
-                self.file().check()?;
+                self.file().check_can_read()?;
                 only_source([
                     self.$list.as_ref().map(|list| (stringify!($list), list.span(), Origin::List(list))),
                     self.fill.as_ref().map(|fill| ("fill", fill.span(), Origin::Fill(fill))),
@@ -124,6 +124,13 @@ pub struct FileKeys<'a> {
     pub columns: &'a [Name],
     pub delimiter: Option<&'a Placed<char>>,
     pub decimal: Option<Decimal>,
+}
+
+impl<'a> FileKeys<'a> {
+    /// A `file` with no other key.
+    pub fn of(path: &'a Name) -> Self {
+        Self { path: Some(path), format: None, key: None, columns: &[], delimiter: None, decimal: None }
+    }
 }
 
 /// Where values come from.
@@ -161,6 +168,21 @@ pub enum FileFormat {
     Png,
     Csv,
     Raw,
+    Vti,
+    Vtp,
+}
+
+/// The colours of a picture, from the lowest value to the highest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Colormap {
+    Viridis,
+    Magma,
+    Inferno,
+    Plasma,
+    Turbo,
+    Gray,
+    BlueRed,
 }
 
 /// The mark between a number's whole part and its fraction.

@@ -6,6 +6,7 @@
 //! Every step first checks what it can without a device, and has its effect only in the modes that allow it. A dry run
 //! comes before each real one, so a mistake in the last step shows before the first has run.
 
+mod append;
 mod checkpoint;
 mod checkpoint_file;
 mod clock;
@@ -24,6 +25,7 @@ use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use append::Appended;
 use bevy_ecs::prelude::{Component, Entity};
 use checkpoint::UnwrittenCheckpoints;
 use cursor::Cursor;
@@ -84,6 +86,8 @@ struct State<'a> {
     saved: HashSet<PathBuf>,
     /// Arrays that have been saved, and wait to be written together.
     unsaved: Unsaved,
+    /// The files that steps append to.
+    appended: Appended,
     /// The other files that have been read.
     inputs: HashSet<PathBuf>,
     /// What blessing must leave alone.

@@ -9,7 +9,7 @@ use crate::scenario::files::write_file;
 use crate::scenario::format::{FileFormat, FileKeys, Name, Part, Print, Save, Step, Write};
 use crate::scenario::problem::{At, Cause, Problem, Result, Span, refuse};
 use crate::scenario::report::{Reading, show};
-use crate::scenario::values::{Selection, reserve, row_width};
+use crate::scenario::values::{Colouring, Selection};
 
 /// How many steps ahead reads are looked for.
 const STEPS_AHEAD: usize = 64;
@@ -160,23 +160,38 @@ impl StepRunner<'_, '_> {
 
     pub(super) fn save(&mut self, save: &Save) -> Result<()> {
         let selection = self.select(&save.save, &save.part())?;
-        self.plan_to_save(&selection, &save.file())?;
+        let file = save.file();
+        let colouring = Colouring::of(save, &selection.shape_with(&selection.leaves))?;
+        if save.append {
+            self.plan_to_append(&selection, &file, colouring.is_some())?;
+        } else {
+            self.plan_to_save(&selection, &file)?;
+        }
         if self.mode != Mode::Run {
             return Ok(());
         }
-        let bytes = self.observe(&selection)?;
-        if self.context.is_rerun { Ok(()) } else { self.store(&selection, bytes, &save.file()) }
+        let cover = self.observe(&selection)?;
+        if self.context.is_rerun {
+            return Ok(());
+        }
+        let saved = match colouring.as_ref() {
+            colouring if save.append => self.append(&selection, cover, &file, colouring),
+            None => self.store(&selection, cover, &file),
+            colouring => file.encode(&selection, cover, colouring).and_then(|bytes| self.replace_file(&file, bytes)),
+        };
+        saved.map_err(as_fault)
     }
 
     /// Refuses what the file's format cannot hold, and notes that the file will exist.
     pub(super) fn plan_to_save(&mut self, selection: &Selection, file: &FileKeys) -> Result<()> {
-        self.state.saved.insert(self.name_of(file)?);
+        let name = self.name_of(file)?;
+        self.check_not_appended(&name)?;
+        self.state.saved.insert(name);
         file.check()?;
-        if !matches!(file.format()?, FileFormat::Csv | FileFormat::Raw) {
-            selection.scalar()?;
+        if file.is_collection() {
+            refuse!("a .pvd file collects frames, so it needs `append = true`");
         }
-        let shape = selection.shape_with(&selection.leaves);
-        file.check_can_save(&shape, if selection.is_struct() { selection.leaves.len() } else { row_width(&shape) })
+        file.check_can_save(selection)
     }
 
     /// Saves the selection, whose cover's bytes are `cover`.
@@ -185,15 +200,18 @@ impl StepRunner<'_, '_> {
             let key = file.key.map_or(selection.tensor.clone(), ToString::to_string);
             selection.to_array(cover).and_then(|array| self.save_array(file, key, array))
         } else {
-            self.write_unsaved_of(file)?;
-            let path = self.destination(file)?;
-            encode(selection, cover, file).and_then(|bytes| match &mut self.context.output {
-                Some(output) => output.save(file, bytes),
-                None => write_file(&path, &bytes),
-            })
+            file.encode(selection, cover, None).and_then(|bytes| self.replace_file(file, bytes))
         };
-        // The dry run has found the scenario's mistakes, so this is not one.
-        saved.map_err(|problem| Problem { cause: Cause::Fault, ..problem })
+        saved.map_err(as_fault)
+    }
+
+    pub(super) fn replace_file(&mut self, file: &FileKeys, bytes: Vec<u8>) -> Result<()> {
+        self.write_unsaved_of(file)?;
+        let path = self.destination(file)?;
+        match &mut self.context.output {
+            Some(output) => output.save(file, bytes),
+            None => write_file(&path, &bytes),
+        }
     }
 
     pub(super) fn print(&mut self, step: &Print) -> Result<()> {
@@ -216,22 +234,7 @@ impl StepRunner<'_, '_> {
     }
 }
 
-/// The bytes of the file.
-fn encode(selection: &Selection, cover: Vec<u8>, file: &FileKeys) -> Result<Vec<u8>> {
-    match file.format()? {
-        FileFormat::Csv if selection.is_struct() => {
-            let header = selection.leaves.iter().map(|leaf| leaf.path.clone()).collect();
-            file.encode_table(header, selection.cells(&cover))
-        }
-        FileFormat::Raw if selection.is_struct() && selection.member.is_empty() => {
-            let size = selection.dtype.size();
-            let region = &selection.region;
-            let mut bytes = reserve(size, &region.shape)?;
-            for nth in 0..region.len() {
-                bytes.extend(&cover[((region.element(nth) - region.element(0)) * size) as usize..][..size as usize]);
-            }
-            Ok(bytes)
-        }
-        _ => file.encode(&selection.tensor, selection.to_array(cover)?),
-    }
+/// The dry run has found the scenario's mistakes, so a save that fails is not one.
+fn as_fault(problem: Problem) -> Problem {
+    Problem { cause: Cause::Fault, ..problem }
 }

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::Path;
 
-use csv::{StringRecord, WriterBuilder};
+use csv::{StringRecord, Writer, WriterBuilder};
 use itertools::Itertools;
 use tickgraph_shader::{Scalar, Value};
 
@@ -154,15 +154,32 @@ fn find_columns(header: &StringRecord, names: &[&str]) -> Result<Vec<usize>> {
 
 /// `cells` are numbers, row by row.
 pub fn write(header: &[String], cells: impl Iterator<Item = String>, dialect: &Dialect) -> Result<Vec<u8>> {
-    let comma = dialect.decimal == Some(Decimal::Comma);
-    let delimiter = dialect.delimiter.unwrap_or(if comma { b';' } else { b',' });
-    let mut writer = WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
+    let mut writer = dialect.writer();
     writer.write_record(header.iter().map(|name| escape_formula(name))).map_err(Problem::fault)?;
     for (column, cell) in (1..=header.len()).cycle().zip(cells) {
-        writer.write_field(if comma { cell.replace('.', ",") } else { cell }).map_err(Problem::fault)?;
+        writer.write_field(dialect.spell(cell)).map_err(Problem::fault)?;
         if column == header.len() {
             writer.write_record(None::<&[u8]>).map_err(Problem::fault)?;
         }
     }
     writer.into_inner().map_err(Problem::fault)
+}
+
+/// One row of numbers, with no header.
+pub fn write_row(cells: impl Iterator<Item = String>, dialect: &Dialect) -> Result<Vec<u8>> {
+    let mut writer = dialect.writer();
+    writer.write_record(cells.map(|cell| dialect.spell(cell))).map_err(Problem::fault)?;
+    writer.into_inner().map_err(Problem::fault)
+}
+
+impl Dialect<'_> {
+    fn writer(&self) -> Writer<Vec<u8>> {
+        let usual = if self.decimal == Some(Decimal::Comma) { b';' } else { b',' };
+        WriterBuilder::new().delimiter(self.delimiter.unwrap_or(usual)).from_writer(Vec::new())
+    }
+
+    /// The number with this dialect's decimal mark.
+    fn spell(&self, number: String) -> String {
+        if self.decimal == Some(Decimal::Comma) { number.replace('.', ",") } else { number }
+    }
 }

@@ -8,14 +8,19 @@ use std::path::{Path, PathBuf};
 use tickgraph_shader::Scalar;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::array::{Array, digits};
+use super::array::{Array, reserve};
 use super::cache::Cache;
+use super::colormap::Colouring;
+use super::dataset::Dataset;
+use super::layout::Selection;
 use super::source::{Target, fit};
-use super::{archive, csv, npy, png};
+use super::{archive, csv, npy, png, vtk};
 use crate::scenario::files::{read_file, resolve};
 use crate::scenario::format::{FileFormat, FileKeys};
 use crate::scenario::limits;
 use crate::scenario::problem::{At, Cause, Problem, Result, refuse};
+
+const ONLY_SAVED: &str = "a VTK file can only be saved; to read values back, save them to .npy or CSV too";
 
 /// What a file gave, by its path, the hash of its bytes and the way that it was read. Parsing costs many times more
 /// than hashing, and the runs of a sweep and the turns of a group read the same files.
@@ -40,7 +45,7 @@ fn parse_once(
 }
 
 /// The values in each row when an array of this shape is saved as a table.
-pub fn row_width(shape: &[u64]) -> usize {
+fn row_width(shape: &[u64]) -> usize {
     if let [_, .., width] = *shape { width.max(1) as usize } else { 1 }
 }
 
@@ -57,7 +62,7 @@ impl FileKeys<'_> {
 
     /// The `format` key, or else what the extension says.
     pub fn format(&self) -> Result<FileFormat> {
-        const KNOWN: &str = ".npy, .npz, .safetensors, .png, .csv, .tsv, .txt, .bin or .raw";
+        const KNOWN: &str = ".npy, .npz, .safetensors, .png, .csv, .tsv, .txt, .bin, .raw, .vti or .vtp";
         Ok(match (self.format, self.extension().as_str()) {
             (Some(format), _) => format,
             (_, "npy") => FileFormat::Npy,
@@ -66,8 +71,29 @@ impl FileKeys<'_> {
             (_, "png") => FileFormat::Png,
             (_, "csv" | "tsv" | "txt") => FileFormat::Csv,
             (_, "bin" | "raw") => FileFormat::Raw,
+            (_, "vti") => FileFormat::Vti,
+            (_, "vtp") => FileFormat::Vtp,
+            (_, "pvd") => refuse!("a .pvd file is saved with `format` set to \"vti\" for grids, or \"vtp\" for points"),
             (_, other) => refuse!("the extension {other:?} is not {KNOWN}; set `format` if the file is one of those"),
         })
+    }
+
+    fn is_vtk(&self) -> bool {
+        matches!(self.format(), Ok(FileFormat::Vti | FileFormat::Vtp))
+    }
+
+    /// Whether it is a `.pvd` file, which lists files of its format.
+    pub fn is_collection(&self) -> bool {
+        self.is_vtk() && self.extension() == "pvd"
+    }
+
+    /// As [`Self::check`], for a source of values.
+    pub fn check_can_read(&self) -> Result<()> {
+        self.check()?;
+        match self.path {
+            Some(path) if self.is_vtk() => refuse!(at path.span(), "{ONLY_SAVED}"),
+            _ => Ok(()),
+        }
     }
 
     /// Refuses keys that would have no effect.
@@ -81,7 +107,12 @@ impl FileKeys<'_> {
                 matches!(format, Some(FileFormat::Safetensors | FileFormat::Npz)),
                 ".safetensors or .npz `file`",
             ),
-            ("columns", !self.columns.is_empty(), format == Some(FileFormat::Csv), "CSV `file`"),
+            (
+                "columns",
+                !self.columns.is_empty(),
+                format == Some(FileFormat::Csv) || self.is_vtk(),
+                "CSV `file`, or a VTK one",
+            ),
             ("delimiter", self.delimiter.is_some(), format == Some(FileFormat::Csv), "CSV `file`"),
             ("decimal", self.decimal.is_some(), format == Some(FileFormat::Csv), "CSV `file`"),
         ];
@@ -91,7 +122,7 @@ impl FileKeys<'_> {
         }
     }
 
-    fn dialect(&self) -> Result<csv::Dialect<'_>> {
+    pub(super) fn dialect(&self) -> Result<csv::Dialect<'_>> {
         let delimiter = match self.delimiter {
             Some(mark) if !mark.is_ascii() => refuse!(at mark.span(), "the delimiter `{mark}` is not ASCII"),
             Some(mark) => Some(mark.value as u8),
@@ -126,6 +157,7 @@ impl FileKeys<'_> {
                 only(parse_once(&path, &file, (scalar, alpha), || Ok(vec![png::read(&file, scalar, alpha)?])))
             }
             FileFormat::Raw => read_raw(whole_file()?, target.scalar()),
+            FileFormat::Vti | FileFormat::Vtp => refuse!("{ONLY_SAVED}"),
         };
         array.and_then(|array| fit(array, target)).about(format!("`{}`", path.display()))
     }
@@ -142,15 +174,28 @@ impl FileKeys<'_> {
         columns.and_then(fitted).about(format!("`{}`", path.display()))
     }
 
-    /// Refuses what the format cannot hold, before anything has run. A table's rows would have `width` values.
-    pub fn check_can_save(&self, shape: &[u64], width: usize) -> Result<()> {
-        match (self.format()?, self.columns.len()) {
-            (FileFormat::Npz, _) => refuse!("a .npz file can only be read; save to .npy or .safetensors"),
-            (FileFormat::Png, _) => png::picture(shape).map(drop),
-            (_, named) if named != 0 && named != width => {
-                refuse!("`columns` has {named} names, and the rows have {width} values")
+    /// Refuses what the format cannot hold, before anything has run.
+    pub fn check_can_save(&self, selection: &Selection) -> Result<()> {
+        let shape = selection.shape_with(&selection.leaves);
+        match self.format()? {
+            FileFormat::Npz => refuse!("a .npz file can only be read; save to .npy or .safetensors"),
+            FileFormat::Npy | FileFormat::Safetensors => selection.scalar().map(drop),
+            FileFormat::Png => selection.scalar().and(png::picture(&shape)).map(drop),
+            FileFormat::Raw => Ok(()),
+            FileFormat::Csv => {
+                self.check_columns(if selection.is_struct() { selection.leaves.len() } else { row_width(&shape) })?;
+                self.dialect().map(drop)
             }
-            _ => self.dialect().map(drop),
+            FileFormat::Vti => Dataset::grid(selection, self.columns).map(drop),
+            FileFormat::Vtp => Dataset::points(selection, self.columns).map(drop),
+        }
+    }
+
+    /// Refuses `columns` that do not name each of a row's `width` values.
+    pub(super) fn check_columns(&self, width: usize) -> Result<()> {
+        match self.columns.len() {
+            named if named == 0 || named == width => Ok(()),
+            named => refuse!("`columns` has {named} names, and the rows have {width} values"),
         }
     }
 
@@ -167,30 +212,44 @@ impl FileKeys<'_> {
         }
     }
 
-    /// The bytes of a file that holds one array.
-    pub fn encode(&self, tensor: &str, array: Array) -> Result<Vec<u8>> {
-        Ok(match self.format()? {
-            FileFormat::Npy => npy::write(&array)?,
-            FileFormat::Png => png::write(array)?,
-            FileFormat::Raw => array.bytes,
+    /// The bytes of a file that holds the selection, whose cover's bytes are `cover`.
+    pub fn encode(&self, selection: &Selection, cover: Vec<u8>, colouring: Option<&Colouring>) -> Result<Vec<u8>> {
+        match self.format()? {
+            FileFormat::Npy => npy::write(&selection.to_array(cover)?),
+            FileFormat::Png => match colouring {
+                Some(colouring) => png::write(colouring.paint(&selection.to_array(cover)?)?),
+                None => png::write(selection.to_array(cover)?),
+            },
+            FileFormat::Raw if selection.is_struct() && selection.member.is_empty() => whole_structs(selection, &cover),
+            FileFormat::Raw => Ok(selection.to_array(cover)?.bytes),
             FileFormat::Npz | FileFormat::Safetensors => refuse!("a file of several arrays cannot be saved as one"),
-            FileFormat::Csv => {
-                let header = match row_width(&array.shape) {
-                    1 => vec![tensor.to_owned()],
-                    width => (0..width).map(|column| format!("{tensor}[{column}]")).collect(),
-                };
-                self.encode_table(header, array.values().map(|value| digits(array.scalar, &value)))?
-            }
-        })
+            FileFormat::Csv => csv::write(&self.header(selection), selection.cells(&cover), &self.dialect()?),
+            FileFormat::Vti => vtk::write(&Dataset::grid(selection, self.columns)?, &cover),
+            FileFormat::Vtp => vtk::write(&Dataset::points(selection, self.columns)?, &cover),
+        }
     }
 
-    /// A CSV file, under `header` unless the scenario names the columns.
-    pub fn encode_table(&self, mut header: Vec<String>, cells: impl Iterator<Item = String>) -> Result<Vec<u8>> {
-        if !self.columns.is_empty() {
-            header = self.columns.iter().map(ToString::to_string).collect();
+    /// The names of the columns when the selection is saved as a table.
+    fn header(&self, selection: &Selection) -> Vec<String> {
+        let tensor = &selection.tensor;
+        match row_width(&selection.region.shape) {
+            _ if !self.columns.is_empty() => self.columns.iter().map(ToString::to_string).collect(),
+            _ if selection.is_struct() => selection.leaves.iter().map(|leaf| leaf.path.clone()).collect(),
+            1 => vec![tensor.clone()],
+            width => (0..width).map(|column| format!("{tensor}[{column}]")).collect(),
         }
-        csv::write(&header, cells, &self.dialect()?)
     }
+}
+
+/// The selected structs as the device holds them, with their padding.
+fn whole_structs(selection: &Selection, cover: &[u8]) -> Result<Vec<u8>> {
+    let size = selection.dtype.size();
+    let region = &selection.region;
+    let mut bytes = reserve(size, &region.shape)?;
+    for nth in 0..region.len() {
+        bytes.extend(&cover[((region.element(nth) - region.element(0)) * size) as usize..][..size as usize]);
+    }
+    Ok(bytes)
 }
 
 fn read_raw(bytes: Vec<u8>, scalar: Scalar) -> Result<Array> {

@@ -5,15 +5,20 @@
 //! - A [`Patch`] pairs a source's values with the numbers of a selection. A write stores patches, and an expectation
 //!   compares with them.
 //! - `table` is the one reader of CSV files, for tensors (`csv`) and for a sweep's `parameter_list`.
+//! - `appended` makes the rows and frames of files that grow, and `dataset` the grids and points of `vtk` files.
 //!
 //! Nothing here touches a device. Sizes are checked against the limits before memory is reserved for them.
 
+mod apng;
+mod appended;
 mod archive;
 mod array;
 mod cache;
+mod colormap;
 mod compare;
 mod csv;
 mod data_file;
+mod dataset;
 mod generate;
 mod header;
 mod layout;
@@ -28,12 +33,14 @@ mod rows;
 mod safetensors;
 mod source;
 mod table;
+mod vtk;
 
+pub use appended::{AppendedFile, AppendedKind};
 pub use archive::forget_archives;
 pub use array::{Array, as_f64, count, reserve};
+pub use colormap::Colouring;
 pub use compare::{Bound, Tolerance};
 pub use csv::escape_formula;
-pub use data_file::row_width;
 pub use layout::{Layout, Leaf, Selection, join};
 pub use parameter_list::read_parameter_list;
 pub use patch::{Patch, load_patches, structs};

@@ -1,5 +1,6 @@
 //! `tickgraph sweep`, on a model whose results the host can work out.
 
+mod appending;
 #[cfg(target_os = "linux")]
 mod crashes;
 mod groups;
