@@ -48,7 +48,14 @@ fn long_run() -> String {
             {{ change = 'map', push.rate = '$(3.8 + i / 20)' }},
             {{ change = 'now', step = '$(0.1 / (i + 1))' }},
             {{ save = 'x', file = 'frames.safetensors', key = 'x${{i}}' }},
-            {{ repeat = 3, steps = [{{ run = 'main', ticks = 5 }}, {SAVE}, {{ run = 'main' }}] }},
+            {{ repeat = 3, steps = [
+                {{ run = 'main', ticks = 5 }},
+                {SAVE},
+                {{ run = 'main' }},
+                {{ save = 'x', file = 'rows.csv', append = true }},
+                {{ save = 'picture', file = 'film.png', append = true }},
+                {{ save = 'picture', file = 'series.pvd', format = 'vti', append = true }},
+            ] }},
             {{ save = 'x', file = 'before-${{i}}.bin' }},
             {{ save = 'x', file = 'after-${{i}}.bin' }},
         ] }},
@@ -84,7 +91,9 @@ fn a_killed_run_ends_with_the_same_bits_as_an_unbroken_one() {
     let output = killed.tickgraph(&["run", "s.toml", "--validate", "--stats", "stats.json"]).passes();
     output.says(&["resuming from `state.safetensors`, after 53 ticks"]);
     assert_eq!(killed.json("stats.json")["ticks"], 4 * 18 - 53);
-    for file in ["x.bin", "now.bin", "after-0.bin", "after-2.bin", "frames.safetensors"] {
+    assert_eq!(killed.text("rows.csv").lines().count(), 1 + 4 * 3);
+    let appended = ["rows.csv", "film.png", "series.pvd"];
+    for file in ["x.bin", "now.bin", "after-0.bin", "after-2.bin", "frames.safetensors"].into_iter().chain(appended) {
         assert_eq!(killed.read(file), unbroken.read(file), "{file}");
     }
 }

@@ -85,7 +85,6 @@ impl StepRunner<'_, '_> {
     }
 
     /// The files that have been appended to, for a checkpoint. They are on the disk when this returns.
-    #[expect(dead_code, reason = "no step saves a checkpoint")]
     pub(super) fn appended_files(&self) -> Result<Vec<AppendedFile>> {
         for appended in self.state.appended.files.values() {
             let path = self.path_on_disk(&FileKeys::of(&unplaced(&appended.file)))?;
@@ -97,7 +96,6 @@ impl StepRunner<'_, '_> {
     }
 
     /// Cuts the files back to what [`Self::appended_files`] once gave, so that later steps go on from there.
-    #[expect(dead_code, reason = "no step loads a checkpoint")]
     pub(super) fn restore_appended_files(&mut self, files: Vec<AppendedFile>) -> Result<()> {
         let keys = self.spawned.job.all_steps().into_iter().filter_map(|step| match step {
             Step::Save(save) if save.append => save.file.as_ref(),

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use super::checkpoint_file::{Checkpoint, Progress, checksum, encode};
 use super::{Mode, StepRunner};
-use crate::scenario::files::{read_file, write_file};
+use crate::scenario::files::read_file;
 use crate::scenario::format::{FileKeys, LoadCheckpoint, Name, Part, SaveCheckpoint};
 use crate::scenario::problem::{At, Result, refuse};
 use crate::scenario::spawn::SpawnedTensor;
@@ -17,14 +17,11 @@ use crate::scenario::values::forget_archives;
 /// The checkpoints of a run that writes no files, by [`StepRunner::name_of`].
 pub(super) type UnwrittenCheckpoints = HashMap<PathBuf, Vec<u8>>;
 
-fn file_keys(path: &Name) -> FileKeys<'_> {
-    FileKeys { path: Some(path), format: None, key: None, columns: &[], delimiter: None, decimal: None }
-}
-
 impl StepRunner<'_, '_> {
     pub(super) fn save_checkpoint(&mut self, step: &SaveCheckpoint) -> Result<()> {
-        let file = file_keys(&step.save_checkpoint);
+        let file = FileKeys::of(&step.save_checkpoint);
         let name = self.name_of(&file)?;
+        self.check_not_appended(&name)?;
         self.state.saved.insert(name.clone());
         let tensors = self.checkpointed_tensors();
         if tensors.contains_key("__metadata__") {
@@ -45,6 +42,7 @@ impl StepRunner<'_, '_> {
             params: self.spawned.job.params.clone(),
             position: self.cursor.position(),
             edits: self.state.edits.in_order(),
+            appended: if writes_files { self.appended_files()? } else { Vec::new() },
             ticks: self.state.ticks,
         };
         let bytes = encode(&values, &self.state.clock, &progress)?;
@@ -52,18 +50,14 @@ impl StepRunner<'_, '_> {
             self.state.checkpoints.insert(name, bytes);
             return Ok(());
         }
-        let path = self.destination(&file)?;
-        let written = match &mut self.context.output {
-            Some(output) => output.save(&file, bytes),
-            None => write_file(&path, &bytes),
-        };
+        let written = self.replace_file(&file, bytes);
         // A `file` source may have read arrays from the older checkpoint.
         forget_archives();
         written
     }
 
     pub(super) fn load_checkpoint(&mut self, step: &LoadCheckpoint) -> Result<()> {
-        let file = file_keys(&step.load_checkpoint);
+        let file = FileKeys::of(&step.load_checkpoint);
         if step.resume {
             return self.resume(&file);
         }

@@ -15,6 +15,7 @@ use crate::Clock;
 use crate::checkpoint::{TYPES, checked_clock, plain_notes};
 use crate::scenario::problem::{Problem, Result, refuse};
 use crate::scenario::spawn::SpawnedTensor;
+use crate::scenario::values::AppendedFile;
 
 const PROGRESS_KEY: &str = "tickgraph.scenario";
 const PROGRESS_CHECKSUM_KEY: &str = "tickgraph.scenario.xxh3";
@@ -30,6 +31,9 @@ pub struct Progress {
     pub position: Position,
     /// The `resize`, `change` and `destroy` steps to take again, in order.
     pub edits: Vec<StepPath>,
+    /// How far each file with `append` had got.
+    #[serde(default)]
+    pub appended: Vec<AppendedFile>,
     /// The ticks of the `run` steps so far.
     pub ticks: u64,
 }

@@ -87,6 +87,8 @@ impl StepRunner<'_, '_> {
             self.state.edits.add(path.clone());
         }
         self.restore(checkpoint)?;
+        // Last, so that a checkpoint that is refused costs no file its entries.
+        self.restore_appended_files(progress.appended.clone())?;
         self.cursor = cursor;
         self.state.ticks = progress.ticks.min(self.state.all_ticks);
         Ok(())
