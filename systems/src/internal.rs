@@ -1,11 +1,14 @@
-//! What the `tickgraph` crate needs beyond the public interface. It does not export any of this, so none of it is promised.
+//! What `tickgraph` and `tickgraph-render` need beyond the public interface. They export none of it, so none is promised.
 
+use std::any::Any;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bevy_ecs::prelude::{Bundle, Entity, Name, World};
 use bevy_ecs::world::WorldId;
 use tickgraph_shader::{Interface, Key, Shader, Value};
+use tickgraph_vulkan::{HostDevice, RawBuffer};
 
 use crate::components::{Changes, Output};
 use crate::context::Context;
@@ -35,6 +38,20 @@ pub fn with_fixed_files(options: Options) -> Options {
 /// sequence of its first operation, under the names of all its operations.
 pub fn with_timed_levels(options: Options) -> Options {
     Options { times_levels: true, ..options }
+}
+
+/// As [`Options::adopt`], and keeps `owner` until all that was made on the device has been destroyed.
+pub fn adopt_owned(mut options: Options, device: HostDevice, owner: Arc<dyn Any + Send + Sync>) -> Options {
+    options.device.host_owner = Some(owner);
+    options.adopt(device)
+}
+
+/// The buffer in which the work submitted so far leaves a tensor's values, or `None` while its first values are still
+/// queued. The next submit may move them.
+///
+/// Unlike [`Gpu::raw_buffer`], it leaves the host copy in use, so the caller must only read the buffer.
+pub fn submitted_buffer(gpu: &mut Gpu<'_>, tensor: Id) -> Result<Option<RawBuffer>> {
+    gpu.submitted_buffer(tensor)
 }
 
 /// Tells fusion that `algorithm` is a pass of a reduction. Its workgroups lie along x, and workgroup `g` reads only the

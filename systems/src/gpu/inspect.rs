@@ -1,13 +1,14 @@
 //! Questions about the device and the scheduler, and raw Vulkan objects.
 
-use tickgraph_plan::Origin;
+use tickgraph_plan::{Origin, Request as _};
 use tickgraph_vulkan::{DeviceInfo, MemoryUsage, RawBuffer, RawDevice};
 
 use super::Gpu;
-use crate::queue::{InFlight, Request, order};
+use crate::memory::TensorRange;
+use crate::queue::{InFlight, Request, Requests, order};
 use crate::shaders::Shaders;
 use crate::tick::TickState;
-use crate::{Error, Id, Plan, Result, Stats};
+use crate::{Error, Id, Memory, Plan, Result, Stats};
 
 impl Gpu<'_> {
     /// The device and what it offers; `None` in a world without one.
@@ -63,5 +64,22 @@ impl Gpu<'_> {
             self.world.resource_mut::<InFlight>().exposed.push(memory);
         }
         Ok(raw)
+    }
+
+    /// See [`internal::submitted_buffer`](crate::internal::submitted_buffer).
+    pub(crate) fn submitted_buffer(&mut self, tensor: Id) -> Result<Option<RawBuffer>> {
+        let memory = self.memory(tensor)?;
+        // Scratch values do not outlast their tick, and the host may change mapped ones while they are being read.
+        let kind = memory.spec.memory;
+        if !matches!(kind, Memory::Device | Memory::DeviceOnly) {
+            let reason = format!("it is in {kind:?} memory, and only Device and DeviceOnly memory can be drawn from");
+            return Err(memory.label.blame(Error::invalid(reason)));
+        }
+        let no_buffer = || memory.label.blame(Error::invalid("an image has no buffer"));
+        let raw = memory.storage()?.raw_buffer().ok_or_else(no_buffer)?;
+        let read = TensorRange::whole(memory).access(false);
+        let mut queued = self.world.resource::<Requests>().iter();
+        let is_undefined = queued.any(|request| request.brings_first_values() && request.conflicts_with(&read));
+        Ok((!is_undefined).then_some(raw))
     }
 }

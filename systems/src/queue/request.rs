@@ -125,6 +125,11 @@ impl Request {
         self.origin == Origin::Edit && self.target().is_none()
     }
 
+    /// Whether it is a write without which a new or resized tensor has undefined bytes.
+    pub fn brings_first_values(&self) -> bool {
+        self.is_write() && !matches!(self.task, Task::Transfer(_, Transfer::Upload { is_first: false, .. }))
+    }
+
     pub fn label(&self) -> &Label {
         match &self.task {
             Task::Run(node, _) => &node.label,

@@ -10,6 +10,7 @@ mod mapped;
 mod queues;
 mod usage;
 
+use std::any::Any;
 use std::ffi::CString;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -60,6 +61,8 @@ pub struct DeviceOptions {
     pub choice: DeviceChoice,
     /// A host program's device to use instead.
     pub host: Option<HostDevice>,
+    /// What keeps the host's device alive. It is dropped after all that was made on the device.
+    pub host_owner: Option<Arc<dyn Any + Send + Sync>>,
     /// Device extensions to enable beyond the usual ones.
     pub extensions: Vec<String>,
     /// Features and extensions to treat as missing.
