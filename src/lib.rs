@@ -83,6 +83,7 @@ pub mod testing {
 #[doc = include_str!("../docs/batching.md")]
 #[doc = include_str!("../docs/fusion.md")]
 #[doc = include_str!("../docs/interop.md")]
+#[doc = include_str!("../docs/languages.md")]
 #[doc = include_str!("../docs/limits.md")]
 #[doc = include_str!("../docs/running.md")]
 #[doc = include_str!("../docs/shaders.md")]

@@ -83,7 +83,7 @@ fn mistakes_name_the_value_and_the_place() {
         ("tensors.b.data = ['1,5']", "found the text \"1,5\""),
         ("tensors.b = { data = [1], columns = 'x' }", "`columns` goes with a CSV `file`"),
         ("tensors.b = { memory = 'scratch', data = [1] }", "scratch memory takes no values"),
-        ("algorithms.b = { glsl = '', op = 'multiply' }", "exactly one of `glsl`, `shader` and `op`"),
+        ("algorithms.b = { glsl = '', op = 'multiply' }", "exactly one of `glsl`, `wgsl`, `hlsl`, `shader` and `op`"),
         ("algorithms.b = { op = 'multiply', workgroups = [1] }", "`workgroups` is for shaders"),
         ("algorithms.b = { glsl = '', workgroups = [1, 1, 1, 1] }", "has 4 counts; it takes 1 to 3"),
         ("tensors.b.data = [2024-01-02]", "invalid type: date, expected a number"),

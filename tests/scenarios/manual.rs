@@ -69,6 +69,11 @@ fn the_sweeps_page_works_and_has_every_option() {
 }
 
 #[test]
+fn the_languages_page_works() {
+    follow("languages");
+}
+
+#[test]
 fn the_operators_page_works() {
     follow("operators");
 }

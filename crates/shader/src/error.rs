@@ -21,7 +21,7 @@ pub enum ShaderError {
         /// The system's own words.
         reason: String,
     },
-    /// The GLSL has errors.
+    /// The source has errors.
     #[error("{}", diagnostics.iter().join("\n"))]
     Compile {
         /// Each error with its place. There is at least one.
@@ -35,7 +35,7 @@ pub enum ShaderError {
         /// What is wrong with its name or value.
         reason: &'static str,
     },
-    /// The GLSL compiler itself failed.
+    /// The compiler itself failed.
     #[error("the shader compiler failed: {reason}")]
     Compiler {
         /// What it reported.
@@ -149,18 +149,23 @@ pub enum ShaderError {
 }
 
 impl ShaderError {
-    /// A fault in GLSL that is found before the compiler sees it.
+    /// One fault in a line of the source.
     pub(crate) fn at_line(file: &str, line: u32, message: &str) -> Self {
-        let diagnostic = Diagnostic { file: file.to_owned(), line: Some(line), message: message.to_owned() };
+        Self::in_file(file, Some(line), message)
+    }
+
+    /// One fault in the source, which may have no line.
+    pub(crate) fn in_file(file: &str, line: Option<u32>, message: &str) -> Self {
+        let diagnostic = Diagnostic { file: file.to_owned(), line, message: message.to_owned() };
         Self::Compile { diagnostics: vec![diagnostic] }
     }
 }
 
-/// One message of the GLSL compiler.
+/// One message of a compiler.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Diagnostic {
-    /// The shader's label or path, or the include that the line is in. Inline GLSL with no label is `<inline>`.
+    /// The shader's label or path, or the include that the line is in. Inline source with no label is `<inline>`.
     pub file: String,
     /// The line, counted from 1, if the message is about one.
     pub line: Option<u32>,

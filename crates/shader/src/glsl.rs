@@ -12,12 +12,18 @@ use crate::{Diagnostic, Result, ShaderError};
 /// Compiles `text`, whose entry point in the result is always `main`.
 ///
 /// The optimizer stays off: it would drop names and unused bindings, and drivers optimize anyway.
-pub fn compile(compiler: &Compiler, shader: &Description, text: &str, includes: &mut Includes) -> Result<Vec<u32>> {
+pub fn compile(
+    compiler: &Compiler,
+    shader: &Description,
+    text: &str,
+    includes: &mut Includes,
+    vulkan: EnvVersion,
+) -> Result<Vec<u32>> {
     let name = shader.name();
     let (version, profile) = version(&name, text)?;
     let includes = RefCell::new(includes);
     let mut options = CompileOptions::new().map_err(|error| convert_error(error, &name))?;
-    options.set_target_env(TargetEnv::Vulkan, EnvVersion::Vulkan1_2 as u32);
+    options.set_target_env(TargetEnv::Vulkan, vulkan as u32);
     options.set_forced_version_profile(version, profile);
     // glslang's own 64 is below what many devices allow, and the device's limit is checked later.
     options.set_limit(Limit::MaxComputeWorkGroupSizeZ, 1024);
@@ -43,9 +49,15 @@ pub fn compile(compiler: &Compiler, shader: &Description, text: &str, includes: 
     Ok(artifact.map_err(|error| convert_error(error, &name))?.as_binary().to_vec())
 }
 
+/// Whether glslang has refused something that a newer version of SPIR-V has.
+pub fn needs_newer_spirv(error: &ShaderError) -> bool {
+    let says_so = |diagnostic: &Diagnostic| diagnostic.message.contains("targeted SPIR-V version");
+    matches!(error, ShaderError::Compile { diagnostics } if diagnostics.iter().any(says_so))
+}
+
 /// Given a version that has no compute stage, glslang can print all its built-in functions to standard output. It
 /// falls back on such a one where it cannot read the line, so it is told what we find.
-fn version(name: &str, text: &str) -> Result<(u32, GlslProfile)> {
+pub fn version(name: &str, text: &str) -> Result<(u32, GlslProfile)> {
     let mut rest = text.trim_start();
     while let Some((start, end)) = [("//", "\n"), ("/*", "*/")].into_iter().find(|(start, _)| rest.starts_with(start)) {
         rest = rest[start.len()..].split_once(end).map_or("", |(_, after)| after).trim_start();
@@ -62,7 +74,7 @@ fn version(name: &str, text: &str) -> Result<(u32, GlslProfile)> {
     Err(ShaderError::at_line(name, line, message))
 }
 
-fn check_define(name: &str, value: &str) -> Result<()> {
+pub fn check_define(name: &str, value: &str) -> Result<()> {
     let is_not_one_line = |text: &str| text.contains(['\0', '\n', '\r']) || text.ends_with('\\');
     let before_parameters = name.split_once('(').map_or(name, |(before, _)| before);
     let reason = if !is_identifier(before_parameters) || is_not_one_line(name) {
@@ -79,7 +91,7 @@ fn is_identifier(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-fn convert_error(error: shaderc::Error, name: &str) -> ShaderError {
+pub fn convert_error(error: shaderc::Error, name: &str) -> ShaderError {
     let (shaderc::Error::CompilationError(_, log) | shaderc::Error::InvalidStage(log)) = error else {
         return ShaderError::Compiler { reason: error.to_string() };
     };

@@ -1,4 +1,4 @@
-//! The shader side of tickgraph: GLSL to SPIR-V, validation, reflection and access analysis. It needs no device.
+//! The shader side of tickgraph: source to SPIR-V, validation, reflection and access analysis. It needs no device.
 //!
 //! A [`Shader`] says where the code is. A [`Compiler`] turns it into a [`Module`], which has always passed the SPIR-V
 //! validator. [`Module::specialize`] gives the [`Interface`] for one choice of specialization constants.
@@ -29,6 +29,7 @@ mod error;
 mod glsl;
 mod includes;
 mod interface;
+mod languages;
 mod lfs;
 pub mod limits;
 mod module;
@@ -39,6 +40,7 @@ mod source;
 mod spirv;
 mod types;
 mod value;
+mod wrappers;
 
 pub use batched::{Arrangement, BatchTable, Unbatchable};
 pub use compiler::Compiler;
@@ -46,6 +48,7 @@ pub use disk_cache::DiskCache;
 pub use encoding::ScalarBytes;
 pub use error::{Diagnostic, ShaderError, ValueError};
 pub use interface::{Binding, BindingKind, Count, ImageFormat, ImageType, Interface, SharingVariable};
+pub use languages::compiles_constants_in;
 pub use lfs::{LFS_POINTER_BYTES, refuse_lfs_pointer};
 pub use module::{Batched, Module};
 pub use scalar::{ParseScalarError, Scalar};

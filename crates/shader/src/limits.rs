@@ -11,8 +11,11 @@ pub const MAX_INCLUDE_DEPTH: usize = 64;
 /// How many `#include` lines one compilation may follow.
 pub const MAX_INCLUDES: usize = 10_000;
 
-/// The most operators and open brackets that one GLSL expression may chain.
+/// The most operators and open brackets that one GLSL or HLSL expression may chain.
 pub const MAX_EXPRESSION_DEPTH: u64 = 100_000;
+
+/// The same for WGSL, where dots and indices count too. naga needs far more stack for each.
+pub const MAX_WGSL_EXPRESSION_DEPTH: u64 = 2_000;
 
 /// The highest binding number. Drivers may set memory aside for every number below it.
 pub const MAX_BINDING: u32 = 65_535;

@@ -15,6 +15,7 @@ pub struct Module {
     id: u128,
     files: Vec<PathBuf>,
     pub(crate) unchecked: bool,
+    pub(crate) has_constants_compiled_in: bool,
 }
 
 /// A module in which each binding is an array, with an element for each instance.
@@ -33,7 +34,7 @@ impl Module {
         let mut id = Xxh3::new();
         id.update(bytes);
         id.update(analysis.entry_point.name.as_bytes());
-        Ok(Self { analysis, id: id.digest128(), files, unchecked: false })
+        Ok(Self { analysis, id: id.digest128(), files, unchecked: false, has_constants_compiled_in: false })
     }
 
     /// The SPIR-V.
@@ -49,6 +50,12 @@ impl Module {
     /// Whether its shader came from [`without_bounds_checks`](crate::without_bounds_checks).
     pub fn is_unchecked(&self) -> bool {
         self.unchecked
+    }
+
+    /// Whether it already holds the constants that it was [compiled with](crate::Compiler::compile_with), and so must
+    /// be specialized with none.
+    pub fn has_constants_compiled_in(&self) -> bool {
+        self.has_constants_compiled_in
     }
 
     /// The name to give to Vulkan. For GLSL it is always `main`.

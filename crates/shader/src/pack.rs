@@ -24,9 +24,15 @@ impl Type {
     pub fn pack(&self, value: &Value) -> Result<Vec<u8>> {
         let size = self.size();
         limits::check(format_args!("the size in bytes of `{self}`"), size, MAX_PACKED_BYTES)?;
-        let mut bytes = vec![0; size as usize];
-        write(self, value, &|| self.to_string(), 0, &mut bytes)?;
-        Ok(bytes)
+        let pack_as = |ty: &Type| {
+            let mut bytes = vec![0; size as usize];
+            write(ty, value, &|| ty.to_string(), 0, &mut bytes).map(|()| bytes)
+        };
+        // A value may also spell out the compiler's wrappers, but errors speak of the source.
+        match self.without_wrappers() {
+            Some(declared) => pack_as(&declared).or_else(|error| pack_as(self).map_err(|_| error)),
+            None => pack_as(self),
+        }
     }
 }
 
@@ -62,6 +68,14 @@ fn write(ty: &Type, value: &Value, path: Path, offset: u64, bytes: &mut [u8]) ->
             }
             let columns = items.chunks(rows as usize).map(|column| Value::List(column.to_vec())).collect();
             write(ty, &Value::List(columns), path, offset, bytes)
+        }
+        // Only the rows of a matrix that is not square can be told from its columns.
+        (&Type::Matrix { scalar, columns, rows, stride, row_major, row_first: true }, Value::List(items))
+            if rows != columns && items.len() == rows as usize =>
+        {
+            let row_major = !row_major;
+            let transposed = Type::Matrix { scalar, columns: rows, rows: columns, stride, row_major, row_first: false };
+            write(&transposed, value, path, offset, bytes)
         }
         (Type::Vector { .. } | Type::Matrix { .. } | Type::Array { .. }, Value::List(items)) => {
             ty.with_items(|item_type, len, stride| {

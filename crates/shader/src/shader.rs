@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::source::printable;
 
-/// A compute shader in GLSL or SPIR-V, with its defines and includes.
+/// A compute shader in GLSL, WGSL, HLSL or SPIR-V, with its defines and includes.
 ///
 /// Making one never fails and reads no file; faults are reported when it is compiled. Clones are cheap, and equal
 /// shaders share their compiled code.
@@ -57,15 +57,28 @@ pub(crate) enum Code {
     Glsl(Arc<str>),
     File(PathBuf),
     Spirv(Arc<[u8]>),
+    Wgsl(Arc<str>),
+    Hlsl(Arc<str>),
 }
 
 impl Shader {
-    /// GLSL source, compiled for Vulkan 1.2.
+    /// GLSL source, compiled for Vulkan 1.2, or for 1.3 if it needs that.
     pub fn glsl(source: impl Into<String>) -> Self {
         Self::new(Code::Glsl(source.into().into()))
     }
 
-    /// A file that is read when the shader is compiled: SPIR-V if its extension is `.spv` in any case, otherwise GLSL.
+    /// WGSL source. Its `override` declarations are set like specialization constants.
+    pub fn wgsl(source: impl Into<String>) -> Self {
+        Self::new(Code::Wgsl(source.into().into()))
+    }
+
+    /// HLSL source, compiled by DXC if that is installed, and otherwise by shaderc.
+    pub fn hlsl(source: impl Into<String>) -> Self {
+        Self::new(Code::Hlsl(source.into().into()))
+    }
+
+    /// A file that is read when the shader is compiled. Its extension, in any case, gives the language: `.wgsl`,
+    /// `.hlsl`, `.spv` for SPIR-V, or `.spvasm` for SPIR-V assembly. Any other file is GLSL.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Self::new(Code::File(path.into()))
     }
@@ -80,7 +93,7 @@ impl Shader {
         Self::new(Code::Spirv(bytes.into()))
     }
 
-    /// Defines a macro for GLSL, in place of any earlier one of that name.
+    /// Defines a macro for GLSL or HLSL, in place of any earlier one of that name.
     #[must_use]
     pub fn define(self, name: impl Into<String>, value: impl fmt::Display) -> Self {
         self.edit(|description| _ = description.defines.insert(name.into(), value.to_string()))
@@ -108,7 +121,7 @@ impl Shader {
         self.edit(|description| description.label = Some(name.into()))
     }
 
-    /// Chooses the function to run. The default is `main`, or the only compute entry point of SPIR-V.
+    /// Chooses the function to run. The default is `main`, or the only compute entry point that there is.
     #[must_use]
     pub fn entry_point(self, name: impl Into<String>) -> Self {
         self.edit(|description| description.entry_point = Some(name.into()))
@@ -174,7 +187,7 @@ impl Description {
         let name = match (&self.label, &self.code) {
             (Some(label), _) if !label.is_empty() => label.clone(),
             (_, Code::File(path)) => path.display().to_string(),
-            (_, Code::Glsl(_)) => "<inline>".to_owned(),
+            (_, Code::Glsl(_) | Code::Wgsl(_) | Code::Hlsl(_)) => "<inline>".to_owned(),
             (_, Code::Spirv(_)) => "<SPIR-V>".to_owned(),
         };
         printable(&name)

@@ -28,21 +28,21 @@ pub(crate) fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
-/// GLSL with no byte order mark and one kind of line end. Bytes that are not UTF-8 are replaced: comments may have them.
+/// Source with no byte order mark and one kind of line end. Bytes that are not UTF-8 are replaced: comments may have them.
 pub(crate) fn glsl_text(name: &str, bytes: &[u8]) -> Result<String> {
     // shaderc's Rust wrapper panics on a NUL.
     if let Some(position) = bytes.iter().position(|byte| *byte == 0) {
         let line = 1 + bytes[..position].iter().filter(|byte| **byte == b'\n').count() as u32;
-        let message = "found a NUL byte: GLSL must be UTF-8 text, and a SPIR-V file must end in .spv";
+        let message = "found a NUL byte: source must be UTF-8 text, and a SPIR-V file must end in .spv";
         return Err(ShaderError::at_line(name, line, message));
     }
-    check_depth(name, bytes)?;
+    check_depth(name, bytes, MAX_EXPRESSION_DEPTH)?;
     let text = String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes));
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// glslang recurses for each operator of an expression, and would overflow any stack. Macros can still get past this.
-fn check_depth(name: &str, text: &[u8]) -> Result<()> {
+/// A compiler recurses for each operator of an expression, and would overflow any stack. Macros can still get past this.
+pub(crate) fn check_depth(name: &str, text: &[u8], limit: u64) -> Result<()> {
     // The depth at each open parenthesis.
     let mut open = Vec::new();
     let mut depth = 0;
@@ -57,9 +57,9 @@ fn check_depth(name: &str, text: &[u8]) -> Result<()> {
             b'+' | b'-' | b'*' | b'/' | b'%' | b'&' | b'|' | b'^' | b'<' | b'>' | b'=' | b'!' | b'~' => depth += 1,
             _ => {}
         }
-        if depth > MAX_EXPRESSION_DEPTH {
+        if depth > limit {
             break;
         }
     }
-    limits::check(format_args!("the number of operators in one expression of {name}"), depth, MAX_EXPRESSION_DEPTH)
+    limits::check(format_args!("the number of operators in one expression of {name}"), depth, limit)
 }

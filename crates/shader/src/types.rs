@@ -40,6 +40,8 @@ pub enum Type {
         stride: u32,
         /// Whether the entries of a row lie side by side.
         row_major: bool,
+        /// Whether the source names an entry by its row first, as HLSL and Slang do.
+        row_first: bool,
     },
     /// An array.
     Array {
@@ -102,7 +104,7 @@ impl Type {
     pub fn unpadded_end(&self) -> u64 {
         match *self {
             Self::Scalar(_) | Self::Address | Self::Vector { .. } => self.size(),
-            Self::Matrix { scalar, columns, rows, stride, row_major } => {
+            Self::Matrix { scalar, columns, rows, stride, row_major, .. } => {
                 let [lines, numbers] = if row_major { [rows, columns] } else { [columns, rows] }.map(u64::from);
                 (lines.saturating_sub(1) * u64::from(stride)).saturating_add(numbers * scalar.size())
             }
@@ -149,7 +151,8 @@ impl Type {
 
     /// The path, offset and type of each number inside, in the order of declaration.
     ///
-    /// Paths read like GLSL: `pos.x`, `m[1][2]`, `tail[3]`. A runtime array has no leaves, and the list stops at 2²⁰.
+    /// Paths read like the source: `pos.x`, `m[1][2]`, `tail[3]`. A matrix is listed column by column. A runtime array
+    /// has no leaves, and the list stops at 2²⁰.
     pub fn leaves(&self) -> Vec<(String, u64, Scalar)> {
         let mut leaves = Vec::new();
         self.push_leaves("", 0, &mut leaves);
@@ -166,6 +169,14 @@ impl Type {
             Self::Struct { members, .. } => {
                 for (position, member) in members.iter().enumerate() {
                     member.ty.push_leaves(&member.path(path, position), offset.saturating_add(member.offset), leaves);
+                }
+            }
+            &Self::Matrix { scalar, columns, rows, stride, row_major, row_first: true } => {
+                let [across, down] =
+                    if row_major { [scalar.size(), stride.into()] } else { [stride.into(), scalar.size()] };
+                for (column, row) in (0..u64::from(columns)).cartesian_product(0..u64::from(rows)).take(MAX_LEAVES) {
+                    let offset = offset.saturating_add(column * across).saturating_add(row * down);
+                    leaves.push((format!("{path}[{row}][{column}]"), offset, scalar));
                 }
             }
             Self::Vector { .. } | Self::Matrix { .. } | Self::Array { .. } => self.with_items(|item, len, stride| {
@@ -185,7 +196,7 @@ impl Type {
     pub(crate) fn with_items<R>(&self, visit: impl FnOnce(&Type, u64, u64) -> R) -> R {
         match *self {
             Self::Vector { scalar, len } => visit(&Self::Scalar(scalar), len.into(), scalar.size()),
-            Self::Matrix { scalar, columns, rows, stride, row_major } => {
+            Self::Matrix { scalar, columns, rows, stride, row_major, .. } => {
                 let (across, down) =
                     if row_major { (scalar.size(), stride.into()) } else { (stride.into(), scalar.size()) };
                 let element = Box::new(Self::Scalar(scalar));

@@ -105,19 +105,23 @@ tables! {
     Algorithm {
         /// GLSL source.
         pub glsl: Option<Placed<String>>,
-        /// A .comp or .spv file.
+        /// WGSL source.
+        pub wgsl: Option<Placed<String>>,
+        /// HLSL source.
+        pub hlsl: Option<Placed<String>>,
+        /// A .comp, .wgsl, .hlsl, .spv or .spvasm file.
         pub shader: Option<Placed<String>>,
         /// A built-in operator.
         pub op: Option<Name>,
         /// The operator's arguments.
         pub args: Option<Placed<Literal>>,
-        /// Macros for the GLSL.
+        /// Macros for GLSL or HLSL.
         #[serde(default)]
         pub defines: Values,
         /// Folders that #include searches.
         #[serde(default)]
         pub includes: Many<String>,
-        /// The function to run. The default is main.
+        /// The function to run. The default is main, or the only entry point.
         pub entry_point: Option<Name>,
         /// Tensors, views and uniform values: a list in order of set and binding, or a table by name.
         pub bind: Option<Placed<Literal>>,

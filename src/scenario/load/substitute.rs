@@ -66,9 +66,13 @@ impl<'a> Substituter<'a> {
             DeValue::Table(group) if is_indexed_group(group) => self.unroll(group).at(span)?,
             DeValue::Table(table) => {
                 for (key, item) in table.iter_mut() {
-                    // GLSL keeps its dollar signs, unless all of it is one `$name`.
+                    // A shader's source keeps its dollar signs, unless all of it is one `$name`.
                     let is_text = item.get_ref().as_str().is_some_and(|text| reference(text).is_none());
-                    if !(is_text && key.get_ref() == "glsl") {
+                    // A define or a constant may have a language's name too, but has no braces.
+                    let has_braces = item.get_ref().as_str().is_some_and(|text| text.replace("${", "").contains('{'));
+                    let is_source =
+                        key.get_ref() == "glsl" || (has_braces && ["wgsl", "hlsl"].contains(&&**key.get_ref()));
+                    if !(is_text && is_source) {
                         self.visit(item)?;
                     }
                 }

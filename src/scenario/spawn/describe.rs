@@ -24,10 +24,13 @@ pub fn find<'a, T>(what: &str, named: &'a BTreeMap<String, T>, name: &Name) -> R
 
 /// The shader of an algorithm, or `None` for an operator.
 pub fn shader(name: &str, algorithm: &format::Algorithm, folder: &Path) -> Result<Option<Shader>> {
-    let mut shader = match (&algorithm.glsl, &algorithm.shader, &algorithm.op) {
-        (Some(glsl), None, None) => Shader::glsl(glsl.as_str()).include_dir(folder),
-        (None, Some(path), None) => Shader::file(resolve(folder, path)),
-        (None, None, Some(_)) => {
+    let format::Algorithm { glsl, wgsl, hlsl, shader, op, .. } = algorithm;
+    let mut shader = match (glsl, wgsl, hlsl, shader, op) {
+        (Some(glsl), None, None, None, None) => Shader::glsl(glsl.as_str()).include_dir(folder),
+        (None, Some(wgsl), None, None, None) => Shader::wgsl(wgsl.as_str()),
+        (None, None, Some(hlsl), None, None) => Shader::hlsl(hlsl.as_str()).include_dir(folder),
+        (None, None, None, Some(path), None) => Shader::file(resolve(folder, path)),
+        (None, None, None, None, Some(_)) => {
             let for_shaders = [
                 ("defines", !algorithm.defines.is_empty()),
                 ("includes", !algorithm.includes.is_empty()),
@@ -41,7 +44,7 @@ pub fn shader(name: &str, algorithm: &format::Algorithm, folder: &Path) -> Resul
                 None => Ok(None),
             };
         }
-        _ => refuse!("algorithm `{name}` needs exactly one of `glsl`, `shader` and `op`"),
+        _ => refuse!("algorithm `{name}` needs exactly one of `glsl`, `wgsl`, `hlsl`, `shader` and `op`"),
     };
     if let Some(args) = &algorithm.args {
         refuse!(at args.span(), "`args` is for operators; a shader takes `push` and `constants`");

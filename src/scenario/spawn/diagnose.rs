@@ -11,14 +11,14 @@ use crate::scenario::limits;
 use crate::scenario::load::Document;
 use crate::scenario::problem::{Excerpt, Problem, Span};
 
-/// What the compiler calls GLSL that has no file.
+/// What the compiler calls source that has no file.
 const INLINE: &str = "<inline>";
 /// Later errors mostly follow from the first few.
 const SHOWN: usize = 5;
 
 /// The error of algorithm `name`, at the key that it is about.
 pub fn shader_problem(document: &Document, name: &str, algorithm: &Algorithm, error: &ShaderError) -> Problem {
-    let source = algorithm.glsl.as_ref().or(algorithm.shader.as_ref()).map(Placed::span);
+    let source = source_span(algorithm);
     let problem = Problem::invalid(error).about(format!("algorithm `{name}`"));
     let key_span = |values: &Values, key: &str| values.get_key_value(key).map(|(key, _)| key.span());
     let value_of = |key: &str| algorithm.push.get(key).or(algorithm.constants.get(key));
@@ -34,7 +34,18 @@ pub fn shader_problem(document: &Document, name: &str, algorithm: &Algorithm, er
     Problem { span, ..problem }
 }
 
-/// The compiler's messages, each with its line of GLSL.
+/// The source that is written in the scenario, and its key.
+fn inline_source(algorithm: &Algorithm) -> Option<(&'static str, &Placed<String>)> {
+    let keys = [("glsl", &algorithm.glsl), ("wgsl", &algorithm.wgsl), ("hlsl", &algorithm.hlsl)];
+    keys.into_iter().find_map(|(key, source)| Some((key, source.as_ref()?)))
+}
+
+/// Where the scenario has the shader's source or its path.
+fn source_span(algorithm: &Algorithm) -> Option<Span> {
+    inline_source(algorithm).map(|(_, source)| source).or(algorithm.shader.as_ref()).map(Placed::span)
+}
+
+/// The compiler's messages, each with its line of source.
 fn compile_problem(document: &Document, name: &str, algorithm: &Algorithm, diagnostics: &[Diagnostic]) -> Problem {
     let mut problem = Problem::invalid(format!("algorithm `{name}` does not compile"));
     for diagnostic in diagnostics.iter().take(SHOWN) {
@@ -45,21 +56,21 @@ fn compile_problem(document: &Document, name: &str, algorithm: &Algorithm, diagn
     }
     // Unless the first excerpt is a line of the scenario, show which line of the scenario names the shader.
     if problem.excerpts.first().is_none_or(|first| first.path != document.path.to_string_lossy()) {
-        problem.span = algorithm.glsl.as_ref().or(algorithm.shader.as_ref()).map(Placed::span);
+        problem.span = source_span(algorithm);
     }
     problem
 }
 
-/// The line that the compiler means: in the scenario, in inline GLSL that cannot be found there, or in a file.
+/// The line that the compiler means: in the scenario, in inline source that cannot be found there, or in a file.
 fn excerpt(document: &Document, algorithm: &Algorithm, diagnostic: &Diagnostic) -> Option<Excerpt> {
     let number = diagnostic.line? as usize;
     let line_in = |text: &str| text.lines().nth(number.checked_sub(1)?).map(str::to_owned);
-    let (path, line, text) = match &algorithm.glsl {
-        Some(glsl) if diagnostic.file == INLINE => {
-            let text = line_in(glsl)?;
-            match written_at(document, glsl.span(), number, &text) {
+    let (path, line, text) = match inline_source(algorithm) {
+        Some((key, source)) if diagnostic.file == INLINE => {
+            let text = line_in(source)?;
+            match written_at(document, source.span(), number, &text) {
                 Some((line, text)) => (document.path.to_string_lossy().into_owned(), line, text.to_owned()),
-                None => ("glsl".to_owned(), number, text),
+                None => (key.to_owned(), number, text),
             }
         }
         _ => {

@@ -3,6 +3,8 @@
 //! A *leaf* is one number of an element. The *cover* of a selection is the shortest run of elements that holds all of
 //! it. That is what is read from the device, and every `cover: &[u8]` is the bytes of such a run.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use tickgraph_shader::limits::MAX_LEAVES;
 use tickgraph_shader::{Member, Scalar, ScalarBytes, Type, Value};
@@ -18,6 +20,8 @@ use crate::scenario::problem::{At, Problem, Result, refuse};
 pub struct Leaf {
     /// Such as `position.x`. Empty where the element is one number.
     pub path: String,
+    /// The path with the wrappers that the shader's compiler added, if it has any. It names the leaf too.
+    pub wrapped_path: Option<String>,
     pub offset: u64,
     pub scalar: Scalar,
 }
@@ -31,7 +35,7 @@ pub struct Layout {
 
 impl Layout {
     pub fn of_scalar(scalar: Scalar) -> Self {
-        Self { dtype: scalar.into(), leaves: vec![Leaf { path: String::new(), offset: 0, scalar }] }
+        Self { dtype: scalar.into(), leaves: vec![Leaf { path: String::new(), wrapped_path: None, offset: 0, scalar }] }
     }
 
     /// The elements of a block that is one array, or else the block itself.
@@ -47,11 +51,17 @@ impl Layout {
         {
             refuse!("`{name}` starts {offset} bytes into block `{block}`; an array of structs must start at 0");
         }
-        let leaves = element.leaves();
+        let declared = element.without_wrappers();
+        let leaves = declared.as_ref().unwrap_or(element).leaves();
         if leaves.len() >= MAX_LEAVES {
             refuse!("a struct of block `{block}` has more numbers than the limit of {}", MAX_LEAVES - 1);
         }
-        let leaves = leaves.into_iter().map(|(path, offset, scalar)| Leaf { path, offset, scalar });
+        let wrapped = declared.iter().flat_map(|_| element.leaves());
+        let mut wrapped: BTreeMap<_, _> = wrapped.map(|(path, offset, _)| (offset, path)).collect();
+        let leaves = leaves.into_iter().map(|(path, offset, scalar)| {
+            let wrapped_path = wrapped.remove(&offset).filter(|wrapped| *wrapped != path);
+            Leaf { path, wrapped_path, offset, scalar }
+        });
         Ok(Self { dtype: DType::Struct(size), leaves: leaves.collect() })
     }
 
@@ -75,7 +85,9 @@ pub fn join(parent: &str, name: &str) -> String {
 pub fn member(leaves: &[Leaf], path: &str) -> Result<Vec<Leaf>> {
     // `mass` must not match `massive`.
     let is_boundary = |rest: &str| path.is_empty() || rest.is_empty() || rest.starts_with(['.', '[']);
-    let is_inside = |leaf: &&Leaf| leaf.path.strip_prefix(path).is_some_and(is_boundary);
+    let is_inside = |leaf: &&Leaf| {
+        [&leaf.path].into_iter().chain(&leaf.wrapped_path).any(|own| own.strip_prefix(path).is_some_and(is_boundary))
+    };
     let inside: Vec<_> = leaves.iter().filter(is_inside).cloned().collect();
     if !inside.is_empty() {
         return Ok(inside);

@@ -141,11 +141,20 @@ impl Patcher<'_> {
         if !file.columns.is_empty() && file.columns.len() != leaves.len() {
             refuse!("`columns` has {} names, where {} are needed", file.columns.len(), leaves.len());
         }
-        let own: Vec<_> = leaves.iter().map(|leaf| Name { span: source.span(), value: leaf.path.clone() }).collect();
-        let file = FileKeys { columns: if file.columns.is_empty() { &own } else { file.columns }, ..file };
+        let name = |path: &String| Name { span: source.span(), value: path.clone() };
+        let own: Vec<_> = leaves.iter().map(|leaf| name(&leaf.path)).collect();
+        let wrapped: Vec<_> =
+            leaves.iter().map(|leaf| name(leaf.wrapped_path.as_ref().unwrap_or(&leaf.path))).collect();
         let targets: Vec<_> =
             leaves.iter().map(|leaf| self.target(leaf.scalar, &self.selection.region.shape)).collect();
-        for (values, leaf) in file.read_columns(self.folder, &targets)?.into_iter().zip(leaves) {
+        let read = |columns| FileKeys { columns, ..file }.read_columns(self.folder, &targets);
+        let columns = match read(if file.columns.is_empty() { &own } else { file.columns }) {
+            Err(problem) if file.columns.is_empty() && leaves.iter().any(|leaf| leaf.wrapped_path.is_some()) => {
+                read(&wrapped).map_err(|_| problem)?
+            }
+            columns => columns?,
+        };
+        for (values, leaf) in columns.into_iter().zip(leaves) {
             self.patches.push(Patch { first: 0, leaves: vec![leaf], values });
         }
         Ok(())

@@ -104,7 +104,7 @@ fn items(element: &Type, spacing: Spacing) -> impl Iterator<Item = (Option<&Type
         Type::Array { ref element, stride, .. } => {
             Some((Some(&**element), Spacing { packed: element.packed_size(), padded: stride }))
         }
-        Type::Matrix { scalar, columns, rows, stride, row_major } => {
+        Type::Matrix { scalar, columns, rows, stride, row_major, .. } => {
             let numbers = if row_major { columns } else { rows };
             Some((None, Spacing { packed: scalar.size() * u64::from(numbers), padded: stride.into() }))
         }

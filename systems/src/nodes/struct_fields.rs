@@ -14,7 +14,10 @@ pub(super) fn check_fields(binding: &Binding, block: &Type, tensor: &TensorMemor
     if fields.is_empty() {
         return Ok(());
     }
-    let Some(Misfit { path, offset, ty, given }) = first_misfit(element_members(block, fields), "", 0, fields) else {
+    // The fields may follow either the source or the wrappers that its compiler added.
+    let declared = block.without_wrappers();
+    let misfit = |block| first_misfit(element_members(block, fields), "", 0, fields);
+    let Some(Misfit { path, offset, ty, given }) = misfit(block).and(misfit(declared.as_ref().unwrap_or(block))) else {
         return Ok(());
     };
     let shader = format!("`{ty} {path}` of {} bytes at offset {offset} of {binding}", ty.size());

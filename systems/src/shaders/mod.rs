@@ -22,7 +22,9 @@ use smallvec::SmallVec;
 pub(crate) use threads::Progress;
 use threads::{CompilerState, CompilerThreads};
 use tickgraph_plan::Descriptors;
-use tickgraph_shader::{Arrangement, Coverage, Estimator, Fusable, Interface, Key, Module, Shader, Value};
+use tickgraph_shader::{
+    Arrangement, Coverage, Estimator, Fusable, Interface, Key, Module, Shader, Value, compiles_constants_in,
+};
 use tickgraph_vulkan::{DescriptorKind, DeviceKind, GATHER_SHADER, Pipeline, PipelineSource, Slot};
 
 use crate::cache::Cache;
@@ -71,8 +73,8 @@ type Jobs<Description, T> = Cache<u64, (Description, Job<T>)>;
 #[derive(Resource)]
 pub(crate) struct Shaders {
     threads: CompilerThreads,
-    /// By shader, and how often that has been reloaded.
-    modules: FxHashMap<(Shader, u64), Job<Arc<Module>>>,
+    /// By shader, how often that has been reloaded, and the constants that are compiled into it.
+    modules: FxHashMap<(Shader, u64, Constants), Job<Arc<Module>>>,
     variants: Jobs<(Shader, u64, Constants), Variant>,
     pipelines: Jobs<PipelineKey, Pipelines>,
     /// By the hash of their recipes.
@@ -81,6 +83,7 @@ pub(crate) struct Shaders {
 
 impl Variant {
     fn as_written(module: Arc<Module>, constants: Constants) -> Result<Self> {
+        let constants = if module.has_constants_compiled_in() { Vec::new() } else { constants };
         let interface = module.specialize(&constants)?;
         let estimator = module.estimator(&interface);
         let coverage = module.coverage(&interface);
@@ -144,7 +147,8 @@ impl Shaders {
         let job = Job::default();
         self.variants.insert(hash, ((shader.clone(), generation, constants.to_vec()), job.clone()), 0);
         self.state().watched.lock().keep_for(shader, &job);
-        let module = self.modules.entry((shader.clone(), generation)).or_default();
+        let compiled_in = if compiles_constants_in(shader) { constants.to_vec() } else { Vec::new() };
+        let module = self.modules.entry((shader.clone(), generation, compiled_in)).or_default();
         if has_failed(module) {
             *module = Job::default();
         }
@@ -152,7 +156,8 @@ impl Shaders {
         let shader = shader.clone();
         let constants = constants.to_vec();
         self.threads.start(job, move |state| {
-            let variant = Variant::as_written(module.get_or_init(|| state.compile(&shader)).clone()?, constants)?;
+            let module = module.get_or_init(|| state.compile(&shader, &constants)).clone()?;
+            let variant = Variant::as_written(module, constants)?;
             // A software driver gains nothing from multiply-adds.
             let contracts = state.device.as_ref().is_none_or(|device| device.info().kind != DeviceKind::Cpu);
             Ok(if state.may_fuse { variant.prepared_for_fusion(contracts) } else { variant })

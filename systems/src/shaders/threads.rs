@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crossbeam::channel::{Receiver, Sender, unbounded};
 use parking_lot::{Condvar, Mutex};
-use tickgraph_shader::{Compiler, DiskCache, Module, Shader, shader_path};
+use tickgraph_shader::{Compiler, DiskCache, Key, Module, Shader, Value, shader_path};
 use tickgraph_vulkan::{Device, Pipeline, PipelineSource};
 
 use super::Variant;
@@ -107,10 +107,10 @@ impl Drop for CompilerThreads {
 }
 
 impl CompilerState {
-    pub fn compile(&self, shader: &Shader) -> Result<Arc<Module>> {
+    pub fn compile(&self, shader: &Shader, constants: &[(Key, Value)]) -> Result<Arc<Module>> {
         // Before it is read, so that neither a save in the meantime nor the mending of an error is missed.
         self.watched.lock().add(shader, shader_path(shader));
-        let module = self.compiler.compile(shader)?;
+        let module = self.compiler.compile_with(shader, constants)?;
         self.watched.lock().add(shader, module.files().iter().map(AsRef::as_ref));
         Ok(Arc::new(module))
     }

@@ -1,6 +1,6 @@
 //! An index of all that a module declares ahead of its functions.
 
-use rspirv::spirv::{Decoration, ExecutionMode, ExecutionModel, Op, StorageClass};
+use rspirv::spirv::{Decoration, ExecutionMode, ExecutionModel, Op, SourceLanguage, StorageClass};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::instruction::{Id, Instruction, instructions};
@@ -57,6 +57,8 @@ pub(crate) struct Declarations {
     pub(super) non_semantic_sets: FxHashSet<Id>,
     /// The first thing that is declared in two ways, of which a driver might take either.
     pub(super) contradiction: Option<String>,
+    /// Whether the source indexes a matrix by row first. What SPIR-V calls its columns are then its rows.
+    pub(super) indexes_rows_first: bool,
     positions: FxHashMap<Id, usize>,
     names: FxHashMap<Target, String>,
     /// Each decoration's first operand, or 0.
@@ -92,6 +94,10 @@ impl Declarations {
             }
             Op::ExtInstImport if instruction.string(0).starts_with("NonSemantic.") => {
                 self.non_semantic_sets.insert(instruction.result);
+            }
+            Op::Source => {
+                let language = SourceLanguage::from_u32(first);
+                self.indexes_rows_first |= matches!(language, Some(SourceLanguage::HLSL | SourceLanguage::Slang));
             }
             Op::Name => _ = self.names.insert((first, None), instruction.string(1)),
             Op::MemberName => _ = self.names.insert((first, Some(second)), instruction.string(2)),

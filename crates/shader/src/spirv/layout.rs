@@ -53,7 +53,10 @@ impl<'a> Layouts<'a> {
                 let column = declarations.get(ty.operand(0)).ok_or_else(unsupported)?;
                 let Context { matrix_stride: stride, row_major, .. } = context;
                 let scalar = scalar(column.operand(0))?;
-                Type::Matrix { scalar, columns: ty.operand(1), rows: column.operand(1), stride, row_major }
+                let row_first = declarations.indexes_rows_first;
+                let (outer, inner) = (ty.operand(1), column.operand(1));
+                let (columns, rows) = if row_first { (inner, outer) } else { (outer, inner) };
+                Type::Matrix { scalar, columns, rows, stride, row_major: row_major != row_first, row_first }
             }
             Op::TypeArray | Op::TypeRuntimeArray => self.array(ty, context)?,
             Op::TypeStruct => self.structure(ty, context.depth)?,

@@ -5,6 +5,7 @@
 
 mod access;
 mod additions;
+mod assemble;
 mod batch;
 mod constants;
 mod declarations;
@@ -15,7 +16,9 @@ mod fuse;
 mod images;
 mod instruction;
 mod layout;
+mod names;
 mod pin;
+mod plain_types;
 mod reflect;
 mod shared_memory;
 mod specialize;
@@ -23,10 +26,14 @@ mod stage;
 mod validate;
 
 use access::Usage;
+pub(crate) use assemble::assemble;
 pub(crate) use batch::batch;
 use declarations::{Declarations, EntryPoint};
 pub(crate) use fuse::fuse;
+pub(crate) use instruction::words;
+pub(crate) use names::{name_lone_values, unname_buffer_types};
 pub(crate) use pin::pin;
+pub(crate) use plain_types::{is_from_naga, separate_layouts};
 pub(crate) use reflect::reflect;
 pub use stage::{Behaviour, BoundSize, Coverage, Estimator, Fusable, Launch, Reach, Shortfall};
 

@@ -12,7 +12,7 @@ use super::images::image_type;
 use super::instruction::Id;
 use super::layout::Layouts;
 use super::shared_memory::shared_bytes;
-use super::{Analysis, Declarations, EntryPoint, Usage, specialize};
+use super::{Analysis, Declarations, EntryPoint, Usage, names, specialize};
 use crate::{Binding, BindingKind, Count, Interface, Key, Result, SharingVariable, Value};
 
 /// The interface with these `values` for its specialization constants.
@@ -39,6 +39,7 @@ pub(crate) fn reflect(analysis: &Analysis, values: &[(Key, Value)]) -> Result<In
     for Binding { names, .. } in bindings.values_mut() {
         *names = names.drain(..).filter(|name| !name.is_empty()).unique().collect();
     }
+    names::add_source_names(bindings.values_mut());
     let push = variables.iter().find(|variable| variable.class == StorageClass::PushConstant);
 
     Ok(Interface {

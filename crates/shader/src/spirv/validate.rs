@@ -1,4 +1,4 @@
-//! The validator of SPIRV-Tools, which comes with shaderc. All of the crate's `unsafe` blocks are here.
+//! The validator of SPIRV-Tools, which comes with shaderc.
 #![allow(unsafe_code, reason = "shaderc's Rust wrapper links the validator but does not expose it")]
 
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -8,7 +8,7 @@ use crate::{Result, ShaderError};
 
 /// Values of `spv_target_env`.
 const VULKAN_1_2: c_int = 23;
-const VULKAN_1_3: c_int = 25;
+pub(super) const VULKAN_1_3: c_int = 25;
 
 const SPIRV_1_6: u32 = 0x0001_0600;
 
@@ -42,22 +42,23 @@ pub(crate) fn validate(words: &[u32]) -> Result<Vec<&'static str>> {
 }
 
 #[repr(C)]
-struct Binary {
-    code: *const u32,
-    word_count: usize,
+pub(super) struct Binary {
+    pub code: *const u32,
+    pub word_count: usize,
 }
 
 #[repr(C)]
-struct Diagnostic {
-    position: [usize; 3],
-    error: *const c_char,
+pub(super) struct Diagnostic {
+    /// The line and the column, both from 0, and the index.
+    pub position: [usize; 3],
+    pub error: *const c_char,
     is_text_source: bool,
 }
 
 // `spvValidateWithOptions` is `spvValidateBinary` with a choice of block layout.
 unsafe extern "C" {
-    fn spvContextCreate(environment: c_int) -> *mut c_void;
-    fn spvContextDestroy(context: *mut c_void);
+    pub(super) fn spvContextCreate(environment: c_int) -> *mut c_void;
+    pub(super) fn spvContextDestroy(context: *mut c_void);
     fn spvValidatorOptionsCreate() -> *mut c_void;
     fn spvValidatorOptionsDestroy(options: *mut c_void);
     fn spvValidatorOptionsSetAllowLocalSizeId(options: *mut c_void, allow: bool);
@@ -70,7 +71,7 @@ unsafe extern "C" {
         binary: *const Binary,
         diagnostic: *mut *mut Diagnostic,
     ) -> c_int;
-    fn spvDiagnosticDestroy(diagnostic: *mut Diagnostic);
+    pub(super) fn spvDiagnosticDestroy(diagnostic: *mut Diagnostic);
 }
 
 fn run_validator(words: &[u32], environment: c_int, layout: Layout) -> Result<(), String> {
