@@ -50,15 +50,15 @@ pub use manager::{AlgorithmHandle, Manager, SequenceHandle, TensorHandle, Ticket
 #[cfg(feature = "plugin")]
 pub use plugin::{GpuFailure, GpuTick, TickgraphPlugin};
 pub use tickgraph_systems::shader::{
-    Diagnostic, Key, ParseScalarError, Scalar, Shader, ShaderError, Value, ValueError,
+    Diagnostic, Key, PackedFormat, ParseScalarError, Scalar, Shader, ShaderError, Value, ValueError,
 };
 pub use tickgraph_systems::{
     Algorithm, Barriers, Batching, Binding, Buffer, Clock, DType, Dispatch, Error, ErrorKind, EveryTick, Expansion,
     Failed, Finished, Fusion, FusionKind, Gpu, GpuCommands, GpuWorld, HostCopy, Id, Memory, Mirror, Op, OpTiming,
     Operand, Operands, Operator, Options, OwnedBy, Owns, Pipeline, PipelineBinding, PipelineId, Plan, PlannedApart,
     PlannedBarrier, PlannedFusion, PlannedGroup, PlannedLevel, PlannedOp, Program, Queue, Readback, ReadbackArrived,
-    Result, Run, RunOnce, Sequence, Shape, Stats, Status, Tensor, Tick, TickReport, TickSystems, Ticket, Timings,
-    Uniform, View, Workgroups, install,
+    Result, Run, RunOnce, Sampler, Sequence, Shape, Stats, Status, Tensor, Tick, TickReport, TickSystems, Ticket,
+    Timings, Uniform, View, Workgroups, install,
 };
 pub use tickgraph_vulkan::{
     DeviceChoice, DeviceError, DeviceInfo, DeviceKind, HostDevice, HostSemaphore, Limits, MemoryUsage, RawBuffer,
@@ -85,6 +85,7 @@ pub mod testing {
 #[doc = include_str!("../docs/interop.md")]
 #[doc = include_str!("../docs/languages.md")]
 #[doc = include_str!("../docs/limits.md")]
+#[doc = include_str!("../docs/resources.md")]
 #[doc = include_str!("../docs/running.md")]
 #[doc = include_str!("../docs/shaders.md")]
 #[cfg_attr(feature = "plugin", doc = include_str!("../docs/simulations.md"))]

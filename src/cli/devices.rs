@@ -38,7 +38,7 @@ fn limits(device: &DeviceInfo) -> Vec<(&'static str, Value)> {
     let limits = named!(device.limits,
         workgroups local_size invocations shared_bytes push_bytes sets storage_buffers uniform_buffers storage_images
         resources tensor_bytes storage_binding_bytes uniform_binding_bytes storage_alignment uniform_alignment
-        image_side_2d image_side_3d
+        image_side_2d image_side_3d image_layers sampled_images samplers texel_buffer_texels texel_buffer_alignment
     );
     own.into_iter().chain(limits).collect()
 }

@@ -277,6 +277,14 @@ pub(crate) fn mismatch(shader: impl ToString, given: impl Into<String>) -> Error
     ErrorKind::Interface { shader: shader.to_string(), given: given.into() }.into()
 }
 
+/// The device's error, as a missing feature if it is about one.
+pub(crate) fn lacking(error: DeviceError) -> Error {
+    match error {
+        DeviceError::Unsupported { feature, device } => ErrorKind::MissingFeature { feature, device }.into(),
+        other => other.into(),
+    }
+}
+
 /// What an entity is used as. One entity may be all three.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Role {

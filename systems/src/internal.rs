@@ -15,14 +15,20 @@ use crate::context::Context;
 use crate::dependencies::Dependencies;
 pub use crate::gpu::Blocker;
 use crate::gpu::{Deadline, belongs_to, conflicts_with_host};
-use crate::memory::TensorRange;
 pub use crate::memory::{HandleLink, LastHostValues};
+use crate::memory::{Header, TensorRange};
 use crate::queue::{Reports, Requests};
 use crate::shaders::Shaders;
 use crate::simulation::ClockState;
 pub use crate::simulation::{MirroredRows, RowOrder};
 use crate::tick::{Mode, SubSchedule, TickState};
-use crate::{Algorithm, Error, ErrorKind, Gpu, Id, Operand, Options, Result, Tensor, Ticket};
+use crate::{Algorithm, DType, Error, ErrorKind, Gpu, Id, Operand, Options, Result, Tensor, Ticket};
+
+/// Says that `tensor` holds a header of `bytes`, and then items that lie `stride` bytes apart.
+pub fn with_header(mut tensor: Tensor, bytes: u64, stride: u64) -> Tensor {
+    tensor.spec.fields.set_header(Header { bytes, item: DType::Struct(stride) });
+    tensor
+}
 
 /// An id that only `world` accepts.
 pub fn id_in_world(entity: Entity, world: WorldId) -> Id {

@@ -40,8 +40,8 @@ mod warnings;
 
 pub use components::{
     Algorithm, Binding, Buffer, Dispatch, EveryTick, Expansion, HostCopy, Id, Op, Operand, Operands, Operator, OwnedBy,
-    Owns, Pipeline, PipelineBinding, PipelineId, Program, Queue, RunOnce, Sequence, Status, Tensor, Uniform, View,
-    Workgroups,
+    Owns, Pipeline, PipelineBinding, PipelineId, Program, Queue, RunOnce, Sampler, Sequence, Status, Tensor, Uniform,
+    View, Workgroups,
 };
 pub use dtype::DType;
 pub use error::{Error, ErrorKind, Result};

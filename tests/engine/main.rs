@@ -1,5 +1,6 @@
 //! The engine, through the public API and on a device.
 
+mod addresses;
 mod batching;
 mod bindings;
 mod components;
@@ -7,6 +8,7 @@ mod constants;
 mod data;
 mod destruction;
 mod devices;
+mod headers;
 mod images;
 mod interop;
 mod learning;
@@ -19,7 +21,9 @@ mod random_graphs;
 mod replay;
 mod running;
 mod scratch;
+mod subgroups;
 #[path = "../support/mod.rs"]
 mod support;
+mod textures;
 mod workgroups;
 mod world;

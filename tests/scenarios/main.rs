@@ -26,6 +26,7 @@ mod plans;
 mod processes;
 mod readers;
 mod references;
+mod resources;
 mod sandbox;
 #[path = "../support/skip.rs"]
 mod skip;

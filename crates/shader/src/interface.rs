@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use tickgraph_plan::DescriptorKind;
+
 use crate::{Scalar, Type};
 
 /// Everything outside a shader's code that is needed to run it, after specialization.
@@ -30,6 +32,11 @@ impl Interface {
     pub fn uses_subgroups(&self) -> bool {
         self.features.iter().any(|feature| feature.starts_with("subgroup") || *feature == "cooperativeMatrix")
     }
+
+    /// Whether it uses a sampled image, a sampler or a texel buffer, which batching and fusion leave alone.
+    pub(crate) fn uses_textures(&self) -> bool {
+        self.bindings.iter().any(|binding| binding.used && binding.kind.is_texture())
+    }
 }
 
 /// One descriptor binding, and what the entry point does with it.
@@ -53,6 +60,8 @@ pub struct Binding {
     pub used: bool,
     /// Whether the entry point asks for the length of its array.
     pub is_measured: bool,
+    /// For a [`BindingKind::Sampled`], the set and binding of each sampler that it may be read through.
+    pub samplers: Vec<(u32, u32)>,
     /// The variables that share it, those that are used first. It is empty if there is only one.
     pub variables: Vec<SharingVariable>,
 }
@@ -94,8 +103,49 @@ pub enum BindingKind {
     Uniform(Type),
     /// A storage image.
     Image(ImageType),
-    /// Something that tickgraph cannot bind, described like "a sampler".
+    /// An image that is only read, such as a `texture2D`.
+    Sampled(ImageType),
+    /// An image with its sampler, such as a `sampler2D`.
+    Combined(ImageType),
+    /// A `sampler`.
+    Sampler,
+    /// A `samplerBuffer` or a `textureBuffer`.
+    UniformTexels(ImageType),
+    /// An `imageBuffer`.
+    StorageTexels(ImageType),
+    /// Something that tickgraph cannot bind, described like "a cube image".
     Unsupported(&'static str),
+}
+
+impl BindingKind {
+    /// The kind of descriptor that goes there, if any can.
+    pub fn descriptor(&self) -> Option<DescriptorKind> {
+        Some(match self {
+            Self::Storage(_) => DescriptorKind::Storage,
+            Self::Uniform(_) => DescriptorKind::Uniform,
+            Self::Image(_) => DescriptorKind::Image,
+            Self::Sampled(_) => DescriptorKind::Sampled,
+            Self::Combined(_) => DescriptorKind::Combined,
+            Self::Sampler => DescriptorKind::Sampler,
+            Self::UniformTexels(_) => DescriptorKind::UniformTexels,
+            Self::StorageTexels(_) => DescriptorKind::StorageTexels,
+            Self::Unsupported(_) => return None,
+        })
+    }
+
+    /// What it declares of an image or a texel buffer.
+    pub fn image(&self) -> Option<&ImageType> {
+        match self {
+            Self::Image(image) | Self::Sampled(image) | Self::Combined(image) => Some(image),
+            Self::UniformTexels(image) | Self::StorageTexels(image) => Some(image),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a sampled image, a sampler or a texel buffer.
+    pub fn is_texture(&self) -> bool {
+        !matches!(self, Self::Storage(_) | Self::Uniform(_) | Self::Image(_) | Self::Unsupported(_))
+    }
 }
 
 /// The number of descriptors at a binding.
@@ -109,11 +159,13 @@ pub enum Count {
     Runtime,
 }
 
-/// A storage image as the shader declares it.
+/// An image or a texel buffer as the shader declares it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ImageType {
-    /// 2 or 3.
+    /// 2 or 3, or 1 for a texel buffer.
     pub dimensions: u32,
+    /// Whether it has layers.
+    pub arrayed: bool,
     /// The type of a channel as the shader sees it.
     pub sampled: Scalar,
     /// The format in its `layout`, if it names one.
@@ -129,10 +181,63 @@ pub struct ImageFormat {
     pub channels: u32,
     /// Whether integers in memory are floats from 0 to 1 (or -1 to 1, if signed) in the shader.
     pub normalized: bool,
+    /// If it is packed, how. It then counts as one channel of `u32`.
+    pub packed: Option<PackedFormat>,
+}
+
+/// How the channels of a texel share one `u32`, with red in the lowest bits. It displays as GLSL spells it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PackedFormat {
+    /// `rgb10_a2`: 10, 10, 10 and 2 bits, which shaders see as floats from 0 to 1.
+    Rgb10A2,
+    /// `rgb10_a2ui`: 10, 10, 10 and 2 bits, which shaders see as unsigned integers.
+    Rgb10A2Uint,
+    /// `r11f_g11f_b10f`: floats of 11, 11 and 10 bits, with no sign.
+    Rg11B10Float,
+    /// `rgb9_e5`: three mantissas of 9 bits that share an exponent of 5. Most devices can only sample it.
+    Rgb9E5,
+}
+
+impl fmt::Display for PackedFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Rgb10A2 => "rgb10_a2",
+            Self::Rgb10A2Uint => "rgb10_a2ui",
+            Self::Rg11B10Float => "r11f_g11f_b10f",
+            Self::Rgb9E5 => "rgb9_e5",
+        })
+    }
+}
+
+impl ImageFormat {
+    /// The format of texels that are packed in this way.
+    pub fn packed(packed: PackedFormat) -> Self {
+        Self { scalar: Scalar::U32, channels: 1, normalized: false, packed: Some(packed) }
+    }
+
+    /// Bytes in a texel.
+    pub fn texel_bytes(&self) -> u64 {
+        self.scalar.size() * u64::from(self.channels)
+    }
+
+    /// The type of a channel as a shader sees it.
+    pub fn sampled(&self) -> Scalar {
+        match self.packed {
+            Some(PackedFormat::Rgb10A2Uint) => Scalar::U32,
+            Some(_) => Scalar::F32,
+            None if self.normalized || self.scalar.is_float() => Scalar::F32,
+            None if self.scalar.is_signed() => Scalar::I32,
+            None => Scalar::U32,
+        }
+    }
 }
 
 impl fmt::Display for ImageFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(packed) = self.packed {
+            return packed.fmt(f);
+        }
         let suffix = match (self.normalized, self.scalar.is_signed()) {
             _ if self.scalar.is_float() => "f",
             (true, true) => "_snorm",

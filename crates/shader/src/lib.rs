@@ -47,7 +47,7 @@ pub use compiler::Compiler;
 pub use disk_cache::DiskCache;
 pub use encoding::ScalarBytes;
 pub use error::{Diagnostic, ShaderError, ValueError};
-pub use interface::{Binding, BindingKind, Count, ImageFormat, ImageType, Interface, SharingVariable};
+pub use interface::{Binding, BindingKind, Count, ImageFormat, ImageType, Interface, PackedFormat, SharingVariable};
 pub use languages::compiles_constants_in;
 pub use lfs::{LFS_POINTER_BYTES, refuse_lfs_pointer};
 pub use module::{Batched, Module};

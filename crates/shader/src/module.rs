@@ -97,6 +97,9 @@ impl Module {
         if self.unchecked {
             return Err("runs without bounds checks");
         }
+        if interface.uses_textures() {
+            return Err("has a sampled image, a sampler or a texel buffer");
+        }
         Fusable::new(&self.analysis, interface)
     }
 

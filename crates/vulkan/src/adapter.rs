@@ -11,6 +11,7 @@ use ash::vk;
 use crate::features::{Features, IMPLIED_BY_1_3};
 use crate::instance::{Instance, LayerUse};
 use crate::limits::UNIT;
+use crate::subgroups::SubgroupSizes;
 use crate::{DeviceError, Limits, ValidationLog};
 
 /// Which device to open.
@@ -95,6 +96,7 @@ pub struct DeviceInfo {
     pub memory_bytes: u64,
     /// Invocations in a subgroup.
     pub subgroup_size: u32,
+    pub(crate) subgroup_sizes: SubgroupSizes,
     matrix_shapes: Vec<[u32; 3]>,
     processors: Option<u32>,
     /// The hardware queues that sequences can be spread over, the main one included.
@@ -242,9 +244,13 @@ impl Adapter {
         let mut maintenance = vk::PhysicalDeviceMaintenance4Properties::default();
         let mut nvidia = vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV::default();
         let mut amd = vk::PhysicalDeviceShaderCoreProperties2AMD::default();
+        let mut subgroups = vk::PhysicalDeviceSubgroupSizeControlProperties::default();
         let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut v1_1).push_next(&mut v1_2);
         if listed_extensions.contains("VK_KHR_maintenance4") {
             chain = chain.push_next(&mut maintenance);
+        }
+        if listed_extensions.contains("VK_EXT_subgroup_size_control") {
+            chain = chain.push_next(&mut subgroups);
         }
         if listed_extensions.contains("VK_NV_shader_sm_builtins") {
             chain = chain.push_next(&mut nvidia);
@@ -283,6 +289,7 @@ impl Adapter {
             vulkan_version,
             memory_bytes,
             subgroup_size: v1_1.subgroup_size,
+            subgroup_sizes: SubgroupSizes::new(&subgroups),
             matrix_shapes,
             processors: [nvidia.shader_sm_count, amd.active_compute_unit_count].into_iter().find(|&count| count > 0),
             compute_queues: crate::COMPUTE_LANES.min(compute.queue_count as usize),

@@ -182,8 +182,10 @@ features! {
     core {
         robust_buffer_access: "robustBufferAccess",
         shader_float64: "shaderFloat64",
+        shader_image_gather_extended: "shaderImageGatherExtended",
         shader_int16: "shaderInt16",
         shader_int64: "shaderInt64",
+        shader_sampled_image_array_dynamic_indexing: "shaderSampledImageArrayDynamicIndexing",
         shader_storage_buffer_array_dynamic_indexing: "shaderStorageBufferArrayDynamicIndexing",
         shader_storage_image_array_dynamic_indexing: "shaderStorageImageArrayDynamicIndexing",
         shader_storage_image_extended_formats: "shaderStorageImageExtendedFormats",
@@ -205,11 +207,16 @@ features! {
         shader_buffer_int64_atomics: "shaderBufferInt64Atomics",
         shader_float16: "shaderFloat16",
         shader_int8: "shaderInt8",
+        shader_sampled_image_array_non_uniform_indexing: "shaderSampledImageArrayNonUniformIndexing",
         shader_shared_int64_atomics: "shaderSharedInt64Atomics",
         shader_storage_buffer_array_non_uniform_indexing: "shaderStorageBufferArrayNonUniformIndexing",
         shader_storage_image_array_non_uniform_indexing: "shaderStorageImageArrayNonUniformIndexing",
+        shader_storage_texel_buffer_array_dynamic_indexing: "shaderStorageTexelBufferArrayDynamicIndexing",
+        shader_storage_texel_buffer_array_non_uniform_indexing: "shaderStorageTexelBufferArrayNonUniformIndexing",
         shader_subgroup_extended_types: "shaderSubgroupExtendedTypes",
         shader_uniform_buffer_array_non_uniform_indexing: "shaderUniformBufferArrayNonUniformIndexing",
+        shader_uniform_texel_buffer_array_dynamic_indexing: "shaderUniformTexelBufferArrayDynamicIndexing",
+        shader_uniform_texel_buffer_array_non_uniform_indexing: "shaderUniformTexelBufferArrayNonUniformIndexing",
         storage_buffer8_bit_access: "storageBuffer8BitAccess",
         storage_push_constant8: "storagePushConstant8",
         subgroup_broadcast_dynamic_id: "subgroupBroadcastDynamicId",
@@ -228,6 +235,7 @@ features! {
     }
     subgroup_size: PhysicalDeviceSubgroupSizeControlFeatures in Some(ext::subgroup_size_control::NAME) => {
         compute_full_subgroups: "computeFullSubgroups",
+        subgroup_size_control: "subgroupSizeControl",
     }
     pipeline_robustness: PhysicalDevicePipelineRobustnessFeaturesEXT in Some(ext::pipeline_robustness::NAME) => {
         pipeline_robustness: "pipelineRobustness",

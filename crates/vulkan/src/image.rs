@@ -1,9 +1,11 @@
-//! Storage images. They stay in the general layout from their first command on.
+//! Images. They stay in the general layout from their first command on.
 
-use ash::vk;
+use ash::vk::{self, FormatFeatureFlags as Feature};
 use gpu_allocator::vulkan::Allocation;
+use tickgraph_shader::ImageFormat;
 
 use crate::device::allocator::Allocator;
+use crate::format::raw_format;
 use crate::{Device, DeviceError};
 
 pub(crate) const WHOLE_IMAGE: vk::ImageSubresourceRange = vk::ImageSubresourceRange {
@@ -11,79 +13,56 @@ pub(crate) const WHOLE_IMAGE: vk::ImageSubresourceRange = vk::ImageSubresourceRa
     base_mip_level: 0,
     level_count: 1,
     base_array_layer: 0,
-    layer_count: 1,
+    layer_count: vk::REMAINING_ARRAY_LAYERS,
 };
 
-pub(crate) const ONLY_LAYER: vk::ImageSubresourceLayers = vk::ImageSubresourceLayers {
-    aspect_mask: vk::ImageAspectFlags::COLOR,
-    mip_level: 0,
-    base_array_layer: 0,
-    layer_count: 1,
-};
-
-/// How shaders see the bits of a channel.
+/// What the third axis of an image is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Channel {
-    /// As a float.
-    Float,
-    /// As a signed integer.
-    Signed,
-    /// As an unsigned integer.
-    Unsigned,
-    /// A signed integer, as a float from −1 to 1.
-    SignedNormalized,
-    /// An unsigned integer, as a float from 0 to 1.
-    UnsignedNormalized,
+pub enum ImageKind {
+    /// It has none.
+    Flat,
+    /// Its depth.
+    Volume,
+    /// Its layers.
+    Layered,
 }
 
 /// An image's size and format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ImageShape {
-    /// Width, height and depth, none of them 0.
+    /// Width, height, and depth or layers, none of them 0.
     pub extent: [u32; 3],
-    /// Whether it is 3D.
-    pub volume: bool,
-    /// Channels in a texel.
-    pub channels: u32,
-    /// Bytes in a channel.
-    pub channel_bytes: u32,
-    /// How shaders see a channel.
-    pub channel: Channel,
+    /// What the last of those is.
+    pub kind: ImageKind,
+    /// How its texels are stored.
+    pub format: ImageFormat,
 }
 
 impl ImageShape {
     /// Bytes in a texel.
     pub fn texel_bytes(&self) -> u64 {
-        u64::from(self.channels * self.channel_bytes)
-    }
-
-    /// Whether Vulkan has a format for such texels.
-    pub fn has_format(&self) -> bool {
-        self.format().is_some()
+        self.format.texel_bytes()
     }
 
     pub(crate) fn bytes(&self) -> u64 {
         self.extent.iter().fold(self.texel_bytes(), |bytes, &side| bytes.saturating_mul(side.into()))
     }
 
-    fn format(&self) -> Option<vk::Format> {
-        use vk::Format as F;
-        let by_channels = match (self.channel, self.channel_bytes) {
-            (Channel::Float, 2) => [F::R16_SFLOAT, F::R16G16_SFLOAT, F::R16G16B16A16_SFLOAT],
-            (Channel::Float, 4) => [F::R32_SFLOAT, F::R32G32_SFLOAT, F::R32G32B32A32_SFLOAT],
-            (Channel::Signed, 1) => [F::R8_SINT, F::R8G8_SINT, F::R8G8B8A8_SINT],
-            (Channel::Signed, 2) => [F::R16_SINT, F::R16G16_SINT, F::R16G16B16A16_SINT],
-            (Channel::Signed, 4) => [F::R32_SINT, F::R32G32_SINT, F::R32G32B32A32_SINT],
-            (Channel::Unsigned, 1) => [F::R8_UINT, F::R8G8_UINT, F::R8G8B8A8_UINT],
-            (Channel::Unsigned, 2) => [F::R16_UINT, F::R16G16_UINT, F::R16G16B16A16_UINT],
-            (Channel::Unsigned, 4) => [F::R32_UINT, F::R32G32_UINT, F::R32G32B32A32_UINT],
-            (Channel::SignedNormalized, 1) => [F::R8_SNORM, F::R8G8_SNORM, F::R8G8B8A8_SNORM],
-            (Channel::SignedNormalized, 2) => [F::R16_SNORM, F::R16G16_SNORM, F::R16G16B16A16_SNORM],
-            (Channel::UnsignedNormalized, 1) => [F::R8_UNORM, F::R8G8_UNORM, F::R8G8B8A8_UNORM],
-            (Channel::UnsignedNormalized, 2) => [F::R16_UNORM, F::R16G16_UNORM, F::R16G16B16A16_UNORM],
-            _ => return None,
-        };
-        [1, 2, 4].iter().position(|&channels| channels == self.channels).map(|index| by_channels[index])
+    /// A box of texels as Vulkan names it, which counts layers apart from depth.
+    pub(crate) fn region(
+        &self,
+        start: [u32; 3],
+        size: [u32; 3],
+    ) -> (vk::ImageSubresourceLayers, vk::Offset3D, vk::Extent3D) {
+        let [x, y, z] = start.map(|at| at as i32);
+        let [width, height, depth] = size;
+        let layers = vk::ImageSubresourceLayers::default().aspect_mask(vk::ImageAspectFlags::COLOR);
+        if self.kind == ImageKind::Layered {
+            let layers = layers.base_array_layer(start[2]).layer_count(depth);
+            (layers, vk::Offset3D { x, y, z: 0 }, vk::Extent3D { width, height, depth: 1 })
+        } else {
+            (layers.layer_count(1), vk::Offset3D { x, y, z }, vk::Extent3D { width, height, depth })
+        }
     }
 
     /// The boxes, five at most, that cover `len` bytes of the image from `offset`, each with its
@@ -103,12 +82,13 @@ impl ImageShape {
             } else {
                 [width, height, left / (width * height)]
             };
+            let (layers, start, extent) = self.region([x, y, z].map(|at| at as u32), size.map(|side| side as u32));
             boxes.push(
                 vk::BufferImageCopy::default()
                     .buffer_offset(buffer_offset + (at - first) * texel)
-                    .image_subresource(ONLY_LAYER)
-                    .image_offset(vk::Offset3D { x: x as i32, y: y as i32, z: z as i32 })
-                    .image_extent(extent(size.map(|side| side as u32))),
+                    .image_subresource(layers)
+                    .image_offset(start)
+                    .image_extent(extent),
             );
             at += size.iter().product::<u64>();
         }
@@ -116,34 +96,45 @@ impl ImageShape {
     }
 }
 
-pub(crate) fn extent([width, height, depth]: [u32; 3]) -> vk::Extent3D {
-    vk::Extent3D { width, height, depth }
-}
-
 pub(crate) struct Image {
     pub raw: vk::Image,
     pub view: vk::ImageView,
     pub shape: ImageShape,
+    /// What the device can do with its format.
+    pub features: Feature,
     memory: Option<Allocation>,
 }
 
 impl Image {
     pub fn new(device: &Device, shape: ImageShape) -> Result<Self, DeviceError> {
         use vk::ImageUsageFlags as Usage;
-        let (image_type, view_type) = if shape.volume {
-            (vk::ImageType::TYPE_3D, vk::ImageViewType::TYPE_3D)
-        } else {
-            (vk::ImageType::TYPE_2D, vk::ImageViewType::TYPE_2D)
+        let (image_type, view_type) = match shape.kind {
+            ImageKind::Flat => (vk::ImageType::TYPE_2D, vk::ImageViewType::TYPE_2D),
+            ImageKind::Volume => (vk::ImageType::TYPE_3D, vk::ImageViewType::TYPE_3D),
+            ImageKind::Layered => (vk::ImageType::TYPE_2D, vk::ImageViewType::TYPE_2D_ARRAY),
         };
-        let format = shape.format().ok_or_else(|| device.info().lacks(format!("a format for {shape:?}")))?;
+        let lacks_format = || device.info().lacks(format!("images of {}", shape.format));
+        let format = raw_format(shape.format).ok_or_else(lacks_format)?;
+        // Which shaders will bind it is not known yet, so it gets each use that its format allows.
+        let features = device.format_features(format).optimal_tiling_features;
+        let mut usage = Usage::empty();
+        for (feature, allowed) in [(Feature::STORAGE_IMAGE, Usage::STORAGE), (Feature::SAMPLED_IMAGE, Usage::SAMPLED)] {
+            if features.contains(feature) {
+                usage |= allowed;
+            }
+        }
+        if usage.is_empty() {
+            return Err(lacks_format());
+        }
+        let (layers, _, extent) = shape.region([0; 3], shape.extent);
         let info = vk::ImageCreateInfo::default()
             .image_type(image_type)
             .format(format)
-            .extent(extent(shape.extent))
+            .extent(extent)
             .mip_levels(1)
-            .array_layers(1)
+            .array_layers(layers.layer_count)
             .samples(vk::SampleCountFlags::TYPE_1)
-            .usage(Usage::STORAGE | Usage::TRANSFER_SRC | Usage::TRANSFER_DST);
+            .usage(usage | Usage::TRANSFER_SRC | Usage::TRANSFER_DST);
         // SAFETY: a query on live handles.
         let offered = unsafe {
             let instance = &device.instance.raw;
@@ -157,9 +148,14 @@ impl Image {
             )
         };
         let [width, height, depth] = shape.extent;
-        let fits = |most: vk::Extent3D| width <= most.width && height <= most.height && depth <= most.depth;
-        if shape.bytes() == 0 || !offered.is_ok_and(|offered| fits(offered.max_extent)) {
-            return Err(device.info().lacks(format!("{format:?} storage images of {width} × {height} × {depth}")));
+        let fits = |vk::ImageFormatProperties { max_extent: most, max_array_layers, .. }| {
+            width <= most.width
+                && height <= most.height
+                && extent.depth <= most.depth
+                && layers.layer_count <= max_array_layers
+        };
+        if shape.bytes() == 0 || !offered.is_ok_and(fits) {
+            return Err(device.info().lacks(format!("{format:?} images of {width} × {height} × {depth}")));
         }
 
         let mut allocator = device.allocator.lock();
@@ -168,7 +164,7 @@ impl Image {
         // it needs, and on a failure the image is destroyed unused.
         unsafe {
             let raw = device.create("vkCreateImage", || device.raw.create_image(&info, None))?;
-            let mut image = Self { raw, view: vk::ImageView::null(), shape, memory: None };
+            let mut image = Self { raw, view: vk::ImageView::null(), shape, features, memory: None };
             let info = vk::ImageViewCreateInfo::default()
                 .image(raw)
                 .view_type(view_type)

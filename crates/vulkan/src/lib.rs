@@ -9,6 +9,7 @@
 //! - A [`Pipeline`] is made from validated SPIR-V, whose features, bindings and sizes suit the device.
 //! - Recorded work is of one device and suits its lane. Its descriptors, push constants and workgroup counts suit
 //!   their pipeline and the limits, and every range lies inside its [`Storage`].
+//! - An image or a texel buffer is bound and filtered only in ways that the device allows for its format.
 //! - A buffer has only the usage flags that the device admits.
 //! - Levels are separated by sufficient barriers, and so are the submissions of one queue.
 //!
@@ -29,6 +30,7 @@
 //! - Work within a level is independent, [`RecordOptions::barriers`] is on, and lanes wait for each other where
 //!   their work conflicts. The order checker tests this.
 //! - An image's first use is [`Work::Initialize`], and it has the format and the axes that the shader declares.
+//!   A texel buffer has the format that the shader declares.
 //! - A bound buffer is as long as the fixed part of its block.
 //! - The counts of an indirect dispatch are within the limits.
 
@@ -39,6 +41,7 @@ mod device;
 mod error;
 mod faults;
 mod features;
+mod format;
 mod image;
 mod instance;
 mod interop;
@@ -46,8 +49,10 @@ mod lane;
 mod limits;
 mod pipeline;
 mod recording;
+mod sampler;
 mod storage;
 mod streaming;
+mod subgroups;
 mod submitter;
 mod work;
 
@@ -58,15 +63,17 @@ pub use device::{Device, DeviceOptions, HostDevice};
 pub use error::DeviceError;
 pub use faults::Faults;
 pub use features::known_features;
-pub use image::{Channel, ImageShape};
+pub use format::has_format;
+pub use image::{ImageKind, ImageShape};
 pub use instance::ValidationLog;
 pub use interop::{HostSemaphore, RawBuffer, RawDevice};
 pub use lane::{COMPUTE_LANES, LANES, Lane, Point};
 pub use limits::{Limits, NO_LIMITS};
-pub use pipeline::{Pipeline, PipelineSource, Slot};
+pub use pipeline::{Pipeline, PipelineSource, Slot, descriptor_counts};
 pub use recording::{GATHER_SHADER, RecordOptions, Recording};
+pub use sampler::{AddressMode, Sampling};
 pub use storage::{Span, Storage};
 pub use streaming::copy_past_caches;
 pub use submitter::{Submission, Submitter};
 pub use tickgraph_plan::DescriptorKind;
-pub use work::{Descriptor, Dispatch, Groups, Level, Work};
+pub use work::{Descriptor, Dispatch, Extras, Form, Groups, Level, Work};

@@ -19,6 +19,8 @@ macro_rules! limits {
             pub storage_alignment: u64,
             /// A uniform binding starts at a multiple of this many bytes.
             pub uniform_alignment: u64,
+            /// A texel buffer starts at a multiple of this many bytes.
+            pub texel_buffer_alignment: u64,
             $($(#[$doc])* pub $name: u64,)*
         }
 
@@ -28,6 +30,7 @@ macro_rules! limits {
             local_size: [u32::MAX; 3],
             storage_alignment: 1,
             uniform_alignment: 1,
+            texel_buffer_alignment: 1,
             $($name: u64::MAX,)*
         };
 
@@ -39,6 +42,7 @@ macro_rules! limits {
                     local_size: std::array::from_fn(|axis| self.local_size[axis].min(other.local_size[axis])),
                     storage_alignment: self.storage_alignment.max(other.storage_alignment),
                     uniform_alignment: self.uniform_alignment.max(other.uniform_alignment),
+                    texel_buffer_alignment: self.texel_buffer_alignment.max(other.texel_buffer_alignment),
                     $($name: self.$name.min(other.$name),)*
                 }
             }
@@ -59,8 +63,12 @@ limits! {
     storage_buffers,
     /// Uniform blocks in one shader.
     uniform_buffers,
-    /// Storage images in one shader.
+    /// Storage images and storage texel buffers in one shader.
     storage_images,
+    /// Sampled images and uniform texel buffers in one shader.
+    sampled_images,
+    /// Samplers in one shader, alone or combined with an image.
+    samplers,
     /// Buffers and images together in one shader.
     resources,
     /// Bytes in one storage binding.
@@ -73,6 +81,10 @@ limits! {
     image_side_2d,
     /// Texels along a side of a 3D image.
     image_side_3d,
+    /// Layers of an image array.
+    image_layers,
+    /// Texels in one texel buffer.
+    texel_buffer_texels,
 }
 
 impl Limits {
@@ -99,12 +111,20 @@ impl Limits {
                 limits.max_per_stage_descriptor_storage_images,
                 limits.max_descriptor_set_storage_images,
             ),
+            sampled_images: least(
+                limits.max_per_stage_descriptor_sampled_images,
+                limits.max_descriptor_set_sampled_images,
+            ),
+            samplers: least(limits.max_per_stage_descriptor_samplers, limits.max_descriptor_set_samplers),
             resources: least(limits.max_per_stage_resources, descriptors_in_a_set),
             storage_binding_bytes: limits.max_storage_buffer_range.into(),
             uniform_binding_bytes: limits.max_uniform_buffer_range.into(),
             tensor_bytes,
             image_side_2d: limits.max_image_dimension2_d.into(),
             image_side_3d: limits.max_image_dimension3_d.into(),
+            image_layers: limits.max_image_array_layers.into(),
+            texel_buffer_texels: limits.max_texel_buffer_elements.into(),
+            texel_buffer_alignment: limits.min_texel_buffer_offset_alignment,
         }
     }
 }

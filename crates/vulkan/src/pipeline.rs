@@ -7,7 +7,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use ash::vk;
-use tickgraph_shader::{Binding, BindingKind, Count, DiskCache, Interface, Key, Module, Value};
+use tickgraph_shader::{Binding, Count, DiskCache, Interface, Key, Module, Value};
 
 use crate::error::require;
 use crate::{DescriptorKind, Device, DeviceError, Limits};
@@ -15,14 +15,22 @@ use crate::{DescriptorKind, Device, DeviceError, Limits};
 /// Every device with push descriptors takes at least this many.
 const MOST_PUSH_DESCRIPTORS: u32 = 32;
 
-pub(crate) const DESCRIPTOR_KINDS: [DescriptorKind; 3] =
-    [DescriptorKind::Storage, DescriptorKind::Uniform, DescriptorKind::Image];
+/// In the order of their discriminants.
+pub(crate) const DESCRIPTOR_KINDS: [DescriptorKind; 8] = {
+    use DescriptorKind::*;
+    [Storage, Uniform, Image, Sampled, Combined, Sampler, UniformTexels, StorageTexels]
+};
 
 pub(crate) fn raw_kind(kind: DescriptorKind) -> vk::DescriptorType {
     match kind {
         DescriptorKind::Storage => vk::DescriptorType::STORAGE_BUFFER,
         DescriptorKind::Uniform => vk::DescriptorType::UNIFORM_BUFFER,
         DescriptorKind::Image => vk::DescriptorType::STORAGE_IMAGE,
+        DescriptorKind::Sampled => vk::DescriptorType::SAMPLED_IMAGE,
+        DescriptorKind::Combined => vk::DescriptorType::COMBINED_IMAGE_SAMPLER,
+        DescriptorKind::Sampler => vk::DescriptorType::SAMPLER,
+        DescriptorKind::UniformTexels => vk::DescriptorType::UNIFORM_TEXEL_BUFFER,
+        DescriptorKind::StorageTexels => vk::DescriptorType::STORAGE_TEXEL_BUFFER,
     }
 }
 
@@ -41,12 +49,7 @@ pub struct Slot {
 
 impl Slot {
     fn suits(&self, binding: &Binding) -> bool {
-        let kind = match binding.kind {
-            BindingKind::Storage(_) => DescriptorKind::Storage,
-            BindingKind::Uniform(_) => DescriptorKind::Uniform,
-            BindingKind::Image(_) => DescriptorKind::Image,
-            BindingKind::Unsupported(_) => return false,
-        };
+        let Some(kind) = binding.kind.descriptor() else { return false };
         let fewest = if let Count::Array(len) = binding.count { len } else { 1 };
         (self.set, self.binding, self.kind) == (binding.set, binding.binding, kind) && self.count >= fewest
     }
@@ -60,6 +63,8 @@ pub(crate) struct UsedSlot {
     pub count: u32,
     pub reads: bool,
     pub writes: bool,
+    /// As [`Binding::samplers`].
+    pub samplers: Vec<(u32, u32)>,
 }
 
 /// All that a pipeline is made from.
@@ -70,6 +75,8 @@ pub struct PipelineSource<'a> {
     pub constants: &'a [(Key, Value)],
     /// The bindings that the shader uses, in order of set and number. They give open arrays their lengths.
     pub slots: &'a [Slot],
+    /// The invocations that each subgroup must have, if that matters.
+    pub subgroup_size: Option<u32>,
     /// Its name in debuggers.
     pub name: &'a str,
 }
@@ -95,7 +102,7 @@ impl Device {
         source: &PipelineSource<'_>,
         cache: Option<&DiskCache>,
     ) -> Result<(Pipeline, bool), DeviceError> {
-        let PipelineSource { module, constants, slots, .. } = source;
+        let PipelineSource { module, constants, slots, subgroup_size, .. } = source;
         let interface =
             module.specialize(constants).map_err(|_| DeviceError::Misuse { rule: "constants suit the shader" })?;
         if let Some(name) = module.features().iter().find(|it| !self.info().supports(it) || self.lacks_features_of(it))
@@ -103,11 +110,15 @@ impl Device {
             return Err(self.info().lacks(*name));
         }
         require(keeps_to(&self.hardware_limits, &interface, slots), "a pipeline keeps to the limits")?;
+        if let Some(size) = *subgroup_size {
+            let invocations: u64 = interface.local_size.map(u64::from).iter().product();
+            require(invocations <= self.check_subgroup_size(size)?, "a workgroup keeps to the most subgroups")?;
+        }
         let mut pipeline = Pipeline::with_layout(self, &interface, slots)?;
 
         // The key names the driver, so that none is given another's data.
         let driver = (self.pipeline_cache_id, &self.info().name, &self.info().driver);
-        let key = format!("{driver:?} {:x} {:?} {slots:?}", module.id(), interface.constants);
+        let key = format!("{driver:?} {:x} {:?} {slots:?} {subgroup_size:?}", module.id(), interface.constants);
         let cached = cache.and_then(|cache| cache.get(key.as_bytes()));
         // SAFETY: the interface is the module's own, and suits the device. The data is what this driver gave.
         let data = unsafe { pipeline.compile(source, &interface, cached.as_deref().unwrap_or_default()) }?;
@@ -118,27 +129,39 @@ impl Device {
     }
 
     /// Whether a shader must be told that each of its subgroups is full. From SPIR-V 1.6 on, that is implied.
-    fn needs_full_subgroups(&self, interface: &Interface) -> Result<bool, DeviceError> {
+    fn needs_full_subgroups(&self, interface: &Interface, size: Option<u32>) -> Result<bool, DeviceError> {
         let is_implied = interface.features.contains(&"spirv1.6");
-        let are_full = interface.local_size[0].is_multiple_of(self.info().subgroup_size)
+        let are_full = interface.local_size[0].is_multiple_of(size.unwrap_or(self.info().subgroup_size))
             && (is_implied || self.info().supports("computeFullSubgroups"));
         require(are_full || !interface.features.contains(&"cooperativeMatrix"), "matrices have full subgroups")?;
         Ok(are_full && !is_implied && interface.uses_subgroups())
     }
 }
 
+/// For each limit on descriptors: what it counts, how many of those `slots` have, and the limit.
+pub fn descriptor_counts(slots: &[Slot], limits: &Limits) -> [(&'static str, u64, u64); 6] {
+    let mut counts = [0; DESCRIPTOR_KINDS.len()];
+    for slot in slots {
+        counts[slot.kind as usize] += u64::from(slot.count);
+    }
+    let [storage, uniform, images, sampled, combined, samplers, uniform_texels, storage_texels] = counts;
+    [
+        ("the number of storage buffers", storage, limits.storage_buffers),
+        ("the number of uniform blocks", uniform, limits.uniform_buffers),
+        ("the number of images", images + storage_texels, limits.storage_images),
+        ("the number of sampled images", sampled + combined + uniform_texels, limits.sampled_images),
+        ("the number of samplers", samplers + combined, limits.samplers),
+        ("the number of buffers and images", counts.iter().sum(), limits.resources),
+    ]
+}
+
 fn keeps_to(limits: &Limits, interface: &Interface, slots: &[Slot]) -> bool {
-    let count = |kind| slots.iter().filter(|slot| slot.kind == kind).map(|slot| u64::from(slot.count)).sum::<u64>();
-    let [storage, uniform, images] = DESCRIPTOR_KINDS.map(count);
     interface.local_size.iter().zip(limits.local_size).all(|(&size, most)| size <= most)
         && interface.local_size.map(u128::from).iter().product::<u128>() <= limits.invocations.into()
         && interface.shared_bytes <= limits.shared_bytes
         && push_bytes(interface) <= limits.push_bytes
         && slots.iter().all(|slot| u64::from(slot.set) < limits.sets)
-        && storage <= limits.storage_buffers
-        && uniform <= limits.uniform_buffers
-        && images <= limits.storage_images
-        && storage + uniform + images <= limits.resources
+        && descriptor_counts(slots, limits).iter().all(|(_, count, most)| count <= most)
 }
 
 fn push_bytes(interface: &Interface) -> u64 {
@@ -157,7 +180,7 @@ impl Pipeline {
         cached: &[u8],
     ) -> Result<Vec<u8>, DeviceError> {
         let device = &*self.device;
-        let full_subgroups = device.needs_full_subgroups(interface)?;
+        let full_subgroups = device.needs_full_subgroups(interface, source.subgroup_size)?;
         let entry_point = CString::new(source.module.entry_point()).unwrap_or_default();
         let (mut entries, mut data) = (Vec::new(), Vec::new());
         for (id, bytes) in &interface.constants {
@@ -184,6 +207,11 @@ impl Pipeline {
                 .specialization_info(&constants);
             if full_subgroups {
                 stage.flags |= vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
+            }
+            let mut required = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
+            if let Some(size) = source.subgroup_size.filter(|_| device.sets_subgroup_size()) {
+                required.required_subgroup_size = size;
+                stage = stage.push_next(&mut required);
             }
             let mut infos = [vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.layout)];
             let mut unchecked = vk::PipelineRobustnessCreateInfoEXT::default()
@@ -215,7 +243,8 @@ impl Pipeline {
         let with_use = |slot: &Slot| {
             let Slot { set, binding, kind, count } = *slot;
             let (reads, writes) = used().find(|it| slot.suits(it)).map_or((false, false), |it| (it.reads, it.writes));
-            UsedSlot { set, binding, kind, count, reads, writes }
+            let samplers = used().find(|it| slot.suits(it)).map_or_else(Vec::new, |it| it.samplers.clone());
+            UsedSlot { set, binding, kind, count, reads, writes, samplers }
         };
         let sets = slots.last().map_or(0, |slot| slot.set + 1);
         let descriptors: u32 = slots.iter().map(|slot| slot.count).sum();

@@ -68,7 +68,7 @@ impl Device {
         Ok(Storage::new(self, charge.size(), Kind::Buffer(region, Some((claim, charge)))))
     }
 
-    /// A storage image, whose first use must be [`Work::Initialize`](crate::Work::Initialize).
+    /// An image, whose first use must be [`Work::Initialize`](crate::Work::Initialize).
     pub fn create_image(
         self: &Arc<Self>,
         shape: ImageShape,
@@ -209,6 +209,11 @@ impl PartialEq for Span {
 }
 
 impl Span {
+    /// The address of its first byte; `None` for an image, or on a device without `bufferDeviceAddress`.
+    pub fn address(&self) -> Option<u64> {
+        Some(self.storage.address()? + self.offset)
+    }
+
     /// What it is a part of.
     pub fn into_storage(self) -> Arc<Storage> {
         self.storage

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tickgraph_plan::{Access, Emitted, Stages};
+use tickgraph_shader::ImageFormat;
 
 use crate::pipeline::UsedSlot;
-use crate::{DescriptorKind, Pipeline, Span};
+use crate::{DescriptorKind, Pipeline, Sampling, Span};
 
 /// Work that is independent, with a barrier before it.
 #[derive(Default)]
@@ -55,6 +56,36 @@ pub struct Dispatch {
     pub unbounded: bool,
     /// Its label in debuggers.
     pub label: Option<String>,
+    /// What few dispatches have.
+    pub extras: Option<Box<Extras>>,
+}
+
+/// The samplers, texel formats and addressed memory of a dispatch.
+#[derive(Default)]
+pub struct Extras {
+    /// One for each descriptor, up to the last that is not plain.
+    pub forms: Vec<Form>,
+    /// What the shader is given the addresses of. It is kept alive, and counts as written.
+    pub addressed: Vec<Span>,
+}
+
+/// What a descriptor needs beside its span.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    /// Nothing.
+    #[default]
+    Plain,
+    /// A sampler. Where that is bound alone, the span is not used.
+    Sampled(Sampling),
+    /// The format of a texel buffer.
+    Texels(ImageFormat),
+}
+
+impl Form {
+    /// Whether it has a sampler that blends texels.
+    pub fn is_linear(self) -> bool {
+        matches!(self, Self::Sampled(sampling) if sampling.is_linear)
+    }
 }
 
 /// Something bound to a shader. Its flags are for the order checker, and may leave out what is only padding.
@@ -86,6 +117,15 @@ impl Descriptor {
 }
 
 impl Dispatch {
+    /// The form of the descriptor at `index`.
+    pub(crate) fn form(&self, index: usize) -> Form {
+        self.extras.as_ref().and_then(|extras| extras.forms.get(index).copied()).unwrap_or_default()
+    }
+
+    pub(crate) fn addressed(&self) -> &[Span] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.addressed)
+    }
+
     /// Each slot of the pipeline with its descriptors. It ends early if those run out.
     pub(crate) fn by_slot(&self) -> impl Iterator<Item = (&UsedSlot, &[Descriptor])> {
         let mut rest = self.descriptors.as_slice();
@@ -121,6 +161,9 @@ impl Work {
                 if let Groups::Indirect(counts) = &dispatch.groups {
                     visit(counts, false);
                 }
+                for span in dispatch.addressed() {
+                    visit(span, true);
+                }
             }
             Self::Copy { from, to } => {
                 visit(from, false);
@@ -139,7 +182,8 @@ impl Work {
                     emitted.push(Emitted::Work { stage: Stages::INDIRECT, accesses, unbounded: false });
                 }
                 let touched = dispatch.descriptors.iter().filter(|bound| bound.reads || bound.writes);
-                (touched.map(Descriptor::access).collect(), dispatch.unbounded)
+                let addressed = dispatch.addressed().iter().map(|span| span.access(true));
+                (touched.map(Descriptor::access).chain(addressed).collect(), dispatch.unbounded)
             }
             Self::Copy { from, to } => (vec![from.access(false), to.access(true)], false),
             Self::Fill { to, .. } | Self::Initialize(to) => (vec![to.access(true)], false),

@@ -60,7 +60,10 @@ impl Checked {
 
     fn pipeline(&self, body: &str, slots: &[Slot], cache: Option<&DiskCache>) -> Result<(Pipeline, bool), DeviceError> {
         let module = Compiler::new(None).compile(&Shader::glsl(format!("#version 450\n{body}"))).unwrap();
-        self.device.create_pipeline(&PipelineSource { module: &module, constants: &[], slots, name: "test" }, cache)
+        self.device.create_pipeline(
+            &PipelineSource { module: &module, constants: &[], slots, subgroup_size: None, name: "test" },
+            cache,
+        )
     }
 
     fn store_pipeline(&self) -> Arc<Pipeline> {
@@ -111,7 +114,15 @@ fn dispatch(pipeline: &Arc<Pipeline>, spans: impl IntoIterator<Item = Span>, gro
     let descriptors =
         spans.into_iter().map(|span| Descriptor { span, reads: false, writes: false, skipped: 0 }).collect();
     let pipeline = pipeline.clone();
-    Work::Dispatch(Dispatch { pipeline, descriptors, push: smallvec![], groups, unbounded: false, label: None })
+    Work::Dispatch(Dispatch {
+        pipeline,
+        descriptors,
+        push: smallvec![],
+        groups,
+        unbounded: false,
+        label: None,
+        extras: None,
+    })
 }
 
 #[track_caller]

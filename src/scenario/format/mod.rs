@@ -86,11 +86,13 @@ tables! {
         /// Where it lies.
         #[serde(default)]
         pub memory: Memory,
-        /// Makes it a storage image, with channels as the last axis if it has several.
+        /// Makes it an image, with channels as the last axis if it has several.
         pub image: Option<Image>,
         /// Whether shaders see the image's integers as floats, as in rgba8.
         #[serde(default)]
         pub normalized: bool,
+        /// Makes each u32 one texel of this format, in an image or a texel buffer.
+        pub packed: Option<Packed>,
         /// Makes it the scenario's clock, for the block `uniform Clock { uint tick; float time; float step; }`.
         pub clock: Option<Clock>,
     } + source(data)
@@ -123,11 +125,13 @@ tables! {
         pub includes: Many<String>,
         /// The function to run. The default is main, or the only entry point.
         pub entry_point: Option<Name>,
-        /// Tensors, views and uniform values: a list in order of set and binding, or a table by name.
+        /// Tensors, views, samplers and uniform values: a list in order of set and binding, or a table by name.
         pub bind: Option<Placed<Literal>>,
         /// Specialization constants, by name.
         #[serde(default)]
         pub constants: Values,
+        /// The invocations that each subgroup must have. A device that cannot have that size skips the scenario.
+        pub subgroup_size: Option<u32>,
     } + dispatch
 
     /// Operations that run as if one after another.
@@ -200,13 +204,28 @@ pub enum Memory {
     Scratch,
 }
 
-/// The dimensions of a storage image.
+/// The dimensions of an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum Image {
     #[serde(rename = "2d")]
     Flat,
     #[serde(rename = "3d")]
     Volume,
+    #[serde(rename = "2d_array")]
+    Layered,
+}
+
+/// How the channels of a texel share one u32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Packed {
+    #[serde(rename = "rgb10_a2")]
+    Rgb10A2,
+    #[serde(rename = "rgb10_a2ui")]
+    Rgb10A2Uint,
+    #[serde(rename = "r11f_g11f_b10f")]
+    Rg11B10Float,
+    #[serde(rename = "rgb9_e5")]
+    Rgb9E5,
 }
 
 /// A queue. A device that lacks it uses one that it has.

@@ -23,7 +23,7 @@ macro_rules! table {
     ($(#[$meta:meta])* $name:ident { $($fields:tt)* } + dispatch $($groups:tt)*) => {
         table! { $(#[$meta])* $name {
             $($fields)*
-            /// Push constants, by name.
+            /// Push constants, by name. A tensor's name or a view stands for its address.
             #[serde(default)]
             pub push: Values,
             /// One to three counts, or a tensor or view of three u32 that holds them.

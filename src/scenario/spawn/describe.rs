@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::resources::split_sampler;
 use super::spawned::SpawnedScenario;
 use crate::ops::table::operators;
 use crate::scenario::files::resolve;
@@ -38,6 +39,7 @@ pub fn shader(name: &str, algorithm: &format::Algorithm, folder: &Path) -> Resul
                 ("constants", !algorithm.constants.is_empty()),
                 ("push", !algorithm.push.is_empty()),
                 ("workgroups", algorithm.workgroups.is_some()),
+                ("subgroup_size", algorithm.subgroup_size.is_some()),
             ];
             return match for_shaders.into_iter().find(|&(_, is_set)| is_set) {
                 Some((key, _)) => refuse!("`{key}` is for shaders, and `{name}` is an operator, which takes `args`"),
@@ -83,7 +85,7 @@ pub fn bound(bind: &Given) -> Result<Vec<(crate::Key, &Placed<Literal>)>> {
     }
 }
 
-/// A name, or a table whose `tensor`, even if misspelt, is text. No member of a uniform block takes text.
+/// A name, or a table whose `tensor`, even if misspelt, is text. A uniform block with such a member is taken for one.
 fn is_view(literal: &Literal) -> bool {
     let is_text = |literal: &Literal| matches!(literal, Literal::Text(_));
     match literal {
@@ -107,6 +109,9 @@ impl SpawnedScenario<'_> {
         for (name, value) in &spec.constants {
             algorithm = algorithm.constant(key(name), value.to_value()?);
         }
+        if let Some(size) = spec.subgroup_size {
+            algorithm = algorithm.subgroup_size(size);
+        }
         Ok(algorithm.named(name.to_owned()))
     }
 
@@ -116,7 +121,11 @@ impl SpawnedScenario<'_> {
             algorithm = algorithm.bind_to(key, self.binding(value)?);
         }
         for (name, value) in push {
-            algorithm = algorithm.push(key(name), value.to_value()?);
+            let (value, addresses) = self.member_value(name, value)?;
+            algorithm = algorithm.push(key(name), value);
+            for (path, view) in addresses {
+                algorithm = algorithm.push_address(path, view);
+            }
         }
         if let Some(counts) = groups {
             algorithm = algorithm.workgroups(self.workgroups(counts)?);
@@ -124,16 +133,24 @@ impl SpawnedScenario<'_> {
         Ok(algorithm)
     }
 
-    /// A view, an array of views, or the members of a uniform block.
+    /// A view, an array of views, a sampler, or the members of a uniform block.
     pub(super) fn binding(&self, value: &Placed<Literal>) -> Result<Binding> {
-        let view = |literal| self.written_view(literal);
+        let view = |literal| match split_sampler(literal)? {
+            Some((sampler, image)) => Ok(sampler.of(self.written_view(&image)?)),
+            None => self.written_view(literal),
+        };
         match &value.value {
             literal if is_view(literal) => Ok(view(value)?.into()),
             Literal::List(items) => Ok(Binding::array(items.iter().map(view).collect::<Result<Vec<_>>>()?)),
+            _ if let Some(sampler) = self.lone_sampler(value)? => Ok(sampler.into()),
             Literal::Table(members) => {
                 let mut block = Uniform::new();
                 for (name, value) in members {
-                    block = block.set(key(name), value.to_value()?);
+                    let (value, addresses) = self.member_value(name, value)?;
+                    block = block.set(key(name), value);
+                    for (path, view) in addresses {
+                        block = block.set_address(path, view);
+                    }
                 }
                 Ok(block.into())
             }
@@ -162,7 +179,7 @@ impl SpawnedScenario<'_> {
         self.view(&Placed { span: literal.span(), value: literal.parse()? })
     }
 
-    fn view(&self, view: &Placed<ViewOrName>) -> Result<View> {
+    pub(super) fn view(&self, view: &Placed<ViewOrName>) -> Result<View> {
         let format::View { offset, len, reinterpret, .. } = &view.0;
         let tensor = find("tensor", &self.tensors, &view.tensor_name())?;
         // The engine checks a given length, and does so again after a resize.
@@ -202,7 +219,11 @@ impl SpawnedScenario<'_> {
             format::Op::Dispatch(op) => {
                 let mut dispatch = Dispatch::new(find("algorithm", &self.algorithms, &op.dispatch)?);
                 for (name, value) in &op.push {
-                    dispatch = dispatch.push(key(name), value.to_value()?);
+                    let (value, addresses) = self.member_value(name, value)?;
+                    dispatch = dispatch.push(key(name), value);
+                    for (path, view) in addresses {
+                        dispatch = dispatch.push_address(path, view);
+                    }
                 }
                 if let Some(counts) = &op.workgroups {
                     dispatch = dispatch.workgroups(self.workgroups(counts)?);

@@ -7,8 +7,10 @@
 mod clock;
 mod describe;
 mod diagnose;
+mod headers;
 mod interfaces;
 mod outputs;
+mod resources;
 mod spawned;
 mod structs;
 mod tensors;

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tickgraph_shader::{BindingKind, Type};
 
 use super::describe::bound;
+use super::headers::layout_of;
 use super::interfaces::{find_binding, reflect};
 use super::spawned::SpawnedScenario;
 use super::tensors::holds_structs;
@@ -43,7 +44,7 @@ pub fn struct_layouts(spawned: &SpawnedScenario) -> Result<BTreeMap<String, Layo
                 let (BindingKind::Storage(block) | BindingKind::Uniform(block)) = &binding.kind else {
                     refuse!(at tensor.span(), "`{tensor}` holds structs, and the shader has no buffer at {key}")
                 };
-                let layout = Layout::of_block(block).at(tensor.span())?;
+                let layout = layout_of(block, &scenario.tensors[tensor.as_str()]).at(tensor.span())?;
                 let (first, other) = layouts.entry(tensor.to_string()).or_insert((layout.clone(), name));
                 if !first.is_like(&layout) {
                     let message = format!("`{other}` and `{name}` lay out the structs of `{tensor}` differently");

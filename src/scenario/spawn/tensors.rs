@@ -4,12 +4,15 @@ use std::path::Path;
 
 use bevy_ecs::entity::Entity;
 use tickgraph_shader::Scalar;
+use tickgraph_systems::internal::with_header;
 
 use super::spawned::{SpawnedScenario, SpawnedTensor};
-use crate::scenario::format::{self, Dtype, FileFormat, FileKeys, Image, Literal, Name, Origin, Part, Placed, Source};
+use crate::scenario::format::{
+    self, Dtype, FileFormat, FileKeys, Image, Literal, Name, Origin, Packed, Part, Placed, Source,
+};
 use crate::scenario::problem::{At, Result, refuse};
 use crate::scenario::values::{Layout, Selection, Target, count, load_patches, load_values, reserve, structs};
-use crate::{Memory, Tensor};
+use crate::{Memory, PackedFormat, Tensor};
 
 /// Whether its layout has to come from a shader.
 pub fn holds_structs(spec: &format::Tensor) -> bool {
@@ -27,7 +30,10 @@ impl SpawnedScenario<'_> {
         if let Some(shape) = &spec.shape {
             count(&shape.0).at(shape.span())?;
         }
-        let scalar = spec.dtype.and_then(Dtype::scalar);
+        // The shape of a block with a header is the length of its array, which the layout has by now.
+        let runtime_array = layout.as_ref().and_then(|layout| layout.runtime_array);
+        let shape = if runtime_array.is_some() { Some(&[1][..]) } else { shape };
+        let scalar = spec.dtype.and_then(Dtype::scalar).or(spec.packed.map(|_| Scalar::U32));
         let target = Target { folder, tensor: name, scalar, shape, is_image: spec.image.is_some(), is_expected: false };
         let (layout, shape, bytes) = match (source, layout, shape) {
             (Some(source), ..) if is_scratch => {
@@ -52,6 +58,10 @@ impl SpawnedScenario<'_> {
             Some(bytes) => Tensor::from_bytes(layout.dtype, &shape[..], bytes),
             None => Tensor::zeros_of(layout.dtype, &shape[..]),
         };
+        let tensor = match runtime_array {
+            Some((offset, stride)) => with_header(tensor, offset, stride),
+            None => tensor,
+        };
         self.insert(entity, with_kind(tensor.named(name.to_owned()), spec)?);
         self.tensors.insert(name.to_owned(), SpawnedTensor { entity, layout, shape, is_scratch });
         Ok(())
@@ -70,7 +80,15 @@ fn with_kind(tensor: Tensor, spec: &format::Tensor) -> Result<Tensor> {
     let tensor = match spec.image {
         Some(Image::Flat) => tensor.image_2d(),
         Some(Image::Volume) => tensor.image_3d(),
+        Some(Image::Layered) => tensor.image_2d_array(),
         None if spec.normalized => refuse!("`normalized` goes with `image`"),
+        None => tensor,
+    };
+    let tensor = match spec.packed {
+        Some(Packed::Rgb10A2) => tensor.packed(PackedFormat::Rgb10A2),
+        Some(Packed::Rgb10A2Uint) => tensor.packed(PackedFormat::Rgb10A2Uint),
+        Some(Packed::Rg11B10Float) => tensor.packed(PackedFormat::Rg11B10Float),
+        Some(Packed::Rgb9E5) => tensor.packed(PackedFormat::Rgb9E5),
         None => tensor,
     };
     Ok(if spec.normalized { tensor.normalized() } else { tensor })

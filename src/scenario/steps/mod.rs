@@ -228,6 +228,9 @@ impl<'w, 'a> StepRunner<'w, 'a> {
         self.check_live(name, entity)?;
         self.check_not_clock(name)?;
         count(shape)?;
+        if self.spawned.tensors[name.as_str()].layout.runtime_array.is_some() {
+            refuse!(at name.span(), "`{name}` is a block with a header, which a scenario cannot resize");
+        }
         if self.mode != Mode::DryRun {
             self.gpu(|gpu| gpu.resize(entity, &shape[..]))?;
         }

@@ -31,21 +31,19 @@ pub struct Leaf {
 pub struct Layout {
     pub dtype: DType,
     pub leaves: Vec<Leaf>,
+    /// If it is a block with a header, the offset and the stride of the array after that.
+    pub runtime_array: Option<(u64, u64)>,
 }
 
 impl Layout {
     pub fn of_scalar(scalar: Scalar) -> Self {
-        Self { dtype: scalar.into(), leaves: vec![Leaf { path: String::new(), wrapped_path: None, offset: 0, scalar }] }
+        let leaf = Leaf { path: String::new(), wrapped_path: None, offset: 0, scalar };
+        Self { dtype: scalar.into(), leaves: vec![leaf], runtime_array: None }
     }
 
     /// The elements of a block that is one array, or else the block itself.
     pub fn of_block(block: &Type) -> Result<Self> {
         let (element, size) = block.element().unwrap_or((block, block.size()));
-        if let Type::Struct { members, .. } = element
-            && let Some(tail) = members.iter().find(|member| matches!(member.ty, Type::Array { len: None, .. }))
-        {
-            refuse!("block `{block}` has other members before `{}[]`; give the array a block of its own", tail.name);
-        }
         if let (Some(_), Type::Struct { members, .. }) = (block.element(), block)
             && let [Member { name, offset: offset @ 1.., .. }] = &members[..]
         {
@@ -62,7 +60,7 @@ impl Layout {
             let wrapped_path = wrapped.remove(&offset).filter(|wrapped| *wrapped != path);
             Leaf { path, wrapped_path, offset, scalar }
         });
-        Ok(Self { dtype: DType::Struct(size), leaves: leaves.collect() })
+        Ok(Self { dtype: DType::Struct(size), leaves: leaves.collect(), runtime_array: None })
     }
 
     /// Whether the same numbers lie at the same places, whatever they are called.
@@ -91,6 +89,19 @@ pub fn member(leaves: &[Leaf], path: &str) -> Result<Vec<Leaf>> {
     let inside: Vec<_> = leaves.iter().filter(is_inside).cloned().collect();
     if !inside.is_empty() {
         return Ok(inside);
+    }
+    // `balls.mass` is the mass of every element of `balls`.
+    let is_across = |leaf: &&Leaf| {
+        let Some((array, (_, rest))) =
+            leaf.path.split_once('[').and_then(|(array, it)| Some((array, it.split_once(']')?)))
+        else {
+            return false;
+        };
+        path.strip_prefix(array).and_then(|wanted| rest.strip_prefix(wanted)).is_some_and(is_boundary)
+    };
+    let across: Vec<_> = leaves.iter().filter(is_across).cloned().collect();
+    if !across.is_empty() {
+        return Ok(across);
     }
     // The choices are the members as deep as `path`, with each array once unless `path` has an index too.
     let depth = path.split('.').count();

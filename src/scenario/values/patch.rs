@@ -117,7 +117,7 @@ impl Patcher<'_> {
             }
             Literal::List(_) => {
                 let leaves = member(within, path)?;
-                if leaves.len() == 1 {
+                if matches!(&leaves[..], [only] if only.path == path) {
                     refuse!(at value.span(), "`{path}` is one number");
                 }
                 let flat = Placed { span: value.span(), value: Literal::List(numbers(value)) };

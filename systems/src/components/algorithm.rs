@@ -2,14 +2,17 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use bevy_ecs::prelude::{Component, Name};
 use smallvec::SmallVec;
 use tickgraph_shader::{Key, Shader, Value};
+use tickgraph_vulkan::Sampling;
 
 use super::hooks;
-use crate::{Operator, Pipeline, Status, View};
+use crate::nodes::member_path::{root, value_at};
+use crate::{Operator, Pipeline, Sampler, Status, View};
 
 /// A shader or an operator, with its bindings and constants.
 ///
@@ -34,11 +37,16 @@ pub struct Algorithm {
     pub(crate) bindings: SmallVec<[(Key, Binding); 1]>,
     pub(crate) constants: Vec<(Key, Value)>,
     pub(crate) push: Vec<(Key, Value)>,
+    pub(crate) addresses: Addresses,
+    pub(crate) subgroup_size: Option<u32>,
     pub(crate) workgroups: Option<Workgroups>,
     pub(crate) name: Option<Name>,
     /// If it is a pass of a built-in reduction, the elements that a workgroup reduces.
     pub(crate) tile: Option<u32>,
 }
+
+/// The views whose addresses members are given, by the members' paths.
+pub(crate) type Addresses = Vec<(Key, View)>;
 
 #[derive(Clone)]
 pub(crate) enum Kernel {
@@ -46,7 +54,7 @@ pub(crate) enum Kernel {
     Operator(Arc<dyn Operator>),
 }
 
-/// What goes at one binding: a tensor, a [`View`], a [`Uniform`], or an array of tensors.
+/// What goes at one binding: a tensor, a [`View`], a [`Uniform`], a [`Sampler`], or an array of tensors.
 #[derive(Clone, Debug)]
 pub struct Binding(pub(crate) Bound);
 
@@ -54,7 +62,8 @@ pub struct Binding(pub(crate) Bound);
 pub(crate) enum Bound {
     One(View),
     Array(Vec<View>),
-    Members(Vec<(Key, Value)>),
+    Members(Box<Uniform>),
+    Sampler(Sampling),
 }
 
 /// The values of a uniform block's members. Their types and padding come from the shader.
@@ -63,9 +72,13 @@ pub(crate) enum Bound {
 /// # use tickgraph_systems::Uniform;
 /// let wind = Uniform::new().set("speed", 3.5).set("direction", [0.0, 1.0, 0.0]);
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 #[must_use]
-pub struct Uniform(Vec<(Key, Value)>);
+pub struct Uniform {
+    pub(crate) members: Vec<(Key, Value)>,
+    /// Nothing is changed through these views, so a panic cannot leave them half changed.
+    pub(crate) addresses: AssertUnwindSafe<Addresses>,
+}
 
 /// How many workgroups a dispatch has. It converts from one, two or three counts.
 #[derive(Clone, Debug)]
@@ -94,6 +107,8 @@ impl Algorithm {
             bindings: SmallVec::new(),
             constants: Vec::new(),
             push: Vec::new(),
+            addresses: Vec::new(),
+            subgroup_size: None,
             workgroups: None,
             name: None,
             tile: None,
@@ -130,7 +145,22 @@ impl Algorithm {
 
     /// Sets a push constant, by name or position. Each that the shader declares must be set.
     pub fn push(mut self, key: impl Into<Key>, value: impl Into<Value>) -> Self {
-        set(&mut self.push, key.into(), value.into());
+        set_member(&mut self.push, &mut self.addresses, key.into(), value.into());
+        self
+    }
+
+    /// Sets a push constant to the address of a tensor or a view, which counts as read and written.
+    ///
+    /// The address follows the tensor through swaps and resizes. The key may be a path, such as `"lists[1].next"`.
+    pub fn push_address(mut self, key: impl Into<Key>, tensor: impl Into<View>) -> Self {
+        set_address(&mut self.push, &mut self.addresses, key.into(), tensor.into());
+        self
+    }
+
+    /// Requires each subgroup to have this many invocations. On a device that cannot have that size, the algorithm
+    /// fails with [`MissingFeature`](crate::ErrorKind::MissingFeature).
+    pub fn subgroup_size(mut self, invocations: u32) -> Self {
+        self.subgroup_size = Some(invocations);
         self
     }
 
@@ -152,16 +182,37 @@ impl Algorithm {
         let bound = self.bindings.iter().flat_map(|(_, binding)| match &binding.0 {
             Bound::One(view) => std::slice::from_ref(view),
             Bound::Array(views) => views,
-            Bound::Members(_) => &[],
+            Bound::Members(_) | Bound::Sampler(_) => &[],
         });
-        bound.chain(self.workgroups.as_ref().and_then(Workgroups::view))
+        let in_uniforms = self.bindings.iter().flat_map(|(_, binding)| match &binding.0 {
+            Bound::Members(uniform) => &uniform.addresses[..],
+            _ => &[],
+        });
+        let addressed = self.addresses.iter().chain(in_uniforms).map(|(_, view)| view);
+        bound.chain(addressed).chain(self.workgroups.as_ref().and_then(Workgroups::view))
     }
 }
 
 /// Puts the value last, where it wins over one set for the same thing under another key.
-pub(super) fn set(values: &mut Vec<(Key, Value)>, key: Key, value: Value) {
+fn set(values: &mut Vec<(Key, Value)>, key: Key, value: Value) {
     values.retain(|(earlier, _)| *earlier != key);
     values.push((key, value));
+}
+
+/// As [`set`], and it replaces the addresses in that member too.
+pub(super) fn set_member(values: &mut Vec<(Key, Value)>, addresses: &mut Addresses, key: Key, value: Value) {
+    addresses.retain(|(path, _)| root(path) != key);
+    set(values, key, value);
+}
+
+/// Gives the member at `path` the address of `view`, with 0 as its value for now.
+fn set_address(values: &mut Vec<(Key, Value)>, addresses: &mut Addresses, path: Key, view: View) {
+    *value_at(values, &path) = Value::Int(0);
+    // As in `set`, the latest goes last.
+    let member = root(&path);
+    values.sort_by_key(|(key, _)| *key == member);
+    addresses.retain(|(earlier, _)| *earlier != path);
+    addresses.push((path, view));
 }
 
 impl fmt::Debug for Kernel {
@@ -188,7 +239,19 @@ impl<T: Into<View>> From<T> for Binding {
 
 impl From<Uniform> for Binding {
     fn from(uniform: Uniform) -> Self {
-        Self(Bound::Members(uniform.0))
+        Self(Bound::Members(Box::new(uniform)))
+    }
+}
+
+impl From<Sampler> for Binding {
+    fn from(sampler: Sampler) -> Self {
+        Self(Bound::Sampler(sampler.0))
+    }
+}
+
+impl Clone for Uniform {
+    fn clone(&self) -> Self {
+        Self { members: self.members.clone(), addresses: AssertUnwindSafe(self.addresses.clone()) }
     }
 }
 
@@ -200,7 +263,13 @@ impl Uniform {
 
     /// Sets a member, by name or position. Each that the block has must be set.
     pub fn set(mut self, key: impl Into<Key>, value: impl Into<Value>) -> Self {
-        set(&mut self.0, key.into(), value.into());
+        set_member(&mut self.members, &mut self.addresses, key.into(), value.into());
+        self
+    }
+
+    /// Sets a member to the address of a tensor or a view, as [`Algorithm::push_address`] does.
+    pub fn set_address(mut self, key: impl Into<Key>, tensor: impl Into<View>) -> Self {
+        set_address(&mut self.members, &mut self.addresses, key.into(), tensor.into());
         self
     }
 }

@@ -4,7 +4,7 @@ use bevy_ecs::prelude::Entity;
 use bytemuck::Pod;
 use tickgraph_shader::{Key, Value};
 
-use super::algorithm::set;
+use super::algorithm::{Addresses, set_member};
 use crate::{DType, Id, View, Workgroups};
 
 /// One operation of a [`Sequence`](crate::Sequence).
@@ -36,6 +36,7 @@ pub(crate) enum Action {
 pub struct Dispatch {
     pub(crate) algorithm: Id,
     pub(crate) push: Vec<(Key, Value)>,
+    pub(crate) addresses: Addresses,
     pub(crate) workgroups: Option<Workgroups>,
 }
 
@@ -99,8 +100,10 @@ impl Op {
     /// All that it names.
     pub(crate) fn entities(&self) -> Vec<Entity> {
         match &self.0 {
-            Action::Dispatch(Dispatch { algorithm, workgroups, .. }) => {
-                workgroups.iter().filter_map(|groups| groups.view()?.entity()).chain([algorithm.entity]).collect()
+            Action::Dispatch(Dispatch { algorithm, workgroups, addresses, .. }) => {
+                let views =
+                    workgroups.iter().filter_map(Workgroups::view).chain(addresses.iter().map(|(_, view)| view));
+                views.filter_map(View::entity).chain([algorithm.entity]).collect()
             }
             Action::Copy { from, to } => to.iter().chain([from]).filter_map(View::entity).collect(),
             Action::Fill { to, .. } => to.entity().into_iter().collect(),
@@ -120,12 +123,18 @@ fn views(tensors: impl IntoIterator<Item = impl Into<View>>) -> Vec<View> {
 impl Dispatch {
     /// A dispatch with the algorithm's own values.
     pub fn new(algorithm: impl Into<Id>) -> Self {
-        Self { algorithm: algorithm.into(), push: Vec::new(), workgroups: None }
+        Self { algorithm: algorithm.into(), push: Vec::new(), addresses: Vec::new(), workgroups: None }
     }
 
     /// Replaces a push constant, by name or position.
     pub fn push(mut self, key: impl Into<Key>, value: impl Into<Value>) -> Self {
-        set(&mut self.push, key.into(), value.into());
+        set_member(&mut self.push, &mut self.addresses, key.into(), value.into());
+        self
+    }
+
+    /// Replaces a push constant with an address, as [`Algorithm::push_address`](crate::Algorithm::push_address) does.
+    pub fn push_address(mut self, key: impl Into<Key>, tensor: impl Into<View>) -> Self {
+        self.addresses.push((key.into(), tensor.into()));
         self
     }
 

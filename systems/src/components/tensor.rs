@@ -6,10 +6,12 @@ use std::sync::Arc;
 use bevy_ecs::prelude::{Component, Name};
 use bytemuck::Pod;
 use parking_lot::Mutex;
+use tickgraph_shader::{PackedFormat, Scalar};
+use tickgraph_vulkan::ImageKind;
 use tickgraph_vulkan::ash::vk;
 
 use super::hooks;
-use crate::memory::{ImageKind, SharedBytes, TensorMemory, TensorSpec};
+use crate::memory::{Header, SharedBytes, TensorMemory, TensorSpec};
 use crate::{Buffer, DType, HostCopy, Memory, Shape, Status};
 
 /// An array on the device.
@@ -72,6 +74,20 @@ impl Tensor {
         Self { has_initial_data: true, contents, ..Self::zeros_of(dtype, shape) }
     }
 
+    /// The bytes of `header` and then of `items`, for a block that has members before a runtime array. Its elements
+    /// are `u8`.
+    ///
+    /// An algorithm fails unless the block's array starts where the header ends, and has elements as far apart as the
+    /// items. [`with_field`](Self::with_field) names the header's fields, and an item's by paths such as
+    /// `"balls.mass"`, where `balls` is the array. Default workgroup counts cover the items.
+    pub fn header_and_array<H: Pod, T: Pod>(header: &H, items: &[T]) -> Self {
+        let items = if size_of::<T>() == 0 { &[] } else { bytemuck::cast_slice(items) };
+        let bytes = [bytemuck::bytes_of(header), items].concat();
+        let mut tensor = Self::from_bytes(Scalar::U8, bytes.len() as u64, bytes);
+        tensor.spec.fields.set_header(Header { bytes: size_of::<H>() as u64, item: DType::of::<T>() });
+        tensor
+    }
+
     /// Sets the shape, which must have as many elements as the data.
     pub fn with_shape(mut self, shape: impl Into<Shape>) -> Self {
         self.spec.shape = shape.into();
@@ -114,15 +130,27 @@ impl Tensor {
         self
     }
 
-    /// Makes it a 2D storage image, of shape `[height, width]` or `[height, width, channels]`.
+    /// Makes it a 2D image, of shape `[height, width]` or `[height, width, channels]`.
     pub fn image_2d(mut self) -> Self {
         self.spec.image = Some(ImageKind::Flat);
         self
     }
 
-    /// Makes it a 3D storage image, of shape `[depth, height, width]`, with `channels` last if any.
+    /// Makes it a 3D image, of shape `[depth, height, width]`, with `channels` last if any.
     pub fn image_3d(mut self) -> Self {
         self.spec.image = Some(ImageKind::Volume);
+        self
+    }
+
+    /// Makes it an array of 2D images, of shape `[layers, height, width]`, with `channels` last if any.
+    pub fn image_2d_array(mut self) -> Self {
+        self.spec.image = Some(ImageKind::Layered);
+        self
+    }
+
+    /// Makes each of its `u32` elements one texel of `format`, in an image or a texel buffer.
+    pub fn packed(mut self, format: PackedFormat) -> Self {
+        self.spec.packed = Some(format);
         self
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bevy_ecs::prelude::{Entity, Name};
 use bevy_ecs::world::WorldId;
+use tickgraph_vulkan::Sampling;
 
 use crate::error::{Label, Role};
 use crate::memory::{TensorMemory, TensorRange};
@@ -73,6 +74,7 @@ pub struct View {
     pub(crate) target: Target,
     pub(crate) elements: Option<Range<u64>>,
     pub(crate) reinterpreted: bool,
+    pub(crate) sampling: Option<Sampling>,
 }
 
 #[derive(Clone)]
@@ -99,7 +101,7 @@ impl View {
     }
 
     pub(crate) fn of_memory(memory: Arc<TensorMemory>) -> Self {
-        Self { target: Target::Memory(memory), elements: None, reinterpreted: false }
+        Self { target: Target::Memory(memory), elements: None, reinterpreted: false, sampling: None }
     }
 
     /// Its bytes. `memory_of` looks a tensor entity up.
@@ -114,7 +116,7 @@ impl View {
 
 impl<T: Into<Id>> From<T> for View {
     fn from(tensor: T) -> Self {
-        Self { target: Target::Entity(tensor.into()), elements: None, reinterpreted: false }
+        Self { target: Target::Entity(tensor.into()), elements: None, reinterpreted: false, sampling: None }
     }
 }
 

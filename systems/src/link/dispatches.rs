@@ -3,12 +3,12 @@
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use smallvec::SmallVec;
-use tickgraph_shader::{Scalar, Shader, Value};
+use tickgraph_shader::{Key, Scalar, Shader, Value};
 
 use super::Linker;
 use crate::components::{Bound, Groups};
 use crate::memory::TensorRange;
-use crate::nodes::{Argument, Arguments, Counts, DispatchNode, Given, Step};
+use crate::nodes::{Address, Argument, Arguments, Counts, DispatchNode, Given, Step};
 use crate::{Algorithm, Error, Memory, Result, View, Workgroups};
 
 static CLAMP_WORKGROUPS: LazyLock<Shader> =
@@ -22,24 +22,41 @@ impl Linker<'_> {
             Some(Workgroups(Groups::Counts(counts))) => (Counts::Direct(*counts), None),
             Some(Workgroups(Groups::From(view))) => (Counts::Indirect, Some(self.clamped(view)?)),
         };
-        let mut arguments =
-            Arguments { push: algorithm.push.clone(), counts, tile: algorithm.tile, ..Arguments::default() };
+        let mut arguments = Arguments {
+            push: algorithm.push.clone(),
+            counts,
+            tile: algorithm.tile,
+            subgroup_size: algorithm.subgroup_size,
+            ..Arguments::default()
+        };
         for (key, binding) in &algorithm.bindings {
             let views = match &binding.0 {
                 Bound::One(view) => std::slice::from_ref(view),
                 Bound::Array(views) => views,
-                Bound::Members(members) => {
-                    arguments.bindings.push((key.clone(), Given::Members(Value::Members(members.clone()).into())));
+                Bound::Sampler(sampling) => {
+                    arguments.bindings.push((key.clone(), Given::Sampler(*sampling)));
+                    continue;
+                }
+                Bound::Members(uniform) => {
+                    arguments
+                        .bindings
+                        .push((key.clone(), Given::Members(Value::Members(uniform.members.clone()).into())));
+                    self.add_addresses(Some(key), &uniform.addresses, &mut arguments)?;
                     continue;
                 }
             };
             let mut list = SmallVec::new();
             for view in views {
-                list.push(Argument { position: arguments.uses.len(), reinterpreted: view.reinterpreted });
+                list.push(Argument {
+                    position: arguments.uses.len(),
+                    reinterpreted: view.reinterpreted,
+                    sampling: view.sampling,
+                });
                 arguments.uses.push(self.range(view)?.read_and_written());
             }
             arguments.bindings.push((key.clone(), Given::Tensors(list)));
         }
+        self.add_addresses(None, &algorithm.addresses, &mut arguments)?;
         if let Some(counts) = counts_on_device {
             arguments.uses.push(counts.read());
         }
@@ -51,6 +68,16 @@ impl Linker<'_> {
             arguments,
             matched: OnceLock::new(),
         })));
+        Ok(())
+    }
+
+    /// Adds the addresses in the block that is bound to `uniform`, or else in the push constants.
+    fn add_addresses(&mut self, uniform: Option<&Key>, addresses: &[(Key, View)], arguments: &mut Arguments) -> Result {
+        for (member, view) in addresses {
+            let position = arguments.uses.len();
+            arguments.addresses.push(Address { uniform: uniform.cloned(), member: member.clone(), position });
+            arguments.uses.push(self.range(view)?.read_and_written());
+        }
         Ok(())
     }
 

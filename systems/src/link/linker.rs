@@ -131,7 +131,7 @@ impl<'a> Linker<'a> {
         self.note_named(dispatch.algorithm);
         let (algorithm, node) = self.entities.algorithm(dispatch.algorithm)?;
         node.outcome.clone().unwrap_or(Ok(()))?;
-        if dispatch.push.is_empty() && dispatch.workgroups.is_none() {
+        if dispatch.push.is_empty() && dispatch.addresses.is_empty() && dispatch.workgroups.is_none() {
             self.steps.list.extend(node.steps.list.iter().cloned());
             self.steps.error_words.extend_from_slice(&node.steps.error_words);
             return Ok(&node.label);
@@ -141,6 +141,9 @@ impl<'a> Linker<'a> {
         let mut changed = algorithm.clone();
         for (key, value) in &dispatch.push {
             changed = changed.push(key.clone(), value.clone());
+        }
+        for (key, view) in &dispatch.addresses {
+            changed = changed.push_address(key.clone(), view.clone());
         }
         changed.workgroups = dispatch.workgroups.clone().or(changed.workgroups);
         let sequence = std::mem::replace(&mut self.label, node.label.clone());
@@ -187,6 +190,9 @@ impl Link for Linker<'_> {
         };
         if !algorithm.constants.is_empty() || !algorithm.push.is_empty() || algorithm.workgroups.is_some() {
             return Err(Error::invalid(format!("operator `{}` takes no constants or workgroups", operator.name())));
+        }
+        if algorithm.subgroup_size.is_some() {
+            return Err(Error::invalid(format!("operator `{}` takes no subgroup size", operator.name())));
         }
         within("the depth of operators within operators", self.depth + 1, DEEPEST_OPERATOR)?;
         let operands = Operands::new(operator, &algorithm.bindings, |view| self.range(view))?;

@@ -1,5 +1,5 @@
-//! The fields of a tensor's Rust struct, as far as the user has named them. They are checked against shaders, and have
-//! no effect on the tensor's storage.
+//! The fields of a tensor's Rust struct, as far as the user has named them, and its header if it has one. They are
+//! checked against shaders, and have no effect on the tensor's storage.
 
 use std::sync::Arc;
 
@@ -9,7 +9,27 @@ use crate::{DType, Error, Result};
 
 /// Most tensors name none, which costs no allocation.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Fields(Option<Arc<Vec<Field>>>);
+pub(crate) struct Fields(Option<Arc<Described>>);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Described {
+    list: Vec<Field>,
+    header: Option<Header>,
+}
+
+/// How a tensor divides into a header and the array after it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Header {
+    pub bytes: u64,
+    pub item: DType,
+}
+
+impl Header {
+    /// The number of items in a tensor of `size` bytes.
+    pub fn items(self, size: u64) -> u64 {
+        size.saturating_sub(self.bytes).checked_div(self.item.size()).unwrap_or(0)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Field {
@@ -22,14 +42,22 @@ pub(crate) struct Field {
 
 impl Fields {
     pub fn list(&self) -> &[Field] {
-        self.0.as_deref().map_or(&[], Vec::as_slice)
+        self.0.as_deref().map_or(&[], |described| &described.list)
+    }
+
+    pub fn header(&self) -> Option<Header> {
+        self.0.as_ref()?.header
+    }
+
+    pub fn set_header(&mut self, header: Header) {
+        Arc::make_mut(self.0.get_or_insert_default()).header = Some(header);
     }
 
     /// Adds the field that `select` refers to, in place of an earlier one of that name.
     pub fn add<T: Pod, F: Pod>(&mut self, name: &str, select: impl FnOnce(&T) -> &F) {
         let whole = bytemuck::zeroed_box::<T>();
         let offset = std::ptr::from_ref(select(&whole)).addr().wrapping_sub(std::ptr::from_ref(&*whole).addr());
-        let list = Arc::make_mut(self.0.get_or_insert_default());
+        let list = &mut Arc::make_mut(self.0.get_or_insert_default()).list;
         list.retain(|field| field.name != name);
         list.push(Field {
             name: name.to_owned(),
@@ -39,11 +67,18 @@ impl Fields {
         });
     }
 
-    /// Fails unless each field is a part of an element of type `dtype`.
+    /// Fails unless each field is a part of an element of type `dtype`, or else of the header or an item.
     pub fn check(&self, dtype: DType) -> Result {
         for Field { name, offset, dtype: own, struct_size } in self.list() {
-            if *struct_size != dtype.size() {
-                let reason = format!("its field `{name}` is of a struct of {struct_size} bytes, but it holds {dtype}");
+            let sizes = self.header().map_or([dtype.size(); 2], |header| [header.bytes, header.item.size()]);
+            if !sizes.contains(struct_size) {
+                let held = match self.header() {
+                    Some(Header { bytes, item }) => {
+                        format!("a header of {bytes} bytes, and items that are each {item}")
+                    }
+                    None => dtype.to_string(),
+                };
+                let reason = format!("its field `{name}` is of a struct of {struct_size} bytes, but it holds {held}");
                 return Err(Error::invalid(reason));
             }
             if offset.saturating_add(own.size()) > *struct_size {

@@ -11,10 +11,10 @@ mod spec;
 mod tensor_memory;
 
 pub(crate) use copy::{copy_bytes, copy_to_both};
-pub(crate) use fields::{Field, Fields};
+pub(crate) use fields::{Field, Fields, Header};
 pub(crate) use host_values::{HostValues, SharedBytes};
 pub use last_values::{HandleLink, LastHostValues};
 pub(crate) use range::{TensorRange, Use};
-pub(crate) use spec::{ImageKind, TensorSpec, same_length};
 pub use spec::{Memory, Shape};
+pub(crate) use spec::{TensorSpec, same_length};
 pub(crate) use tensor_memory::TensorMemory;

@@ -1,9 +1,9 @@
 //! What a tensor is, apart from its values, and the check that a device can have such a one.
 
 use smallvec::SmallVec;
-use tickgraph_shader::Scalar;
+use tickgraph_shader::{ImageFormat, PackedFormat, Scalar};
 use tickgraph_vulkan::ash::vk;
-use tickgraph_vulkan::{Channel, ImageShape, Limits};
+use tickgraph_vulkan::{ImageKind, ImageShape, Limits, has_format};
 
 use super::Fields;
 use crate::error::within;
@@ -16,6 +16,7 @@ pub(crate) struct TensorSpec {
     pub memory: Memory,
     pub image: Option<ImageKind>,
     pub normalized: bool,
+    pub packed: Option<PackedFormat>,
     pub usage: Option<vk::BufferUsageFlags>,
     pub fields: Fields,
 }
@@ -43,12 +44,6 @@ pub enum Memory {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape(pub(crate) SmallVec<[u64; 4]>);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ImageKind {
-    Flat,
-    Volume,
-}
-
 impl Memory {
     pub(crate) fn is_mapped(self) -> bool {
         matches!(self, Self::Host | Self::DeviceAndHost)
@@ -63,6 +58,7 @@ impl TensorSpec {
             memory,
             image: None,
             normalized: false,
+            packed: None,
             usage: None,
             fields: Fields::default(),
         }
@@ -88,6 +84,11 @@ impl TensorSpec {
             Some(data) => same_length(size as u64, data.len() as u64, *dtype),
             None => Ok(()),
         }?;
+        if let Some(packed) = self.packed.filter(|_| *dtype != Scalar::U32.into() || self.normalized) {
+            return Err(Error::invalid(format!(
+                "{packed} is packed in u32 that are not normalized, but it holds {dtype}"
+            )));
+        }
         match self.image {
             Some(kind) => Ok((size as u64, Some(self.image_shape(kind, limits)?))),
             None if self.normalized => Err(Error::invalid("only an image can be normalized")),
@@ -97,20 +98,27 @@ impl TensorSpec {
 
     fn image_shape(&self, kind: ImageKind, limits: &Limits) -> Result<ImageShape> {
         let shape = self.shape.0.as_slice();
-        let volume = kind == ImageKind::Volume;
         let [depth, height, width, channels] = match (kind, shape) {
             (ImageKind::Flat, &[h, w]) => [1, h, w, 1],
             (ImageKind::Flat, &[h, w, c]) => [1, h, w, c],
-            (ImageKind::Volume, &[d, h, w]) => [d, h, w, 1],
-            (ImageKind::Volume, &[d, h, w, c]) => [d, h, w, c],
+            (ImageKind::Volume | ImageKind::Layered, &[d, h, w]) => [d, h, w, 1],
+            (ImageKind::Volume | ImageKind::Layered, &[d, h, w, c]) => [d, h, w, c],
             _ => {
-                let axes = if volume { "depth, height, width" } else { "height, width" };
+                let axes = match kind {
+                    ImageKind::Flat => "height, width",
+                    ImageKind::Volume => "depth, height, width",
+                    ImageKind::Layered => "layers, height, width",
+                };
                 let reason = format!("the image's shape is {shape:?}, not [{axes}] or [{axes}, channels]");
                 return Err(Error::invalid(reason));
             }
         };
-        let longest = if volume { limits.image_side_3d } else { limits.image_side_2d };
-        within("the image's longest side", depth.max(height).max(width), longest.min(u32::MAX.into()))?;
+        let (longest, most, layers) = match kind {
+            ImageKind::Volume => (depth.max(height).max(width), limits.image_side_3d, 1),
+            _ => (height.max(width), limits.image_side_2d, depth),
+        };
+        within("the image's longest side", longest, most.min(u32::MAX.into()))?;
+        within("the number of the image's layers", layers, limits.image_layers.min(u32::MAX.into()))?;
         if shape.contains(&0) || ![1, 2, 4].contains(&channels) {
             let reason = format!("an image needs 1, 2 or 4 channels and no empty side, but its shape is {shape:?}");
             return Err(Error::invalid(reason));
@@ -119,31 +127,21 @@ impl TensorSpec {
             return Err(Error::invalid("an image cannot be in mapped memory, or have buffer usage flags"));
         }
 
-        if let DType::Scalar(scalar) = self.dtype
-            && let Some(channel) = channel(scalar, self.normalized)
-        {
-            let extent = [width, height, depth].map(|side| side as u32);
-            let channel_bytes = scalar.size() as u32;
-            let image = ImageShape { extent, volume, channels: channels as u32, channel_bytes, channel };
-            if image.has_format() {
-                return Ok(image);
+        if self.packed.is_some() && channels != 1 {
+            return Err(Error::invalid(format!("a packed image has no axis for channels, but its shape is {shape:?}")));
+        }
+
+        if let DType::Scalar(scalar) = self.dtype {
+            let format =
+                ImageFormat { scalar, channels: channels as u32, normalized: self.normalized, packed: self.packed };
+            if has_format(format) {
+                return Ok(ImageShape { extent: [width, height, depth].map(|side| side as u32), kind, format });
             }
         }
         Err(Error::invalid(match self.normalized {
             true => format!("a normalized image holds 8 or 16-bit integers, not {}", self.dtype),
             false => format!("an image holds numbers of up to 32 bits, not {}", self.dtype),
         }))
-    }
-}
-
-/// How an image stores `scalar`; `None` for floats that are to be normalized.
-fn channel(scalar: Scalar, normalized: bool) -> Option<Channel> {
-    match (scalar.is_signed(), normalized) {
-        _ if scalar.is_float() => (!normalized).then_some(Channel::Float),
-        (true, false) => Some(Channel::Signed),
-        (true, true) => Some(Channel::SignedNormalized),
-        (false, false) => Some(Channel::Unsigned),
-        (false, true) => Some(Channel::UnsignedNormalized),
     }
 }
 

@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use tickgraph_vulkan::{Device, DeviceError, ImageShape, Location, Storage};
+use tickgraph_shader::Scalar;
+use tickgraph_vulkan::{Device, ImageShape, Location, Storage};
 
 use super::{HostValues, Memory, SharedBytes, TensorSpec, copy_bytes};
 use crate::context::Context;
-use crate::error::{Label, Role};
+use crate::error::{Label, Role, lacking};
 use crate::{ErrorKind, Result};
 
 pub(crate) struct TensorMemory {
@@ -71,6 +72,11 @@ impl TensorMemory {
         memory.is_pooled.store(false, Relaxed);
         memory.allocate(context)?;
         Ok(Arc::new(memory))
+    }
+
+    /// Memory with no bytes, for a descriptor that must have some and shows none.
+    pub fn empty(context: &Context) -> Result<Arc<Self>> {
+        Self::internal(context, "empty binding", TensorSpec::new(Scalar::U8, 0, Memory::Scratch), None)
     }
 
     /// Makes it fail, unless it has failed or been allocated already.
@@ -143,12 +149,7 @@ impl TensorMemory {
     }
 
     fn create_storage(&self, device: &Arc<Device>) -> Result {
-        let blame = |error| match error {
-            DeviceError::Unsupported { feature, device } => {
-                self.label.blame(ErrorKind::MissingFeature { feature, device })
-            }
-            other => self.label.blame(other),
-        };
+        let blame = |error| self.label.blame(lacking(error));
         let location = match self.spec.memory {
             Memory::Host => Location::Host,
             Memory::DeviceAndHost => Location::Both,

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 use tickgraph_shader::{Key, Value};
+use tickgraph_vulkan::Sampling;
 
 use crate::memory::{TensorRange, Use};
 
@@ -9,9 +10,11 @@ use crate::memory::{TensorRange, Use};
 #[derive(Clone, Default)]
 pub(crate) struct Arguments {
     pub bindings: SmallVec<[(Key, Given); 1]>,
-    /// Every range that is bound, as read and written. Counts that are on the device come last.
+    /// Every range that is bound or addressed, as read and written. Counts that are on the device come last.
     pub uses: SmallVec<[Use; 1]>,
     pub push: Vec<(Key, Value)>,
+    pub addresses: Vec<Address>,
+    pub subgroup_size: Option<u32>,
     pub counts: Counts,
     /// In a loop with a flag, where it leaves its counts for the loop to pass on in each round that runs.
     pub loop_counts: Option<Box<TensorRange>>,
@@ -24,6 +27,7 @@ pub(crate) struct Arguments {
 pub(crate) enum Given {
     Tensors(SmallVec<[Argument; 1]>),
     Members(Box<Value>),
+    Sampler(Sampling),
 }
 
 /// A bound view, by its position in [`Arguments::uses`].
@@ -31,6 +35,17 @@ pub(crate) enum Given {
 pub(crate) struct Argument {
     pub position: usize,
     pub reinterpreted: bool,
+    pub sampling: Option<Sampling>,
+}
+
+/// A member that is given the address of a view. Among the values of its block, it is 0.
+#[derive(Clone)]
+pub(crate) struct Address {
+    /// The key that its block is bound to; `None` for the push constants.
+    pub uniform: Option<Key>,
+    pub member: Key,
+    /// The view's position in [`Arguments::uses`].
+    pub position: usize,
 }
 
 /// Where a dispatch's workgroup counts come from.
@@ -47,17 +62,22 @@ pub(crate) enum Counts {
 impl Arguments {
     /// Whether two keys are given the same bytes, or the same values.
     pub(super) fn are_same(&self, first: &Given, second: &Given) -> bool {
-        let bytes = |argument: &Argument| self.uses[argument.position].range.access(false);
+        let bytes = |argument: &Argument| (self.uses[argument.position].range.access(false), argument.sampling);
         match (first, second) {
             (Given::Tensors(first), Given::Tensors(second)) => first.iter().map(bytes).eq(second.iter().map(bytes)),
             (Given::Members(first), Given::Members(second)) => first == second,
+            (Given::Sampler(first), Given::Sampler(second)) => first == second,
             _ => false,
         }
     }
 
     /// What a key is given, for a message.
     pub(super) fn describe(&self, given: &Given) -> String {
-        let Given::Tensors(list) = given else { return "a list of members".to_owned() };
+        let list = match given {
+            Given::Tensors(list) => list,
+            Given::Members(_) => return "a list of members".to_owned(),
+            Given::Sampler(_) => return "a sampler".to_owned(),
+        };
         let describe = |argument: &Argument| match &self.uses[argument.position].range {
             range if range.is_whole() => range.memory.label.to_string(),
             range => format!("the view of bytes {:?} of {}", range.bytes, range.memory.label),

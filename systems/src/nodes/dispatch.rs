@@ -70,7 +70,15 @@ impl DispatchNode {
             let variant = variant.as_ref().map_err(Clone::clone)?;
             let pipelines = |slots, workload: &Workload| {
                 let job = self.variant_for(workload);
-                shaders.pipelines(job, finished(job).unwrap_or(variant), slots, &self.label, self.purpose.is_none())
+                let size = self.arguments.subgroup_size;
+                shaders.pipelines(
+                    job,
+                    finished(job).unwrap_or(variant),
+                    slots,
+                    size,
+                    &self.label,
+                    self.purpose.is_none(),
+                )
             };
             matching::match_arguments(context, &self.arguments, variant, context.warnings.about(&self.label), pipelines)
         });

@@ -2,18 +2,18 @@
 
 use smallvec::SmallVec;
 use tickgraph_plan::Workload;
-use tickgraph_shader::{
-    Binding, BindingKind, Count, ImageFormat, ImageType, Interface, Key, Launch, Scalar, Type, Value,
-};
-use tickgraph_vulkan::{Channel, DescriptorKind, Limits, Slot};
+use tickgraph_shader::{Binding, BindingKind, Count, Interface, Key, Launch, Scalar, Type, Value};
+use tickgraph_vulkan::{DescriptorKind, Form, Limits, Slot, descriptor_counts};
 
+use super::addresses::{self, AddressPlaces};
 use super::arguments::{Argument, Arguments, Counts, Given};
 use super::assignment::assign;
-use super::padding;
+use super::header::check_header;
 use super::struct_fields::check_fields;
 use super::workgroups::{AXES, Source, TooFewWorkgroups, default_counts};
+use super::{padding, textures};
 use crate::context::Context;
-use crate::error::{aligned, mismatch, within};
+use crate::error::{aligned, lacking, mismatch, within};
 use crate::memory::{TensorMemory, TensorRange, TensorSpec, Use};
 use crate::shaders::{Job, Pipelines, Slots, Variant};
 use crate::warnings::Warner;
@@ -21,7 +21,8 @@ use crate::{DType, Error, Memory, Result};
 
 /// A dispatch that has been matched against its shader.
 pub(crate) struct Matched {
-    /// One for each descriptor, in the order of the pipeline's slots. Counts that are on the device come last.
+    /// One for each descriptor, in the order of the pipeline's slots. Then come the tensors whose addresses it is
+    /// given, and last the counts if they are on the device.
     pub uses: SmallVec<[Use; 1]>,
     pub push: SmallVec<[u8; 32]>,
     /// `None` if they are on the device.
@@ -32,9 +33,23 @@ pub(crate) struct Matched {
     pub workload: Workload,
     pub(super) too_few_workgroups: Option<Box<TooFewWorkgroups>>,
     pub pipelines: Job<Pipelines>,
+    pub extras: Option<Box<Extras>>,
+}
+
+/// What few dispatches have.
+#[derive(Default)]
+pub(crate) struct Extras {
+    /// One for each descriptor, up to the last that is not plain.
+    pub forms: Vec<Form>,
+    pub addresses: AddressPlaces,
 }
 
 impl Matched {
+    /// How many addresses of tensors it is given.
+    pub fn addresses(&self) -> usize {
+        self.extras.as_ref().map_or(0, |extras| extras.addresses.places.len())
+    }
+
     /// Whether it has no workgroups, and so does nothing.
     pub fn is_empty(&self) -> bool {
         self.workgroups.is_some_and(|counts| counts.contains(&0))
@@ -52,24 +67,38 @@ pub(super) fn match_arguments(
     let Variant { interface, estimator, .. } = variant;
     arguments.uses.iter().try_for_each(|used| used.memory().allocate(context))?;
     interface.features.iter().try_for_each(|feature| context.require(feature))?;
-    check_full_subgroups(context, interface)?;
+    if let Some(size) = arguments.subgroup_size {
+        check_subgroup_size(context, interface, size)?;
+    }
+    check_full_subgroups(context, interface, arguments.subgroup_size)?;
     let assigned = assign(&interface.bindings, arguments, warner)?;
 
-    let mut uses = SmallVec::new();
+    let mut uses = SmallVec::<[Use; 1]>::new();
     let mut slots = Slots::new();
+    let mut extras = None::<Box<Extras>>;
     for (binding, given) in interface.bindings.iter().zip(&assigned).filter(|(binding, _)| binding.used) {
         let (_, given) = given.ok_or_else(|| mismatch(binding, "nothing is bound to it"))?;
         let first = uses.len();
-        let add = |range| uses.push(Use { range, reads: binding.reads, writes: binding.writes });
+        let add = |range, form| {
+            if form != Form::Plain {
+                let forms = &mut extras.get_or_insert_default().forms;
+                forms.resize(uses.len(), Form::Plain);
+                forms.push(form);
+            }
+            uses.push(Use { range, reads: binding.reads, writes: binding.writes });
+        };
         let kind = bind(context, binding, given, &arguments.uses, warner, add)?;
         slots.push(Slot { set: binding.set, binding: binding.binding, kind, count: (uses.len() - first) as u32 });
+    }
+    if let Some(extras) = &extras {
+        textures::check_filters(&interface.bindings, &slots, &uses, &extras.forms)?;
     }
 
     let limits = context.limits();
     check_shader_limits(interface, &slots, limits)?;
     let source = Source::find(&assigned);
     let mut workgroups = match arguments.counts {
-        Counts::Default => Some(checked_counts(default_counts(source, arguments, interface.local_size), limits)?),
+        Counts::Default => Some(checked_counts(default_counts(source, arguments, interface), limits)?),
         Counts::Direct(counts) => Some(checked_counts(counts.map(u64::from), limits)?),
         Counts::Indirect => None,
     };
@@ -95,10 +124,14 @@ pub(super) fn match_arguments(
         drops_overruns: true,
         unknown_rounds: Launch::UNKNOWN_ROUNDS,
     });
+    if !arguments.addresses.is_empty() {
+        extras.get_or_insert_default().addresses =
+            addresses::locate(context, interface, arguments, &assigned, &slots, &mut uses)?;
+    }
     if workgroups.is_none() {
         uses.extend(arguments.uses.last().cloned());
     }
-    let is_unbounded = interface.uses_addresses;
+    let is_unbounded = interface.uses_addresses || !arguments.addresses.is_empty();
     Ok(Matched {
         uses,
         push,
@@ -108,26 +141,33 @@ pub(super) fn match_arguments(
         workload,
         too_few_workgroups,
         pipelines: pipelines(slots, &workload),
+        extras,
     })
 }
 
-/// Passes the range for each of the binding's descriptors to `add`.
+/// Passes the range and the form for each of the binding's descriptors to `add`.
 fn bind(
     context: &Context,
     binding: &Binding,
     given: &Given,
     ranges: &[Use],
     warner: Warner,
-    mut add: impl FnMut(TensorRange),
+    mut add: impl FnMut(TensorRange, Form),
 ) -> Result<DescriptorKind> {
     let limits = context.limits();
+    let Some(kind) = binding.kind.descriptor() else {
+        let what = if let BindingKind::Unsupported(what) = binding.kind { what } else { "a resource" };
+        return Err(mismatch(format_args!("{what} at {binding}"), "tickgraph cannot bind that"));
+    };
     let list = match (given, &binding.kind) {
+        (_, BindingKind::Sampler) => return textures::bind_sampler(context, binding, given, add).map(|()| kind),
+        (Given::Sampler(_), _) => return Err(mismatch(binding, "a sampler is bound with no tensor")),
         (Given::Tensors(list), _) => list,
         (Given::Members(members), BindingKind::Uniform(block)) if binding.count == Count::One => {
             within(format_args!("the size in bytes of {binding}"), block.size(), limits.uniform_binding_bytes)?;
             let bytes = block.pack(members)?;
             let spec = TensorSpec::new(Scalar::U8, bytes.len() as u64, Memory::DeviceAndHost);
-            add(TensorRange::whole(TensorMemory::internal(context, "uniform block", spec, Some(bytes))?));
+            add(TensorRange::whole(TensorMemory::internal(context, "uniform block", spec, Some(bytes))?), Form::Plain);
             return Ok(DescriptorKind::Uniform);
         }
         _ => return Err(mismatch(binding, "member values are bound, which only a uniform block takes")),
@@ -140,36 +180,33 @@ fn bind(
         _ => {}
     }
 
-    let (kind, alignment, most) = match &binding.kind {
-        BindingKind::Storage(_) => (DescriptorKind::Storage, limits.storage_alignment, limits.storage_binding_bytes),
-        BindingKind::Uniform(_) => (DescriptorKind::Uniform, limits.uniform_alignment, limits.uniform_binding_bytes),
-        BindingKind::Image(_) => (DescriptorKind::Image, 1, u64::MAX),
-        BindingKind::Unsupported(what) => {
-            return Err(mismatch(format_args!("{what} at {binding}"), "only buffers and storage images can be bound"));
-        }
+    let (alignment, most) = match kind {
+        DescriptorKind::Uniform => (limits.uniform_alignment, limits.uniform_binding_bytes),
+        _ => (limits.storage_alignment, limits.storage_binding_bytes),
     };
-    for &Argument { position, reinterpreted } in list {
+    for &argument @ Argument { position, reinterpreted, sampling } in list {
         let given = &ranges[position].range;
+        if sampling.is_some() && kind != DescriptorKind::Combined {
+            let given = format!("{} is bound with a filter or an address mode", given.memory.label);
+            return Err(mismatch(format_args!("no combined image and sampler at {binding}"), given));
+        }
+        let (BindingKind::Storage(block) | BindingKind::Uniform(block)) = &binding.kind else {
+            add(given.clone(), textures::check(context, binding, kind, argument, given)?);
+            continue;
+        };
         let mut range = widened(binding, given);
-        match &binding.kind {
-            BindingKind::Storage(block) | BindingKind::Uniform(block) => {
-                check_size(binding, block, given, range.len())?;
-                if !reinterpreted {
-                    check_elements(binding, block, given, warner)?;
-                }
-            }
-            BindingKind::Image(image) => check_image(binding, image, given)?,
-            BindingKind::Unsupported(_) => {}
+        check_size(binding, block, given, range.len())?;
+        if !reinterpreted {
+            check_elements(binding, block, given, warner)?;
         }
         if given.len() == 0 {
             // A descriptor cannot be empty, and must not show a neighbour's bytes.
-            let spec = TensorSpec::new(Scalar::U8, 0, Memory::Scratch);
-            range = TensorRange::whole(TensorMemory::internal(context, "empty binding", spec, None)?);
+            range = TensorRange::whole(TensorMemory::empty(context)?);
         }
         let tensor = &given.memory.label;
         aligned(format_args!("the start of the view of {tensor} at {binding}"), range.bytes.start, alignment)?;
         within(format_args!("the size in bytes of {tensor} at {binding}"), range.len(), most)?;
-        add(range);
+        add(range, Form::Plain);
     }
     Ok(kind)
 }
@@ -194,6 +231,9 @@ fn check_size(binding: &Binding, block: &Type, range: &TensorRange, bound_bytes:
 
 /// Checks the type of the tensor's elements, and their padding.
 fn check_elements(binding: &Binding, block: &Type, range: &TensorRange, warner: Warner) -> Result {
+    if range.is_whole() && check_header(binding, block, &range.memory)? {
+        return Ok(());
+    }
     let refusal = |expected: &dyn std::fmt::Display, advice: &str| {
         let given = format!("{} holds {} ({advice})", range.memory.label, range.dtype());
         Err(mismatch(format_args!("{expected} at {binding}"), given))
@@ -238,37 +278,23 @@ fn widened(binding: &Binding, range: &TensorRange) -> TensorRange {
     range
 }
 
-fn check_image(binding: &Binding, declared: &ImageType, range: &TensorRange) -> Result {
-    let tensor = &range.memory.label;
-    let wanted = || {
-        let format = declared.format.map_or_else(|| declared.sampled.to_string(), |format| format.to_string());
-        format!("a {}D image of {format} at {binding}", declared.dimensions)
-    };
-    let (Some(image), DType::Scalar(scalar), true) = (range.memory.image, range.dtype(), range.is_whole()) else {
-        return Err(mismatch(wanted(), format!("what is bound of {tensor} is not a whole image")));
-    };
-    let normalized = matches!(image.channel, Channel::SignedNormalized | Channel::UnsignedNormalized);
-    let format = ImageFormat { scalar, channels: image.channels, normalized };
-    let sampled = match image.channel {
-        Channel::Signed => Scalar::I32,
-        Channel::Unsigned => Scalar::U32,
-        _ => Scalar::F32,
-    };
-    let dimensions = if image.volume { 3 } else { 2 };
-    let has_format = declared.format.map_or(sampled == declared.sampled, |declared| declared == format);
-    if dimensions != declared.dimensions || !has_format {
-        return Err(mismatch(wanted(), format!("{tensor} is a {dimensions}D image of {format}")));
+fn check_subgroup_size(context: &Context, interface: &Interface, size: u32) -> Result {
+    if !size.is_power_of_two() {
+        return Err(Error::invalid(format!("a subgroup size is a power of two, not {size}")));
     }
-    Ok(())
+    let Some(device) = &context.device else { return Ok(()) };
+    let most = device.check_subgroup_size(size).map_err(lacking)?;
+    let invocations: u128 = interface.local_size.iter().map(|&side| u128::from(side)).product();
+    within(format_args!("the number of invocations in a workgroup with subgroups of {size}"), invocations, most)
 }
 
 /// Cooperative matrices are undefined in a subgroup that is not full.
-fn check_full_subgroups(context: &Context, interface: &Interface) -> Result {
+fn check_full_subgroups(context: &Context, interface: &Interface, required: Option<u32>) -> Result {
     let Some(device) = context.device.as_ref().filter(|_| interface.features.contains(&"cooperativeMatrix")) else {
         return Ok(());
     };
     let width = interface.local_size[0];
-    let subgroup = device.info().subgroup_size;
+    let subgroup = required.unwrap_or(device.info().subgroup_size);
     if !width.is_multiple_of(subgroup) {
         return Err(Error::invalid(format!(
             "cooperative matrices need a local size along x that is a multiple of the subgroup size, {subgroup}, not {width}"
@@ -288,13 +314,7 @@ fn check_shader_limits(interface: &Interface, slots: &[Slot], limits: &Limits) -
     within("the number of invocations in a workgroup", invocations, limits.invocations)?;
     within("the size in bytes of shared memory", interface.shared_bytes, limits.shared_bytes)?;
     within("the number of descriptor sets", slots.last().map_or(0, |slot| u64::from(slot.set) + 1), limits.sets)?;
-    let count = |kind| slots.iter().filter(|slot| slot.kind == kind).map(|slot| u64::from(slot.count)).sum::<u64>();
-    let [storage, uniform, images] =
-        [DescriptorKind::Storage, DescriptorKind::Uniform, DescriptorKind::Image].map(count);
-    within("the number of storage buffers", storage, limits.storage_buffers)?;
-    within("the number of uniform blocks", uniform, limits.uniform_buffers)?;
-    within("the number of images", images, limits.storage_images)?;
-    within("the number of buffers and images", storage + uniform + images, limits.resources)
+    descriptor_counts(slots, limits).into_iter().try_for_each(|(what, count, most)| within(what, count, most))
 }
 
 fn checked_counts(counts: [u64; 3], limits: &Limits) -> Result<[u32; 3]> {

@@ -14,10 +14,24 @@ pub(super) fn check_fields(binding: &Binding, block: &Type, tensor: &TensorMemor
     if fields.is_empty() {
         return Ok(());
     }
+    let check = |block: &Type| check_members(binding, element_members(block, fields), "", fields, tensor);
     // The fields may follow either the source or the wrappers that its compiler added.
-    let declared = block.without_wrappers();
-    let misfit = |block| first_misfit(element_members(block, fields), "", 0, fields);
-    let Some(Misfit { path, offset, ty, given }) = misfit(block).and(misfit(declared.as_ref().unwrap_or(block))) else {
+    match block.without_wrappers() {
+        Some(declared) => check(block).or_else(|_| check(&declared)),
+        None => check(block),
+    }
+}
+
+/// Checks the `members` of the struct at the path `parent` against `fields` of `tensor`, if there are any.
+pub(super) fn check_members(
+    binding: &Binding,
+    members: &[Member],
+    parent: &str,
+    fields: &[Field],
+    tensor: &TensorMemory,
+) -> Result {
+    let misfit = if fields.is_empty() { None } else { first_misfit(members, parent, 0, fields) };
+    let Some(Misfit { path, offset, ty, given }) = misfit else {
         return Ok(());
     };
     let shader = format!("`{ty} {path}` of {} bytes at offset {offset} of {binding}", ty.size());
@@ -79,7 +93,7 @@ fn is_inside(field: &Field, path: &str) -> bool {
 }
 
 /// Integers that differ only in sign count as the same, as they do for whole tensors.
-fn is_another_number(given: DType, declared: &Type) -> bool {
+pub(super) fn is_another_number(given: DType, declared: &Type) -> bool {
     let (DType::Scalar(given), Type::Scalar(declared)) = (given, declared) else { return false };
     given.size() != declared.size() || given.is_float() != declared.is_float()
 }

@@ -8,6 +8,7 @@ use tickgraph_vulkan::Slot;
 
 use super::arguments::{Arguments, Given};
 use super::assignment::Assigned;
+use super::textures::texel_format;
 use crate::memory::{TensorRange, Use};
 use crate::shaders::Variant;
 use crate::warnings::Warner;
@@ -21,6 +22,7 @@ pub(super) struct Source {
     binding: usize,
     /// Its position in [`Arguments::uses`].
     argument: usize,
+    is_reinterpreted: bool,
 }
 
 /// Default counts that are too few. That is no mistake until a sequence dispatches them, since it may give its own.
@@ -36,7 +38,11 @@ pub(crate) struct TooFewWorkgroups {
 impl Source {
     pub fn find(assigned: &Assigned<'_>) -> Option<Self> {
         assigned.iter().enumerate().find_map(|(binding, given)| match given {
-            Some((_, Given::Tensors(list))) => Some(Self { binding, argument: list.first()?.position }),
+            Some((_, Given::Tensors(list))) => list.first().map(|first| Self {
+                binding,
+                argument: first.position,
+                is_reinterpreted: first.reinterpreted,
+            }),
             _ => None,
         })
     }
@@ -46,13 +52,23 @@ impl Source {
     }
 }
 
-/// Enough workgroups for one invocation for each element, or texel, of the source.
-pub(super) fn default_counts(source: Option<Source>, arguments: &Arguments, local_size: [u32; 3]) -> [u64; 3] {
-    let items = match source.map(|source| source.range(arguments)) {
-        Some(range) => range.memory.image.map_or([range.elements(), 1, 1], |image| image.extent.map(u64::from)),
-        None => [1; 3],
-    };
-    [0, 1, 2].map(|axis| items[axis].div_ceil(local_size[axis].into()))
+/// Enough workgroups for one invocation for each element, texel or item after a header, of the source.
+pub(super) fn default_counts(source: Option<Source>, arguments: &Arguments, interface: &Interface) -> [u64; 3] {
+    let items = source.map_or([1; 3], |source| {
+        let range = source.range(arguments);
+        let binding = &interface.bindings[source.binding];
+        let texel_bytes = || {
+            let format = texel_format(binding, binding.kind.image()?, range, source.is_reinterpreted);
+            Some(format.ok()?.texel_bytes())
+        };
+        match (range.memory.image, range.memory.spec.fields.header()) {
+            (Some(image), _) => image.extent.map(u64::from),
+            _ if let Some(bytes) = texel_bytes() => [range.len() / bytes, 1, 1],
+            (None, Some(header)) if range.is_whole() => [header.items(range.len()), 1, 1],
+            _ => [range.elements(), 1, 1],
+        }
+    });
+    [0, 1, 2].map(|axis| items[axis].div_ceil(interface.local_size[axis].into()))
 }
 
 impl TooFewWorkgroups {

@@ -14,7 +14,7 @@ use super::commands::{Command, CommandList};
 use super::laid_out::LaidOut;
 use crate::context::Context;
 use crate::memory::{TensorRange, Use};
-use crate::nodes::{Matched, Step};
+use crate::nodes::{Extras, Matched, Step};
 use crate::queue::{Recorded, Request, Task, Timed, Transfer};
 use crate::shaders::{BatchedPipeline, Shaders, finished};
 use crate::{Error, Result};
@@ -135,7 +135,10 @@ impl<'a> RecordingBuilder<'a> {
         fills
     }
 
-    fn command(&self, index: usize) -> Result<Work> {
+    fn command(&mut self, index: usize) -> Result<Work> {
+        if self.list.commands[index].dispatch().is_some() {
+            return self.dispatch(index).map(Work::Dispatch);
+        }
         let span = |nth| self.span(index, nth);
         Ok(match self.list.commands[index] {
             Command::ClearErrorWord(_) => Work::Fill { to: span(0)?, word: 0 },
@@ -152,13 +155,12 @@ impl<'a> RecordingBuilder<'a> {
             },
             Command::Step(node, step) => match &node.steps.list[step] {
                 Step::Fill(_, word) => Work::Fill { to: span(0)?, word: *word },
-                Step::Copy(_) => Work::Copy { from: span(0)?, to: span(1)? },
-                _ => Work::Dispatch(self.dispatch(index)?),
+                _ => Work::Copy { from: span(0)?, to: span(1)? },
             },
         })
     }
 
-    fn dispatch(&self, index: usize) -> Result<Dispatch> {
+    fn dispatch(&mut self, index: usize) -> Result<Dispatch> {
         let node = self.list.commands[index].dispatch().ok_or_else(not_ready)?;
         let matched = self.matched(index)?;
         let mut count = matched.uses.len();
@@ -169,14 +171,37 @@ impl<'a> RecordingBuilder<'a> {
                 Groups::Indirect(self.span(index, count)?)
             }
         };
-        Ok(Dispatch {
+        count -= matched.addresses();
+        let mut dispatch = Dispatch {
             pipeline: node.pipelines().and_then(|pipelines| pipelines.plain.clone()).ok_or_else(not_ready)?,
             descriptors: (0..count).map(|nth| self.descriptor(index, nth)).collect::<Result<_>>()?,
             push: SmallVec::from_slice(&matched.push),
             groups,
             unbounded: matched.is_unbounded,
             label: self.context.options.device.debug.then(|| node.label.short()),
-        })
+            extras: None,
+        };
+        if let Some(extras) = &matched.extras {
+            self.add_extras(index, extras, &mut dispatch)?;
+        }
+        Ok(dispatch)
+    }
+
+    /// Gives `dispatch` its samplers and texel formats, and the addresses that its tensors have by then.
+    fn add_extras(&mut self, index: usize, Extras { forms, addresses }: &Extras, dispatch: &mut Dispatch) -> Result {
+        let mut uniforms = addresses.uniforms.clone();
+        let mut addressed = Vec::new();
+        for (nth, (uniform, place)) in (dispatch.descriptors.len()..).zip(&addresses.places) {
+            let span = self.span(index, nth)?;
+            let block = uniform.map_or(&mut dispatch.push[..], |uniform| &mut uniforms[uniform].1);
+            block[place.clone()].copy_from_slice(&span.address().ok_or_else(not_ready)?.to_le_bytes());
+            addressed.push(span);
+        }
+        for (descriptor, bytes) in uniforms {
+            dispatch.descriptors[descriptor] = self.table(bytes)?;
+        }
+        dispatch.extras = Some(Box::new(tickgraph_vulkan::Extras { forms: forms.clone(), addressed }));
+        Ok(())
     }
 
     fn fused(&mut self, group: usize) -> Result<Dispatch> {
@@ -208,11 +233,12 @@ impl<'a> RecordingBuilder<'a> {
             groups,
             unbounded: false,
             label: None,
+            extras: None,
         })
     }
 
     /// The storage at the `nth` binding of a command, as [`stages`](super::stages) has described it.
-    fn stage_storage(&self, (index, nth): (usize, usize)) -> Result<Arc<Storage>> {
+    fn stage_storage(&mut self, (index, nth): (usize, usize)) -> Result<Arc<Storage>> {
         if self.list.commands[index].dispatch().is_some() {
             return self.span(index, nth).map(Span::into_storage);
         }
@@ -258,6 +284,7 @@ impl<'a> RecordingBuilder<'a> {
             groups: Groups::Direct(counts),
             unbounded: singles.iter().any(|(_, member)| member.is_unbounded),
             label: None,
+            extras: None,
         })
     }
 

@@ -131,6 +131,12 @@ impl<'a> LaidOut<'a> {
     /// The pipeline for the batches of `group`. It is started if this is the first call for it.
     pub fn batched_pipeline(&self, shaders: &Shaders, group: &Group) -> Result<BatchJob, Unbatched> {
         let capacity = group.batches.as_ref().map_err(Clone::clone)?.capacity;
+        // Such a dispatch has a level to itself, so it is the only member.
+        if let Item::Single(index) = self.item(group.members[0])
+            && self.list.commands[index].dispatch().and_then(|it| it.matched()).is_some_and(|it| it.addresses() > 0)
+        {
+            return Err(Unbatched::Addresses);
+        }
         let counts = group.members.iter().filter_map(|&member| match self.item(member) {
             Item::Single(index) => self.list.commands[index].dispatch()?.matched()?.workgroups,
             Item::Fused(group) => Some([self.fusions.groups[group].workgroups, 1, 1]),

@@ -86,6 +86,12 @@ fn of_dispatch(context: &Context, node: &DispatchNode) -> Described {
     let ready = node.matched().zip(node.pipelines()).zip(finished(node.running_variant()));
     let ((matched, pipelines), variant) = ready.ok_or("is not ready")?;
     let fusable = variant.fusable.as_ref().map_err(|reason| *reason)?;
+    if matched.addresses() > 0 {
+        return Err("is given the address of a tensor; bind the tensor instead");
+    }
+    if pipelines.subgroup_size.is_some() {
+        return Err("requires a subgroup size, which would hold for the others too");
+    }
     let workgroups =
         matched.workgroups.or(matched.loop_workgroups).ok_or("takes its workgroup counts from a tensor")?;
     let bytes: SmallVec<[u64; 8]> = matched.uses.iter().map(|used| used.range.len()).collect();

@@ -44,9 +44,10 @@ impl Shaders {
         }
         let variant = variant.clone();
         let slots = plain.slots.clone();
+        let subgroup_size = plain.subgroup_size;
         let name = format!("batch of {label}");
         let job = self.threads.start(BatchJob::default(), move |state| {
-            let built = build(state, variant.wait().as_ref().map_err(Error::clone)?, slots, form, &name);
+            let built = build(state, variant.wait().as_ref().map_err(Error::clone)?, slots, subgroup_size, form, &name);
             built.inspect_err(|failure| tracing::debug!(target: "tickgraph", "no {name}: {failure}"))
         });
         known.push((form, job.clone()));
@@ -58,6 +59,7 @@ fn build(
     state: &CompilerState,
     variant: &Variant,
     mut slots: Slots,
+    subgroup_size: Option<u32>,
     (capacity, arrangement): (u16, Arrangement),
     name: &str,
 ) -> Result<BatchedPipeline, BatchFailure> {
@@ -72,6 +74,6 @@ fn build(
     }
     let table_position = slots.partition_point(|slot| (slot.set, slot.binding) < (0, table.binding()));
     slots.insert(table_position, Slot { set: 0, binding: table.binding(), kind: DescriptorKind::Storage, count: 1 });
-    let source = PipelineSource { module: &module, constants: &variant.constants, slots: &slots, name };
+    let source = PipelineSource { module: &module, constants: &variant.constants, slots: &slots, subgroup_size, name };
     Ok(BatchedPipeline { pipeline: state.build_pipeline(&source, false)?, table, table_position })
 }

@@ -102,7 +102,13 @@ fn build(state: &CompilerState, recipe: &Recipe, sources: &[Source]) -> Result<F
     let counter = recipe.has_counter().then_some((recipe.counter_binding(), DescriptorKind::Storage));
     let bindings = bound.map(|(binding, slot)| (binding, slot.kind)).chain(table).chain(counter);
     let slots: Slots = bindings.map(|(binding, kind)| Slot { set: 0, binding, kind, count: 1 }).collect();
-    let source = PipelineSource { module: &variant.module, constants: &[], slots: &slots, name: "fused group" };
-    let pipelines = Pipelines::new(state.build_pipeline(&source, false)?, slots);
+    let source = PipelineSource {
+        module: &variant.module,
+        constants: &[],
+        slots: &slots,
+        subgroup_size: None,
+        name: "fused group",
+    };
+    let pipelines = Pipelines::new(state.build_pipeline(&source, false)?, slots, None);
     Ok(FusedPipeline { variant: Arc::new(Ok(variant).into()), pipelines })
 }

@@ -38,8 +38,8 @@ const MOST_UNUSED: usize = 256;
 pub(crate) type Job<T> = Arc<OnceLock<Result<T>>>;
 pub(crate) type Slots = SmallVec<[Slot; 4]>;
 type Constants = Vec<(Key, Value)>;
-/// A module's id, the bytes of its constants, and its slots.
-type PipelineKey = (u128, Vec<(u32, Vec<u8>)>, Slots);
+/// A module's id, the bytes of its constants, its slots and its subgroup size.
+type PipelineKey = (u128, Vec<(u32, Vec<u8>)>, Slots, Option<u32>);
 
 /// A shader with its specialization constants.
 pub(crate) struct Variant {
@@ -62,6 +62,7 @@ pub(crate) struct Pipelines {
     /// `None` in a world with no device.
     pub plain: Option<Arc<Pipeline>>,
     pub slots: Slots,
+    pub subgroup_size: Option<u32>,
     pub descriptors: Descriptors,
     /// By capacity and arrangement, as far as they have been asked for.
     batched: Mutex<Vec<((u16, Arrangement), BatchJob)>>,
@@ -112,12 +113,12 @@ impl Variant {
 }
 
 impl Pipelines {
-    fn new(plain: Option<Arc<Pipeline>>, slots: Slots) -> Self {
+    fn new(plain: Option<Arc<Pipeline>>, slots: Slots, subgroup_size: Option<u32>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let [storage, uniform, images] = [DescriptorKind::Storage, DescriptorKind::Uniform, DescriptorKind::Image]
             .map(|kind| slots.iter().filter(|slot| slot.kind == kind).count() as u32);
         let descriptors = Descriptors { storage, uniform, images };
-        Self { id: NEXT_ID.fetch_add(1, Relaxed), plain, slots, descriptors, batched: Mutex::default() }
+        Self { id: NEXT_ID.fetch_add(1, Relaxed), plain, slots, subgroup_size, descriptors, batched: Mutex::default() }
     }
 }
 
@@ -131,8 +132,10 @@ impl Shaders {
     /// Builds the pipeline that gathers transfers, here and now. It is left out of the statistics.
     pub fn gather_pipeline(&self) -> Result<Option<Arc<Pipeline>>> {
         let module = self.state().compiler.compile(&Shader::glsl(GATHER_SHADER).label("gather.comp"))?;
-        self.state()
-            .build_pipeline(&PipelineSource { module: &module, constants: &[], slots: &[], name: "gather" }, false)
+        self.state().build_pipeline(
+            &PipelineSource { module: &module, constants: &[], slots: &[], subgroup_size: None, name: "gather" },
+            false,
+        )
     }
 
     /// `rereads_files` says to look first whether the shader's files have changed.
@@ -170,23 +173,24 @@ impl Shaders {
         source: &Job<Variant>,
         variant: &Variant,
         slots: Slots,
+        subgroup_size: Option<u32>,
         name: &dyn ToString,
         is_counted: bool,
     ) -> Job<Pipelines> {
-        let wanted = (variant.module.id(), &variant.interface.constants, &slots);
+        let wanted = (variant.module.id(), &variant.interface.constants, &slots, subgroup_size);
         let hash = FxBuildHasher.hash_one(wanted);
-        if let Some(job) = find(&mut self.pipelines, hash, |known| (known.0, &known.1, &known.2) == wanted) {
+        if let Some(job) = find(&mut self.pipelines, hash, |known| (known.0, &known.1, &known.2, known.3) == wanted) {
             return job;
         }
 
         let job = Job::default();
-        self.pipelines.insert(hash, ((wanted.0, wanted.1.clone(), slots.clone()), job.clone()), 0);
+        self.pipelines.insert(hash, ((wanted.0, wanted.1.clone(), slots.clone(), subgroup_size), job.clone()), 0);
         let source = source.clone();
         let name = name.to_string();
         self.threads.start(job, move |state| {
             let Variant { module, constants, .. } = source.wait().as_ref().map_err(Clone::clone)?;
-            let source = PipelineSource { module, constants, slots: &slots, name: &name };
-            Ok(Pipelines::new(state.build_pipeline(&source, is_counted)?, slots))
+            let source = PipelineSource { module, constants, slots: &slots, subgroup_size, name: &name };
+            Ok(Pipelines::new(state.build_pipeline(&source, is_counted)?, slots, subgroup_size))
         })
     }
 

@@ -69,6 +69,8 @@ pub enum Unbatched {
     Large(u64),
     #[error("their workgroup counts are on the device")]
     Indirect,
+    #[error("it is given the address of a tensor")]
+    Addresses,
     #[error("two would pass the device's limit of {1} {0}")]
     Limit(&'static str, u64),
 }

@@ -4,7 +4,9 @@
 //! handle was made from. The uses then flow back along those edges to the variables. A value gains each of five bits
 //! at most once, so the time is linear, loops and all. An instruction with no rule here reads and writes its operands.
 
-use rspirv::spirv::{Op, StorageClass};
+use std::collections::BTreeSet;
+
+use rspirv::spirv::{Decoration, Op, StorageClass};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Declarations;
@@ -18,11 +20,16 @@ const UNKNOWN: u8 = READ | WRITE;
 const COPIED: u8 = 8 | READ;
 /// The length of its array was asked for.
 const MEASURED: u8 = 16 | USED;
+/// The most values and pairs to go through in pairing images with samplers, which keeps that linear too.
+const MOST_PAIRING_STEPS: usize = 1 << 18;
 
 /// What one entry point does with the global variables.
 pub(crate) struct Usage {
     uses: FxHashMap<Id, u8>,
     pub(super) addresses: bool,
+    pub(super) compares_depth: bool,
+    /// The variables of each image and sampler that may be used together; `None` if any may be.
+    pub(super) sampler_pairs: Option<BTreeSet<(Id, Id)>>,
 }
 
 impl Usage {
@@ -30,6 +37,8 @@ impl Usage {
         let functions = functions(words);
         let mut flow = Flow { declarations, uses: FxHashMap::default(), sources: FxHashMap::default() };
         let mut addresses = false;
+        let mut compares_depth = false;
+        let mut combined = Vec::new();
 
         // A pointer that is kept in a variable is lost to us.
         for initializer in declarations.variables.iter().filter_map(|variable| variable.initializer) {
@@ -42,6 +51,10 @@ impl Usage {
             for instruction in functions.get(&id).into_iter().flat_map(|function| &function.body) {
                 addresses |= declarations.storage_class(instruction.ty) == Some(StorageClass::PhysicalStorageBuffer);
                 flow.note(instruction, id, &functions);
+                compares_depth |= instruction.op.is_some_and(is_depth_comparison);
+                if instruction.op == Some(Op::SampledImage) {
+                    combined.push((instruction.operand(0), instruction.operand(1)));
+                }
                 // Besides calls, some instructions take a function to call back.
                 let callees = instruction.value_operands().filter(|operand| functions.contains_key(operand));
                 pending.extend(callees.filter(|callee| reached.insert(*callee)));
@@ -54,7 +67,7 @@ impl Usage {
             let escapes = variable.class == StorageClass::UniformConstant && bits & COPIED == COPIED;
             Some((variable.id, if escapes { UNKNOWN } else { bits }))
         });
-        Self { uses: uses.collect(), addresses }
+        Self { uses: uses.collect(), addresses, compares_depth, sampler_pairs: flow.pair_variables(&combined) }
     }
 
     pub(super) fn used(&self, variable: Id) -> bool {
@@ -76,6 +89,17 @@ impl Usage {
     fn has(&self, variable: Id, bits: u8) -> bool {
         self.uses.get(&variable).is_some_and(|uses| uses & bits == bits)
     }
+}
+
+fn is_depth_comparison(op: Op) -> bool {
+    matches!(
+        op,
+        Op::ImageSampleDrefImplicitLod
+            | Op::ImageSampleDrefExplicitLod
+            | Op::ImageSampleProjDrefImplicitLod
+            | Op::ImageSampleProjDrefExplicitLod
+            | Op::ImageDrefGather
+    )
 }
 
 #[derive(Default)]
@@ -124,6 +148,10 @@ impl Flow<'_> {
             | Op::UntypedInBoundsAccessChainKHR
             | Op::UntypedPtrAccessChainKHR
             | Op::UntypedInBoundsPtrAccessChainKHR => self.derive(result, second),
+            Op::SampledImage => {
+                self.derive(result, first);
+                self.mark(second, USED);
+            }
             Op::Select => {
                 self.derive(result, second);
                 self.derive(result, third);
@@ -184,7 +212,39 @@ impl Flow<'_> {
     }
 
     fn is_image(&self, ty: Id) -> bool {
-        self.declarations.get(ty).is_some_and(|ty| ty.op == Op::TypeImage)
+        self.declarations
+            .get(ty)
+            .is_some_and(|ty| matches!(ty.op, Op::TypeImage | Op::TypeSampler | Op::TypeSampledImage))
+    }
+
+    /// The pairs of variables that pairs of handles may come from; `None` if one cannot be followed.
+    fn pair_variables(&self, handles: &[(Id, Id)]) -> Option<BTreeSet<(Id, Id)>> {
+        let mut steps_left = MOST_PAIRING_STEPS;
+        let mut pairs = BTreeSet::new();
+        for &(image, sampler) in handles {
+            let images = self.variables_of(image, &mut steps_left)?;
+            let samplers = self.variables_of(sampler, &mut steps_left)?;
+            steps_left = steps_left.checked_sub(images.len().saturating_mul(samplers.len()))?;
+            pairs.extend(itertools::iproduct!(images, samplers));
+        }
+        Some(pairs)
+    }
+
+    fn variables_of(&self, handle: Id, steps_left: &mut usize) -> Option<Vec<Id>> {
+        let mut variables = Vec::new();
+        let mut seen = FxHashSet::from_iter([handle]);
+        let mut pending = vec![handle];
+        while let Some(value) = pending.pop() {
+            match self.sources.get(&value) {
+                Some(sources) => {
+                    *steps_left = steps_left.checked_sub(sources.len())?;
+                    pending.extend(sources.iter().filter(|source| seen.insert(**source)));
+                }
+                None if self.declarations.decoration(value, Decoration::Binding).is_some() => variables.push(value),
+                None => return None,
+            }
+        }
+        Some(variables)
     }
 
     fn derive(&mut self, value: Id, source: Id) {

@@ -8,7 +8,7 @@ use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass};
 
 use super::constants::{Constants, Number};
 use super::declarations::{LocalSize, Variable};
-use super::images::image_type;
+use super::images::image_kind;
 use super::instruction::Id;
 use super::layout::Layouts;
 use super::shared_memory::shared_bytes;
@@ -40,6 +40,7 @@ pub(crate) fn reflect(analysis: &Analysis, values: &[(Key, Value)]) -> Result<In
         *names = names.drain(..).filter(|name| !name.is_empty()).unique().collect();
     }
     names::add_source_names(bindings.values_mut());
+    pair_samplers(&mut bindings, declarations, usage);
     let push = variables.iter().find(|variable| variable.class == StorageClass::PushConstant);
 
     Ok(Interface {
@@ -52,6 +53,27 @@ pub(crate) fn reflect(analysis: &Analysis, values: &[(Key, Value)]) -> Result<In
         features: features.clone(),
         uses_addresses: usage.addresses,
     })
+}
+
+/// Tells each sampled image which samplers it may be read through.
+fn pair_samplers(bindings: &mut BTreeMap<(u32, u32), Binding>, declarations: &Declarations, usage: &Usage) {
+    let place = |variable| {
+        let number = |decoration| declarations.decoration(variable, decoration).unwrap_or(0);
+        (number(Decoration::DescriptorSet), number(Decoration::Binding))
+    };
+    let Some(pairs) = &usage.sampler_pairs else {
+        let samplers = bindings.iter().filter(|(_, it)| it.used && it.kind == BindingKind::Sampler);
+        let all: Vec<_> = samplers.map(|(place, _)| *place).collect();
+        for image in bindings.values_mut().filter(|it| matches!(it.kind, BindingKind::Sampled(_))) {
+            image.samplers.clone_from(&all);
+        }
+        return;
+    };
+    for &(image, sampler) in pairs {
+        if let Some(image) = bindings.get_mut(&place(image)) {
+            image.samplers.push(place(sampler));
+        }
+    }
 }
 
 fn local_size(declarations: &Declarations, constants: &Constants, entry_point: &EntryPoint) -> Result<[u32; 3]> {
@@ -88,20 +110,44 @@ fn binding(variable: &Variable, layouts: &mut Layouts, usage: &Usage) -> Result<
         }
         _ => (variable.ty, Count::One),
     };
-    let kind = kind(ty, variable.class, declarations, layouts)?;
+    let kind = match kind(ty, variable.class, declarations, layouts)? {
+        BindingKind::Sampled(_) | BindingKind::Combined(_) if usage.compares_depth => {
+            BindingKind::Unsupported("a sampled image in a shader that compares depths")
+        }
+        kind => kind,
+    };
 
     let has_one_member = declarations.get(ty).is_some_and(|ty| ty.op == Op::TypeStruct && ty.operands.len() == 1);
     let only_member = if has_one_member { declarations.member_name(ty, 0) } else { "" };
     let names = [declarations.name(variable.id), only_member, declarations.name(ty)].map(str::to_owned).into();
 
     let (mut reads, mut writes) = (usage.reads(variable.id), usage.writes(variable.id));
-    // An unknown use counts as a write, but nothing can write a uniform block.
-    if matches!(kind, BindingKind::Uniform(_)) {
-        (reads, writes) = (reads || writes, false);
+    // An unknown use counts as a write, but nothing can write these.
+    match kind {
+        BindingKind::Uniform(_)
+        | BindingKind::UniformTexels(_)
+        | BindingKind::Sampled(_)
+        | BindingKind::Combined(_) => {
+            (reads, writes) = (reads || writes, false);
+        }
+        BindingKind::Sampler => (reads, writes) = (false, false),
+        _ => {}
     }
     let used = usage.used(variable.id);
     let is_measured = usage.is_measured(variable.id);
-    Ok(Some(Binding { set, binding, names, kind, count, reads, writes, used, is_measured, variables: Vec::new() }))
+    Ok(Some(Binding {
+        set,
+        binding,
+        names,
+        kind,
+        count,
+        reads,
+        writes,
+        used,
+        is_measured,
+        samplers: Vec::new(),
+        variables: Vec::new(),
+    }))
 }
 
 fn kind(id: Id, class: StorageClass, declarations: &Declarations, layouts: &mut Layouts) -> Result<BindingKind> {
@@ -112,9 +158,11 @@ fn kind(id: Id, class: StorageClass, declarations: &Declarations, layouts: &mut 
     Ok(match ty.op {
         Op::TypeStruct if is_storage => BindingKind::Storage(layouts.block(id)?),
         Op::TypeStruct => BindingKind::Uniform(layouts.block(id)?),
-        Op::TypeImage => image_type(ty, declarations).map_or_else(BindingKind::Unsupported, BindingKind::Image),
-        Op::TypeSampler => BindingKind::Unsupported("a sampler"),
-        Op::TypeSampledImage => BindingKind::Unsupported("a combined image sampler"),
+        Op::TypeImage => image_kind(ty, false, declarations),
+        Op::TypeSampler => BindingKind::Sampler,
+        Op::TypeSampledImage if let Some(image) = declarations.get(ty.operand(0)) => {
+            image_kind(image, true, declarations)
+        }
         Op::TypeAccelerationStructureKHR => BindingKind::Unsupported("an acceleration structure"),
         Op::TypeArray | Op::TypeRuntimeArray => BindingKind::Unsupported("an array of arrays of descriptors"),
         _ => BindingKind::Unsupported("a resource that is neither a block nor an image"),

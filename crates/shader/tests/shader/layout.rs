@@ -135,14 +135,10 @@ fn image_formats_display_as_they_were_declared() {
 #[test]
 fn other_resources_are_described_as_unsupported() {
     for (declaration, what) in [
-        (") uniform sampler", "a sampler"),
-        (") uniform sampler2D", "a combined image sampler"),
-        (") uniform texture2D", "a sampled image"),
-        (", r32f) uniform imageBuffer", "a texel buffer"),
         (", r32f) uniform image1D", "a 1D image"),
         (", r32f) uniform imageCube", "a cube image"),
-        (", r32f) uniform image2DArray", "an arrayed image"),
-        (", rgb10_a2) uniform image2D", "an image with a packed format"),
+        (") uniform sampler2DShadow", "a depth image"),
+        (") uniform sampler2DMS", "a multisampled image"),
     ] {
         assert_eq!(kind_of(declaration), BindingKind::Unsupported(what));
     }

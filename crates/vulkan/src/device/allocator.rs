@@ -271,7 +271,7 @@ impl Allocator {
         require(size <= device.hardware_limits.tensor_bytes, "a buffer keeps to the largest size")?;
         let addressed = device.info().supports("bufferDeviceAddress");
         let mut usage = Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::INDIRECT_BUFFER | extra;
-        usage |= Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+        usage |= Usage::TRANSFER_SRC | Usage::TRANSFER_DST | Usage::UNIFORM_TEXEL_BUFFER | Usage::STORAGE_TEXEL_BUFFER;
         if addressed {
             usage |= Usage::SHADER_DEVICE_ADDRESS;
         }

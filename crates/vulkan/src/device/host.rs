@@ -55,8 +55,9 @@ impl HostDevice {
     pub(super) fn adopt(&self, options: &DeviceOptions) -> Result<Opened, DeviceError> {
         let named = |names: &[String], name: &str| names.iter().any(|listed| listed == name);
         let properties = ["subgroup", "shaderDenorm", "shaderRoundingMode", "shaderSignedZero"];
+        let switched = ["subgroupBroadcastDynamicId", "subgroupSizeControl"];
         let needs_no_switch =
-            |name: &str| properties.iter().any(|start| name.starts_with(start)) && name != "subgroupBroadcastDynamicId";
+            |name: &str| properties.iter().any(|start| name.starts_with(start)) && !switched.contains(&name);
         let allowed =
             |name: &str| (named(&self.enabled, name) || needs_no_switch(name)) && !named(&options.disabled, name);
         // SAFETY: promised by the caller of `new`.

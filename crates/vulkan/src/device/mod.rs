@@ -26,6 +26,7 @@ use self::mapped::MappedUsers;
 use self::queues::{Queue, Queues};
 use crate::adapter::Adapter;
 use crate::instance::{Instance, LIFECYCLE, LayerUse};
+use crate::sampler::Samplers;
 use crate::{DeviceChoice, DeviceError, DeviceInfo, DeviceKind, Faults, Limits, MemoryUsage, NO_LIMITS, ValidationLog};
 
 /// Vulkan forbids these unless a feature of version 1.1 or 1.2 is set otherwise than we set it.
@@ -91,6 +92,7 @@ pub struct Device {
     pub(crate) physical: vk::PhysicalDevice,
     pub(crate) options: DeviceOptions,
     pub(crate) queues: Queues,
+    pub(crate) samplers: Samplers,
     pub(crate) push_descriptors: Option<khr::push_descriptor::Device>,
     pub(crate) debug_utils: Option<ext::debug_utils::Device>,
     pub(crate) nanoseconds_per_tick: f64,
@@ -127,6 +129,7 @@ impl Device {
             pipeline_cache_id: adapter.properties.pipeline_cache_uuid,
             physical: adapter.physical,
             queues: Queues::default(),
+            samplers: Samplers::default(),
             allocator: Mutex::new(None),
             has_submitter: AtomicBool::new(false),
             mapped_users: Mutex::default(),
@@ -216,6 +219,7 @@ impl Drop for Device {
         // those, so nothing else is left and no work of ours is running.
         unsafe {
             self.queues.destroy(&self.raw);
+            self.samplers.destroy(&self.raw);
             if let Some(allocator) = self.allocator.get_mut().take() {
                 allocator.destroy(&self.raw);
             }

@@ -3,7 +3,7 @@
 //! The crate's own documentation lists what is not checked.
 
 use crate::error::require;
-use crate::{DescriptorKind, Device, DeviceError, Dispatch, Groups, Lane, Level, Pipeline, Span, Work};
+use crate::{DescriptorKind, Device, DeviceError, Dispatch, Form, Groups, Lane, Level, Pipeline, Span, Work};
 
 /// Checks all that goes into a recording for `lane`.
 pub(super) fn recording(
@@ -28,6 +28,7 @@ pub(super) fn recording(
     Ok(())
 }
 
+const SUITS_SLOT: &str = "a descriptor suits its slot";
 const USABLE: &str = "a span is not empty, is of the same device, and is no image on the transfer lane";
 
 fn is_of(device: &Device, span: &Span) -> bool {
@@ -51,21 +52,43 @@ fn copy(from: &Span, to: &Span) -> Result<(), DeviceError> {
     require(from.len == to.len && !overlaps, "a copy is between spans of one length that do not overlap")
 }
 
+/// Whether a linear sampler is bound at this set and binding.
+fn is_linear_at(dispatch: &Dispatch, place: (u32, u32)) -> bool {
+    let places = dispatch.pipeline.slots.iter().flat_map(|slot| (0..slot.count).map(|_| (slot.set, slot.binding)));
+    places.enumerate().any(|(index, own)| own == place && dispatch.form(index).is_linear())
+}
+
 fn dispatch(device: &Device, dispatch: &Dispatch) -> Result<(), DeviceError> {
     let Dispatch { pipeline, descriptors, push, groups, .. } = dispatch;
     let limits = &device.hardware_limits;
     require(std::ptr::eq(&*pipeline.device, device), "a pipeline is of the same device")?;
     require(push.len() >= pipeline.push_bytes as usize, "all push constants are given")?;
     require(descriptors.len() == pipeline.descriptors as usize, "each slot has its number of descriptors")?;
+    require(dispatch.addressed().iter().all(|span| is_of(device, span)), USABLE)?;
+    let mut index = 0;
     for (slot, bound) in dispatch.by_slot() {
-        let (alignment, most) = match slot.kind {
-            DescriptorKind::Storage => (limits.storage_alignment, limits.storage_binding_bytes),
-            DescriptorKind::Uniform => (limits.uniform_alignment, limits.uniform_binding_bytes),
-            DescriptorKind::Image => (1, u64::MAX),
-        };
         for span in bound.iter().map(|descriptor| &descriptor.span) {
             require(is_of(device, span), USABLE)?;
-            require(span.image().is_some() == (slot.kind == DescriptorKind::Image), "a descriptor suits its slot")?;
+            let form = dispatch.form(index);
+            index += 1;
+            let (alignment, most) = match (slot.kind, form) {
+                (DescriptorKind::Storage, Form::Plain) => (limits.storage_alignment, limits.storage_binding_bytes),
+                (DescriptorKind::Uniform, Form::Plain) => (limits.uniform_alignment, limits.uniform_binding_bytes),
+                (DescriptorKind::UniformTexels | DescriptorKind::StorageTexels, Form::Texels(format)) => {
+                    device.check_texel_format(format, slot.kind)?;
+                    require(span.len.is_multiple_of(format.texel_bytes()), "a texel buffer is of whole texels")?;
+                    (limits.texel_buffer_alignment, limits.texel_buffer_texels * format.texel_bytes())
+                }
+                (DescriptorKind::Image | DescriptorKind::Sampled, Form::Plain)
+                | (DescriptorKind::Combined, Form::Sampled(_)) => {
+                    let is_linear = form.is_linear() || slot.samplers.iter().any(|&it| is_linear_at(dispatch, it));
+                    span.storage.check_image_use(slot.kind, is_linear)?;
+                    continue;
+                }
+                (DescriptorKind::Sampler, Form::Sampled(_)) => continue,
+                _ => return require(false, SUITS_SLOT),
+            };
+            require(span.image().is_none(), SUITS_SLOT)?;
             // Vulkan's alignments are powers of two, and a mask is much cheaper than a division.
             require(span.offset & (alignment - 1) == 0 && span.len <= most, "a binding keeps to the limits")?;
         }

@@ -1,10 +1,16 @@
 //! Binds a dispatch's descriptors: pushed where the pipeline allows, else from the recording's pool.
 
+use std::collections::HashMap;
+
 use ash::vk;
 use smallvec::SmallVec;
 
+use crate::format::raw_format;
 use crate::pipeline::{DESCRIPTOR_KINDS, raw_kind};
-use crate::{Descriptor, DescriptorKind, Device, DeviceError, Dispatch, Level, Work};
+use crate::{Descriptor, DescriptorKind, Device, DeviceError, Dispatch, Form, Level, Span, Work};
+
+/// A recording's views of texel buffers, by buffer, offset, length and format. It destroys them.
+pub(crate) type TexelViews = HashMap<(vk::Buffer, u64, u64, vk::Format), vk::BufferView>;
 
 /// A pool with exactly the room that `levels` need, so that it cannot run out; null if they need none.
 pub(crate) fn create_pool(device: &Device, levels: &[Level]) -> Result<vk::DescriptorPool, DeviceError> {
@@ -30,11 +36,12 @@ pub(crate) fn create_pool(device: &Device, levels: &[Level]) -> Result<vk::Descr
 }
 
 /// # Safety
-/// `commands` is recording on this thread, and `pool` was made for levels that hold `dispatch`.
+/// `commands` is recording on this thread, and `pool` was made for levels that hold `dispatch`, which has been checked.
 pub(crate) unsafe fn bind(
     device: &Device,
     commands: vk::CommandBuffer,
     pool: vk::DescriptorPool,
+    known_views: &mut TexelViews,
     dispatch: &Dispatch,
 ) -> Result<(), DeviceError> {
     let pipeline = &*dispatch.pipeline;
@@ -50,7 +57,20 @@ pub(crate) unsafe fn bind(
         device.create("vkAllocateDescriptorSets", || unsafe { device.raw.allocate_descriptor_sets(&info) })?
     };
 
-    let (buffers, images): (SmallVec<[_; 8]>, SmallVec<[_; 8]>) = dispatch.descriptors.iter().map(describe).unzip();
+    let (buffers, mut images): (SmallVec<[_; 8]>, SmallVec<[_; 8]>) = dispatch.descriptors.iter().map(describe).unzip();
+    let mut views = Vec::new();
+    for (index, form) in dispatch.extras.iter().flat_map(|extras| &extras.forms).take(images.len()).enumerate() {
+        match *form {
+            Form::Plain => {}
+            Form::Sampled(sampling) => images[index].sampler = device.samplers.get(device, sampling)?,
+            Form::Texels(format) => {
+                views.resize(images.len(), vk::BufferView::null());
+                let format = raw_format(format).unwrap_or_default();
+                // SAFETY: the caller vouches for the check.
+                views[index] = unsafe { texel_view(device, &dispatch.descriptors[index].span, format, known_views) }?;
+            }
+        }
+    }
     let mut next = 0;
     let writes: SmallVec<[_; 8]> = (pipeline.slots.iter())
         .map(|slot| {
@@ -61,8 +81,9 @@ pub(crate) unsafe fn bind(
                 .dst_binding(slot.binding)
                 .descriptor_type(raw_kind(slot.kind));
             match slot.kind {
-                DescriptorKind::Image => write.image_info(&images[range]),
-                _ => write.buffer_info(&buffers[range]),
+                DescriptorKind::Storage | DescriptorKind::Uniform => write.buffer_info(&buffers[range]),
+                DescriptorKind::UniformTexels | DescriptorKind::StorageTexels => write.texel_buffer_view(&views[range]),
+                _ => write.image_info(&images[range]),
             }
         })
         .collect();
@@ -78,6 +99,26 @@ pub(crate) unsafe fn bind(
         }
     }
     Ok(())
+}
+
+/// # Safety
+/// `span` is whole texels of a buffer and keeps to the limits, and the device has texel buffers of `format`.
+unsafe fn texel_view(
+    device: &Device,
+    span: &Span,
+    format: vk::Format,
+    known: &mut TexelViews,
+) -> Result<vk::BufferView, DeviceError> {
+    let (buffer, offset) = span.in_buffer().unwrap_or_default();
+    let key = (buffer, offset, span.len, format);
+    if let Some(&view) = known.get(&key) {
+        return Ok(view);
+    }
+    let info = vk::BufferViewCreateInfo::default().buffer(buffer).format(format).offset(offset).range(span.len);
+    // SAFETY: promised by the caller, and every buffer has the usage flags for texels.
+    let view = device.create("vkCreateBufferView", || unsafe { device.raw.create_buffer_view(&info, None) })?;
+    known.insert(key, view);
+    Ok(view)
 }
 
 /// Both forms of a descriptor, of which the one that does not apply has a null handle.

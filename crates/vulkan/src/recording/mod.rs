@@ -27,6 +27,7 @@ pub struct Recording {
     /// In nanoseconds; 0 while it is not known.
     run_time: AtomicU64,
     descriptor_pool: vk::DescriptorPool,
+    texel_views: descriptors::TexelViews,
     timestamps: vk::QueryPool,
     timed_levels: u32,
     /// Where each run leaves its timestamps.
@@ -101,6 +102,9 @@ impl Drop for Recording {
                 device.free_command_buffers(*pool, &[part]);
             }
             device.destroy_descriptor_pool(self.descriptor_pool, None);
+            for &view in self.texel_views.values() {
+                device.destroy_buffer_view(view, None);
+            }
             device.destroy_query_pool(self.timestamps, None);
         }
     }

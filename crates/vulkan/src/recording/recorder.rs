@@ -9,7 +9,7 @@ use tickgraph_plan::{Access, BarrierPlacer, Emitted, Footprint, Stages};
 use super::gather::{self, Piece};
 use super::{check, descriptors};
 use crate::device::commands::{barrier, begin, masks};
-use crate::image::{ONLY_LAYER, WHOLE_IMAGE, extent};
+use crate::image::WHOLE_IMAGE;
 use crate::storage::Kind;
 use crate::{
     Descriptor, Device, DeviceError, Dispatch, Groups, Lane, Level, Location, Pipeline, Recording, Span, Work,
@@ -42,6 +42,7 @@ impl Device {
             parts: Default::default(),
             run_time: Default::default(),
             descriptor_pool: descriptors::create_pool(self, &levels)?,
+            texel_views: Default::default(),
             timestamps: vk::QueryPool::null(),
             timed_levels: 0,
             ticks: None,
@@ -202,8 +203,11 @@ impl<'a> Recorder<'a> {
         self.bind(&dispatch.pipeline, &dispatch.push);
         // SAFETY: see `Recorder`. The descriptor pool was sized for these levels.
         unsafe {
-            if self.descriptors.replace(&dispatch.descriptors) != Some(&dispatch.descriptors) {
-                descriptors::bind(device, commands, self.recording.descriptor_pool, dispatch)?;
+            // Equal spans may differ in their samplers or formats.
+            let plain = dispatch.extras.is_none().then_some(dispatch.descriptors.as_slice());
+            if std::mem::replace(&mut self.descriptors, plain) != plain || plain.is_none() {
+                let Recording { descriptor_pool, texel_views, .. } = &mut *self.recording;
+                descriptors::bind(device, commands, *descriptor_pool, texel_views, dispatch)?;
             }
             if let Some((debug_utils, label)) = &labelled {
                 debug_utils.cmd_begin_debug_utils_label(commands, &vk::DebugUtilsLabelEXT::default().label_name(label));
@@ -272,8 +276,8 @@ impl<'a> Recorder<'a> {
                     raw.cmd_copy_image_to_buffer(commands, image.raw, GENERAL, target.buffer, &boxes);
                 }
                 (Kind::Image(source), Kind::Image(target)) => {
-                    let whole = vk::ImageCopy::default().src_subresource(ONLY_LAYER).dst_subresource(ONLY_LAYER);
-                    let whole = whole.extent(extent(source.shape.extent));
+                    let (layers, _, extent) = source.shape.region([0; 3], source.shape.extent);
+                    let whole = vk::ImageCopy::default().src_subresource(layers).dst_subresource(layers).extent(extent);
                     raw.cmd_copy_image(commands, source.raw, GENERAL, target.raw, GENERAL, &[whole]);
                 }
             }

@@ -55,6 +55,16 @@ pub enum DescriptorKind {
     Uniform,
     /// A storage image.
     Image,
+    /// An image that is only read, with a sampler of another binding or with none. No stage has this or what follows.
+    Sampled,
+    /// An image with its sampler.
+    Combined,
+    /// A sampler alone.
+    Sampler,
+    /// A buffer of texels that are only read.
+    UniformTexels,
+    /// A buffer of texels that may be written.
+    StorageTexels,
 }
 
 /// One binding of a [`Stage`].

@@ -103,6 +103,9 @@ fn check(all: &[Instruction], declarations: &Declarations, interface: &Interface
     if used.any(|binding| binding.count != Count::One) {
         return Err(Unbatchable::Has("an array of descriptors"));
     }
+    if interface.uses_textures() {
+        return Err(Unbatchable::Has("a sampled image, a sampler or a texel buffer"));
+    }
     if interface.push.as_ref().is_some_and(|push| push.size() > MOST_PUSH_BYTES) {
         return Err(Unbatchable::Has("too many push constants"));
     }

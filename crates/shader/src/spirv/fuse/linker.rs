@@ -124,7 +124,7 @@ impl<'a> Linker<'a> {
             _ if slot.variable.is_some() => StorageClass::Private,
             DescriptorKind::Storage => StorageClass::StorageBuffer,
             DescriptorKind::Uniform => StorageClass::Uniform,
-            DescriptorKind::Image => StorageClass::UniformConstant,
+            _ => StorageClass::UniformConstant,
         }
     }
 

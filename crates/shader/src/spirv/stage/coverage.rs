@@ -261,9 +261,11 @@ fn trace_accesses(
         let Some(position) = position else { continue };
         let access = match &used[position].kind {
             BindingKind::Image(_) if !is_texel => continue,
-            BindingKind::Image(image) => {
-                Some((0..image.dimensions).map(|axis| (tracer.trace(each.operand(1), axis), 0)).collect())
-            }
+            BindingKind::Image(image) => Some(
+                (0..image.dimensions + u32::from(image.arrayed))
+                    .map(|axis| (tracer.trace(each.operand(1), axis), 0))
+                    .collect(),
+            ),
             _ => blocks.address(&chain).map(|address| {
                 address.indices.iter().map(|&(index, stride)| (tracer.trace(index, 0), stride)).collect()
             }),
