@@ -87,6 +87,22 @@ struct PassArgs {
     no_fusion: bool,
 }
 
+#[derive(Args)]
+struct SanitizerArgs {
+    /// Fail when a shader goes out of bounds, races, or reads shared or scratch memory that nothing has written
+    #[arg(long)]
+    sanitize: bool,
+    /// Fail at the first dispatch that writes a NaN or an infinity
+    #[arg(long)]
+    trap_nan: bool,
+}
+
+impl SanitizerArgs {
+    fn added_to(&self, setup: Setup) -> Setup {
+        Setup { sanitize: self.sanitize, trap_nan: self.trap_nan, ..setup }
+    }
+}
+
 fn feature(name: &str) -> Result<String, String> {
     check_feature(name).map(|()| name.to_owned()).map_err(|problem| problem.message)
 }

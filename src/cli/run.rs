@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::crash::report_crash_while;
-use super::{DeviceArgs, ParamArgs, for_each_case, print_to_stderr, progress_bar};
+use super::{DeviceArgs, ParamArgs, SanitizerArgs, for_each_case, print_to_stderr, progress_bar};
 use crate::scenario::{
     Counts, Document, Engine, Job, Profile, Result, RunContext, Timed, Validation, print, printable, write_file,
 };
@@ -33,6 +33,8 @@ pub struct Run {
     /// Run under the Vulkan validation layer, and fail on any message
     #[arg(long)]
     validate: bool,
+    #[command(flatten)]
+    sanitizer: SanitizerArgs,
     #[command(flatten)]
     params: ParamArgs,
     #[command(flatten)]
@@ -72,6 +74,7 @@ impl Run {
         self.print.iter().try_for_each(|what| job.print_at_end(what))?;
         let validation = if self.validate { Validation::On } else { Validation::Off };
         let mut setup = job.setup(&self.device.engine.setup(self.device.device.clone(), validation));
+        setup = self.sanitizer.added_to(setup);
         setup.timing = self.timed();
         if let Some(profile) = &mut context.profile {
             profile.restart_clock();

@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use serde_json::json;
 
-use super::{EngineArgs, ParamArgs, before_interrupt, print_to_stderr, report_problem};
+use super::{EngineArgs, ParamArgs, SanitizerArgs, before_interrupt, print_to_stderr, report_problem};
 use crate::scenario::{Counts, Document, Result, Setup, Validation, print, refuse, write_file};
 use crate::sweep::{
     self, Device, Environment, Folder, ParameterSpace, RankOptions, Share, Starter, StatusCounts, Vary, has_other_ranks,
@@ -63,6 +63,8 @@ pub struct Sweep {
     /// Run under the Vulkan validation layer, and fail the runs that it speaks of
     #[arg(long)]
     validate: bool,
+    #[command(flatten)]
+    sanitizer: SanitizerArgs,
 }
 
 impl Sweep {
@@ -142,7 +144,10 @@ impl Sweep {
 
     fn setup(&self) -> Setup {
         let validation = if self.validate { Validation::On } else { Validation::Off };
-        Setup { memory_budget: self.memory.map(|size| size.0), ..self.engine.setup(None, validation) }
+        Setup {
+            memory_budget: self.memory.map(|size| size.0),
+            ..self.sanitizer.added_to(self.engine.setup(None, validation))
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use clap::Args;
 use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
 
-use super::{DeviceArgs, ParamArgs, progress_bar};
+use super::{DeviceArgs, ParamArgs, SanitizerArgs, progress_bar};
 use crate::harness::report::{self, Report};
 use crate::harness::{Case, Conditions, Outcome, Pool, Verdict, discover};
 use crate::scenario::{Problem, Result, Validation, print, printable, quoted, write_file};
@@ -47,6 +47,8 @@ pub struct Test {
     /// Rerun unfused, with poisoned scratch memory, with all barriers, all batched and fused, and report any difference
     #[arg(long)]
     paranoid: bool,
+    #[command(flatten)]
+    sanitizer: SanitizerArgs,
     /// Rewrite the files of expectations that fail or are missing
     #[arg(long, conflicts_with = "jobs")]
     bless: bool,
@@ -105,7 +107,7 @@ impl Test {
     /// The verdicts in the order of `cases`. They are printed in the order that they arrive.
     fn run(&self, cases: &[Case]) -> Result<Vec<Verdict>> {
         let validation = if self.no_validation { Validation::Off } else { Validation::IfInstalled };
-        let setup = self.device.engine.setup(self.device.device.clone(), validation);
+        let setup = self.sanitizer.added_to(self.device.engine.setup(self.device.device.clone(), validation));
         let pool = Pool::new(Conditions { setup, paranoid: self.paranoid, bless: self.bless, timeout: self.timeout });
         let bar = progress_bar(cases.len() as u64, "cases");
         let run_case = |(index, case)| {

@@ -2,7 +2,7 @@
 
 use crate::Fusion;
 use crate::scenario::ParanoidMode::{BarrierAfterEverything, EverythingBatched, Fused, PoisonedScratch, Unfused};
-use crate::scenario::{Observations, ParanoidMode, Result};
+use crate::scenario::{Observations, ParanoidMode, Problem, Result};
 
 /// Fails if a rerun fails, or gives other values than it should. The `usual` run was made with this `fusion`.
 pub fn check_reruns(
@@ -24,10 +24,19 @@ pub fn check_reruns(
     Ok(())
 }
 
+/// If the `sanitized` run of a case has found a bug, puts that in place of the guesses at why a rerun failed.
+pub fn with_finding(mut problem: Problem, sanitized: Result<()>) -> Problem {
+    let marker = crate::ErrorKind::Sanitizer(String::new()).to_string();
+    let Some(found) = sanitized.err().filter(|found| found.message.contains(&marker)) else { return problem };
+    if let Some(first_guess) = problem.notes.iter().position(|note| ParanoidMode::starts_guesses(note)) {
+        problem.notes.truncate(first_guess);
+    }
+    problem.note(format!("the usual run passed, but --sanitize shows the likely cause: {}", found.message))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scenario::Problem;
 
     /// The reruns that are made if those in `failing` fail, and the message.
     fn reruns(fusion: Fusion, failing: &[ParanoidMode]) -> (Vec<ParanoidMode>, Option<String>) {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::messages::{become_idle, listen_to_parent, reply, worker_role};
-use super::paranoid::check_reruns;
+use super::paranoid::{check_reruns, with_finding};
 use super::protocol::{Conditions, Failure, Reply, Request, Start};
 use crate::scenario::{Cause, Document, Engine, Job, Observations, Problem, Result, RunContext, Setup, log_to_stderr};
 
@@ -42,8 +42,8 @@ struct Worker {
 }
 
 impl Worker {
-    /// Enough for the usual run and the five paranoid ones.
-    const OPEN_ENGINES: usize = 6;
+    /// Enough for the usual run, the five paranoid ones and the sanitized one.
+    const OPEN_ENGINES: usize = 7;
 
     /// Runs a case, and again in each paranoid mode if that is asked for.
     fn test(&mut self, job: &Job, conditions: &Conditions) -> Result<()> {
@@ -53,11 +53,18 @@ impl Worker {
         let mut usual = RunContext { bless: conditions.bless, observations, ..RunContext::default() };
         self.run(job, &setup, timeout, &mut usual)?;
         let Some(usual) = usual.observations else { return Ok(()) };
-        check_reruns(&usual, setup.fusion(), |mode| {
+        let compared = check_reruns(&usual, setup.fusion(), |mode| {
             let observations = Some(Observations::default());
             let mut again = RunContext { is_rerun: true, observations, ..RunContext::default() };
             self.run(job, &Setup { paranoid_mode: Some(mode), ..setup.clone() }, timeout, &mut again)?;
             Ok(again.observations.unwrap_or_default())
+        });
+        compared.map_err(|problem| {
+            if setup.sanitize || problem.cause != Cause::Unmet {
+                return problem;
+            }
+            let mut again = RunContext { is_rerun: true, ..RunContext::default() };
+            with_finding(problem, self.run(job, &Setup { sanitize: true, ..setup.clone() }, timeout, &mut again))
         })
     }
 

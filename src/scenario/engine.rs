@@ -47,24 +47,33 @@ pub enum ParanoidMode {
     Fused,
 }
 
+const USUAL_PASSED: &str = "the usual run passed";
+const UNFUSED_PASSED: &str = "the unfused runs passed and agreed";
+
 impl ParanoidMode {
+    /// Whether `note` is the first of those that [`Self::explain`] adds.
+    pub fn starts_guesses(note: &str) -> bool {
+        note.starts_with(USUAL_PASSED) || note.starts_with(UNFUSED_PASSED)
+    }
+
     /// Explains a problem that showed only with this change.
     pub fn explain(self, problem: Problem) -> Problem {
         let rounding = "the driver rounds floats that are not `precise` differently in a batch";
+        let unordered = "a shader reaches memory that is not bound to it, or the scheduler missed a dependency";
         let (change, likely) = match self {
             Self::Fused => return Self::explain_fused(problem),
             Self::Unfused => ("without fusion", "the scenario relies on how fused shaders round their floats"),
             Self::PoisonedScratch => ("with poisoned scratch memory", "scratch memory is read before it is written"),
-            Self::BarrierAfterEverything => ("with a barrier after everything", "the scheduler missed a dependency"),
+            Self::BarrierAfterEverything => ("with a barrier after everything", unordered),
             Self::EverythingBatched => ("with every dispatch batched", rounding),
         };
-        problem.about(change).note(format!("the usual run passed, so {likely}, or a shader's invocations race"))
+        problem.about(change).note(format!("{USUAL_PASSED}, so a shader's invocations race, or {likely}"))
     }
 
     fn explain_fused(problem: Problem) -> Problem {
         problem
             .about("with fusion")
-            .note("the unfused runs passed and agreed, so a shader's invocations race, or fusion is at fault")
+            .note(format!("{UNFUSED_PASSED}, so a shader's invocations race, or fusion is at fault"))
             .note("if the scenario magnifies rounding, declare its floats `precise`; --no-fusion switches fusion off")
     }
 }
@@ -81,6 +90,8 @@ pub struct Setup {
     pub timing: Option<Timed>,
     pub no_batching: bool,
     pub no_fusion: bool,
+    pub sanitize: bool,
+    pub trap_nan: bool,
     pub paranoid_mode: Option<ParanoidMode>,
     pub memory_budget: Option<u64>,
 }
@@ -89,7 +100,7 @@ impl Setup {
     /// When dispatches are fused. Printf and the timing of operations rule it out too, which is the engine's business.
     pub fn fusion(&self) -> Fusion {
         match self.paranoid_mode {
-            _ if self.no_fusion || self.no_batching => Fusion::Off,
+            _ if self.no_fusion || self.no_batching || self.sanitize || self.trap_nan => Fusion::Off,
             None => Fusion::Auto,
             Some(ParanoidMode::Fused) => Fusion::Always,
             Some(_) => Fusion::Off,
@@ -97,7 +108,8 @@ impl Setup {
     }
 
     fn apply(&self, options: Options) -> Options {
-        let mut options = options.debug(self.printf).fusion(self.fusion());
+        let mut options =
+            options.debug(self.printf).fusion(self.fusion()).sanitize(self.sanitize).trap_nan(self.trap_nan);
         options = match self.timing {
             Some(Timed::Operations) => options.timing(true),
             Some(Timed::Levels) => with_timed_levels(options),
@@ -216,6 +228,7 @@ pub fn engine_problem(error: &Error, otherwise: Cause) -> Problem {
     let cause = match error.root_cause().kind() {
         ErrorKind::MissingFeature { .. } | ErrorKind::Device(DeviceError::Unsupported { .. }) => Cause::Unsupported,
         ErrorKind::Device(_) | ErrorKind::HostMemory(_) | ErrorKind::Timeout(_) => Cause::Fault,
+        ErrorKind::Sanitizer(_) => Cause::Unmet,
         _ => otherwise,
     };
     // Other programs may have taken the memory or reset the device, and a budget may be raised.

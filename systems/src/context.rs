@@ -22,6 +22,8 @@ pub(crate) struct Context {
     /// Set when a tensor is freed or leaves the scratch pool, which may then have a block that nobody needs.
     pub scratch_has_garbage: Arc<AtomicBool>,
     pub warnings: Warnings,
+    /// The ticks that the sanitizer and printed lines leave out of their count.
+    pub uncounted_ticks: AtomicU64,
 }
 
 impl Context {
@@ -29,11 +31,12 @@ impl Context {
         let device = if options.has_device { Some(Device::open(options.device.clone())?) } else { None };
         Ok(Self {
             world,
-            options,
+            options: options.reconciled(),
             device,
             swap_epoch: AtomicU64::new(0),
             scratch_has_garbage: Arc::default(),
             warnings: Warnings::default(),
+            uncounted_ticks: AtomicU64::new(0),
         })
     }
 

@@ -124,6 +124,10 @@ pub enum ErrorKind {
     /// An operator met an invalid value in a tensor as it ran.
     #[error("{0}")]
     InvalidValue(String),
+    /// [`Options::sanitize`](crate::Options::sanitize) or [`Options::trap_nan`](crate::Options::trap_nan) found a bug
+    /// in a run. The run has done all its work.
+    #[error("the sanitizer found {0}")]
+    Sanitizer(String),
     /// Mapped memory is in use by queued or running work.
     #[error("queued or running work uses it")]
     Busy,

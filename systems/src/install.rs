@@ -49,6 +49,7 @@ pub fn install(world: &mut World, options: Options) -> crate::Result {
     world.init_resource::<Dependencies>();
     world.init_resource::<Requests>();
     world.init_resource::<MergedRuns>();
+    world.resource_mut::<MergedRuns>().is_off = context.options.checks_shaders();
     world.init_resource::<Reports>();
     world.init_resource::<TickState>();
     world.insert_resource(context);

@@ -72,6 +72,13 @@ pub fn take_warnings(world: &World, wanted: impl Fn(Entity) -> bool) -> Vec<(Ent
     world.get_resource::<Context>().map_or_else(Vec::new, |context| context.warnings.take(wanted))
 }
 
+/// Makes the next tick the first, as the sanitizer and printed lines count them.
+pub fn restart_reported_ticks(world: &World) {
+    if let Some((context, state)) = world.get_resource::<Context>().zip(world.get_resource::<TickState>()) {
+        context.uncounted_ticks.store(state.stats.ticks, std::sync::atomic::Ordering::Relaxed);
+    }
+}
+
 /// Whether two operands share any bytes.
 pub fn overlap(first: &Operand, second: &Operand) -> bool {
     first.shares_bytes_with(second)

@@ -30,6 +30,8 @@ pub struct Options {
     /// Whether scratch tensors take turns in the same memory.
     pub(crate) shares_scratch: bool,
     pub(crate) poison_scratch: bool,
+    pub(crate) sanitize: bool,
+    pub(crate) trap_nan: bool,
     pub(crate) timing: bool,
     /// Whether each level is timed as it is, fused and batched.
     pub(crate) times_levels: bool,
@@ -71,6 +73,8 @@ impl Default for Options {
             gather: true,
             shares_scratch: true,
             poison_scratch: false,
+            sanitize: false,
+            trap_nan: false,
             timing: false,
             times_levels: false,
             reload_shaders: false,
@@ -147,8 +151,8 @@ impl Options {
         self
     }
 
-    /// Sends `debugPrintfEXT` to the `tracing` target `tickgraph::printf`, and labels each dispatch
-    /// for debuggers. It needs the validation layer to be installed.
+    /// Sends `debugPrintfEXT` to the `tracing` target `tickgraph::printf`, after the algorithm and the tick,
+    /// and labels each dispatch for debuggers. It needs the validation layer to be installed.
     pub fn debug(mut self, on: bool) -> Self {
         self.device.debug = on;
         self
@@ -191,6 +195,39 @@ impl Options {
     pub fn poison_scratch(mut self, on: bool) -> Self {
         self.poison_scratch = on;
         self
+    }
+
+    /// Fails a run in which a shader goes out of bounds, races, or reads shared or scratch memory that nothing has
+    /// written, with an [`ErrorKind::Sanitizer`](crate::ErrorKind::Sanitizer). Shaders take several times as long,
+    /// nothing is fused or batched, and a barrier follows every operation.
+    pub fn sanitize(mut self, on: bool) -> Self {
+        self.sanitize = on;
+        self
+    }
+
+    /// Fails a run in which a shader writes a NaN or an infinity to a buffer, with an
+    /// [`ErrorKind::Sanitizer`](crate::ErrorKind::Sanitizer). Nothing is fused or batched.
+    pub fn trap_nan(mut self, on: bool) -> Self {
+        self.trap_nan = on;
+        self
+    }
+
+    /// Whether a shader's bug can fail a run.
+    pub(crate) fn checks_shaders(&self) -> bool {
+        self.sanitize || self.trap_nan
+    }
+
+    /// Whether any shader may be rewritten to check itself, or to say where its printed lines come from.
+    pub(crate) fn instruments_shaders(&self) -> bool {
+        self.checks_shaders() || self.device.debug
+    }
+
+    /// With what the checks of shaders need, whatever else was asked for.
+    pub(crate) fn reconciled(mut self) -> Self {
+        if self.checks_shaders() {
+            self = self.batching(Batching::Off).fusion(Fusion::Off);
+        }
+        if self.sanitize { self.barriers(Barriers::AfterEverything) } else { self }
     }
 
     /// If not, every shader runs as it was written.

@@ -27,6 +27,9 @@ pub fn compile(
     options.set_forced_version_profile(version, profile);
     // glslang's own 64 is below what many devices allow, and the device's limit is checked later.
     options.set_limit(Limit::MaxComputeWorkGroupSizeZ, 1024);
+    if shader.has_lines {
+        options.set_generate_debug_info();
+    }
     options.set_include_callback(|requested, kind, _, depth| {
         includes.borrow_mut().resolve(requested, kind == IncludeType::Relative, depth)
     });

@@ -22,10 +22,12 @@
 //! ```
 
 mod batched;
+mod checks;
 mod compiler;
 mod disk_cache;
 mod encoding;
 mod error;
+mod findings;
 mod glsl;
 mod includes;
 mod interface;
@@ -36,6 +38,7 @@ mod module;
 mod pack;
 mod scalar;
 mod shader;
+mod sites;
 mod source;
 mod spirv;
 mod types;
@@ -43,16 +46,18 @@ mod value;
 mod wrappers;
 
 pub use batched::{Arrangement, BatchTable, Unbatchable};
+pub use checks::{Checks, Probes, Shadowed};
 pub use compiler::Compiler;
 pub use disk_cache::DiskCache;
 pub use encoding::ScalarBytes;
 pub use error::{Diagnostic, ShaderError, ValueError};
+pub use findings::Finding;
 pub use interface::{Binding, BindingKind, Count, ImageFormat, ImageType, Interface, PackedFormat, SharingVariable};
 pub use languages::compiles_constants_in;
 pub use lfs::{LFS_POINTER_BYTES, refuse_lfs_pointer};
-pub use module::{Batched, Module};
+pub use module::{Batched, Instrumented, Module};
 pub use scalar::{ParseScalarError, Scalar};
-pub use shader::{Shader, shader_path, without_bounds_checks};
+pub use shader::{Shader, shader_path, with_lines, without_bounds_checks};
 pub use spirv::{Behaviour, BoundSize, Coverage, Estimator, Fusable, Launch, Reach, Shortfall};
 pub use types::{Member, Type, glsl_type};
 pub use value::{Key, Value};

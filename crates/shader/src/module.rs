@@ -7,7 +7,7 @@ use tickgraph_plan::recipe::Recipe;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::spirv::{self, Analysis};
-use crate::{Arrangement, BatchTable, Coverage, Fusable, Interface, Key, Result, Unbatchable, Value};
+use crate::{Arrangement, BatchTable, Checks, Coverage, Fusable, Interface, Key, Probes, Result, Unbatchable, Value};
 
 /// Valid SPIR-V for Vulkan, with one of its compute entry points chosen.
 pub struct Module {
@@ -25,6 +25,17 @@ pub struct Batched {
     pub module: Module,
     /// Its table.
     pub table: BatchTable,
+}
+
+/// A module with checks in it.
+#[derive(Debug)]
+pub struct Instrumented {
+    /// The module, which has passed the validator.
+    pub module: Module,
+    /// The set and number of the table's binding, which follows all others. Shadow memory has the next number.
+    pub table_binding: (u32, u32),
+    /// How to run it, and to read its reports.
+    pub probes: Probes,
 }
 
 impl Module {
@@ -85,6 +96,18 @@ impl Module {
         let (words, table) = spirv::batch(&self.analysis, interface, capacity.into(), arrangement)?;
         let module = Self::of_words(words).map_err(|error| Unbatchable::Invalid(error.to_string()))?;
         Ok(Batched { module: Self { unchecked: self.unchecked, ..module }, table })
+    }
+
+    /// The module with `checks` in it, for the specialization of `interface`. `counts` has the number of descriptors of
+    /// each binding that is used. The result always keeps the device's bounds checks.
+    pub fn instrumented(&self, interface: &Interface, counts: &[u32], checks: &Checks) -> Result<Instrumented> {
+        let (words, table_binding, probes) = spirv::instrument(&self.analysis, interface, counts, checks)?;
+        Ok(Instrumented { module: Self::of_words(words)?, table_binding, probes })
+    }
+
+    /// Whether it may call `debugPrintfEXT`.
+    pub fn prints(&self) -> bool {
+        spirv::prints(&self.analysis)
     }
 
     /// How far its invocations reach into each binding, with the specialization of `interface`.

@@ -50,6 +50,8 @@ pub(crate) struct Description {
     pub label: Option<String>,
     pub entry_point: Option<String>,
     pub unchecked: bool,
+    /// Whether the module is to have its source and its line numbers in it.
+    pub has_lines: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -136,6 +138,7 @@ impl Shader {
             label: None,
             entry_point: None,
             unchecked: false,
+            has_lines: false,
         };
         Self(Arc::new(Shared { description, hash: OnceLock::new() }))
     }
@@ -174,6 +177,12 @@ impl Shader {
 #[must_use]
 pub unsafe fn without_bounds_checks(shader: Shader) -> Shader {
     shader.edit(|description| description.unchecked = true)
+}
+
+/// Makes `shader` compile to a module that says which source line each instruction comes from.
+#[must_use]
+pub fn with_lines(shader: Shader) -> Shader {
+    shader.edit(|description| description.has_lines = true)
 }
 
 /// The file that `shader` is read from, if any.

@@ -33,15 +33,16 @@ impl SpawnedScenario<'_> {
         if let Some((other, _)) = self.clock {
             refuse!("`{}` and `{name}` are both clocks, and a scenario has only one", self.name_of(other));
         }
-        let has_type = spec.dtype.is_some() || spec.image.is_some() || spec.normalized;
+        let has_type = spec.dtype.is_some() || spec.image.is_some() || spec.packed.is_some() || spec.normalized;
         if has_type || spec.shape.is_some() || spec.memory != format::Memory::default() || spec.source()?.is_some() {
             refuse!("`{name}` is the clock, so it takes no key but `clock`");
         }
         let mut clock = Clock::default();
         clock.step = step;
         let leaves = [("tick", 0, Scalar::U32), ("time", 4, Scalar::F32), ("step", 8, Scalar::F32)];
-        let leaves = leaves.map(|(path, offset, scalar)| Leaf { path: path.to_owned(), offset, scalar });
-        let layout = Layout { dtype: DType::of::<ClockWords>(), leaves: leaves.into() };
+        let leaves =
+            leaves.map(|(path, offset, scalar)| Leaf { path: path.to_owned(), wrapped_path: None, offset, scalar });
+        let layout = Layout { dtype: DType::of::<ClockWords>(), leaves: leaves.into(), runtime_array: None };
         self.insert(entity, Tensor::new(&[clock_words(&clock)]).named(name.to_owned()));
         self.tensors.insert(name.to_owned(), SpawnedTensor { entity, layout, shape: vec![1], is_scratch: false });
         self.clock = Some((entity, clock));

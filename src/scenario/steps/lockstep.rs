@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use bevy_ecs::world::World;
-use tickgraph_systems::internal::GpuInternals;
+use tickgraph_systems::internal::{GpuInternals, restart_reported_ticks};
 
 use super::StepRunner;
 use crate::scenario::problem::Result;
@@ -16,6 +16,10 @@ pub fn in_lockstep<'w, 'a>(
     progress: impl Fn(f64),
     mut ended: impl FnMut(usize, &mut StepRunner<'w, 'a>, Result<()>),
 ) {
+    // An engine serves one scenario after another, and each counts its own ticks.
+    if let Some(runner) = runners.first() {
+        restart_reported_ticks(&runner.spawned.world.borrow());
+    }
     let mut live: Vec<_> = runners.iter_mut().enumerate().collect();
     loop {
         live.retain_mut(|(position, runner)| {

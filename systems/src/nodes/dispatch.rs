@@ -5,16 +5,17 @@
 
 use std::sync::OnceLock;
 
+use itertools::Itertools;
 use tickgraph_plan::Workload;
-use tickgraph_shader::Shader;
+use tickgraph_shader::{Checks, Shader};
 
 use super::arguments::Arguments;
 use super::matching::{self, Matched};
 use crate::Result;
 use crate::context::Context;
 use crate::error::Label;
-use crate::memory::Use;
-use crate::shaders::{Job, Pipelines, Shaders, Variant, finished};
+use crate::memory::{Memory, Use};
+use crate::shaders::{Job, PipelineSettings, Pipelines, Shaders, Variant, finished};
 
 pub(crate) struct DispatchNode {
     /// The algorithm that it is, or is part of.
@@ -63,6 +64,20 @@ impl DispatchNode {
         }
     }
 
+    /// What the options ask to be added to its shader, if anything. The engine's own shaders get nothing.
+    fn checks(&self, context: &Context, variant: &Variant) -> Option<Checks> {
+        let options = &context.options;
+        let prints = options.device.debug && variant.module.prints();
+        let tensors = || self.arguments.uses.iter().map(Use::memory);
+        (self.purpose.is_none() && (prints || options.checks_shaders())).then(|| Checks {
+            memory: options.sanitize,
+            floats: options.trap_nan,
+            printf_name: prints.then(|| self.label.to_string()),
+            has_aliases: !tensors().map(|memory| memory.id).all_unique(),
+            has_scratch: tensors().any(|memory| memory.spec.memory == Memory::Scratch),
+        })
+    }
+
     /// Moves it along. Gives its failure, or else whether it is ready.
     pub(super) fn poll(&self, context: &Context, shaders: &mut Shaders) -> Result<bool> {
         let Some(variant) = self.variant.get() else { return Ok(false) };
@@ -70,15 +85,9 @@ impl DispatchNode {
             let variant = variant.as_ref().map_err(Clone::clone)?;
             let pipelines = |slots, workload: &Workload| {
                 let job = self.variant_for(workload);
-                let size = self.arguments.subgroup_size;
-                shaders.pipelines(
-                    job,
-                    finished(job).unwrap_or(variant),
-                    slots,
-                    size,
-                    &self.label,
-                    self.purpose.is_none(),
-                )
+                let subgroup_size = self.arguments.subgroup_size;
+                let settings = PipelineSettings { slots, subgroup_size, checks: self.checks(context, variant) };
+                shaders.pipelines(job, finished(job).unwrap_or(variant), settings, &self.label, self.purpose.is_none())
             };
             matching::match_arguments(context, &self.arguments, variant, context.warnings.about(&self.label), pipelines)
         });

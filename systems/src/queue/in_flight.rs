@@ -127,10 +127,13 @@ impl InFlight {
             for recorded in submit.recordings.iter().filter(|recorded| !recorded.timed.is_empty()) {
                 report_timings(recorded, reports);
             }
+            let findings = submit.findings();
             // All land before any ticket ends, since a thread that is woken may look at any of their tensors.
             let requests = submit.into_requests();
             let outcomes: SmallVec<[_; 4]> = requests.iter().map(|it| land(it, &mut self.landings, reports)).collect();
             for (request, outcome) in requests.into_iter().zip(outcomes) {
+                let finding = findings.iter().find(|(id, _)| request.node().is_some_and(|node| node.id == *id));
+                let outcome = finding.map_or(outcome, |(_, error)| Err(error.clone()));
                 if let (Some(node), Ok(())) = (request.node(), &outcome) {
                     reports.list.push(Report::Finished(node.entities.clone(), tick));
                 }

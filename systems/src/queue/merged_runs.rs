@@ -32,6 +32,8 @@ pub(crate) struct MergedRuns {
     pub cache: Mutex<Cache<[u64; 2], Merged>>,
     /// Counts the runs of the schedule.
     pub now: u64,
+    /// Whether every run stays alone, since the sanitizer may fail any one.
+    pub is_off: bool,
     /// When unused nodes were last looked for.
     evicted_at: AtomicU64,
 }
@@ -64,7 +66,7 @@ impl<'a, T> Candidate<'a, T> {
 impl MergedRuns {
     /// Calls `add` with the node of each request that `runs` come to, and the extra of its first run.
     pub fn merge<T>(&self, runs: &[Candidate<'_, T>], mut add: impl FnMut(Arc<SequenceNode>, &T)) {
-        for together in runs.chunk_by(|a, b| a.lane.is_some() && a.lane == b.lane) {
+        for together in runs.chunk_by(|a, b| !self.is_off && a.lane.is_some() && a.lane == b.lane) {
             if let Some(merged) = self.find_or_make(together) {
                 add(merged, &together[0].extra);
                 continue;

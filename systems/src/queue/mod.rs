@@ -4,6 +4,7 @@
 //! through [`Reports::settle`] or [`Reports::refuse`].
 
 mod admission;
+mod checked;
 mod in_flight;
 mod landings;
 mod merged_runs;
@@ -14,6 +15,7 @@ mod requests;
 mod staging;
 
 pub(crate) use admission::Admission;
+pub(crate) use checked::{CheckedStep, Evidence};
 pub(crate) use in_flight::InFlight;
 pub(crate) use merged_runs::{Candidate, MergedRuns, unmerge};
 pub(crate) use pending_submit::{PendingSubmit, Recorded, Timed};

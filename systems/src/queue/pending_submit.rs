@@ -6,9 +6,10 @@ use smallvec::SmallVec;
 use tickgraph_plan::Submit;
 use tickgraph_vulkan::{Lane, Recording, Storage};
 
-use super::Request;
+use super::{CheckedStep, Request};
 use crate::memory::TensorMemory;
 use crate::nodes::SequenceNode;
+use crate::{Error, Result};
 
 pub(crate) struct PendingSubmit {
     pub lane: Lane,
@@ -24,6 +25,8 @@ pub(crate) struct Recorded {
     pub timed: Vec<Timed>,
     /// Each swappable tensor that it uses, with the storage that the tensor has before and after it.
     pub swaps: Vec<(Arc<TensorMemory>, [Arc<Storage>; 2])>,
+    /// The steps that the sanitizer checks or that print, in serial order.
+    pub checked: Vec<CheckedStep>,
 }
 
 /// The first step of a timed level.
@@ -44,6 +47,22 @@ impl PendingSubmit {
             memory.set_storage(after.clone());
         }
         self.recordings.push(recorded);
+    }
+
+    /// Readies its checked steps for a run in `tick`.
+    pub fn start_checks(&self, tick: u64) -> Result {
+        self.recordings.iter().flat_map(|recorded| &recorded.checked).try_for_each(|step| step.start_run(tick as u32))
+    }
+
+    /// Once it has finished, the first finding of each sequence that has any, by the id of its node.
+    pub fn findings(&self) -> Vec<(u64, Error)> {
+        let mut findings = Vec::new();
+        for step in self.recordings.iter().flat_map(|recorded| &recorded.checked) {
+            if findings.last().is_none_or(|(node, _)| *node != step.node.id) {
+                findings.extend(step.outcome().err().map(|error| (step.node.id, error)));
+            }
+        }
+        findings
     }
 
     /// Takes the recordings away, and undoes their swaps. Later submits must have done so first.

@@ -12,6 +12,7 @@ use tickgraph_vulkan::{Descriptor, Dispatch, Groups, Lane, Level, RecordOptions,
 
 use super::commands::{Command, CommandList};
 use super::laid_out::LaidOut;
+use super::shadow::Shadow;
 use crate::context::Context;
 use crate::memory::{TensorRange, Use};
 use crate::nodes::{Extras, Matched, Step};
@@ -28,13 +29,19 @@ pub(super) struct RecordingBuilder<'a> {
     storage: FxHashMap<u64, Arc<Storage>>,
     /// The tables of batches and fused groups. Equal ones are shared, so that a repeat need not be bound again.
     tables: FxHashMap<Vec<u8>, Descriptor>,
+    shadow: Shadow,
 }
 
 impl<'a> RecordingBuilder<'a> {
     /// `pooled` has the storage of each tensor in the scratch pool.
-    pub fn new(shaders: &'a Shaders, laid_out: &'a LaidOut<'a>, pooled: FxHashMap<u64, Arc<Storage>>) -> Self {
+    pub fn new(
+        shaders: &'a Shaders,
+        laid_out: &'a LaidOut<'a>,
+        pooled: FxHashMap<u64, Arc<Storage>>,
+        shadow: Shadow,
+    ) -> Self {
         let LaidOut { context, list, .. } = *laid_out;
-        Self { context, shaders, list, laid_out, storage: pooled, tables: FxHashMap::default() }
+        Self { context, shaders, list, laid_out, storage: pooled, tables: FxHashMap::default(), shadow }
     }
 
     pub fn table_bytes(&self) -> usize {
@@ -59,7 +66,13 @@ impl<'a> RecordingBuilder<'a> {
         // One for each piece of work in `levels`.
         let mut estimates = Vec::new();
         for (number, planned) in layout.levels.iter().enumerate() {
-            if let Some(fills) = poison.remove(&number) {
+            let mut before = Vec::from_iter(self.shadow.first.take());
+            before.extend(poison.remove(&number));
+            // Nothing is fused while sanitizing, so the layout's indices are those of the commands.
+            for &index in planned.work.iter().filter(|_| self.context.options.sanitize) {
+                before.extend(self.shadow.take_levels_before(index));
+            }
+            for fills in before {
                 estimates.extend(fills.work.iter().map(|_| Duration::ZERO));
                 levels.push(fills);
             }
@@ -95,7 +108,7 @@ impl<'a> RecordingBuilder<'a> {
         let device = self.context.working_device()?;
         let starts = device.longest_submit().map(|longest| split_parts(&estimates, measured, longest));
         let recording = Arc::new(device.record(lane, in_parts(levels, &starts.unwrap_or_default()), options)?);
-        Ok(Recorded { recording, timed, swaps })
+        Ok(Recorded { recording, timed, swaps, checked: std::mem::take(&mut self.shadow.checked) })
     }
 
     /// How long a slow GPU might take for one command that stands for these indices of the layout.
@@ -184,6 +197,7 @@ impl<'a> RecordingBuilder<'a> {
         if let Some(extras) = &matched.extras {
             self.add_extras(index, extras, &mut dispatch)?;
         }
+        dispatch.descriptors.extend(self.shadow.descriptors(index).iter().cloned());
         Ok(dispatch)
     }
 

@@ -11,6 +11,7 @@ mod plan;
 mod planning;
 mod recordings;
 mod scratch_pool;
+mod shadow;
 mod stages;
 
 pub(crate) use handover::{keep_handed_over_scratch, refuse_users};

@@ -10,12 +10,13 @@ use std::time::Duration;
 use bevy_ecs::prelude::Resource;
 use rustc_hash::FxHashMap;
 use tickgraph_plan::Layout;
-use tickgraph_vulkan::{Lane, RecordOptions, Storage};
+use tickgraph_vulkan::{LANES, Lane, RecordOptions, Storage};
 
 use super::builder::RecordingBuilder;
 use super::commands::CommandList;
 use super::laid_out::{LaidOut, Pending, Waits};
 use super::scratch_pool::{OutOfScratch, ScratchPool};
+use super::shadow::Shadow;
 use crate::cache::Cache;
 use crate::context::Context;
 use crate::memory::TensorMemory;
@@ -35,6 +36,8 @@ pub(crate) struct Recordings {
     options: RecordOptions,
     pub scratch: ScratchPool,
     pub cache: Cache<Vec<u64>, Kept>,
+    /// The shadow memory of each lane, which lives as long as a recording uses it.
+    shadows: [Weak<Storage>; LANES],
     /// Reused for every look-up.
     key: Vec<u64>,
 }
@@ -62,8 +65,8 @@ pub(crate) enum Unrecorded {
 
 impl Kept {
     fn applies(&self) -> bool {
-        // Timestamps are read when a run retires, and another run would overwrite them.
-        (self.recorded.timed.is_empty() || Arc::strong_count(&self.recorded) == 1)
+        // Timestamps and findings are read when a run retires, and another run would overwrite them.
+        ((self.recorded.timed.is_empty() && self.recorded.checked.is_empty()) || Arc::strong_count(&self.recorded) == 1)
             && self.recorded.swaps.iter().all(|(memory, [before, _])| memory.holds(before))
     }
 
@@ -88,7 +91,13 @@ impl Kept {
 
 impl Recordings {
     pub fn new(options: RecordOptions) -> Self {
-        Self { options, scratch: ScratchPool::default(), cache: Cache::default(), key: Vec::new() }
+        Self {
+            options,
+            scratch: ScratchPool::default(),
+            cache: Cache::default(),
+            shadows: Default::default(),
+            key: Vec::new(),
+        }
     }
 
     /// The recording of `requests`, and whether it is new.
@@ -130,7 +139,8 @@ impl Recordings {
             self.supply_scratch(context, lane, &list, &laid_out.layout)
         })?;
         laid_out.start_batches(shaders, waits);
-        let mut builder = RecordingBuilder::new(shaders, &laid_out, storage);
+        let shadow = Shadow::new(context, &list, &mut self.shadows[lane.index()]).map_err(Unrecorded::Failed)?;
+        let mut builder = RecordingBuilder::new(shaders, &laid_out, storage, shadow);
         let recorded = Arc::new(builder.record(lane, &self.options, measured).map_err(Unrecorded::Failed)?);
         let table_bytes = builder.table_bytes();
 

@@ -5,6 +5,7 @@
 
 mod batched;
 mod fused;
+mod instrumented;
 mod threads;
 mod watched;
 
@@ -23,7 +24,8 @@ pub(crate) use threads::Progress;
 use threads::{CompilerState, CompilerThreads};
 use tickgraph_plan::Descriptors;
 use tickgraph_shader::{
-    Arrangement, Coverage, Estimator, Fusable, Interface, Key, Module, Shader, Value, compiles_constants_in,
+    Arrangement, Checks, Coverage, Estimator, Fusable, Interface, Key, Module, Probes, Shader, Value,
+    compiles_constants_in,
 };
 use tickgraph_vulkan::{DescriptorKind, DeviceKind, GATHER_SHADER, Pipeline, PipelineSource, Slot};
 
@@ -38,8 +40,16 @@ const MOST_UNUSED: usize = 256;
 pub(crate) type Job<T> = Arc<OnceLock<Result<T>>>;
 pub(crate) type Slots = SmallVec<[Slot; 4]>;
 type Constants = Vec<(Key, Value)>;
-/// A module's id, the bytes of its constants, its slots and its subgroup size.
-type PipelineKey = (u128, Vec<(u32, Vec<u8>)>, Slots, Option<u32>);
+/// A module's id, the bytes of its constants, and the rest.
+type PipelineKey = (u128, Vec<(u32, Vec<u8>)>, PipelineSettings);
+
+/// What a pipeline is made from, beside its shader.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct PipelineSettings {
+    pub slots: Slots,
+    pub subgroup_size: Option<u32>,
+    pub checks: Option<Checks>,
+}
 
 /// A shader with its specialization constants.
 pub(crate) struct Variant {
@@ -64,6 +74,8 @@ pub(crate) struct Pipelines {
     pub slots: Slots,
     pub subgroup_size: Option<u32>,
     pub descriptors: Descriptors,
+    /// If `plain` has checks in it, what they need. Their bindings are not among the `slots`.
+    pub probes: Option<Probes>,
     /// By capacity and arrangement, as far as they have been asked for.
     batched: Mutex<Vec<((u16, Arrangement), BatchJob)>>,
 }
@@ -118,7 +130,8 @@ impl Pipelines {
         let [storage, uniform, images] = [DescriptorKind::Storage, DescriptorKind::Uniform, DescriptorKind::Image]
             .map(|kind| slots.iter().filter(|slot| slot.kind == kind).count() as u32);
         let descriptors = Descriptors { storage, uniform, images };
-        Self { id: NEXT_ID.fetch_add(1, Relaxed), plain, slots, subgroup_size, descriptors, batched: Mutex::default() }
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        Self { id, plain, slots, subgroup_size, descriptors, probes: None, batched: Mutex::default() }
     }
 }
 
@@ -172,23 +185,26 @@ impl Shaders {
         &mut self,
         source: &Job<Variant>,
         variant: &Variant,
-        slots: Slots,
-        subgroup_size: Option<u32>,
+        settings: PipelineSettings,
         name: &dyn ToString,
         is_counted: bool,
     ) -> Job<Pipelines> {
-        let wanted = (variant.module.id(), &variant.interface.constants, &slots, subgroup_size);
+        let wanted = (variant.module.id(), &variant.interface.constants, &settings);
         let hash = FxBuildHasher.hash_one(wanted);
-        if let Some(job) = find(&mut self.pipelines, hash, |known| (known.0, &known.1, &known.2, known.3) == wanted) {
+        if let Some(job) = find(&mut self.pipelines, hash, |known| (known.0, &known.1, &known.2) == wanted) {
             return job;
         }
 
         let job = Job::default();
-        self.pipelines.insert(hash, ((wanted.0, wanted.1.clone(), slots.clone(), subgroup_size), job.clone()), 0);
+        self.pipelines.insert(hash, ((wanted.0, wanted.1.clone(), settings.clone()), job.clone()), 0);
         let source = source.clone();
         let name = name.to_string();
         self.threads.start(job, move |state| {
-            let Variant { module, constants, .. } = source.wait().as_ref().map_err(Clone::clone)?;
+            let variant @ Variant { module, constants, .. } = source.wait().as_ref().map_err(Clone::clone)?;
+            let PipelineSettings { slots, subgroup_size, checks } = settings;
+            if let Some(checks) = &checks {
+                return instrumented::build(state, variant, slots, subgroup_size, checks, &name);
+            }
             let source = PipelineSource { module, constants, slots: &slots, subgroup_size, name: &name };
             Ok(Pipelines::new(state.build_pipeline(&source, is_counted)?, slots, subgroup_size))
         })

@@ -3,6 +3,7 @@
 //! If one of these fails, no write is lost and nothing runs without it: they go back to the head of the queue.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use bevy_ecs::prelude::*;
@@ -105,12 +106,13 @@ pub(super) fn submit(
     mut state: ResMut<TickState>,
 ) {
     let tick = if state.mode == Mode::Flush { state.stats.ticks } else { state.tick() };
+    let reported_tick = tick.saturating_sub(context.uncounted_ticks.load(Relaxed));
     let TickState { submits, round, error, stats, .. } = &mut *state;
     let mut submits = submits.drain(..);
     while let Some(mut submit) = submits.next() {
         let submitted = match error {
             Some(cause) if submit.recordings.is_empty() => Err(cause.clone()),
-            _ => in_flight.submit(&submit),
+            _ => submit.start_checks(reported_tick).and_then(|()| in_flight.submit(&submit)),
         };
         let cause = match submitted {
             Ok(point) => {
