@@ -1,7 +1,8 @@
 //! Runs the manual's examples.
 //!
-//! A block with `title="name"` is a file. In a `console` block, each `$ tickgraph` command runs among the files so
-//! far, and prints the lines under it, where `...` stands for any text. A scenario that no command names must pass.
+//! A block with `title="name"` is a file, as is one with only `"name"`, which rustdoc accepts. In a `console` block,
+//! each `$ tickgraph` command runs among the files so far, and prints the lines under it, where `...` stands for any
+//! text. A scenario that no command names must pass.
 
 use crate::sandbox::*;
 

@@ -75,7 +75,12 @@ impl SpawnedScenario<'_> {
         match &literal.value {
             Literal::Single(value) => Ok(value.clone()),
             Literal::Text(text) if !self.tensors.contains_key(text) => {
-                refuse!(at literal.span(), "expected a number, found the text {text:?}, which is not the name of a tensor either")
+                let problem =
+                    Problem::invalid(format!("expected a number, found the text {text:?}")).at(literal.span());
+                Err(match self.tensors.keys().filter(|name| distance(name, text) <= text.len() / 3).min() {
+                    Some(name) => problem.note(format!("for the address of the tensor `{name}`, write {name:?}")),
+                    None => problem,
+                })
             }
             Literal::List(items) => {
                 let item = |(index, item)| self.with_addresses(&format!("{path}[{index}]"), item, addresses);

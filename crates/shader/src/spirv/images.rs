@@ -31,7 +31,7 @@ fn image_type(image: &Definition, declarations: &Declarations) -> Result<ImageTy
     let arrayed = arrayed != 0;
     let dimensions = match Dim::from_u32(dim) {
         _ if multisampled != 0 => return Err("a multisampled image"),
-        _ if depth == DEPTH_IMAGE && role != STORAGE_IMAGE => return Err("a depth image"),
+        _ if depth == DEPTH_IMAGE && role != STORAGE_IMAGE => return Err("an image that compares depths"),
         Some(Dim::Dim2D) => 2,
         Some(Dim::Dim1D) => return Err("a 1D image"),
         Some(Dim::DimCube) => return Err("a cube image"),

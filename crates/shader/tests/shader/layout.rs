@@ -137,7 +137,7 @@ fn other_resources_are_described_as_unsupported() {
     for (declaration, what) in [
         (", r32f) uniform image1D", "a 1D image"),
         (", r32f) uniform imageCube", "a cube image"),
-        (") uniform sampler2DShadow", "a depth image"),
+        (") uniform sampler2DShadow", "an image that compares depths"),
         (") uniform sampler2DMS", "a multisampled image"),
     ] {
         assert_eq!(kind_of(declaration), BindingKind::Unsupported(what));
