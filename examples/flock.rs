@@ -93,3 +93,13 @@ fn birds_that_hatch_heading_anywhere_align_and_keep_their_speed() {
     assert!(alignment(&birds) > 0.9, "{}", alignment(&birds));
     assert_eq!(log.take(), Vec::<String>::new());
 }
+
+#[test]
+fn the_sanitizer_finds_nothing() {
+    let mut app = App::new();
+    app.add_plugins(TickgraphPlugin::new(tickgraph::Options::default().sanitize(true).trap_nan(true)).waiting());
+    app.add_systems(Startup, set_up).add_systems(Update, (hatch, grow_old));
+    app.add_observer(|failed: On<tickgraph::Failed>| panic!("{}", failed.error));
+    (0..100).for_each(|_| app.update());
+    assert!(app.world_mut().gpu().unwrap().stats().dispatches > 100);
+}

@@ -61,3 +61,9 @@ fn it_stops_when_theory_says_with_the_values_that_theory_gives() {
     assert_eq!(gpu.stats().unwrap().submits, 3, "the solve, and two reads");
     assert_eq!(log.take(), Vec::<String>::new());
 }
+
+#[test]
+fn the_sanitizer_finds_nothing() {
+    let gpu = Manager::with_options(tickgraph::Options::default().sanitize(true).trap_nan(true)).unwrap();
+    assert!(solve(&gpu).unwrap().1 < 2 * MOST_ROUNDS);
+}

@@ -26,12 +26,12 @@ void main() {
     uint own = gl_LocalInvocationIndex, member = own % TEAM;
     uint self = (gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x) * (LOCAL / TEAM) + own / TEAM;
     bool is_live = self < grid_agents(grid);
-    vec4 agent = sorted[self];
+    vec4 agent = sorted[is_live ? self : 0];
     if (is_live) {
         GRID_FOR_RUNS(begin, end, grid, agent.xyz) {
-            // Two loads are under way at a time. One past the end is harmless, since accesses are robust.
+            // Two loads are under way at a time. The second does not count if it is past the end of the run.
             [[dont_unroll]] for (uint slot = begin + member; slot < end; slot += 2 * TEAM) {
-                vec3 first = sorted[slot].xyz, second = sorted[slot + TEAM].xyz;
+                vec3 first = sorted[slot].xyz, second = sorted[min(slot + TEAM, end - 1)].xyz;
                 feel(first - agent.xyz, true);
                 feel(second - agent.xyz, slot + TEAM < end);
             }

@@ -11,7 +11,8 @@
 
 // An element, or 0. A device whose bounds check gives ZERO_PAST_THE_END needs no branch for that.
 // UNIT_PAST_THE_END lies behind every tensor, at an offset that fits 32 bits. A unit has `per_unit` of the elements.
-#if ZERO_PAST_THE_END
+// The sanitizer would take such a load for a bug.
+#if ZERO_PAST_THE_END && !defined(TICKGRAPH_SANITIZER)
 #define LOAD_IF(type, wanted, array, per_unit, index) \
     type(array[mix(UNIT_PAST_THE_END * uint(per_unit), index, wanted)])
 #else

@@ -99,7 +99,7 @@ struct SanitizerArgs {
 
 impl SanitizerArgs {
     fn added_to(&self, setup: Setup) -> Setup {
-        Setup { sanitize: self.sanitize, trap_nan: self.trap_nan, ..setup }
+        setup.with_checks(self.sanitize, self.trap_nan)
     }
 }
 

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use super::{DeviceArgs, ParamArgs, SanitizerArgs, progress_bar};
 use crate::harness::report::{self, Report};
 use crate::harness::{Case, Conditions, Outcome, Pool, Verdict, discover};
-use crate::scenario::{Problem, Result, Validation, print, printable, quoted, write_file};
+use crate::scenario::{Problem, Result, Setup, Validation, print, printable, quoted, write_file};
 
 #[derive(Args)]
 pub struct Test {
@@ -79,7 +79,8 @@ impl Test {
         let began = Instant::now();
         let verdicts = self.run(&cases)?;
         let results = cases.into_iter().zip(verdicts).collect();
-        let report = Report { results, time: began.elapsed(), paranoid: self.paranoid };
+        let Setup { sanitize, trap_nan, .. } = self.sanitizer.added_to(Setup::default());
+        let report = Report { results, time: began.elapsed(), paranoid: self.paranoid, sanitize, trap_nan };
         print(report.summary())?;
         if let Some(path) = &self.junit {
             write_file(path, report.junit()?.as_bytes())?;

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use libtest_mimic::{Arguments, Completion, Trial};
+use tickgraph_systems::internal::is_switched_on;
 
 use super::protocol::DEFAULT_TIMEOUT;
 use super::{Conditions, Outcome, Pool, discover, serve_if_worker};
@@ -21,7 +22,7 @@ use crate::scenario::{Setup, Validation};
 ///
 /// Cases run as under `tickgraph test`, in worker processes that are copies of the test binary. A skipped case
 /// counts as ignored. `TICKGRAPH_BLESS=1` rewrites golden files, and `TICKGRAPH_PARANOID=1` reruns each case in
-/// the paranoid modes.
+/// the paranoid modes. `TICKGRAPH_SANITIZE=1` and `TICKGRAPH_TRAP_NAN=1` stand for `--sanitize` and `--trap-nan`.
 pub fn test_scenarios(folder: impl AsRef<Path>) -> ExitCode {
     serve_if_worker();
     let mut arguments = Arguments::from_args();
@@ -32,12 +33,11 @@ pub fn test_scenarios(folder: impl AsRef<Path>) -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
-    let is_on = |variable| std::env::var_os(variable).is_some_and(|value| value != "0" && !value.is_empty());
-    let bless = is_on("TICKGRAPH_BLESS");
-    let paranoid = is_on("TICKGRAPH_PARANOID");
+    let bless = is_switched_on("TICKGRAPH_BLESS");
+    let paranoid = is_switched_on("TICKGRAPH_PARANOID");
     // Cases may share a golden file.
     arguments.test_threads = if bless { Some(1) } else { arguments.test_threads.or(Some(Pool::default_size())) };
-    let setup = Setup { validation: Validation::IfInstalled, ..Setup::default() };
+    let setup = Setup { validation: Validation::IfInstalled, ..Setup::default() }.with_checks(false, false);
     let pool = Arc::new(Pool::new(Conditions { setup, paranoid, bless, timeout: DEFAULT_TIMEOUT }));
     let trials = cases.into_iter().map(|case| {
         let pool = pool.clone();

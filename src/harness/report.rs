@@ -12,6 +12,8 @@ pub struct Report {
     pub results: Vec<(Case, Verdict)>,
     pub time: Duration,
     pub paranoid: bool,
+    pub sanitize: bool,
+    pub trap_nan: bool,
 }
 
 /// The line that is printed as a case ends.
@@ -55,8 +57,9 @@ impl Report {
         text += &format!("\n{} {cases} in {seconds:.2} s: {}\n", self.results.len(), counts.join(", "));
         if let Some(device) = self.device() {
             let validation = if self.was_validated() { "on" } else { "off" };
-            let paranoid = if self.paranoid { "; paranoid" } else { "" };
-            text += &format!("device: {device}; validation: {validation}{paranoid}\n");
+            let checks = [(self.paranoid, "; paranoid"), (self.sanitize, "; sanitized"), (self.trap_nan, "; NaNs trapped")];
+            let checks: String = checks.into_iter().filter_map(|(is_on, name)| is_on.then_some(name)).collect();
+            text += &format!("device: {device}; validation: {validation}{checks}\n");
         }
         text
     }
@@ -67,6 +70,8 @@ impl Report {
             ("device", self.device().unwrap_or_default()),
             ("validation", &self.was_validated().to_string()),
             ("paranoid", &self.paranoid.to_string()),
+            ("sanitize", &self.sanitize.to_string()),
+            ("trap_nan", &self.trap_nan.to_string()),
         ]);
         for (case, verdict) in &self.results {
             let mut status = match verdict.outcome {
@@ -106,6 +111,8 @@ impl Report {
             "device": self.device(),
             "validation": self.was_validated(),
             "paranoid": self.paranoid,
+            "sanitize": self.sanitize,
+            "trap_nan": self.trap_nan,
             "seconds": self.time.as_secs_f64(),
             "counts": serde_json::Map::from_iter(counts),
             "cases": cases.collect::<Vec<_>>(),

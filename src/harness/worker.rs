@@ -49,22 +49,28 @@ impl Worker {
     fn test(&mut self, job: &Job, conditions: &Conditions) -> Result<()> {
         let timeout = job.timeout()?.unwrap_or(conditions.timeout);
         let setup = job.setup(&conditions.setup);
+        let unchecked = Setup { sanitize: false, trap_nan: false, ..setup.clone() };
         let observations = conditions.paranoid.then(Observations::default);
         let mut usual = RunContext { bless: conditions.bless, observations, ..RunContext::default() };
         self.run(job, &setup, timeout, &mut usual)?;
-        let Some(usual) = usual.observations else { return Ok(()) };
-        let compared = check_reruns(&usual, setup.fusion(), |mode| {
+        let Some(mut usual) = usual.observations else { return Ok(()) };
+
+        let mut rerun = |paranoid_mode| {
             let observations = Some(Observations::default());
             let mut again = RunContext { is_rerun: true, observations, ..RunContext::default() };
-            self.run(job, &Setup { paranoid_mode: Some(mode), ..setup.clone() }, timeout, &mut again)?;
+            self.run(job, &Setup { paranoid_mode, ..unchecked.clone() }, timeout, &mut again)?;
             Ok(again.observations.unwrap_or_default())
-        });
-        compared.map_err(|problem| {
-            if setup.sanitize || problem.cause != Cause::Unmet {
+        };
+        // Checks rule out fusion and batching, which the reruns are there to try.
+        if setup != unchecked {
+            usual = rerun(None).map_err(|problem: Problem| problem.about("without the sanitizer"))?;
+        }
+        check_reruns(&usual, unchecked.fusion(), |mode| rerun(Some(mode))).map_err(|problem| {
+            if setup.sanitize || !matches!(problem.cause, Cause::Unmet | Cause::Fault) {
                 return problem;
             }
             let mut again = RunContext { is_rerun: true, ..RunContext::default() };
-            with_finding(problem, self.run(job, &Setup { sanitize: true, ..setup.clone() }, timeout, &mut again))
+            with_finding(problem, self.run(job, &Setup { sanitize: true, ..unchecked.clone() }, timeout, &mut again))
         })
     }
 

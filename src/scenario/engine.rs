@@ -7,6 +7,7 @@ use std::cell::RefCell;
 
 use bevy_ecs::world::World;
 use serde::{Deserialize, Serialize};
+use tickgraph_systems::internal::is_switched_on;
 use tickgraph_systems::internal::{set_returns_failures, with_timed_levels};
 use tickgraph_vulkan::known_features;
 
@@ -59,7 +60,7 @@ impl ParanoidMode {
     /// Explains a problem that showed only with this change.
     pub fn explain(self, problem: Problem) -> Problem {
         let rounding = "the driver rounds floats that are not `precise` differently in a batch";
-        let unordered = "a shader reaches memory that is not bound to it, or the scheduler missed a dependency";
+        let unordered = "the results depend on the order of float atomics, or on memory that is not bound";
         let (change, likely) = match self {
             Self::Fused => return Self::explain_fused(problem),
             Self::Unfused => ("without fusion", "the scenario relies on how fused shaders round their floats"),
@@ -97,6 +98,15 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// With these checks of shaders, and those that the environment asks for.
+    pub fn with_checks(self, sanitize: bool, trap_nan: bool) -> Self {
+        Self {
+            sanitize: sanitize || is_switched_on("TICKGRAPH_SANITIZE"),
+            trap_nan: trap_nan || is_switched_on("TICKGRAPH_TRAP_NAN"),
+            ..self
+        }
+    }
+
     /// When dispatches are fused. Printf and the timing of operations rule it out too, which is the engine's business.
     pub fn fusion(&self) -> Fusion {
         match self.paranoid_mode {

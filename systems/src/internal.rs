@@ -13,6 +13,7 @@ use tickgraph_vulkan::{HostDevice, RawBuffer};
 use crate::components::{Changes, Output};
 use crate::context::Context;
 use crate::dependencies::Dependencies;
+pub use crate::options::is_switched_on;
 pub use crate::gpu::Blocker;
 use crate::gpu::{Deadline, belongs_to, conflicts_with_host};
 pub use crate::memory::{HandleLink, LastHostValues};

@@ -73,8 +73,8 @@ impl Default for Options {
             gather: true,
             shares_scratch: true,
             poison_scratch: false,
-            sanitize: false,
-            trap_nan: false,
+            sanitize: is_switched_on("TICKGRAPH_SANITIZE"),
+            trap_nan: is_switched_on("TICKGRAPH_TRAP_NAN"),
             timing: false,
             times_levels: false,
             reload_shaders: false,
@@ -82,6 +82,11 @@ impl Default for Options {
             pool_period: Duration::from_secs(5),
         }
     }
+}
+
+/// Whether an environment variable is set to something other than 0 or the empty string.
+pub fn is_switched_on(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| value != "0" && !value.is_empty())
 }
 
 impl Options {
@@ -199,14 +204,15 @@ impl Options {
 
     /// Fails a run in which a shader goes out of bounds, races, or reads shared or scratch memory that nothing has
     /// written, with an [`ErrorKind::Sanitizer`](crate::ErrorKind::Sanitizer). Shaders take several times as long,
-    /// nothing is fused or batched, and a barrier follows every operation.
+    /// nothing is fused or batched, and a barrier follows every operation. `TICKGRAPH_SANITIZE=1` makes it the default.
     pub fn sanitize(mut self, on: bool) -> Self {
         self.sanitize = on;
         self
     }
 
-    /// Fails a run in which a shader writes a NaN or an infinity to a buffer, with an
-    /// [`ErrorKind::Sanitizer`](crate::ErrorKind::Sanitizer). Nothing is fused or batched.
+    /// Fails a run in which a shader writes a NaN or an infinity to a tensor, with an
+    /// [`ErrorKind::Sanitizer`](crate::ErrorKind::Sanitizer). Nothing is fused or batched. `TICKGRAPH_TRAP_NAN=1`
+    /// makes it the default.
     pub fn trap_nan(mut self, on: bool) -> Self {
         self.trap_nan = on;
         self

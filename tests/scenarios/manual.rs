@@ -75,6 +75,11 @@ fn the_languages_page_works() {
 }
 
 #[test]
+fn the_testing_page_works() {
+    follow("testing");
+}
+
+#[test]
 fn the_operators_page_works() {
     follow("operators");
 }

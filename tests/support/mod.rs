@@ -60,7 +60,6 @@ fn checked<T>(options: Options, testing: Testing, open: impl FnOnce(Options) -> 
     let options = if batches_all { options.batching(Batching::Always) } else { options };
     let fuses_all = std::env::var_os("FUSE_EVERYTHING").is_some();
     let options = if fuses_all { options.fusion(Fusion::Always) } else { options };
-    let options = if std::env::var_os("SANITIZE_EVERYTHING").is_some() { options.sanitize(true) } else { options };
     Checked { inner: open(options.validation(&silence.0).testing(Testing { check_order: true, ..testing })), silence }
 }
 

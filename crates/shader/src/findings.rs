@@ -19,26 +19,42 @@ pub struct Finding {
     pub details: String,
 }
 
+/// Where an access is, from the start of what is bound.
+#[derive(Clone, Copy, Debug)]
+pub enum Position {
+    /// At this offset in bytes.
+    Inside(u32),
+    /// It starts at this offset in bytes, and some of it is out of bounds.
+    Outside(i64),
+    /// At these coordinates, which are out of bounds.
+    TexelOutside([i32; 3]),
+}
+
 impl Probes {
     /// What the `head` of a finished dispatch's table reports, if anything.
     ///
-    /// `element` names what is at an offset in bytes of a descriptor, and is told whether that is out of bounds.
-    pub fn finding(&self, head: &[u8], element: impl Fn(usize, i64, bool) -> String) -> Option<Finding> {
+    /// `element` names what is at a position in the descriptor or the addressed tensor of a row.
+    pub fn finding(&self, head: &[u8], element: impl Fn(usize, Position) -> String) -> Option<Finding> {
         let word = |position: u32| head.as_chunks().0.get(position as usize).map_or(0, |it| u32::from_ne_bytes(*it));
         let fault = Fault::ALL.into_iter().find(|fault| word(fault.report()) != 0)?;
         let report: [u32; REPORT_WORDS as usize] = std::array::from_fn(|nth| word(fault.report() + nth as u32));
-        let [tag, descriptor, detail, offset, workgroup, local, counts @ ..] = report;
+        let [tag, row, detail, offset, last_detail, workgroup, local, counts @ ..] = report;
         let site = self.sites.get((tag as usize / 2).checked_sub(1)?)?;
 
         let who = self.invocation(workgroup, local, counts);
         let verb = site.action.verb();
+        let element = |position| element(row as usize, position);
         let what = match &site.target {
             Target::Buffer { stride } if fault == Fault::Overrun => {
                 // The offset has wrapped round if the index is huge or negative.
                 let rest = offset.wrapping_sub(detail.wrapping_mul(*stride));
-                element(descriptor as usize, i64::from(detail as i32) * i64::from(*stride) + i64::from(rest), true)
+                element(Position::Outside(i64::from(detail as i32) * i64::from(*stride) + i64::from(rest)))
             }
-            Target::Buffer { .. } => element(descriptor as usize, offset.into(), false),
+            Target::Addressed if fault == Fault::Overrun => element(Position::Outside((offset as i32).into())),
+            Target::Texels if fault == Fault::TexelOverrun => {
+                element(Position::TexelOutside([detail, offset, last_detail].map(u32::cast_signed)))
+            }
+            Target::Buffer { .. } | Target::Addressed | Target::Texels => element(Position::Inside(offset)),
             Target::Shared { name, strides } => format!("shared `{name}{}`", indices(offset, strides)),
             Target::Array { name } if name.is_empty() => "an array".to_owned(),
             Target::Array { name } => format!("`{name}`"),
@@ -48,7 +64,7 @@ impl Probes {
                 let index = detail as i32;
                 ("an index out of bounds", format!("{who} uses index {index} of {what}, whose length is {offset}"))
             }
-            Fault::Overrun => ("an access out of bounds", format!("{who} {verb} {what}")),
+            Fault::Overrun | Fault::TexelOverrun => ("an access out of bounds", format!("{who} {verb} {what}")),
             Fault::Race => {
                 let other = self.stamped(detail, counts);
                 let did = match (detail & 1, tag & 1) {

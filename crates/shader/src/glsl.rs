@@ -27,16 +27,13 @@ pub fn compile(
     options.set_forced_version_profile(version, profile);
     // glslang's own 64 is below what many devices allow, and the device's limit is checked later.
     options.set_limit(Limit::MaxComputeWorkGroupSizeZ, 1024);
-    if shader.has_lines {
+    if shader.is_for_sanitizer {
         options.set_generate_debug_info();
     }
     options.set_include_callback(|requested, kind, _, depth| {
         includes.borrow_mut().resolve(requested, kind == IncludeType::Relative, depth)
     });
-    for (name, value) in &shader.defines {
-        check_define(name, value)?;
-        options.add_macro_definition(name, Some(value));
-    }
+    define_macros(shader, &mut options)?;
 
     let mut text = Cow::from(text);
     // GLSL can only start at `main`, so another entry point gets a new `main` that calls it.
@@ -77,7 +74,19 @@ pub fn version(name: &str, text: &str) -> Result<(u32, GlslProfile)> {
     Err(ShaderError::at_line(name, line, message))
 }
 
-pub fn check_define(name: &str, value: &str) -> Result<()> {
+/// Gives the preprocessor the macros of `shader`.
+pub fn define_macros(shader: &Description, options: &mut CompileOptions) -> Result {
+    if shader.is_for_sanitizer {
+        options.add_macro_definition("TICKGRAPH_SANITIZER", Some("1"));
+    }
+    for (name, value) in &shader.defines {
+        check_define(name, value)?;
+        options.add_macro_definition(name, Some(value));
+    }
+    Ok(())
+}
+
+fn check_define(name: &str, value: &str) -> Result<()> {
     let is_not_one_line = |text: &str| text.contains(['\0', '\n', '\r']) || text.ends_with('\\');
     let before_parameters = name.split_once('(').map_or(name, |(before, _)| before);
     let reason = if !is_identifier(before_parameters) || is_not_one_line(name) {

@@ -50,8 +50,8 @@ pub(crate) struct Description {
     pub label: Option<String>,
     pub entry_point: Option<String>,
     pub unchecked: bool,
-    /// Whether the module is to have its source and its line numbers in it.
-    pub has_lines: bool,
+    /// Whether the module is to have its source and its line numbers in it, and the sanitizer's macro defined.
+    pub is_for_sanitizer: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -138,7 +138,7 @@ impl Shader {
             label: None,
             entry_point: None,
             unchecked: false,
-            has_lines: false,
+            is_for_sanitizer: false,
         };
         Self(Arc::new(Shared { description, hash: OnceLock::new() }))
     }
@@ -179,10 +179,11 @@ pub unsafe fn without_bounds_checks(shader: Shader) -> Shader {
     shader.edit(|description| description.unchecked = true)
 }
 
-/// Makes `shader` compile to a module that says which source line each instruction comes from.
+/// Makes `shader` compile to a module that says which source line each instruction comes from, with the macro
+/// `TICKGRAPH_SANITIZER` defined.
 #[must_use]
-pub fn with_lines(shader: Shader) -> Shader {
-    shader.edit(|description| description.has_lines = true)
+pub fn for_sanitizer(shader: Shader) -> Shader {
+    shader.edit(|description| description.is_for_sanitizer = true)
 }
 
 /// The file that `shader` is read from, if any.

@@ -26,6 +26,10 @@ pub(crate) struct Site {
 pub(crate) enum Target {
     /// `stride` is that of the open array that the access is in, or 0.
     Buffer { stride: u32 },
+    /// A tensor that is reached through its address.
+    Addressed,
+    /// An image or a texel buffer.
+    Texels,
     /// `strides` has the bytes of an element of each array that the variable is made of, outermost first.
     Shared { name: String, strides: Vec<u32> },
     /// An array, a vector or a matrix that is indexed.

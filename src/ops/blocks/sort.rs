@@ -154,8 +154,11 @@ impl Passes<'_> {
         }
         // The last pass must write to the operands.
         if !self.bits.div_ceil(DIGIT_BITS).is_multiple_of(2) {
-            for column in &mut columns {
-                ops.copy(column[0].clone(), column[1].clone())?;
+            for (nth, column) in columns.iter_mut().enumerate() {
+                // The first pass makes up the positions, so there are none to copy.
+                if nth == 0 || !are_positions {
+                    ops.copy(column[0].clone(), column[1].clone())?;
+                }
                 column.reverse();
             }
         }

@@ -65,7 +65,7 @@ impl DispatchNode {
     }
 
     /// What the options ask to be added to its shader, if anything. The engine's own shaders get nothing.
-    fn checks(&self, context: &Context, variant: &Variant) -> Option<Checks> {
+    fn checks(&self, context: &Context, variant: &Variant, addresses: u32) -> Option<Checks> {
         let options = &context.options;
         let prints = options.device.debug && variant.module.prints();
         let tensors = || self.arguments.uses.iter().map(Use::memory);
@@ -75,6 +75,7 @@ impl DispatchNode {
             printf_name: prints.then(|| self.label.to_string()),
             has_aliases: !tensors().map(|memory| memory.id).all_unique(),
             has_scratch: tensors().any(|memory| memory.spec.memory == Memory::Scratch),
+            addresses,
         })
     }
 
@@ -83,10 +84,11 @@ impl DispatchNode {
         let Some(variant) = self.variant.get() else { return Ok(false) };
         let matched = self.matched.get_or_init(|| {
             let variant = variant.as_ref().map_err(Clone::clone)?;
-            let pipelines = |slots, workload: &Workload| {
+            let pipelines = |slots, addresses, workload: &Workload| {
                 let job = self.variant_for(workload);
                 let subgroup_size = self.arguments.subgroup_size;
-                let settings = PipelineSettings { slots, subgroup_size, checks: self.checks(context, variant) };
+                let checks = self.checks(context, variant, addresses);
+ let settings = PipelineSettings { slots, subgroup_size, checks };
                 shaders.pipelines(job, finished(job).unwrap_or(variant), settings, &self.label, self.purpose.is_none())
             };
             matching::match_arguments(context, &self.arguments, variant, context.warnings.about(&self.label), pipelines)

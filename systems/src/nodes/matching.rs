@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use tickgraph_plan::Workload;
-use tickgraph_shader::{Binding, BindingKind, Count, Interface, Key, Launch, Scalar, Type, Value};
+use tickgraph_shader::{Binding, BindingKind, Count, ImageFormat, Interface, Key, Launch, Scalar, Type, Value};
 use tickgraph_vulkan::{DescriptorKind, Form, Limits, Slot, descriptor_counts};
 
 use super::addresses::{self, AddressPlaces};
@@ -50,19 +50,29 @@ impl Matched {
         self.extras.as_ref().map_or(0, |extras| extras.addresses.places.len())
     }
 
+    /// The format and the extent of what descriptor `nth` shows, if that is an image or a texel buffer.
+    pub fn texels(&self, nth: usize) -> Option<(ImageFormat, [u32; 3])> {
+        let range = &self.uses.get(nth)?.range;
+        match self.extras.as_ref().and_then(|extras| extras.forms.get(nth)) {
+            Some(&Form::Texels(format)) => Some((format, [(range.len() / format.texel_bytes()) as u32, 1, 1])),
+            _ => range.memory.image.map(|image| (image.format, image.extent)),
+        }
+    }
+
     /// Whether it has no workgroups, and so does nothing.
     pub fn is_empty(&self) -> bool {
         self.workgroups.is_some_and(|counts| counts.contains(&0))
     }
 }
 
-/// If the arguments are valid, `pipelines` is asked for those with the slots that the dispatch needs.
+/// If the arguments are valid, `pipelines` is asked for those with the slots and the number of addresses that the
+/// dispatch has.
 pub(super) fn match_arguments(
     context: &Context,
     arguments: &Arguments,
     variant: &Variant,
     warner: Warner,
-    pipelines: impl FnOnce(Slots, &Workload) -> Job<Pipelines>,
+    pipelines: impl FnOnce(Slots, u32, &Workload) -> Job<Pipelines>,
 ) -> Result<Matched> {
     let Variant { interface, estimator, .. } = variant;
     arguments.uses.iter().try_for_each(|used| used.memory().allocate(context))?;
@@ -124,10 +134,12 @@ pub(super) fn match_arguments(
         drops_overruns: true,
         unknown_rounds: Launch::UNKNOWN_ROUNDS,
     });
+    let descriptors = uses.len();
     if !arguments.addresses.is_empty() {
         extras.get_or_insert_default().addresses =
             addresses::locate(context, interface, arguments, &assigned, &slots, &mut uses)?;
     }
+    let pipelines = pipelines(slots, (uses.len() - descriptors) as u32, &workload);
     if workgroups.is_none() {
         uses.extend(arguments.uses.last().cloned());
     }
@@ -140,7 +152,7 @@ pub(super) fn match_arguments(
         is_unbounded,
         workload,
         too_few_workgroups,
-        pipelines: pipelines(slots, &workload),
+        pipelines,
         extras,
     })
 }

@@ -5,10 +5,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use tickgraph_shader::{Finding, Probes};
-use tickgraph_vulkan::Storage;
+use itertools::Itertools;
+use tickgraph_shader::{Finding, Position, Probes};
+use tickgraph_vulkan::{ImageKind, ImageShape, Storage};
 
-use crate::memory::TensorRange;
+use crate::memory::{TensorRange, Use};
 use crate::nodes::{SequenceNode, Step};
 use crate::{ErrorKind, Result};
 
@@ -41,7 +42,7 @@ impl CheckedStep {
             Evidence::Table(table) => table.read(0..Probes::HEAD_BYTES, |head| read_report(step, head))?,
             Evidence::UnwrittenSource(tick) => step.uses().first().map(|source| {
                 let copy = self.node.describe(self.step).1;
-                let element = element(&source.range, 0, false);
+                let element = element(&source.range, 0);
                 let details = format!("`{copy}` reads {element}, which nothing has written");
                 Finding { kind: "a read of unwritten memory", tick: tick.load(Relaxed), details }
             }),
@@ -56,23 +57,51 @@ impl CheckedStep {
 }
 
 fn read_report(step: &Step, head: &[u8]) -> Option<Finding> {
-    let probes = step.dispatch()?.pipelines()?.probes.as_ref()?;
-    probes.finding(head, |descriptor, offset, is_outside| match step.uses().get(descriptor) {
-        Some(used) => element(&used.range, offset, is_outside),
-        None => format!("byte {offset} of descriptor {descriptor}"),
+    let dispatch = step.dispatch()?;
+    let matched = dispatch.matched()?;
+    dispatch.pipelines()?.probes.as_ref()?.finding(head, |row, position| {
+        let Some(Use { range, .. }) = matched.uses.get(row) else { return format!("descriptor {row}") };
+        match (range.memory.image, position) {
+            (Some(image), _) => texel(range, image, position),
+            (None, Position::Inside(offset)) => element(range, offset.into()),
+            (None, Position::Outside(offset)) => element_outside(range, offset),
+            (None, Position::TexelOutside([index, ..])) => {
+                let texel_bytes = matched.texels(row).map_or(1, |(format, _)| format.texel_bytes());
+                element_outside(range, i64::from(index) * texel_bytes as i64)
+            }
+        }
     })
 }
 
 /// Names the element at `offset` bytes into `range`, by its position in the whole tensor.
-fn element(range: &TensorRange, offset: i64, is_outside: bool) -> String {
+fn element(range: &TensorRange, offset: i128) -> String {
+    let index = (i128::from(range.bytes.start) + offset).div_euclid(range.dtype().size().max(1).into());
+    format!("element {index} of {}", range.memory.label)
+}
+
+/// An access that starts inside and ends outside is named by its first element that is outside.
+fn element_outside(range: &TensorRange, offset: i64) -> String {
     let size = range.dtype().size().max(1);
-    // An access that starts inside and ends outside is named by its first element that is outside.
-    let offset = if is_outside && offset >= 0 { i128::from(offset).max(range.len().into()) } else { offset.into() };
-    let index = (i128::from(range.bytes.start) + offset).div_euclid(size.into());
-    let named = format!("element {index} of {}", range.memory.label);
-    match (is_outside, range.bytes.start == 0 && range.len() >= range.memory.size) {
-        (false, _) => named,
-        (true, true) => format!("{named}, which has {}", range.memory.size / size),
-        (true, false) => format!("{named}, outside the view {}..{}", range.bytes.start / size, range.bytes.end / size),
+    let named = element(range, if offset < 0 { offset.into() } else { i128::from(offset).max(range.len().into()) });
+    if range.bytes.start == 0 && range.len() >= range.memory.size {
+        format!("{named}, which has {}", range.memory.size / size)
+    } else {
+        format!("{named}, outside the view {}..{}", range.bytes.start / size, range.bytes.end / size)
     }
+}
+
+/// Names a texel by its coordinates, with x first as in the shader.
+fn texel(range: &TensorRange, image: ImageShape, position: Position) -> String {
+    let axes = if image.kind == ImageKind::Flat { 2 } else { 3 };
+    let named = |coordinates: [i64; 3]| format!("texel ({}) of {}", coordinates[..axes].iter().join(", "), range.memory.label);
+    let offset = match position {
+        Position::TexelOutside(coordinates) => {
+            return format!("{}, which has {}", named(coordinates.map(i64::from)), image.extent[..axes].iter().join(" × "));
+        }
+        Position::Inside(offset) => offset.into(),
+        Position::Outside(offset) => offset,
+    };
+    let index = offset / image.texel_bytes() as i64;
+    let [width, height, _] = image.extent.map(i64::from);
+    named([index % width, index / width % height, index / width / height])
 }

@@ -133,7 +133,12 @@ impl InFlight {
             let outcomes: SmallVec<[_; 4]> = requests.iter().map(|it| land(it, &mut self.landings, reports)).collect();
             for (request, outcome) in requests.into_iter().zip(outcomes) {
                 let finding = findings.iter().find(|(id, _)| request.node().is_some_and(|node| node.id == *id));
-                let outcome = finding.map_or(outcome, |(_, error)| Err(error.clone()));
+                let outcome = match (finding, outcome) {
+                    // An operator that has met an invalid value says best why its results are wrong.
+                    (Some((_, found)), Err(own)) if own.root_cause().entity() == found.root_cause().entity() => Err(own),
+                    (Some((_, found)), _) => Err(found.clone()),
+                    (None, outcome) => outcome,
+                };
                 if let (Some(node), Ok(())) = (request.node(), &outcome) {
                     reports.list.push(Report::Finished(node.entities.clone(), tick));
                 }

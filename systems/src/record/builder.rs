@@ -208,7 +208,9 @@ impl<'a> RecordingBuilder<'a> {
         for (nth, (uniform, place)) in (dispatch.descriptors.len()..).zip(&addresses.places) {
             let span = self.span(index, nth)?;
             let block = uniform.map_or(&mut dispatch.push[..], |uniform| &mut uniforms[uniform].1);
-            block[place.clone()].copy_from_slice(&span.address().ok_or_else(not_ready)?.to_le_bytes());
+            let address = span.address().ok_or_else(not_ready)?;
+            block[place.clone()].copy_from_slice(&address.to_le_bytes());
+            self.shadow.set_address(index, nth, address)?;
             addressed.push(span);
         }
         for (descriptor, bytes) in uniforms {

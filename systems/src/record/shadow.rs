@@ -8,14 +8,14 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tickgraph_shader::{Probes, Shadowed};
+use tickgraph_shader::{ImageFormat, PackedFormat, Probes, Shadowed};
 use tickgraph_vulkan::{Descriptor, Device, Level, Location, Storage, Work};
 
 use super::commands::{Command, CommandList};
 use crate::Result;
 use crate::context::Context;
-use crate::memory::{TensorRange, Use};
-use crate::nodes::{DispatchNode, Step};
+use crate::memory::{Memory, TensorRange};
+use crate::nodes::{DispatchNode, Matched, Step};
 use crate::queue::{CheckedStep, Evidence};
 
 /// Memory whose shadow would not fit in this much is not checked.
@@ -33,6 +33,7 @@ pub(super) struct Shadow {
     /// By command: the fills that come before it, and the descriptors that follow its own.
     fills: FxHashMap<usize, Vec<Work>>,
     descriptors: FxHashMap<usize, Vec<Descriptor>>,
+    tables: FxHashMap<usize, Arc<Storage>>,
     /// In serial order.
     pub checked: Vec<CheckedStep>,
 }
@@ -43,6 +44,8 @@ struct Planner<'a> {
     most_words: u64,
     /// By the id of a pooled tensor.
     marks: FxHashMap<u64, u64>,
+    /// The ids of operators' error words, which any number of invocations may set.
+    error_words: FxHashSet<u64>,
     first_cell: u64,
     /// By command: the words to set, and their value.
     fills: Vec<(usize, Range<u64>, u32)>,
@@ -63,10 +66,16 @@ impl Shadow {
         for (index, &command) in list.commands.iter().enumerate() {
             let probes = command.dispatch().and_then(|dispatch| dispatch.pipelines()?.probes.as_ref());
             let mut evidence = None;
-            if let Some((dispatch, probes)) = command.dispatch().zip(probes) {
-                let bytes = planner.table(device, index, dispatch, probes, command.uses());
+            if let Command::ClearErrorWord(word) = command {
+                planner.error_words.insert(word.memory().id);
+            }
+            if let Some((dispatch, probes)) = command.dispatch().zip(probes)
+                && let Some(matched) = dispatch.matched()
+            {
+                let bytes = planner.table(device, index, dispatch, matched, probes);
                 let table = device.create_table(&bytes)?;
                 shadow.descriptors.insert(index, vec![descriptor(&table, table.size())]);
+                shadow.tables.insert(index, table.clone());
                 shadowed.extend(probes.has_shadow.then_some(index));
                 evidence = Some(Evidence::Table(table));
             }
@@ -124,6 +133,12 @@ impl Shadow {
         self.fills.remove(&index).into_iter().flatten().map(|fill| Level { work: vec![fill], ..Level::default() })
     }
 
+    /// Tells command `index` where the tensor of its `nth` use is, if it has checks.
+    pub fn set_address(&self, index: usize, nth: usize, address: u64) -> Result {
+        let Some(table) = self.tables.get(&index) else { return Ok(()) };
+        Ok(table.write(Probes::address_bytes(nth), |bytes| bytes.copy_from_slice(&address.to_le_bytes()))?)
+    }
+
     pub fn descriptors(&self, index: usize) -> &[Descriptor] {
         self.descriptors.get(&index).map_or(&[], Vec::as_slice)
     }
@@ -143,7 +158,7 @@ impl<'a> Planner<'a> {
             marks.insert(id, end);
             end += words;
         }
-        Self { context, most_words, marks, first_cell: end, fills: Vec::new(), end }
+        Self { context, most_words, marks, error_words: FxHashSet::default(), first_cell: end, fills: Vec::new(), end }
     }
 
     fn mark_written(&mut self, index: usize, range: &TensorRange) {
@@ -153,22 +168,27 @@ impl<'a> Planner<'a> {
     }
 
     /// Lays out the cells of the dispatch that is command `index`, and gives its table.
-    fn table(&mut self, device: &Device, index: usize, node: &DispatchNode, probes: &Probes, uses: &[Use]) -> Vec<u8> {
-        let uses = &uses[..uses.len().min(probes.writes_unseen.len())];
-        let workgroups = node.matched().and_then(|matched| matched.workgroups.or(matched.loop_workgroups));
-        let workgroups = workgroups
+    fn table(&mut self, device: &Device, index: usize, node: &DispatchNode, matched: &Matched, probes: &Probes) -> Vec<u8> {
+        let uses = &matched.uses[..matched.uses.len().min(probes.writes_unseen.len() + matched.addresses())];
+        let workgroups = (matched.workgroups.or(matched.loop_workgroups))
             .map_or(MOST_INDIRECT_WORKGROUPS, |counts| counts.into_iter().map(u64::from).fold(1, u64::saturating_mul));
         let room = (MOST_SHARED_BYTES / 4).min((self.most_words - self.first_cell) / 2);
         let shared_workgroups = workgroups.min(room.checked_div(probes.shared_words()).unwrap_or(0));
         let mut end = self.first_cell + shared_workgroups * probes.shared_words();
 
-        // All that is bound of a tensor has one run of cells, so that views which overlap share theirs.
-        let mut runs = FxHashMap::<u64, Option<(u64, u64)>>::default();
-        for used in uses.iter().filter(|used| used.writes && probes.has_shadow && used.memory().image.is_none()) {
-            runs.entry(used.memory().id).or_insert_with(|| {
-                let views = uses.iter().filter(|other| other.memory().id == used.memory().id);
-                let start = views.clone().map(|view| view.range.bytes.start).min()?;
-                let words = probes.buffer_words(views.map(|view| view.range.bytes.end).max()? - start);
+        // The views of a tensor whose cells stand for equally many bytes have one run of cells, so that those which
+        // overlap share theirs.
+        let cell_bytes = |nth| matched.texels(nth).map_or(probes.cell_bytes.into(), |(format, _)| format.texel_bytes());
+        let key = |nth: usize| (uses[nth].memory().id, cell_bytes(nth));
+        let mut runs = FxHashMap::<(u64, u64), Option<(u64, u64)>>::default();
+        for (nth, used) in uses.iter().enumerate() {
+            if !used.writes || !probes.has_shadow || self.error_words.contains(&used.memory().id) {
+                continue;
+            }
+            runs.entry(key(nth)).or_insert_with(|| {
+                let views = (0..uses.len()).filter(|other| key(*other) == key(nth)).map(|it| &uses[it].range.bytes);
+                let start = views.clone().map(|view| view.start).min()?;
+                let words = Probes::cell_words(views.map(|view| view.end).max()? - start, cell_bytes(nth));
                 if end + words > self.most_words {
                     let tensor = &used.memory().label;
                     let warner = self.context.warnings.about(&node.label);
@@ -182,14 +202,32 @@ impl<'a> Planner<'a> {
         self.fills.push((index, self.first_cell..end, 0));
         self.end = self.end.max(end);
 
-        let shadowed = |Use { range, .. }: &Use| Shadowed {
-            bytes: range.len().try_into().unwrap_or(u32::MAX),
-            cells: (runs.get(&range.memory.id).copied().flatten())
-                .map(|(start, first)| (first + probes.buffer_words(range.bytes.start - start)) as u32),
-            marks: self.marks.get(&range.memory.id).map(|first| (first + range.bytes.start / 4) as u32),
-        };
-        let rows: Vec<_> = uses.iter().map(shadowed).collect();
-        Probes::table(&rows, self.first_cell as u32, shared_workgroups as u32, device.info().subgroup_size)
+        let mut rows = Vec::with_capacity(uses.len());
+        for (nth, TensorRange { memory, bytes }) in uses.iter().map(|used| &used.range).enumerate() {
+            let run = runs.get(&key(nth)).copied().flatten();
+            let texels = matched.texels(nth);
+            // An operator's own scratch memory may hold infinities on purpose, such as the minimum of no values.
+            let is_internal = memory.spec.memory == Memory::Scratch && memory.label.entity.is_none();
+            rows.push(Shadowed {
+                bytes: (bytes.end - bytes.start).try_into().unwrap_or(u32::MAX),
+                cells: run.map(|(start, first)| (first + Probes::cell_words(bytes.start - start, cell_bytes(nth))) as u32),
+                marks: self.marks.get(&memory.id).map(|first| (first + bytes.start / 4) as u32),
+                float_channels: if is_internal { 0 } else { texels.map_or(1, |(format, _)| float_channels(format)) },
+                extent: texels.map_or([0; 3], |(_, extent)| extent),
+                texel_bytes: texels.map_or(0, |(format, _)| format.texel_bytes() as u32),
+            });
+        }
+        let subgroup_size = node.arguments.subgroup_size.unwrap_or(device.info().subgroup_size);
+        Probes::table(&rows, self.first_cell as u32, shared_workgroups as u32, subgroup_size)
+    }
+}
+
+/// How many channels of `format` can hold a NaN or an infinity.
+fn float_channels(format: ImageFormat) -> u32 {
+    match format.packed {
+        Some(PackedFormat::Rg11B10Float) => 3,
+        _ if format.scalar.is_float() => format.channels,
+        _ => 0,
     }
 }
 

@@ -4,11 +4,12 @@
 //! recording knows of them.
 
 use tickgraph_shader::{Checks, Instrumented};
-use tickgraph_vulkan::{DescriptorKind, PipelineSource, Slot};
+use tickgraph_vulkan::{DescriptorKind, PipelineSource, Slot, descriptor_counts};
 
 use super::threads::CompilerState;
 use super::{Pipelines, Slots, Variant};
 use crate::Result;
+use crate::error::within;
 
 pub(super) fn build(
     state: &CompilerState,
@@ -24,6 +25,11 @@ pub(super) fn build(
     let mut all = slots.clone();
     for nth in 0..=u32::from(probes.has_shadow) {
         all.push(Slot { set, binding: table.saturating_add(nth), kind: DescriptorKind::Storage, count: 1 });
+    }
+    if let Some(device) = &state.device {
+        for (what, count, most) in descriptor_counts(&all, &device.info().limits) {
+            within(format_args!("{what}, with those that checks and printf add,"), count, most)?;
+        }
     }
     let source = PipelineSource { module: &module, constants: &variant.constants, slots: &all, subgroup_size, name };
     Ok(Pipelines { probes: Some(probes), ..Pipelines::new(state.build_pipeline(&source, true)?, slots, subgroup_size) })

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crossbeam::channel::{Receiver, Sender, unbounded};
 use parking_lot::{Condvar, Mutex};
-use tickgraph_shader::{Compiler, DiskCache, Key, Module, Shader, Value, shader_path, with_lines};
+use tickgraph_shader::{Compiler, DiskCache, Key, Module, Shader, Value, for_sanitizer, shader_path};
 use tickgraph_vulkan::{Device, Pipeline, PipelineSource};
 
 use super::Variant;
@@ -33,7 +33,7 @@ pub(super) struct CompilerState {
     pub compiler: Compiler,
     pub device: Option<Arc<Device>>,
     pub may_fuse: bool,
-    needs_lines: bool,
+    checks_shaders: bool,
     pipeline_cache: Option<DiskCache>,
     pub pipelines: AtomicU64,
     pub cached_pipelines: AtomicU64,
@@ -59,7 +59,7 @@ impl CompilerThreads {
             compiler: Compiler::new(cache_dir.map(|dir| dir.join("spirv"))),
             device: context.device.clone(),
             may_fuse: context.options.may_fuse(),
-            needs_lines: context.options.checks_shaders(),
+            checks_shaders: context.options.checks_shaders(),
             pipeline_cache: cache_dir.map(|dir| DiskCache::new(dir.join("pipelines"))),
             pipelines: AtomicU64::new(0),
             cached_pipelines: AtomicU64::new(0),
@@ -112,7 +112,7 @@ impl CompilerState {
     pub fn compile(&self, shader: &Shader, constants: &[(Key, Value)]) -> Result<Arc<Module>> {
         // Before it is read, so that neither a save in the meantime nor the mending of an error is missed.
         self.watched.lock().add(shader, shader_path(shader));
-        let wanted = if self.needs_lines { with_lines(shader.clone()) } else { shader.clone() };
+        let wanted = if self.checks_shaders { for_sanitizer(shader.clone()) } else { shader.clone() };
         let module = self.compiler.compile_with(&wanted, constants)?;
         self.watched.lock().add(shader, module.files().iter().map(AsRef::as_ref));
         Ok(Arc::new(module))

@@ -8,7 +8,7 @@ use shaderc::{CompileOptions, Compiler, EnvVersion, IncludeType, Limit, ShaderKi
 
 use super::dxc::Dxc;
 use super::{choose_entry_point, registers};
-use crate::glsl::{check_define, convert_error};
+use crate::glsl::{convert_error, define_macros};
 use crate::includes::Includes;
 use crate::shader::Description;
 use crate::{Result, spirv};
@@ -52,10 +52,7 @@ fn preprocess(compiler: &Compiler, shader: &Description, text: &str, includes: &
     options.set_include_callback(|requested, kind, _, depth| {
         includes.borrow_mut().resolve(requested, kind == IncludeType::Relative, depth)
     });
-    for (name, value) in &shader.defines {
-        check_define(name, value)?;
-        options.add_macro_definition(name, Some(value));
-    }
+    define_macros(shader, &mut options)?;
     let artifact = compiler.preprocess(text, &name, "main", Some(&options));
     let expanded = artifact.map_err(|error| convert_error(error, &name))?.as_text();
 

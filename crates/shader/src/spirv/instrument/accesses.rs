@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 
 use super::code::Code;
 use super::lines::Lines;
-use super::places::{Index, Part, Place, Places, SHARED_SCALAR_BYTES};
+use super::places::{Index, Place, Places, SHARED_SCALAR_BYTES};
 use super::runtime::{Runtime, Touch};
 use super::survey::{Bound, Survey, action, is_barrier};
 use crate::Checks;
-use crate::checks::{CELL_WORDS, Fault, NOWHERE, ROW_WORDS, ROWS};
+use crate::checks::{CELL_WORDS, Column, Fault, NOWHERE};
 use crate::sites::{Action, Site, Target};
 use crate::spirv::instruction::{Id, Instruction};
 
@@ -31,6 +31,17 @@ pub(super) struct Checker<'a> {
     pub touches: FxHashMap<Touch, Id>,
 }
 
+/// An access to a buffer, as the running shader sees it.
+pub(super) struct Access {
+    pub tag: Id,
+    pub row: Id,
+    /// Its offset in bytes.
+    pub start: Id,
+    pub is_inside: Id,
+    pub may_race: bool,
+    pub may_be_unwritten: bool,
+}
+
 impl Checker<'_> {
     /// Adds the checks for `instruction`, and gives the operands that it is to have.
     pub fn check(&mut self, instruction: &Instruction) -> Vec<u32> {
@@ -39,13 +50,20 @@ impl Checker<'_> {
             self.check_indices(instruction, &mut operands);
         } else if self.checks.memory && is_barrier(self.places, instruction, Scope::Workgroup) {
             self.runtime.pass_barrier(&mut self.code);
+        } else if let Some(access) = self.texel_access(instruction) {
+            self.check_texel(&access);
         } else if let Some(action) = action(self.places, instruction)
+            && (self.checks.memory || action.writes())
             && let Some(place) = self.places.locate(instruction.operand(0))
         {
-            if let Some(bound) = self.survey.bound.get(&place.variable).filter(|bound| bound.is_storage) {
-                let value = instruction.operand(if action.is_atomic() { 3 } else { 1 });
-                self.check_buffer(action, &place, bound, value);
-            } else if let Some(first_cell) = self.survey.shared.get(&place.variable).filter(|_| self.checks.memory) {
+            let value = instruction.operand(if action.is_atomic() { 3 } else { 1 });
+            if let Some(bound) = self.survey.bound.get(&place.root).filter(|bound| bound.is_storage) {
+                let access = self.check_bounds(action, &place, bound);
+                self.check_parts(action, &place, &access, value);
+            } else if self.places.is_address(place.root) && self.checks.addresses > 0 {
+                let access = self.check_address(action, &place, &mut operands[0]);
+                self.check_parts(action, &place, &access, value);
+            } else if let Some(first_cell) = self.survey.shared.get(&place.root).filter(|_| self.checks.memory) {
                 self.check_shared(action, &place, *first_cell);
             }
         }
@@ -53,7 +71,7 @@ impl Checker<'_> {
     }
 
     /// The tag of a new site at the current line.
-    fn site(&mut self, action: Action, target: Target) -> Id {
+    pub fn site(&mut self, action: Action, target: Target) -> Id {
         let line = self.line.map(|(file, line)| self.lines.describe(file, line));
         self.sites.push(Site { line, action, target });
         self.code.number(2 * self.sites.len() as u32)
@@ -107,11 +125,11 @@ impl Checker<'_> {
         }
     }
 
-    fn index(&mut self, index: Option<Index>) -> Id {
+    pub fn index(&mut self, index: Option<Index>) -> Id {
         index.and_then(|index| self.indices.get(&index).copied()).unwrap_or_else(|| self.code.number(0))
     }
 
-    fn offset(&mut self, place: &Place) -> Id {
+    pub fn offset(&mut self, place: &Place) -> Id {
         let mut offset = self.code.number(place.offset);
         for (index, stride) in &place.terms {
             let index = self.index(Some(*index));
@@ -123,19 +141,19 @@ impl Checker<'_> {
     fn check_shared(&mut self, action: Action, place: &Place, first_cell: u32) {
         let functions = self.places.functions;
         let mut strides = Vec::new();
-        let mut ty = functions.pointee(place.variable);
+        let mut ty = functions.pointee(place.root);
         while let (Some(Op::TypeArray), Some(element)) = (self.places.op(ty), self.places.inner(ty, None)) {
             strides.push(self.places.shared_size(element));
             ty = element;
         }
-        let name = functions.declarations.name(place.variable).to_owned();
+        let name = functions.declarations.name(place.root).to_owned();
         let tag = self.site(action, Target::Shared { name, strides });
 
         let start = self.offset(place);
         let base = self.code.load(self.runtime.shared_cells);
         let is_checked = self.code.test_with(Op::INotEqual, base, NOWHERE);
         let base = self.code.compute_with(Op::IAdd, base, first_cell.saturating_mul(CELL_WORDS));
-        let starts_unwritten = !self.survey.written_unseen.contains(&place.variable);
+        let starts_unwritten = !self.survey.written_unseen.contains(&place.root);
         for part in &place.parts {
             let offset = self.code.compute_with(Op::IAdd, start, part.offset);
             let cells = self.shadow_position(is_checked, base, offset, SHARED_SCALAR_BYTES, CELL_WORDS);
@@ -145,47 +163,53 @@ impl Checker<'_> {
         }
     }
 
-    /// `value` is what the access writes, if it writes.
-    fn check_buffer(&mut self, action: Action, place: &Place, bound: &Bound, value: Id) {
-        let checks_floats = self.checks.floats && action.writes();
-        if !self.checks.memory && !checks_floats {
-            return;
-        }
+    fn check_bounds(&mut self, action: Action, place: &Place, bound: &Bound) -> Access {
         let stride = place.open.map_or(0, |(_, stride)| stride);
         let tag = self.site(action, Target::Buffer { stride });
         let nth = self.index(place.descriptor);
-        let descriptor = self.code.compute_with(Op::IAdd, nth, bound.first);
-        let row = self.code.compute_with(Op::IMul, descriptor, ROW_WORDS);
+        let row = self.code.compute_with(Op::IAdd, nth, bound.first);
         let start = self.offset(place);
 
-        let len = self.runtime.table_word(&mut self.code, row, ROWS);
-        let size = place.parts.iter().map(|part| part.offset.saturating_add(part.bytes())).max().unwrap_or(0);
+        let len = self.runtime.row_word(&mut self.code, row, Column::Bytes);
         let index = self.index(place.open.map(|(index, _)| index));
         // A larger index could make the end wrap round, and seem to be inside.
-        let fixed = place.offset.saturating_add(size.max(stride));
+        let fixed = place.offset.saturating_add(place.size().max(stride));
         let is_small = self.code.test_with(Op::ULessThanEqual, index, (u32::MAX - fixed) / stride.max(1));
-        let end = self.code.compute_with(Op::IAdd, start, size);
+        let end = self.code.compute_with(Op::IAdd, start, place.size());
         let ends_inside = self.code.test(Op::ULessThanEqual, &[end, len]);
         let is_inside = self.code.and(is_small, ends_inside);
         let is_outside = self.code.not(is_inside);
-        self.runtime.note(&mut self.code, Fault::Overrun, is_outside, [tag, descriptor, index, start]);
+        self.runtime.note(&mut self.code, Fault::Overrun, is_outside, [tag, row, index, start]);
+        Access { tag, row, start, is_inside, may_race: self.may_race(bound), may_be_unwritten: self.checks.has_scratch }
+    }
 
-        let may_race = (bound.is_written || self.checks.has_aliases) && !bound.is_ordered_by_atomics;
-        let [cells, marks] = [(may_race, 1), (self.checks.has_scratch, 2)].map(|(is_wanted, column)| {
+    pub fn may_race(&self, bound: &Bound) -> bool {
+        (bound.is_written || self.checks.has_aliases) && !bound.is_ordered_by_atomics
+    }
+
+    /// For the cells and then the marks, if `access` may need them: whether it has any, and where its row's first is.
+    pub fn shadow_bases(&mut self, access: &Access) -> [Option<(Id, Id)>; 2] {
+        [(access.may_race, Column::Cells), (access.may_be_unwritten, Column::Marks)].map(|(is_wanted, column)| {
             (is_wanted && self.checks.memory).then(|| {
-                let base = self.runtime.table_word(&mut self.code, row, ROWS + column);
+                let base = self.runtime.row_word(&mut self.code, access.row, column);
                 let exists = self.code.test_with(Op::INotEqual, base, NOWHERE);
-                (self.code.and(exists, is_inside), base)
+                (self.code.and(exists, access.is_inside), base)
             })
-        });
+        })
+    }
+
+    /// Checks each number that an access to a buffer touches. `value` is what it writes, if it writes.
+    fn check_parts(&mut self, action: Action, place: &Place, access: &Access, value: Id) {
+        let Access { tag, row, start, .. } = *access;
+        let [cells, marks] = self.shadow_bases(access);
         let cell_bytes = self.survey.cell_bytes;
         for part in &place.parts {
             let offset = self.code.compute_with(Op::IAdd, start, part.offset);
-            if checks_floats {
-                self.check_finite(part, value, is_inside, [tag, descriptor, offset]);
+            if self.checks.floats && action.writes() {
+                self.check_finite(part, value, access, false);
             }
             let mut touch = Touch { action, cells: 0, cell_bytes, marks: 0, starts_unwritten: false };
-            let mut arguments = [tag, descriptor, offset, offset, offset];
+            let mut arguments = [tag, row, offset, offset, offset];
             if let Some((is_checked, base)) = cells {
                 touch.cells = part.bytes() / cell_bytes;
                 arguments[3] = self.shadow_position(is_checked, base, offset, cell_bytes, CELL_WORDS);
@@ -197,7 +221,7 @@ impl Checker<'_> {
                 if part.scalar_bytes < 4 && part.len > 1 && action.writes() {
                     let last = self.code.compute_with(Op::IAdd, offset, part.bytes().saturating_sub(1));
                     let mark = self.shadow_position(is_checked, base, last, 4, 1);
-                    self.touch(Touch { cells: 0, marks: 1, ..touch }, [tag, descriptor, last, last, mark]);
+                    self.touch(Touch { cells: 0, marks: 1, ..touch }, [tag, row, last, last, mark]);
                 }
             }
             if touch.cells + touch.marks > 0 {
@@ -207,54 +231,15 @@ impl Checker<'_> {
     }
 
     /// The word of shadow memory for `offset`, where each `bytes` have `words` from `base` on; or else `NOWHERE`.
-    fn shadow_position(&mut self, is_checked: Id, base: Id, offset: Id, bytes: u32, words: u32) -> Id {
+    pub fn shadow_position(&mut self, is_checked: Id, base: Id, offset: Id, bytes: u32, words: u32) -> Id {
         let index = self.code.compute_with(Op::UDiv, offset, bytes);
         let position = self.code.step(base, index, words);
         let nowhere = self.code.number(NOWHERE);
         self.code.select(is_checked, position, nowhere)
     }
 
-    fn touch(&mut self, touch: Touch, arguments: [Id; 5]) {
+    pub fn touch(&mut self, touch: Touch, arguments: [Id; 5]) {
         let function = *self.touches.entry(touch).or_insert_with(|| self.runtime.touch(&mut self.code, touch));
         self.code.call(function, &arguments);
-    }
-
-    /// It looks at the bits, since a driver may assume that no float is a NaN.
-    fn check_finite(&mut self, part: &Part, whole: Id, is_written: Id, [tag, descriptor, offset]: [Id; 3]) {
-        let scalar = self.places.functions.declarations.scalar(part.scalar);
-        if !scalar.is_some_and(|scalar| scalar.is_float()) {
-            return;
-        }
-        let additions = &mut self.code.additions;
-        let is_double = part.scalar_bytes == 8;
-        let float = if is_double { part.scalar } else { additions.plain_type(Op::TypeFloat, &[32]) };
-        let [stored, widened] = [part.scalar, float]
-            .map(|ty| if part.len > 1 { additions.plain_type(Op::TypeVector, &[ty, part.len]) } else { ty });
-        let mut value = whole;
-        if !part.path.is_empty() {
-            value = additions.value(Op::CompositeExtract, stored, &[&[whole], &part.path[..]].concat());
-        }
-        // A shader that only stores halves can do nothing with them but convert them.
-        if stored != widened {
-            value = additions.value(Op::FConvert, widened, &[value]);
-        }
-        for nth in 0..part.len {
-            let code = &mut self.code;
-            let number =
-                if part.len > 1 { code.additions.value(Op::CompositeExtract, float, &[value, nth]) } else { value };
-            let (bits, infinity) = if is_double {
-                let pair = code.additions.uvec(2);
-                let words = code.additions.value(Op::Bitcast, pair, &[number]);
-                (code.compute(Op::CompositeExtract, &[words, 1]), (f64::INFINITY.to_bits() >> 32) as u32)
-            } else {
-                (code.compute(Op::Bitcast, &[number]), f32::INFINITY.to_bits())
-            };
-            let magnitude = code.compute_with(Op::BitwiseAnd, bits, i32::MAX as u32);
-            let is_not_finite = code.test_with(Op::UGreaterThanEqual, magnitude, infinity);
-            let has_happened = code.and(is_not_finite, is_written);
-            let payload = code.compute_with(Op::ISub, magnitude, infinity);
-            let offset = code.compute_with(Op::IAdd, offset, nth * part.scalar_bytes);
-            self.runtime.note(code, Fault::NotFinite, has_happened, [tag, descriptor, payload, offset]);
-        }
     }
 }

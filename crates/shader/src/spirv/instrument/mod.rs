@@ -5,11 +5,14 @@
 //! for one specialization only, since the lengths of arrays are written into it.
 
 mod accesses;
+mod addresses;
 mod code;
+mod floats;
 mod lines;
 mod places;
 mod runtime;
 mod survey;
+mod texels;
 
 use rspirv::spirv::{BuiltIn, Decoration, ExecutionModel, MemoryModel, Op, Scope, StorageClass};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,7 +21,7 @@ use self::accesses::Checker;
 use self::code::Code;
 use self::lines::Lines;
 use self::places::Places;
-use self::runtime::{Position, Runtime};
+use self::runtime::{Invocation, Runtime};
 use self::survey::Survey;
 use super::Analysis;
 use super::additions::{Additions, copy, emit, follows_names, string};
@@ -33,6 +36,8 @@ const VERSION: usize = 1;
 const SPIRV_1_3: u32 = 0x0001_0300;
 /// From this version on, an entry point lists all its global variables, and not only its inputs.
 const SPIRV_1_4: u32 = 0x0001_0400;
+/// From this version on, a pointer can be cast to two words.
+const SPIRV_1_5: u32 = 0x0001_0500;
 
 /// The new module, the set and number of its table, and its probes.
 pub(crate) fn instrument(
@@ -46,6 +51,8 @@ pub(crate) fn instrument(
         return Err(ShaderError::Unsupported { what: "an unknown instruction in a shader that is checked".to_owned() });
     }
     let (preamble, body) = all.split_at(all.iter().take_while(|each| each.op != Some(Op::Function)).count());
+    let addresses = if analysis.words[VERSION] >= SPIRV_1_5 { checks.addresses } else { 0 };
+    let checks = &Checks { addresses, ..checks.clone() };
     let declarations = &analysis.declarations;
     let functions = Functions::new(analysis);
     let places = Places::new(&functions, Constants::new(declarations, &interface.constants.iter().cloned().collect()));
@@ -79,10 +86,10 @@ pub(crate) fn instrument(
     let old_entry = preamble.iter().find(|each| is_entry_point(analysis, each));
     let listed = old_entry.map_or(&[][..], |entry| entry.tail(2 + string(&entry.string(2)).len())).to_vec();
     let entry = code.function(|code, []| {
-        let position = position(code, &functions, &listed);
-        runtime.begin(code, &position, survey.shared_cells, survey.has_subgroup_barriers);
+        let invocation = invocation(code, &functions, &listed);
+        runtime.begin(code, &invocation, survey.shared_cells, survey.has_subgroup_barriers);
         code.call(analysis.entry_point.function, &[]);
-        runtime.end(code, &position);
+        runtime.end(code, &invocation);
     });
 
     let mut writes_unseen = Vec::new();
@@ -127,9 +134,8 @@ fn rewrite_functions(checker: &mut Checker, preamble: &[Instruction], body: &[In
     for each in body {
         match each.op {
             Some(Op::Function) => is_reached = checker.places.functions.get(each.result).is_some(),
-            Some(Op::Line) => checker.line = Some((each.operand(0), each.operand(1))),
             Some(Op::NoLine | Op::FunctionEnd) => checker.line = None,
-            _ => {}
+            _ => checker.line = checker.lines.named_by(each, checker.places).or(checker.line),
         }
         let mut operands = if is_reached && has_checks { checker.check(each) } else { each.operands.to_vec() };
         if let (Some(Op::ExtInst), Some(name), [set, _, format, ..]) =
@@ -149,7 +155,7 @@ fn rewrite_functions(checker: &mut Checker, preamble: &[Instruction], body: &[In
 }
 
 /// Loads the built-ins that say which invocation this is. `listed` has the variables that the entry point lists.
-fn position(code: &mut Code, functions: &Functions, listed: &[Id]) -> Position {
+fn invocation(code: &mut Code, functions: &Functions, listed: &[Id]) -> Invocation {
     let declarations = functions.declarations;
     let load = |code: &mut Code, built_in: BuiltIn, len: u32| -> Vec<Id> {
         // An entry point may not have a built-in twice.
@@ -179,7 +185,7 @@ fn position(code: &mut Code, functions: &Functions, listed: &[Id]) -> Position {
         let before = code.compute(Op::IMul, &[workgroup, counts[axis]]);
         workgroup = code.compute(Op::IAdd, &[before, id[axis]]);
     }
-    Position { workgroup, local, counts: [counts[0], counts[1], counts[2]] }
+    Invocation { workgroup, local, counts: [counts[0], counts[1], counts[2]] }
 }
 
 /// The whole module, with `entry` as its only entry point.

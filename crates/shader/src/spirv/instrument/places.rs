@@ -26,7 +26,8 @@ pub(super) struct Places<'a> {
 
 /// Where a pointer points.
 pub(super) struct Place {
-    pub variable: Id,
+    /// A global variable, or else a pointer that has been made from an address.
+    pub root: Id,
     /// Which of an array of descriptors it is in.
     pub descriptor: Option<Index>,
     /// The offset in bytes is this, and each index times its stride.
@@ -55,6 +56,13 @@ struct Typed {
     is_shared: bool,
     matrix_stride: u32,
     is_row_major: bool,
+}
+
+impl Place {
+    /// The bytes from where it points to the end of its last number.
+    pub fn size(&self) -> u32 {
+        self.parts.iter().map(|part| part.offset.saturating_add(part.bytes())).max().unwrap_or(0)
+    }
 }
 
 impl Part {
@@ -115,18 +123,24 @@ impl<'a> Places<'a> {
             && matches!(self.op(self.functions.pointee(variable)), Some(Op::TypeArray | Op::TypeRuntimeArray))
     }
 
-    /// `None` unless it is an access chain into a global variable, to few enough numbers.
+    pub fn is_address(&self, pointer: Id) -> bool {
+        self.functions.class_of(pointer) == Some(StorageClass::PhysicalStorageBuffer)
+    }
+
+    /// `None` unless it is an access chain into a global variable or from an address, to few enough numbers.
     pub fn locate(&self, mut pointer: Id) -> Option<Place> {
         let mut indices = Vec::new();
         while let Some(step) = self.functions.get(pointer).filter(|step| is_chain(step)) {
             indices.extend((1..step.operands.len()).rev().map(|nth| ((step.result, nth), step.operand(nth))));
             pointer = step.operand(0);
         }
-        let variable = self.functions.globals.get(&pointer)?;
-        let mut at =
-            Typed { ty: variable.ty, is_shared: variable.class == StorageClass::Workgroup, ..Typed::default() };
+        if !self.functions.globals.contains_key(&pointer) && !self.is_address(pointer) {
+            return None;
+        }
+        let is_shared = self.functions.class_of(pointer) == Some(StorageClass::Workgroup);
+        let mut at = Typed { ty: self.functions.pointee(pointer), is_shared, ..Typed::default() };
         let mut place =
-            Place { variable: pointer, descriptor: None, offset: 0, terms: Vec::new(), open: None, parts: Vec::new() };
+            Place { root: pointer, descriptor: None, offset: 0, terms: Vec::new(), open: None, parts: Vec::new() };
         if self.is_descriptor_array(pointer) {
             place.descriptor = Some(indices.pop()?.0);
             at.ty = self.inner(at.ty, None)?;

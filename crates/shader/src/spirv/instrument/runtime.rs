@@ -11,7 +11,7 @@
 use rspirv::spirv::{Decoration, Op, Scope, StorageClass};
 
 use super::code::Code;
-use crate::checks::{CELL_WORDS, Fault, NOWHERE, SHARED_CELLS, SHARED_WORKGROUPS, SUBGROUP_SIZE};
+use crate::checks::{CELL_WORDS, Column, Fault, NOWHERE, ROW_WORDS, ROWS, SHARED_CELLS, SHARED_WORKGROUPS, SUBGROUP_SIZE};
 use crate::sites::Action;
 use crate::spirv::instruction::Id;
 
@@ -21,9 +21,9 @@ pub(super) struct Runtime {
     shadow: Id,
     scope: Id,
     invocations: u32,
-    /// For each kind of fault: its tag, its descriptor and its two details. A tag is twice the site's number, which
+    /// For each kind of fault: its tag, its row and its three details. A tag is twice the site's number, which
     /// starts at 1, plus 1 in a race with a write.
-    faults: Vec<(Fault, [Id; 4])>,
+    faults: Vec<(Fault, [Id; 5])>,
     stamp: Id,
     /// The first stamps of this workgroup and of its current period, and how many the workgroup has.
     workgroup_start: Id,
@@ -37,7 +37,7 @@ pub(super) struct Runtime {
 }
 
 /// Which invocation this is.
-pub(super) struct Position {
+pub(super) struct Invocation {
     pub workgroup: Id,
     pub local: Id,
     pub counts: [Id; 3],
@@ -72,7 +72,7 @@ impl Runtime {
             shadow,
             scope: code.number(scope as u32),
             invocations,
-            faults: faults.iter().map(|fault| (*fault, [(); 4].map(|()| code.private()))).collect(),
+            faults: faults.iter().map(|fault| (*fault, [(); 5].map(|()| code.private()))).collect(),
             stamp: code.private(),
             workgroup_start: code.private(),
             period_start: code.private(),
@@ -83,37 +83,38 @@ impl Runtime {
         }
     }
 
-    /// The word of the table at `base + offset`.
-    pub fn table_word(&self, code: &mut Code, base: Id, offset: u32) -> Id {
-        let pointer = word(code, self.table, base, offset);
+    pub fn row_word(&self, code: &mut Code, row: Id, column: Column) -> Id {
+        let start = code.compute_with(Op::IMul, row, ROW_WORDS);
+        let pointer = word(code, self.table, start, ROWS + column as u32);
         code.load(pointer)
     }
 
     pub fn header_word(&self, code: &mut Code, position: u32) -> Id {
         let zero = code.number(0);
-        self.table_word(code, zero, position)
+        let pointer = word(code, self.table, zero, position);
+        code.load(pointer)
     }
 
     /// Keeps `values` if `has_happened` and they are the first of their kind, unless that kind is not looked for.
-    pub fn note(&self, code: &mut Code, fault: Fault, has_happened: Id, values: [Id; 4]) {
+    pub fn note<const N: usize>(&self, code: &mut Code, fault: Fault, has_happened: Id, values: [Id; N]) {
         let Some((_, variables)) = self.faults.iter().find(|(kind, _)| *kind == fault) else { return };
         let old = variables.map(|variable| code.load(variable));
         let is_first = code.test_with(Op::IEqual, old[0], 0);
         let is_kept = code.and(has_happened, is_first);
-        for nth in 0..4 {
-            let value = code.select(is_kept, values[nth], old[nth]);
-            code.store(variables[nth], value);
+        for ((variable, new), old) in variables.iter().zip(values).zip(old) {
+            let value = code.select(is_kept, new, old);
+            code.store(*variable, value);
         }
     }
 
     /// The code before the shader's own. If it `trusts_subgroups`, the accesses of one subgroup never race.
-    pub fn begin(&self, code: &mut Code, position: &Position, shared_cells: u32, trusts_subgroups: bool) {
+    pub fn begin(&self, code: &mut Code, invocation: &Invocation, shared_cells: u32, trusts_subgroups: bool) {
         let zero = code.number(0);
         for variable in self.faults.iter().flat_map(|(_, variables)| variables) {
             code.store(*variable, zero);
         }
 
-        let [x, y, z] = position.counts;
+        let [x, y, z] = invocation.counts;
         let layer = code.compute(Op::IMul, &[x, y]);
         let workgroups = code.compute(Op::IMul, &[layer, z]);
         let most = code.number(i32::MAX as u32 / self.invocations.max(1));
@@ -122,18 +123,18 @@ impl Runtime {
         let one = code.number(1);
         let periods = code.select(has_none, one, periods);
         let len = code.compute_with(Op::IMul, periods, self.period_len());
-        let start = code.compute(Op::IMul, &[position.workgroup, len]);
+        let start = code.compute(Op::IMul, &[invocation.workgroup, len]);
         let start = code.compute_with(Op::IAdd, start, 2);
-        let stamp = code.step(start, position.local, 2);
+        let stamp = code.step(start, invocation.local, 2);
         let peers = if trusts_subgroups { self.header_word(code, SUBGROUP_SIZE) } else { one };
-        let lane = code.compute(Op::UMod, &[position.local, peers]);
+        let lane = code.compute(Op::UMod, &[invocation.local, peers]);
         let own_start = code.step(stamp, lane, 2u32.wrapping_neg());
         let own_len = code.compute_with(Op::IMul, peers, 2);
 
         let first_cell = self.header_word(code, SHARED_CELLS);
         let covered = self.header_word(code, SHARED_WORKGROUPS);
-        let is_covered = code.test(Op::ULessThan, &[position.workgroup, covered]);
-        let cells = code.step(first_cell, position.workgroup, shared_cells.saturating_mul(CELL_WORDS));
+        let is_covered = code.test(Op::ULessThan, &[invocation.workgroup, covered]);
+        let cells = code.step(first_cell, invocation.workgroup, shared_cells.saturating_mul(CELL_WORDS));
         let nowhere = code.number(NOWHERE);
         let cells = code.select(is_covered, cells, nowhere);
 
@@ -147,18 +148,18 @@ impl Runtime {
     }
 
     /// The code after the shader's own. The first invocation to claim a report fills it in.
-    pub fn end(&self, code: &mut Code, position: &Position) {
+    pub fn end(&self, code: &mut Code, invocation: &Invocation) {
         let zero = code.number(0);
         for (fault, variables) in &self.faults {
-            let [tag, descriptor, first, second] = variables.map(|variable| code.load(variable));
+            let [tag, row, first, second, third] = variables.map(|variable| code.load(variable));
             let has_happened = code.test_with(Op::INotEqual, tag, 0);
             code.when(has_happened, |code| {
                 let claim = word(code, self.table, zero, fault.report());
                 let before = code.compute(Op::AtomicCompareExchange, &[claim, self.scope, zero, zero, tag, zero]);
                 let is_first = code.test_with(Op::IEqual, before, 0);
                 code.when(is_first, |code| {
-                    let [x, y, z] = position.counts;
-                    let values = [descriptor, first, second, position.workgroup, position.local, x, y, z];
+                    let [x, y, z] = invocation.counts;
+                    let values = [row, first, second, third, invocation.workgroup, invocation.local, x, y, z];
                     for (nth, value) in (1..).zip(values) {
                         let pointer = word(code, self.table, zero, fault.report() + nth);
                         code.store(pointer, value);
@@ -192,16 +193,16 @@ impl Runtime {
         }
     }
 
-    /// A function of the tag, the descriptor, the offset, the first cell and the first mark.
+    /// A function of the tag, the row, the offset, the first cell and the first mark.
     pub fn touch(&self, code: &mut Code, touch: Touch) -> Id {
-        code.function(|code, [tag, descriptor, offset, cells, marks]| {
+        code.function(|code, [tag, row, offset, cells, marks]| {
             if touch.cells > 0 {
                 let is_checked = code.test_with(Op::INotEqual, cells, NOWHERE);
                 code.when(is_checked, |code| {
                     for nth in 0..touch.cells {
                         let offset = code.compute_with(Op::IAdd, offset, nth * touch.cell_bytes);
                         let cell = code.compute_with(Op::IAdd, cells, nth * CELL_WORDS);
-                        self.touch_cell(code, touch, cell, [tag, descriptor, offset]);
+                        self.touch_cell(code, touch, cell, [tag, row, offset]);
                     }
                 });
             }
@@ -214,7 +215,7 @@ impl Runtime {
                             let value = self.atomic_load(code, mark);
                             let is_unwritten = code.test_with(Op::IEqual, value, 0);
                             let offset = code.compute_with(Op::IAdd, offset, 4 * nth);
-                            self.note(code, Fault::Unwritten, is_unwritten, [tag, descriptor, value, offset]);
+                            self.note(code, Fault::Unwritten, is_unwritten, [tag, row, value, offset]);
                         } else {
                             self.atomic_store(code, mark, tag);
                         }
@@ -225,7 +226,7 @@ impl Runtime {
     }
 
     /// Atomic updates are kept with the reads, so that they do not hide a plain write before them.
-    fn touch_cell(&self, code: &mut Code, touch: Touch, cell: Id, [tag, descriptor, offset]: [Id; 3]) {
+    fn touch_cell(&self, code: &mut Code, touch: Touch, cell: Id, [tag, row, offset]: [Id; 3]) {
         let action = touch.action;
         let [last_write, last_other, earlier_other] = [0, 1, 2].map(|nth| word(code, self.shadow, cell, nth));
         let stamp = code.load(self.stamp);
@@ -263,10 +264,10 @@ impl Runtime {
             rival = code.select(races, rival, other);
             races = code.test(Op::LogicalOr, &[races, races_with_other]);
         }
-        self.note(code, Fault::Race, races, [race_tag, descriptor, rival, offset]);
+        self.note(code, Fault::Race, races, [race_tag, row, rival, offset]);
         if touch.starts_unwritten && action.reads() {
             let is_unwritten = code.test_with(Op::IEqual, write, 0);
-            self.note(code, Fault::Unwritten, is_unwritten, [tag, descriptor, write, offset]);
+            self.note(code, Fault::Unwritten, is_unwritten, [tag, row, write, offset]);
         }
     }
 

@@ -18,6 +18,8 @@ pub(super) struct Bound {
     pub first: u32,
     pub count: u32,
     pub is_storage: bool,
+    /// How many coordinates a texel has, or 0 if it has no texels.
+    pub axes: u32,
     pub is_written: bool,
     /// Whether atomics may order its accesses, which stamps cannot show.
     pub is_ordered_by_atomics: bool,
@@ -34,14 +36,18 @@ pub(super) struct Survey {
     /// The size of the smallest number in a buffer that is accessed, up to 4.
     pub cell_bytes: u32,
     pub has_subgroup_barriers: bool,
+    pub has_atomics: bool,
+    /// How many descriptors there are.
+    pub descriptors: u32,
 }
 
 impl Survey {
     /// `counts` has the number of descriptors of each binding that is used.
     pub fn new(places: &Places, interface: &Interface, counts: &[u32], has_memory_model: bool) -> Self {
         let mut survey = Self { cell_bytes: 4, ..Self::default() };
-        survey.find_bindings(places, interface, counts, has_memory_model);
         let functions = places.functions;
+        survey.has_atomics = functions.instructions().any(|it| action(places, it).is_some_and(Action::is_atomic));
+        survey.find_bindings(places, interface, counts, has_memory_model);
         for each in functions.instructions().filter(|each| !is_chain(each) && each.op != Some(Op::ArrayLength)) {
             survey.has_subgroup_barriers |= is_barrier(places, each, Scope::Subgroup);
             let place = action(places, each).and_then(|_| places.locate(each.operand(0)));
@@ -50,11 +56,11 @@ impl Survey {
             survey.written_unseen.extend(pointers.map(|pointer| functions.chain(pointer).root));
 
             let Some(place) = place else { continue };
-            if survey.bound.get(&place.variable).is_some_and(|bound| bound.is_storage) {
+            if places.is_address(place.root) || survey.bound.get(&place.root).is_some_and(|bound| bound.is_storage) {
                 let sizes = place.parts.iter().map(|part| part.scalar_bytes.max(1));
                 survey.cell_bytes = sizes.fold(survey.cell_bytes, u32::min);
             } else {
-                survey.add_if_shared(places, place.variable);
+                survey.add_if_shared(places, place.root);
             }
         }
         survey
@@ -62,8 +68,6 @@ impl Survey {
 
     fn find_bindings(&mut self, places: &Places, interface: &Interface, counts: &[u32], has_memory_model: bool) {
         let declarations = places.functions.declarations;
-        let has_atomics = places.functions.instructions().any(|it| action(places, it).is_some_and(Action::is_atomic));
-        let mut first = 0;
         for (binding, &count) in interface.bindings.iter().filter(|binding| binding.used).zip(counts) {
             for variable in &declarations.variables {
                 let decoration = |decoration| declarations.decoration(variable.id, decoration);
@@ -75,15 +79,16 @@ impl Survey {
                     || declarations.is_qualified(variable, Decoration::Coherent)
                     || declarations.is_qualified(variable, Decoration::Volatile);
                 let bound = Bound {
-                    first,
+                    first: self.descriptors,
                     count,
                     is_storage: matches!(binding.kind, BindingKind::Storage(_)),
+                    axes: binding.kind.image().map_or(0, |image| image.dimensions + u32::from(image.arrayed)),
                     is_written: binding.writes,
-                    is_ordered_by_atomics: has_atomics && is_coherent,
+                    is_ordered_by_atomics: self.has_atomics && is_coherent,
                 };
                 self.bound.insert(variable.id, bound);
             }
-            first += count;
+            self.descriptors += count;
         }
     }
 
