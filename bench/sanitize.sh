@@ -37,10 +37,33 @@ stencil() {
         y[i] = x[i - 1 & last] + x[i + 1 & last] + x[i - 1024 & last] + x[i + 1024 & last] - 4 * x[i];
     }'
 }
+image() {
+    echo 'tensors = { x = { shape = [1024, 1024], image = "2d", fill = 1 }, y = { shape = [1024, 1024], image = "2d" } }'
+    echo "algorithms.k = { bind = ['x', 'y'], glsl = '''
+#version 450
+layout(local_size_x = 16, local_size_y = 16) in;
+layout(binding = 0, r32f) uniform image2D x;
+layout(binding = 1, r32f) uniform image2D y;
+void main() { ivec2 at = ivec2(gl_GlobalInvocationID); imageStore(y, at, imageLoad(y, at) + imageLoad(x, at)); }''' }"
+}
+addresses() {
+    echo 'tensors = { x = { shape = [1048576], fill = 1 }, y.shape = [1048576] }'
+    echo "algorithms.k = { push = { x = 'x', y = 'y' }, workgroups = [4096], glsl = '''
+#version 450
+#extension GL_EXT_buffer_reference : require
+layout(local_size_x = 256) in;
+layout(buffer_reference) buffer Floats { float at[]; };
+layout(push_constant) uniform Pointers { Floats x; Floats y; };
+void main() { y.at[gl_GlobalInvocationID.x] += x.at[gl_GlobalInvocationID.x]; }''' }"
+}
 sum() { operator 'x = { shape = [1048576], fill = 1 }, y = {}' 'op = "sum", bind = ["x", "y"]'; }
 scan() { operator 'x = { shape = [1048576], fill = 1 }, y = {}' 'op = "scan", bind = ["x", "y"]'; }
 sort() { operator 'x = { shape = [65536], random = { seed = 1, uniform = [0, 1] } }' 'op = "sort", bind = ["x"]'; }
 gemm() { operator 'x = { shape = [256, 256], fill = 1 }, y = {}' 'op = "gemm", bind = ["x", "x", "y"]'; }
+conv2d() {
+    operator 'x = { shape = [2, 32, 32, 32], fill = 1 }, w = { shape = [32, 32, 3, 3], fill = 1 }, y = {}' \
+        'op = "conv2d", bind = ["x", "w", "y"]'
+}
 
 # Prints the processor's seconds for $1 ticks.
 timed() {
@@ -59,7 +82,7 @@ tick() {
 }
 
 shopt -s inherit_errexit
-(($#)) || set -- in_place vectors stencil sum scan sort gemm
+(($#)) || set -- in_place vectors stencil image addresses sum scan sort gemm conv2d
 printf '%-10s %10s %12s %6s\n' kind plain sanitized ratio
 status=0
 for kind in "$@"; do

@@ -5,6 +5,7 @@ mod chains;
 mod compiling;
 #[cfg(unix)]
 mod dxc;
+mod resources;
 #[expect(dead_code, reason = "these tests use a part")]
 #[path = "../scenarios/sandbox.rs"]
 mod sandbox;

@@ -54,9 +54,17 @@ fn a_sweep_fails_only_the_runs_with_the_bug() {
 }
 
 #[test]
-fn paranoid_names_the_race_that_makes_a_rerun_differ() {
-    let output = Sandbox::new().tickgraph(&["test", &bug("stencil_race"), "--paranoid"]).exits(1);
-    let output = output.prints(&["--sanitize shows the likely cause", "algorithm `smooth`", "a race"]);
+fn paranoid_names_the_bug_that_makes_a_rerun_differ() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "s.toml",
+        "tensors = { s = { shape = [4], memory = 'scratch' }, out = {} }
+         algorithms.square = { op = 'multiply', bind = ['s', 's', 'out'] }
+         sequences.main.ops = [{ dispatch = 'square' }]
+         steps = [{ run = 'main' }]",
+    );
+    let output = sandbox.tickgraph(&["test", "s.toml", "--paranoid"]).exits(1);
+    let output = output.prints(&["--sanitize shows the likely cause", "algorithm `square`", "of tensor `s`, which nothing"]);
     assert!(!output.stdout.contains("scheduler") && !output.stdout.contains("at fault"), "{}", output.stdout);
 }
 

@@ -1,9 +1,9 @@
 //! Findings and their lines in each language.
 
-use tickgraph::Shader;
+use tickgraph::{Algorithm, Shader};
 
 use crate::sandbox::ROOT;
-use crate::{finds, kernel, run_on_two, sanitized};
+use crate::{counting, finds, kernel, run, run_on_two, sanitized};
 
 const OVERRUN: &str = "invocation 127 of workgroup 1 reads element 128 of tensor `x`";
 
@@ -68,9 +68,20 @@ fn a_line_is_counted_in_its_own_file() {
     }
 }
 
-/// `shift.comp` starts with the command that made the file.
+/// The source of each `.spv` file starts with the command that made it.
 #[test]
 fn spirv_has_the_lines_of_its_debug_information() {
-    let shader = Shader::file(format!("{ROOT}/tests/sanitizer/shift.spv"));
+    let shader = Shader::file(format!("{ROOT}/tests/sanitizer/shaders/shift.spv"));
     finds(run_on_two(&sanitized(), shader), &[OVERRUN, "shift.comp:7"]);
+}
+
+#[test]
+fn slang_pointers_are_checked() {
+    let gpu = sanitized();
+    let [from, into] = ["from", "into"].map(|name| counting(&gpu, name, 3));
+    let shift = Algorithm::new(Shader::file(format!("{ROOT}/tests/sanitizer/shaders/pointers.spv")));
+    let shift = shift.bind(&into).push_address("from", &from);
+    run(&gpu, shift.clone().workgroups(2)).unwrap();
+    assert_eq!(into.read().unwrap(), [1.0, 2.0, 2.0]);
+    finds(run(&gpu, shift.workgroups(3)), &["reads element 3 of tensor `from`, which has 3", "pointers.slang:5"]);
 }

@@ -47,10 +47,10 @@ fn run(gpu: &Manager, algorithm: Algorithm) -> Result {
     gpu.eval(Op::dispatch(&gpu.algorithm(algorithm.named("k"))?))
 }
 
-/// Runs two workgroups of `shader` on two tensors that count to 128, and gives the second.
+/// Runs two workgroups of `shader` on two tensors that count to 128, and gives the second, which it may see as words.
 fn run_on_two(gpu: &Manager, shader: Shader) -> Result<Vec<f32>> {
     let [x, y] = ["x", "y"].map(|name| counting(gpu, name, 128));
-    run(gpu, Algorithm::new(shader).bind(&x).bind(&y).workgroups(2))?;
+    run(gpu, Algorithm::new(shader).bind(&x).bind(y.view(0..128).reinterpreted()).workgroups(2))?;
     y.read()
 }
 

@@ -43,3 +43,21 @@ fn the_shaders_of_square_and_simulation_pass() {
         assert_eq!(values.read().unwrap().last(), Some(&last));
     }
 }
+
+#[test]
+fn an_operator_that_many_invalid_values_reach_gives_its_own_error() {
+    let scenario = "tensors = { pseudo.data = [[2], [nan], [2]], basis = {}, index = {} }
+        algorithms.k = { op = 'spline_basis', bind = ['pseudo', 'basis', 'index'], args = { kernel_size = [2], is_open = [true] } }
+        sequences.main.ops = [{ dispatch = 'k' }]
+        steps = [{ run = 'main', error = 'is not within [0, 1]' }]";
+    Sandbox::new().run_with(scenario, &["--sanitize", "--trap-nan"]).passes();
+}
+
+#[test]
+fn a_sort_of_rows_in_an_odd_number_of_passes_reads_nothing_unwritten() {
+    let scenario = "tensors = { keys = { dtype = 'u32', data = [2, 1] }, rows.data = [[1, 2], [3, 4]] }
+        algorithms.k = { op = 'sort', bind = ['keys', 'rows'], args.key_bits = 2 }
+        sequences.main.ops = [{ dispatch = 'k' }]
+        steps = [{ run = 'main' }, { expect = 'rows', values = [[3, 4], [1, 2]] }]";
+    Sandbox::new().run_with(scenario, &["--sanitize"]).passes();
+}

@@ -147,5 +147,5 @@ fn the_array_after_a_header_ends_with_its_tensor() {
     let list = gpu.add_tensor::<u8>(Tensor::header_and_array(&0_u32, &[0.0_f32; 3]).named("list")).unwrap();
     let append = algorithm("layout(binding = 0) buffer L { uint len; float items[]; };", "items[atomicAdd(len, 1)] = 1.0;");
     run(&gpu, append.clone().bind(&list)).unwrap();
-    finds(run(&gpu, append.bind(&list).workgroups(1)), &["writes element 16 of tensor `list`, which has 16"]);
+    finds(run(&gpu, append.bind(&list).workgroups(1)), &["writes item 3 of tensor `list`, which has 3"]);
 }

@@ -158,6 +158,7 @@ fn paranoid_mode_finds_a_race_that_shows_only_with_fusion() {
         let args = [&["test", "s.toml", "--paranoid", "--device", "lavapipe"], switch].concat();
         Output::of(sandbox.command(&args).env("LP_NUM_THREADS", "0"))
     };
-    test(&[]).exits(1).prints(&["with fusion: `x`: ", "first: x[", "invocations race", "--no-fusion"]);
+    let output = test(&[]).exits(1).prints(&["with fusion: `x`: ", "first: x[", "`race`: the sanitizer found a race"]);
+    assert!(!output.stdout.contains("fusion is at fault"), "{}", output.stdout);
     test(&["--no-fusion"]).passes();
 }

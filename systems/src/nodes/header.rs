@@ -9,6 +9,11 @@ use crate::memory::{Header, TensorMemory};
 
 /// Says whether it has judged the two, which it does if `tensor` has a header and `block` has a runtime array.
 pub(super) fn check_header(binding: &Binding, block: &Type, tensor: &TensorMemory) -> Result<bool> {
+    // The fields may follow either the source or the wrappers that its compiler added.
+    check(binding, block, tensor).or_else(|error| check(binding, &block.without_wrappers().ok_or(error)?, tensor))
+}
+
+fn check(binding: &Binding, block: &Type, tensor: &TensorMemory) -> Result<bool> {
     let (Some(Header { bytes, item }), Type::Struct { members, .. }) = (tensor.spec.fields.header(), block) else {
         return Ok(false);
     };

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use tickgraph_shader::{Finding, Position, Probes};
 use tickgraph_vulkan::{ImageKind, ImageShape, Storage};
 
-use crate::memory::{TensorRange, Use};
+use crate::memory::{TensorMemory, TensorRange, Use};
 use crate::nodes::{SequenceNode, Step};
 use crate::{ErrorKind, Result};
 
@@ -73,21 +73,33 @@ fn read_report(step: &Step, head: &[u8]) -> Option<Finding> {
     })
 }
 
+/// What a tensor's elements are called, where the first starts, and their size. After a header, they are its items.
+fn elements(memory: &TensorMemory) -> (&'static str, u64, u64) {
+    match memory.spec.fields.header() {
+        Some(header) => ("item", header.bytes, header.item.size().max(1)),
+        None => ("element", 0, memory.spec.dtype.size().max(1)),
+    }
+}
+
 /// Names the element at `offset` bytes into `range`, by its position in the whole tensor.
 fn element(range: &TensorRange, offset: i128) -> String {
-    let index = (i128::from(range.bytes.start) + offset).div_euclid(range.dtype().size().max(1).into());
-    format!("element {index} of {}", range.memory.label)
+    let (noun, start, size) = elements(&range.memory);
+    let byte = i128::from(range.bytes.start) + offset;
+    if (0..start.into()).contains(&byte) {
+        return format!("byte {byte} of {}", range.memory.label);
+    }
+    format!("{noun} {} of {}", (byte - i128::from(start)).div_euclid(size.into()), range.memory.label)
 }
 
 /// An access that starts inside and ends outside is named by its first element that is outside.
 fn element_outside(range: &TensorRange, offset: i64) -> String {
-    let size = range.dtype().size().max(1);
     let named = element(range, if offset < 0 { offset.into() } else { i128::from(offset).max(range.len().into()) });
     if range.bytes.start == 0 && range.len() >= range.memory.size {
-        format!("{named}, which has {}", range.memory.size / size)
-    } else {
-        format!("{named}, outside the view {}..{}", range.bytes.start / size, range.bytes.end / size)
+        let (_, start, size) = elements(&range.memory);
+        return format!("{named}, which has {}", range.memory.size.saturating_sub(start) / size);
     }
+    let size = range.dtype().size().max(1);
+    format!("{named}, outside the view {}..{}", range.bytes.start / size, range.bytes.end / size)
 }
 
 /// Names a texel by its coordinates, with x first as in the shader.

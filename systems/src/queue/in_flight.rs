@@ -130,15 +130,9 @@ impl InFlight {
             let findings = submit.findings();
             // All land before any ticket ends, since a thread that is woken may look at any of their tensors.
             let requests = submit.into_requests();
-            let outcomes: SmallVec<[_; 4]> = requests.iter().map(|it| land(it, &mut self.landings, reports)).collect();
+            let outcomes = requests.iter().map(|it| land(it, &findings, &mut self.landings, reports));
+            let outcomes: SmallVec<[_; 4]> = outcomes.collect();
             for (request, outcome) in requests.into_iter().zip(outcomes) {
-                let finding = findings.iter().find(|(id, _)| request.node().is_some_and(|node| node.id == *id));
-                let outcome = match (finding, outcome) {
-                    // An operator that has met an invalid value says best why its results are wrong.
-                    (Some((_, found)), Err(own)) if own.root_cause().entity() == found.root_cause().entity() => Err(own),
-                    (Some((_, found)), _) => Err(found.clone()),
-                    (None, outcome) => outcome,
-                };
                 if let (Some(node), Ok(())) = (request.node(), &outcome) {
                     reports.list.push(Report::Finished(node.entities.clone(), tick));
                 }
@@ -188,14 +182,23 @@ impl Drop for InFlight {
     }
 }
 
-/// Brings the host up to date with a request that has finished, and gives its outcome.
-fn land(request: &Request, landings: &mut Landings, reports: &mut Reports) -> Result {
+/// Brings the host up to date with a request that has finished, and gives its outcome. `findings` are the sanitizer's,
+/// by the id of a sequence's node.
+fn land(request: &Request, findings: &[(u64, Error)], landings: &mut Landings, reports: &mut Reports) -> Result {
     match (&request.task, &request.staged) {
         (Task::Run(node, _), error_words) => {
             landings.mark_written_stale(node);
-            let Some(error_words) = error_words else { return Ok(()) };
+            let found = findings.iter().find(|(id, _)| *id == node.id).map(|(_, error)| error);
+            let checked = found.cloned().map_or(Ok(()), Err);
+            let Some(error_words) = error_words else { return checked };
             let codes: Vec<u32> = error_words.read(bytemuck::pod_collect_to_vec)?;
-            return node.steps.error_words.iter().zip(codes).try_for_each(|(word, code)| word.check(code));
+            for (word, code) in node.steps.error_words.iter().zip(codes) {
+                // A finding may be the cause of an invalid value, but in the operator that met one it is the effect.
+                if found.is_none_or(|found| found.root_cause().entity() == word.owner.entity) {
+                    word.check(code)?;
+                }
+            }
+            return checked;
         }
         (Task::Transfer(Use { range, .. }, Transfer::Upload { is_host_write: true, .. }), _) => {
             landings.add(range.memory.id);

@@ -11,7 +11,7 @@ use super::{choose_entry_point, registers};
 use crate::glsl::{convert_error, define_macros};
 use crate::includes::Includes;
 use crate::shader::Description;
-use crate::{Result, spirv};
+use crate::{Result, ShaderError, spirv};
 
 pub(crate) fn compile(
     compiler: &Compiler,
@@ -34,7 +34,18 @@ pub(crate) fn compile(
     options.set_hlsl_offsets(true);
     options.set_generate_debug_info();
     let artifact = compiler.compile_into_spirv(&text, ShaderKind::Compute, &name, entry_point, Some(&options));
-    Ok(spirv::unname_buffer_types(artifact.map_err(|error| convert_error(error, &name))?.as_binary()))
+    Ok(spirv::unname_buffer_types(artifact.map_err(|error| with_advice(convert_error(error, &name)))?.as_binary()))
+}
+
+/// shaderc lets some valid HLSL through with the wrong types, and then fails on its own output with no line.
+fn with_advice(mut error: ShaderError) -> ShaderError {
+    if let ShaderError::Compile { diagnostics } = &mut error {
+        for diagnostic in diagnostics.iter_mut().filter(|it| it.message.contains("but failed to optimize")) {
+            diagnostic.message += "\nshaderc may have left out a conversion: give values their exact types (for an \
+                                   unsigned atomic, write `1u`), or install DXC";
+        }
+    }
+    error
 }
 
 fn options<'a>(name: &str) -> Result<CompileOptions<'a>> {

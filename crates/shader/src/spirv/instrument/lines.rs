@@ -11,7 +11,7 @@ use crate::spirv::instruction::{Id, Instruction};
 
 /// A longer line is cut off.
 const MOST_CHARACTERS: usize = 160;
-/// Instructions of `NonSemantic.Shader.DebugInfo.100`, which compilers write for full debug information.
+/// Instructions of `NonSemantic.Shader.DebugInfo`, which compilers write for full debug information.
 const DEBUG_SOURCE: u32 = 35;
 const DEBUG_SOURCE_CONTINUED: u32 = 102;
 const DEBUG_LINE: u32 = 103;
@@ -39,7 +39,7 @@ impl Lines {
                     lines.texts.insert(file, each.string(3));
                 }
                 Some(Op::SourceContinued) => lines.texts.entry(file).or_default().push_str(&each.string(0)),
-                Some(Op::ExtInstImport) if each.string(0) == "NonSemantic.Shader.DebugInfo.100" => {
+                Some(Op::ExtInstImport) if each.string(0).starts_with("NonSemantic.Shader.DebugInfo.") => {
                     lines.debug_set = each.result;
                 }
                 _ if lines.is_debug(each, DEBUG_SOURCE) => {
