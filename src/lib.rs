@@ -90,5 +90,6 @@ pub mod testing {
 #[doc = include_str!("../docs/shaders.md")]
 #[cfg_attr(feature = "plugin", doc = include_str!("../docs/simulations.md"))]
 #[doc = include_str!("../docs/tensors.md")]
+#[doc = include_str!("../docs/testing.md")]
 #[doc = include_str!("../docs/worlds.md")]
 mod manual {}

@@ -57,7 +57,8 @@ impl Report {
         text += &format!("\n{} {cases} in {seconds:.2} s: {}\n", self.results.len(), counts.join(", "));
         if let Some(device) = self.device() {
             let validation = if self.was_validated() { "on" } else { "off" };
-            let checks = [(self.paranoid, "; paranoid"), (self.sanitize, "; sanitized"), (self.trap_nan, "; NaNs trapped")];
+            let checks =
+                [(self.paranoid, "; paranoid"), (self.sanitize, "; sanitized"), (self.trap_nan, "; NaNs trapped")];
             let checks: String = checks.into_iter().filter_map(|(is_on, name)| is_on.then_some(name)).collect();
             text += &format!("device: {device}; validation: {validation}{checks}\n");
         }

@@ -88,7 +88,9 @@ fn code_that_shaderc_gets_wrong_comes_with_advice() {
              algorithms.k = {{ bind = ['raw'], hlsl = '''RWByteAddressBuffer raw;
              [numthreads(1, 1, 1)] void main() {{ uint old; raw.InterlockedAdd(0, {one}, old); }}''' }}"
         );
-        crate::sandbox::Output::of(sandbox.write("s.toml", scenario).command(&["check", "s.toml"]).env("TICKGRAPH_DXC", ""))
+        crate::sandbox::Output::of(
+            sandbox.write("s.toml", scenario).command(&["check", "s.toml"]).env("TICKGRAPH_DXC", ""),
+        )
     };
     check("1").exits(2).says(&["write `1u`", "install DXC"]);
     check("1u").passes();

@@ -119,6 +119,7 @@ fn a_shader_can_tell_that_it_is_checked() {
 fn a_device_with_no_descriptors_to_spare_says_so() {
     let options = tickgraph::Options::default().sanitize(true);
     let gpu = weakened_manager(options, lowered(|limits| limits.storage_buffers = 3));
-    let error = fails_with(run_on_two(&gpu, kernel("", "y[i] = x[i];")), &["those that checks and printf add", "4", "3"]);
+    let error =
+        fails_with(run_on_two(&gpu, kernel("", "y[i] = x[i];")), &["those that checks and printf add", "4", "3"]);
     assert!(matches!(error.root_cause().kind(), tickgraph::ErrorKind::Limit { .. }));
 }

@@ -64,7 +64,8 @@ fn paranoid_names_the_bug_that_makes_a_rerun_differ() {
          steps = [{ run = 'main' }]",
     );
     let output = sandbox.tickgraph(&["test", "s.toml", "--paranoid"]).exits(1);
-    let output = output.prints(&["--sanitize shows the likely cause", "algorithm `square`", "of tensor `s`, which nothing"]);
+    let output =
+        output.prints(&["--sanitize shows the likely cause", "algorithm `square`", "of tensor `s`, which nothing"]);
     assert!(!output.stdout.contains("scheduler") && !output.stdout.contains("at fault"), "{}", output.stdout);
 }
 

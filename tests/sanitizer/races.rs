@@ -12,7 +12,9 @@ const WORDS: &str = "layout(binding = 1) buffer W { uint words[]; };";
 fn each_pair_of_conflicting_accesses_is_found_in_either_order() {
     let gpu = sanitized();
     let [read, write, atomic] = ["x[i] = words[7];", "words[7] = i;", "atomicAdd(words[7], 1);"];
-    for (first, second) in [(write, write), (write, read), (read, write), (atomic, read), (read, atomic), (write, atomic)] {
+    for (first, second) in
+        [(write, write), (write, read), (read, write), (atomic, read), (read, atomic), (write, atomic)]
+    {
         let shader = kernel(WORDS, &format!("if (i == 3) {first} if (i == 100) {second}"));
         let invocations = ["invocation 3 of workgroup 0", "invocation 100 of workgroup 1"];
         finds(run_on_two(&gpu, shader), &["a race", "element 7 of tensor `y`", invocations[0], invocations[1]]);
@@ -29,10 +31,16 @@ fn a_write_races_with_a_read_that_its_own_read_came_after() {
 fn a_barrier_orders_a_workgroup_and_no_more() {
     let gpu = sanitized();
     let after_barrier = |reader| {
-        kernel("", &format!("if (i == 3) y[0] = 9.0; memoryBarrierBuffer(); barrier(); if (i == {reader}) y[1] = y[0];"))
+        kernel(
+            "",
+            &format!("if (i == 3) y[0] = 9.0; memoryBarrierBuffer(); barrier(); if (i == {reader}) y[1] = y[0];"),
+        )
     };
     assert_eq!(run_on_two(&gpu, after_barrier(63)).unwrap()[..2], [9.0, 9.0]);
-    finds(run_on_two(&gpu, after_barrier(64)), &["a race", "invocation 3 of workgroup 0", "invocation 64 of workgroup 1"]);
+    finds(
+        run_on_two(&gpu, after_barrier(64)),
+        &["a race", "invocation 3 of workgroup 0", "invocation 64 of workgroup 1"],
+    );
 }
 
 #[test]
@@ -65,7 +73,8 @@ fn invocations_and_shared_elements_are_named_along_each_axis() {
              if (at == uvec2(5, 2) || at == uvec2(6, 3)) grid[2][at.x / 4] = 1;
          }",
     );
-    let parts = ["shared `grid[2][1]`", "invocation (5, 2) of workgroup (1, 1)", "invocation (6, 3) of workgroup (1, 1)"];
+    let parts =
+        ["shared `grid[2][1]`", "invocation (5, 2) of workgroup (1, 1)", "invocation (6, 3) of workgroup (1, 1)"];
     finds(run(&sanitized(), Algorithm::new(shader).workgroups([2, 2])), &parts);
 }
 

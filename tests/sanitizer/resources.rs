@@ -25,7 +25,8 @@ fn storage_images_are_checked() {
     let t = image(&gpu, "t");
     let on_image = |body| run(&gpu, algorithm("layout(binding = 0, r32f) uniform image2D t;", body).bind(&t));
     // The format has no second channel to hold the infinity.
-    on_image("float own = imageLoad(t, at.xy).x; imageStore(t, at.xy, vec4(own + 1.0, 1.0 / (own - 1.0), 0, 0));").unwrap();
+    on_image("float own = imageLoad(t, at.xy).x; imageStore(t, at.xy, vec4(own + 1.0, 1.0 / (own - 1.0), 0, 0));")
+        .unwrap();
     assert_eq!(t.read().unwrap(), [2.0; 8]);
 
     // Counted row by row, this texel would lie inside.
@@ -86,7 +87,8 @@ fn scratch_memory_is_followed_through_texel_buffers() {
     let between = Tensor::zeros::<f32>(2).with_memory(Memory::Scratch).named("between");
     let (between, out) = (gpu.add_tensor::<f32>(between).unwrap(), counting(&gpu, "out", 2));
     let write = algorithm("layout(binding = 0, r32f) uniform imageBuffer t;", "imageStore(t, at.x, vec4(5.0));");
-    let declarations = "layout(binding = 0) uniform samplerBuffer t; layout(binding = 1) buffer Out { float found[]; };";
+    let declarations =
+        "layout(binding = 0) uniform samplerBuffer t; layout(binding = 1) buffer Out { float found[]; };";
     let read = algorithm(declarations, "found[at.x] = texelFetch(t, at.x).x;").bind(&between).bind(&out);
     let [write, read] = [write.bind(&between), read].map(|algorithm| gpu.algorithm(algorithm).unwrap());
     gpu.eval(Sequence::new().dispatch(&write).dispatch(&read)).unwrap();
@@ -145,7 +147,8 @@ fn an_address_from_elsewhere_is_left_alone() {
 fn the_array_after_a_header_ends_with_its_tensor() {
     let gpu = checking();
     let list = gpu.add_tensor::<u8>(Tensor::header_and_array(&0_u32, &[0.0_f32; 3]).named("list")).unwrap();
-    let append = algorithm("layout(binding = 0) buffer L { uint len; float items[]; };", "items[atomicAdd(len, 1)] = 1.0;");
+    let append =
+        algorithm("layout(binding = 0) buffer L { uint len; float items[]; };", "items[atomicAdd(len, 1)] = 1.0;");
     run(&gpu, append.clone().bind(&list)).unwrap();
     finds(run(&gpu, append.bind(&list).workgroups(1)), &["writes item 3 of tensor `list`, which has 3"]);
 }

@@ -152,7 +152,10 @@ fn spirv_files_run() {
 fn printf_reaches_standard_error() {
     let glsl = "#extension GL_EXT_debug_printf : require\nvoid main() { debugPrintfEXT(\"group %u\", gl_WorkGroupID.x + 40); }";
     let output = run(&("printf = true\nsteps = [{ run = 'k' }]".to_owned() + &kernel("workgroups = [2]", glsl)));
-    assert_eq!(output.passes().says(&["algorithm `k`, tick 1: group 40", "algorithm `k`, tick 1: group 41"]).stdout, "");
+    assert_eq!(
+        output.passes().says(&["algorithm `k`, tick 1: group 40", "algorithm `k`, tick 1: group 41"]).stdout,
+        ""
+    );
 }
 
 #[test]

@@ -57,7 +57,8 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    pub const ALL: [Self; 6] = [Self::Index, Self::Overrun, Self::TexelOverrun, Self::Race, Self::Unwritten, Self::NotFinite];
+    pub const ALL: [Self; 6] =
+        [Self::Index, Self::Overrun, Self::TexelOverrun, Self::Race, Self::Unwritten, Self::NotFinite];
 
     /// Where its report starts in the table.
     pub fn report(self) -> u32 {

@@ -88,7 +88,7 @@ impl DispatchNode {
                 let job = self.variant_for(workload);
                 let subgroup_size = self.arguments.subgroup_size;
                 let checks = self.checks(context, variant, addresses);
- let settings = PipelineSettings { slots, subgroup_size, checks };
+                let settings = PipelineSettings { slots, subgroup_size, checks };
                 shaders.pipelines(job, finished(job).unwrap_or(variant), settings, &self.label, self.purpose.is_none())
             };
             matching::match_arguments(context, &self.arguments, variant, context.warnings.about(&self.label), pipelines)

@@ -105,10 +105,15 @@ fn element_outside(range: &TensorRange, offset: i64) -> String {
 /// Names a texel by its coordinates, with x first as in the shader.
 fn texel(range: &TensorRange, image: ImageShape, position: Position) -> String {
     let axes = if image.kind == ImageKind::Flat { 2 } else { 3 };
-    let named = |coordinates: [i64; 3]| format!("texel ({}) of {}", coordinates[..axes].iter().join(", "), range.memory.label);
+    let named =
+        |coordinates: [i64; 3]| format!("texel ({}) of {}", coordinates[..axes].iter().join(", "), range.memory.label);
     let offset = match position {
         Position::TexelOutside(coordinates) => {
-            return format!("{}, which has {}", named(coordinates.map(i64::from)), image.extent[..axes].iter().join(" × "));
+            return format!(
+                "{}, which has {}",
+                named(coordinates.map(i64::from)),
+                image.extent[..axes].iter().join(" × ")
+            );
         }
         Position::Inside(offset) => offset.into(),
         Position::Outside(offset) => offset,

@@ -168,7 +168,14 @@ impl<'a> Planner<'a> {
     }
 
     /// Lays out the cells of the dispatch that is command `index`, and gives its table.
-    fn table(&mut self, device: &Device, index: usize, node: &DispatchNode, matched: &Matched, probes: &Probes) -> Vec<u8> {
+    fn table(
+        &mut self,
+        device: &Device,
+        index: usize,
+        node: &DispatchNode,
+        matched: &Matched,
+        probes: &Probes,
+    ) -> Vec<u8> {
         let uses = &matched.uses[..matched.uses.len().min(probes.writes_unseen.len() + matched.addresses())];
         let workgroups = (matched.workgroups.or(matched.loop_workgroups))
             .map_or(MOST_INDIRECT_WORKGROUPS, |counts| counts.into_iter().map(u64::from).fold(1, u64::saturating_mul));
@@ -210,7 +217,8 @@ impl<'a> Planner<'a> {
             let is_internal = memory.spec.memory == Memory::Scratch && memory.label.entity.is_none();
             rows.push(Shadowed {
                 bytes: (bytes.end - bytes.start).try_into().unwrap_or(u32::MAX),
-                cells: run.map(|(start, first)| (first + Probes::cell_words(bytes.start - start, cell_bytes(nth))) as u32),
+                cells: run
+                    .map(|(start, first)| (first + Probes::cell_words(bytes.start - start, cell_bytes(nth))) as u32),
                 marks: self.marks.get(&memory.id).map(|first| (first + bytes.start / 4) as u32),
                 float_channels: if is_internal { 0 } else { texels.map_or(1, |(format, _)| float_channels(format)) },
                 extent: texels.map_or([0; 3], |(_, extent)| extent),

@@ -60,7 +60,11 @@ impl Lines {
     /// The file and the line that `instruction` gives to those after it, if it gives any.
     pub fn named_by(&self, instruction: &Instruction, places: &Places) -> Option<(Id, u32)> {
         if self.is_debug(instruction, DEBUG_LINE) {
-            return self.debug_sources.get(&instruction.operand(2)).copied().zip(places.constant(instruction.operand(3)));
+            return self
+                .debug_sources
+                .get(&instruction.operand(2))
+                .copied()
+                .zip(places.constant(instruction.operand(3)));
         }
         (instruction.op == Some(Op::Line)).then(|| (instruction.operand(0), instruction.operand(1)))
     }

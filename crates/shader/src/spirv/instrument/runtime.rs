@@ -11,7 +11,9 @@
 use rspirv::spirv::{Decoration, Op, Scope, StorageClass};
 
 use super::code::Code;
-use crate::checks::{CELL_WORDS, Column, Fault, NOWHERE, ROW_WORDS, ROWS, SHARED_CELLS, SHARED_WORKGROUPS, SUBGROUP_SIZE};
+use crate::checks::{
+    CELL_WORDS, Column, Fault, NOWHERE, ROW_WORDS, ROWS, SHARED_CELLS, SHARED_WORKGROUPS, SUBGROUP_SIZE,
+};
 use crate::sites::Action;
 use crate::spirv::instruction::Id;
 

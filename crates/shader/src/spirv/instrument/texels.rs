@@ -32,13 +32,15 @@ impl Checker<'_> {
             Op::ImageWrite => (Action::Write, instruction, instruction.operand(2), instruction.operand(3)),
             _ => {
                 let action = action(self.places, instruction)?;
-                let pointer = functions.get(instruction.operand(0)).filter(|it| it.op == Some(Op::ImageTexelPointer))?;
+                let pointer =
+                    functions.get(instruction.operand(0)).filter(|it| it.op == Some(Op::ImageTexelPointer))?;
                 (action, pointer, instruction.operand(3), 0)
             }
         };
         let has_offset = mask & (ImageOperands::CONST_OFFSET | ImageOperands::OFFSET).bits() != 0;
         let coordinates = naming.operand(1);
-        let coordinate = functions.declarations.scalar(functions.declarations.component(functions.type_of(coordinates)))?;
+        let coordinate =
+            functions.declarations.scalar(functions.declarations.component(functions.type_of(coordinates)))?;
         if has_offset || coordinate.size() != 4 {
             return None;
         }
