@@ -10,8 +10,8 @@ use ash::vk;
 
 use crate::features::{Features, IMPLIED_BY_1_3};
 use crate::instance::{Instance, LayerUse};
+use crate::limits::SubgroupSizes;
 use crate::limits::UNIT;
-use crate::subgroups::SubgroupSizes;
 use crate::{DeviceError, Limits, ValidationLog};
 
 /// Which device to open.

@@ -5,8 +5,7 @@
 use ash::vk::{self, FormatFeatureFlags as Feature};
 use tickgraph_shader::{ImageFormat, PackedFormat, Scalar};
 
-use crate::storage::Kind;
-use crate::{DescriptorKind, Device, DeviceError, Storage};
+use crate::{DescriptorKind, Device, DeviceError};
 
 /// Whether Vulkan has a format for such texels.
 pub fn has_format(format: ImageFormat) -> bool {
@@ -63,21 +62,3 @@ impl Device {
 }
 
 const LINEAR_FILTER: &str = "VK_FORMAT_FEATURE_SAMPLED_IMAGE_FILTER_LINEAR_BIT";
-
-impl Storage {
-    /// Fails unless it is an image that can be bound as `kind`, and filtered linearly if `is_linear`.
-    pub fn check_image_use(&self, kind: DescriptorKind, is_linear: bool) -> Result<(), DeviceError> {
-        let Kind::Image(image) = &self.kind else {
-            return Err(DeviceError::Misuse { rule: "a descriptor suits its slot" });
-        };
-        let has = |feature| image.features.contains(feature);
-        let missing = match kind {
-            DescriptorKind::Image if has(Feature::STORAGE_IMAGE) => return Ok(()),
-            DescriptorKind::Image => "storage images",
-            _ if !has(Feature::SAMPLED_IMAGE) => "sampled images",
-            _ if is_linear && !has(Feature::SAMPLED_IMAGE_FILTER_LINEAR) => "linear filtering",
-            _ => return Ok(()),
-        };
-        Err(self.device.info().lacks(format!("{missing} of {}", image.shape.format)))
-    }
-}

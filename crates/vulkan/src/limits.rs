@@ -128,3 +128,23 @@ impl Limits {
         }
     }
 }
+
+/// What a device says of its subgroup sizes. All is 0 if it lacks `VK_EXT_subgroup_size_control`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SubgroupSizes {
+    pub least: u32,
+    pub most: u32,
+    pub most_in_workgroup: u32,
+    pub is_for_compute: bool,
+}
+
+impl SubgroupSizes {
+    pub fn new(properties: &vk::PhysicalDeviceSubgroupSizeControlProperties<'_>) -> Self {
+        Self {
+            least: properties.min_subgroup_size,
+            most: properties.max_subgroup_size,
+            most_in_workgroup: properties.max_compute_workgroup_subgroups,
+            is_for_compute: properties.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE),
+        }
+    }
+}

@@ -7,12 +7,12 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ash::vk;
+use ash::vk::{self, FormatFeatureFlags as Feature};
 use tickgraph_plan::Access;
 
 use crate::device::allocator::{Charge, Claim, Region, padded};
 use crate::image::Image;
-use crate::{Device, DeviceError, ImageShape, Location};
+use crate::{DescriptorKind, Device, DeviceError, ImageShape, Location};
 
 /// A buffer or an image.
 pub struct Storage {
@@ -162,6 +162,22 @@ impl Storage {
     pub fn into_span(self: Arc<Self>, bytes: Range<u64>) -> Span {
         let Range { start, end } = self.cut_off(bytes);
         Span { storage: self, offset: start, len: end - start }
+    }
+
+    /// Fails unless it is an image that can be bound as `kind`, and filtered linearly if `is_linear`.
+    pub fn check_image_use(&self, kind: DescriptorKind, is_linear: bool) -> Result<(), DeviceError> {
+        let Kind::Image(image) = &self.kind else {
+            return Err(DeviceError::Misuse { rule: "a descriptor suits its slot" });
+        };
+        let has = |feature| image.features.contains(feature);
+        let missing = match kind {
+            DescriptorKind::Image if has(Feature::STORAGE_IMAGE) => return Ok(()),
+            DescriptorKind::Image => "storage images",
+            _ if !has(Feature::SAMPLED_IMAGE) => "sampled images",
+            _ if is_linear && !has(Feature::SAMPLED_IMAGE_FILTER_LINEAR) => "linear filtering",
+            _ => return Ok(()),
+        };
+        Err(self.device.info().lacks(format!("{missing} of {}", image.shape.format)))
     }
 
     pub(crate) fn address(&self) -> Option<u64> {

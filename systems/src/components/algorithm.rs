@@ -62,7 +62,7 @@ pub struct Binding(pub(crate) Bound);
 pub(crate) enum Bound {
     One(View),
     Array(Vec<View>),
-    Members(Box<Uniform>),
+    Members(Box<UniformValues>),
     Sampler(Sampling),
 }
 
@@ -74,10 +74,13 @@ pub(crate) enum Bound {
 /// ```
 #[derive(Debug, Default)]
 #[must_use]
-pub struct Uniform {
-    pub(crate) members: Vec<(Key, Value)>,
-    /// Nothing is changed through these views, so a panic cannot leave them half changed.
-    pub(crate) addresses: AssertUnwindSafe<Addresses>,
+// Nothing is changed through the views in it, so a panic cannot leave them half changed.
+pub struct Uniform(AssertUnwindSafe<UniformValues>);
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct UniformValues {
+    pub members: Vec<(Key, Value)>,
+    pub addresses: Addresses,
 }
 
 /// How many workgroups a dispatch has. It converts from one, two or three counts.
@@ -239,7 +242,7 @@ impl<T: Into<View>> From<T> for Binding {
 
 impl From<Uniform> for Binding {
     fn from(uniform: Uniform) -> Self {
-        Self(Bound::Members(Box::new(uniform)))
+        Self(Bound::Members(Box::new(uniform.0.0)))
     }
 }
 
@@ -251,7 +254,7 @@ impl From<Sampler> for Binding {
 
 impl Clone for Uniform {
     fn clone(&self) -> Self {
-        Self { members: self.members.clone(), addresses: AssertUnwindSafe(self.addresses.clone()) }
+        Self(AssertUnwindSafe(self.0.clone()))
     }
 }
 
@@ -263,13 +266,15 @@ impl Uniform {
 
     /// Sets a member, by name or position. Each that the block has must be set.
     pub fn set(mut self, key: impl Into<Key>, value: impl Into<Value>) -> Self {
-        set_member(&mut self.members, &mut self.addresses, key.into(), value.into());
+        let UniformValues { members, addresses } = &mut *self.0;
+        set_member(members, addresses, key.into(), value.into());
         self
     }
 
     /// Sets a member to the address of a tensor or a view, as [`Algorithm::push_address`] does.
     pub fn set_address(mut self, key: impl Into<Key>, tensor: impl Into<View>) -> Self {
-        set_address(&mut self.members, &mut self.addresses, key.into(), tensor.into());
+        let UniformValues { members, addresses } = &mut *self.0;
+        set_address(members, addresses, key.into(), tensor.into());
         self
     }
 }

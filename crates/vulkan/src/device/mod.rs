@@ -8,6 +8,8 @@ mod host;
 mod lane_clock;
 mod mapped;
 mod queues;
+pub(crate) mod sampler;
+mod subgroups;
 mod usage;
 
 use std::any::Any;
@@ -26,8 +28,8 @@ use self::mapped::MappedUsers;
 use self::queues::{Queue, Queues};
 use crate::adapter::Adapter;
 use crate::instance::{Instance, LIFECYCLE, LayerUse};
-use crate::sampler::Samplers;
 use crate::{DeviceChoice, DeviceError, DeviceInfo, DeviceKind, Faults, Limits, MemoryUsage, NO_LIMITS, ValidationLog};
+use sampler::Samplers;
 
 /// Vulkan forbids these unless a feature of version 1.1 or 1.2 is set otherwise than we set it.
 const CLASHING_EXTENSIONS: [&str; 7] = [

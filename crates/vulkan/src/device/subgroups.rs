@@ -1,28 +1,7 @@
 //! The subgroup sizes that a pipeline can require.
 
-use ash::vk;
-
+use crate::limits::SubgroupSizes;
 use crate::{Device, DeviceError};
-
-/// What a device says of its subgroup sizes. All is 0 if it lacks `VK_EXT_subgroup_size_control`.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct SubgroupSizes {
-    least: u32,
-    most: u32,
-    most_in_workgroup: u32,
-    is_for_compute: bool,
-}
-
-impl SubgroupSizes {
-    pub fn new(properties: &vk::PhysicalDeviceSubgroupSizeControlProperties<'_>) -> Self {
-        Self {
-            least: properties.min_subgroup_size,
-            most: properties.max_subgroup_size,
-            most_in_workgroup: properties.max_compute_workgroup_subgroups,
-            is_for_compute: properties.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE),
-        }
-    }
-}
 
 impl Device {
     /// Whether a pipeline can be told its subgroup size.
