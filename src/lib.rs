@@ -25,6 +25,9 @@
 //! [`Manager`] is the short way in. To work in a `World` of your own, [`install`] tickgraph there,
 //! spawn [`Tensor`], [`Algorithm`] and [`Sequence`] components, and tick through [`Gpu`].
 
+#[cfg(feature = "bindings")]
+#[doc(hidden)]
+pub mod bindings;
 #[cfg(feature = "checkpoints")]
 pub mod checkpoint;
 #[cfg(feature = "scenarios")]

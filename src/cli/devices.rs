@@ -43,7 +43,8 @@ fn limits(device: &DeviceInfo) -> Vec<(&'static str, Value)> {
     own.into_iter().chain(limits).collect()
 }
 
-fn as_json(device: &DeviceInfo) -> Value {
+/// A device as `tickgraph devices --json` shows it.
+pub fn as_json(device: &DeviceInfo) -> Value {
     json!({
         "index": device.index,
         "name": device.name,

@@ -14,6 +14,8 @@ use std::process::ExitCode;
 use std::sync::OnceLock;
 
 use clap::{ArgAction, Args, Parser, Subcommand};
+#[cfg(feature = "bindings")]
+pub use devices::as_json as device_as_json;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::scenario::{
@@ -128,10 +130,15 @@ fn before_interrupt(action: impl Fn() + Send + Sync + 'static) {
 
 /// The whole `main` of the `tickgraph` binary. It reads the arguments of the process, and handles its signals.
 pub fn command_line() -> ExitCode {
+    command_line_with(std::env::args_os())
+}
+
+/// As [`command_line`], with other `arguments`, of which the first names the program.
+pub fn command_line_with(arguments: impl IntoIterator<Item = std::ffi::OsString>) -> ExitCode {
     const INTERRUPTED: i32 = 130;
     crate::sweep::serve_if_worker();
     crate::harness::serve_if_worker();
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(arguments);
     log_to_stderr(cli.verbose);
     // Without the handler, the signal's default still ends the process.
     let _ = ctrlc::set_handler(|| {

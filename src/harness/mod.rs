@@ -18,5 +18,7 @@ pub use cargo_test::test_scenarios;
 pub use discover::{check_all_used, discover, scenario_files, without_dot};
 pub use outcome::{Outcome, Verdict};
 pub use pool::Pool;
+#[cfg(feature = "bindings")]
+pub use protocol::DEFAULT_TIMEOUT;
 pub use protocol::{Case, Conditions};
 pub use worker::serve_if_worker;

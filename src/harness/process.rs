@@ -3,8 +3,10 @@
 //! A worker is a copy of the running program. It reads messages from its standard input, writes them to its standard
 //! output, and ends when its input does. So it does not outlive its parent, however that ends.
 
+use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,6 +19,15 @@ use super::messages::{WORKER_VARIABLE, send};
 const LINE_BYTES: u64 = 64 << 20;
 /// How long a worker has to close its device.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The program and the arguments that start a worker, if the running program is only an interpreter.
+static WORKER_COMMAND: OnceLock<(OsString, Vec<OsString>)> = OnceLock::new();
+
+/// Has workers started by this command, which must lead to the command line's `main`.
+#[cfg(feature = "bindings")]
+pub fn set_worker_command(program: OsString, arguments: Vec<OsString>) {
+    WORKER_COMMAND.get_or_init(|| (program, arguments));
+}
 
 /// Where a worker's standard error goes.
 pub enum Stderr {
@@ -54,7 +65,12 @@ impl WorkerProcess {
                 line.clear();
             }
         })?;
-        let mut command = Command::new(std::env::current_exe()?);
+        let (program, arguments) = match WORKER_COMMAND.get() {
+            Some(command) => command.clone(),
+            None => (std::env::current_exe()?.into(), Vec::new()),
+        };
+        let mut command = Command::new(program);
+        command.args(arguments);
         if let Stderr::Captured = stderr {
             command.stderr(writer.try_clone()?);
         }

@@ -4,6 +4,8 @@ mod handles;
 mod shared;
 mod tensor;
 mod ticket;
+#[cfg(feature = "bindings")]
+pub mod untyped;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -81,11 +83,11 @@ impl Manager {
 
     /// A tensor or an image of any shape, kind of memory and name.
     pub fn add_tensor<T: Pod>(&self, tensor: Tensor) -> Result<TensorHandle<T>> {
+        same_type::<T>(&tensor)?;
         self.add_tensor_with(tensor, ())
     }
 
     fn add_tensor_with<T: Pod>(&self, tensor: Tensor, others: impl Bundle) -> Result<TensorHandle<T>> {
-        same_type::<T>(&tensor)?;
         self.shared().while_recording(|state| {
             let entity = state.world.spawn((tensor, HandleLink::default(), others)).id();
             let values = state.world.gpu()?.last_host_values(entity.into());
@@ -113,12 +115,22 @@ impl Manager {
     /// # Ok::<(), tickgraph::Error>(())
     /// ```
     pub fn add_output<T: Pod>(&self, algorithm: &mut Algorithm, name: &str) -> Result<TensorHandle<T>> {
+        self.add_checked_output(algorithm, name, same_type::<T>)
+    }
+
+    fn add_checked_output<T: Pod>(
+        &self,
+        algorithm: &mut Algorithm,
+        name: &str,
+        check: fn(&Tensor) -> Result,
+    ) -> Result<TensorHandle<T>> {
         let (output, mark) = self.shared().with(|state| {
             let mut gpu = state.world.gpu()?;
             let output = gpu.describe_output(algorithm, name)?;
             let mark = output_mark(&mut gpu, algorithm, name, &output);
             Ok((output, mark))
         })?;
+        check(&output)?;
         let output = self.add_tensor_with(output, mark)?;
         *algorithm = algorithm.clone().bind_to(name, &output);
         Ok(output)
@@ -151,10 +163,14 @@ impl Manager {
 
     /// A handle to the tensor of this name.
     pub fn named_tensor<T: Pod>(&self, name: &str) -> Result<TensorHandle<T>> {
+        self.checked_named_tensor(name, same_type::<T>)
+    }
+
+    fn checked_named_tensor<T: Pod>(&self, name: &str, check: fn(&Tensor) -> Result) -> Result<TensorHandle<T>> {
         self.shared().with(|state| {
             let entity =
                 state.named::<Tensor>(name).first().copied().ok_or_else(|| nothing_named("no tensor", name))?;
-            state.world.get::<Tensor>(entity).map_or(Ok(()), same_type::<T>)?;
+            state.world.get::<Tensor>(entity).map_or(Ok(()), check)?;
             state.world.entity_mut(entity).insert_if_new(HandleLink::default());
             let link = self.shared().link(entity);
             Ok(TensorHandle::new(state.world.gpu()?.last_host_values(link.id)?, link))

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bevy_ecs::entity::EntityHashSet;
 use bevy_ecs::entity_disabling::Disabled;
@@ -11,7 +12,7 @@ use bevy_ecs::world::WorldId;
 use crossbeam::channel::Sender;
 use crossbeam::queue::SegQueue;
 use parking_lot::ReentrantMutex;
-use tickgraph_systems::internal::{GpuInternals, id_in_world, rank_of_unnamed_output};
+use tickgraph_systems::internal::{GpuInternals, id_in_world, next_wait, rank_of_unnamed_output};
 
 use crate::{Error, ErrorKind, GpuWorld, Id, Result, Run, Status, Ticket};
 
@@ -63,7 +64,13 @@ impl Shared {
     }
 
     fn enter<R>(&self, may_be_recording: bool, action: impl FnOnce(&mut State) -> Result<R>) -> Result<R> {
-        let lock = self.state.lock();
+        let mut lock = self.state.try_lock();
+        let lock = loop {
+            match lock {
+                Some(lock) => break lock,
+                None => lock = self.state.try_lock_for(next_wait(Duration::MAX)?),
+            }
+        };
         let mut state = lock
             .try_borrow_mut()
             .map_err(|_| Error::invalid("the manager cannot be used inside one of its own closures"))?;

@@ -24,7 +24,7 @@ use crate::{ErrorKind, Gpu, GpuWorld, Id, RawBuffer, Result, Shape, Tensor, View
 #[derive(Clone)]
 pub struct TensorHandle<T> {
     link: Arc<Link>,
-    last_values: LastHostValues,
+    pub(super) last_values: LastHostValues,
     element: PhantomData<fn() -> T>,
 }
 
@@ -124,7 +124,7 @@ impl<T: Pod> TensorHandle<T> {
         self.link.id
     }
 
-    fn gpu<R>(&self, action: impl FnOnce(&mut Gpu<'_>) -> Result<R>) -> Result<R> {
+    pub(super) fn gpu<R>(&self, action: impl FnOnce(&mut Gpu<'_>) -> Result<R>) -> Result<R> {
         self.link.shared.with(|state| action(&mut state.world.gpu()?))
     }
 
@@ -136,7 +136,7 @@ impl<T: Pod> TensorHandle<T> {
         }
     }
 
-    fn read_view(&self, view: View, elements: Range<u64>, out: &mut [T]) -> Result {
+    pub(super) fn read_view(&self, view: View, elements: Range<u64>, out: &mut [T]) -> Result {
         match self.gpu(|gpu| gpu.read_into(view, out)) {
             Err(error) if matches!(error.kind(), ErrorKind::NotLive | ErrorKind::NotInstalled) && !self.is_live() => {
                 self.finish()?;

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, unbounded};
-use tickgraph_systems::internal::{Blocker, GpuInternals};
+use tickgraph_systems::internal::{Blocker, GpuInternals, next_wait};
 
 use super::shared::Shared;
 use crate::{Error, ErrorKind, GpuWorld, Result, Run, Ticket};
@@ -74,7 +74,7 @@ impl TicketHandle {
         loop {
             match (advance(&self.shared, &self.ticket), timeout.checked_sub(start.elapsed())) {
                 (Err(outcome), _) => return outcome,
-                (Ok(blocker), Some(left)) => blocker.wait(left),
+                (Ok(blocker), Some(left)) => blocker.wait(next_wait(left)?),
                 (Ok(_), None) => {
                     return self.shared.with(|state| Err(state.world.gpu()?.timed_out(&self.ticket, timeout)));
                 }

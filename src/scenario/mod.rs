@@ -40,6 +40,8 @@ pub use format::schema;
 pub use load::{Document, Job, Parameter, Setting, Template, arithmetic_uses};
 pub(crate) use problem::refuse;
 pub use problem::{At, Cause, Problem, Result, quoted};
+#[cfg(feature = "bindings")]
+pub use report::FinalValues;
 pub use report::{Counts, Observations, Profile, RunContext, RunOutput, plan};
 pub use steps::{JobGroup, RunFailure};
 pub use values::{escape_formula, read_parameter_list};

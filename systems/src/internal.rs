@@ -8,27 +8,46 @@ use std::time::Duration;
 use bevy_ecs::prelude::{Bundle, Entity, Name, World};
 use bevy_ecs::world::WorldId;
 use tickgraph_shader::{Interface, Key, Shader, Value};
-use tickgraph_vulkan::{HostDevice, RawBuffer};
+use tickgraph_vulkan::{HostDevice, RawBuffer, Storage};
 
 use crate::components::{Changes, Output};
 use crate::context::Context;
 use crate::dependencies::Dependencies;
 pub use crate::gpu::Blocker;
 use crate::gpu::{Deadline, belongs_to, conflicts_with_host};
+pub use crate::interrupt::{next_wait, set_interrupt_check};
+use crate::memory::{Field, Header, TensorRange};
 pub use crate::memory::{HandleLink, LastHostValues};
-use crate::memory::{Header, TensorRange};
 pub use crate::options::is_switched_on;
 use crate::queue::{Reports, Requests};
 use crate::shaders::Shaders;
 use crate::simulation::ClockState;
 pub use crate::simulation::{MirroredRows, RowOrder};
 use crate::tick::{Mode, SubSchedule, TickState};
-use crate::{Algorithm, DType, Error, ErrorKind, Gpu, Id, Operand, Options, Result, Tensor, Ticket};
+use crate::{Algorithm, DType, Error, ErrorKind, Gpu, Id, Operand, Options, Result, Tensor, Ticket, View};
 
 /// Says that `tensor` holds a header of `bytes`, and then items that lie `stride` bytes apart.
 pub fn with_header(mut tensor: Tensor, bytes: u64, stride: u64) -> Tensor {
     tensor.spec.fields.set_header(Header { bytes, item: DType::Struct(stride) });
     tensor
+}
+
+/// As [`Tensor::with_field`], for a struct of `struct_size` bytes that is known only at run time.
+pub fn with_field_at(mut tensor: Tensor, name: String, offset: u64, dtype: DType, struct_size: u64) -> Tensor {
+    tensor.spec.fields.insert(Field { name, offset, dtype, struct_size });
+    tensor
+}
+
+/// Mapped memory that stays mapped for as long as this lives, whatever becomes of its tensor and its world.
+pub struct MappedBytes {
+    _storage: Arc<Storage>,
+    /// Where the bytes are in the host's address space.
+    pub addresses: std::ops::Range<usize>,
+}
+
+/// As [`Gpu::map`], for a caller that keeps the memory, and itself keeps away from it while later work uses it.
+pub fn mapped_bytes(gpu: &mut Gpu<'_>, view: View) -> Result<MappedBytes> {
+    gpu.mapped_addresses(view).map(|(_storage, addresses)| MappedBytes { _storage, addresses })
 }
 
 /// An id that only `world` accepts.

@@ -23,6 +23,7 @@ mod events;
 mod gpu;
 mod install;
 pub mod internal;
+mod interrupt;
 mod link;
 mod memory;
 mod nodes;

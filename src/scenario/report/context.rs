@@ -2,6 +2,8 @@
 
 use indicatif::ProgressBar;
 
+#[cfg(feature = "bindings")]
+use super::final_values::FinalValues;
 use super::observations::Observations;
 use super::profile::Profile;
 use super::run_output::RunOutput;
@@ -23,4 +25,7 @@ pub struct RunContext {
     /// Whether to leave out the steps that check, save, print or destroy.
     pub only_computes: bool,
     pub observations: Option<Observations>,
+    /// Takes each tensor that the host can read after the last step.
+    #[cfg(feature = "bindings")]
+    pub final_values: Option<Vec<FinalValues>>,
 }

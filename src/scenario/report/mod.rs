@@ -4,6 +4,8 @@
 
 mod context;
 mod counts;
+#[cfg(feature = "bindings")]
+mod final_values;
 mod observations;
 pub mod plan;
 mod profile;
@@ -12,6 +14,8 @@ mod tensor_text;
 
 pub use context::RunContext;
 pub use counts::Counts;
+#[cfg(feature = "bindings")]
+pub use final_values::FinalValues;
 pub use observations::{Observations, Reading};
 pub use plan::{PlannedStep, StepPlace};
 pub use profile::Profile;

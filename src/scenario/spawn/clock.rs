@@ -42,7 +42,8 @@ impl SpawnedScenario<'_> {
         let leaves = [("tick", 0, Scalar::U32), ("time", 4, Scalar::F32), ("step", 8, Scalar::F32)];
         let leaves =
             leaves.map(|(path, offset, scalar)| Leaf { path: path.to_owned(), wrapped_path: None, offset, scalar });
-        let layout = Layout { dtype: DType::of::<ClockWords>(), leaves: leaves.into(), runtime_array: None };
+        let layout =
+            Layout { dtype: DType::of::<ClockWords>(), leaves: leaves.into(), runtime_array: None, declared: None };
         self.insert(entity, Tensor::new(&[clock_words(&clock)]).named(name.to_owned()));
         self.tensors.insert(name.to_owned(), SpawnedTensor { entity, layout, shape: vec![1], is_scratch: false });
         self.clock = Some((entity, clock));

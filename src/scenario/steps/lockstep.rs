@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use bevy_ecs::world::World;
-use tickgraph_systems::internal::{GpuInternals, restart_reported_ticks};
+use tickgraph_systems::internal::{GpuInternals, next_wait, restart_reported_ticks};
 
 use super::StepRunner;
 use crate::scenario::problem::Result;
@@ -47,6 +47,8 @@ pub fn in_lockstep<'w, 'a>(
 
 /// Asks for the runs of every runner, and ticks once.
 fn tick(world: &RefCell<World>, live: &mut [(usize, &mut StepRunner)]) -> Result<(), Error> {
+    // A host that is slower than the device never blocks, and must notice an interrupt too.
+    next_wait(std::time::Duration::ZERO)?;
     let mut world = world.borrow_mut();
     let mut gpu = world.gpu()?;
     for (_, runner) in live.iter_mut() {

@@ -127,6 +127,10 @@ impl<'w, 'a> StepRunner<'w, 'a> {
         if self.mode == Mode::Run && self.context.observations.is_some() {
             self.observe_final_values();
         }
+        #[cfg(feature = "bindings")]
+        if self.mode == Mode::Run && self.context.final_values.is_some() {
+            self.context.final_values = Some(self.final_values()?);
+        }
         Ok(self.state.plans)
     }
 
@@ -280,6 +284,20 @@ impl<'w, 'a> StepRunner<'w, 'a> {
         }
         self.spawned.world.borrow_mut().despawn(entity);
         Ok(())
+    }
+
+    /// Scratch tensors have no values, and neither have those that a step expected to fail.
+    #[cfg(feature = "bindings")]
+    fn final_values(&mut self) -> Result<Vec<super::report::FinalValues>> {
+        let mut all = Vec::new();
+        for name in self.spawned.job.scenario.tensors.keys() {
+            let tensor = find("tensor", &self.spawned.tensors, name)?.clone();
+            if !tensor.is_scratch && self.spawned.error_of(tensor.entity).is_none() {
+                let bytes = self.fetch(&self.select(name, &Part::default())?)?;
+                all.push(super::report::FinalValues::new(name.to_string(), tensor.shape, &tensor.layout, bytes));
+            }
+        }
+        Ok(all)
     }
 
     fn observe_final_values(&mut self) {

@@ -33,12 +33,14 @@ pub struct Layout {
     pub leaves: Vec<Leaf>,
     /// If it is a block with a header, the offset and the stride of the array after that.
     pub runtime_array: Option<(u64, u64)>,
+    /// The element as a shader's source declares it, if one does.
+    pub declared: Option<Type>,
 }
 
 impl Layout {
     pub fn of_scalar(scalar: Scalar) -> Self {
         let leaf = Leaf { path: String::new(), wrapped_path: None, offset: 0, scalar };
-        Self { dtype: scalar.into(), leaves: vec![leaf], runtime_array: None }
+        Self { dtype: scalar.into(), leaves: vec![leaf], runtime_array: None, declared: None }
     }
 
     /// The elements of a block that is one array, or else the block itself.
@@ -60,7 +62,8 @@ impl Layout {
             let wrapped_path = wrapped.remove(&offset).filter(|wrapped| *wrapped != path);
             Leaf { path, wrapped_path, offset, scalar }
         });
-        Ok(Self { dtype: DType::Struct(size), leaves: leaves.collect(), runtime_array: None })
+        let declared = declared.or_else(|| Some(element.clone()));
+        Ok(Self { dtype: DType::Struct(size), leaves: leaves.collect(), runtime_array: None, declared })
     }
 
     /// Whether the same numbers lie at the same places, whatever they are called.

@@ -101,6 +101,14 @@ impl Gpu<'_> {
         if self.is_in_use(&range) { Err(range.memory.label.blame(ErrorKind::Busy)) } else { self.lend(&range, access) }
     }
 
+    /// The storage that [`map`](Self::map) would lend from, and the addresses of the bytes in it.
+    pub(crate) fn mapped_addresses(&mut self, view: View) -> Result<(Arc<Storage>, std::ops::Range<usize>)> {
+        let range = self.mappable::<u8>(&view.reinterpreted())?;
+        self.wait_for(&conflicts_with_host(&range, true), &self.deadline())?;
+        let first = self.lend(&range, |bytes: &mut [u8]| bytes.as_mut_ptr().expose_provenance())?;
+        Ok((self.mapped_storage(&range)?, first..first + range.len() as usize))
+    }
+
     /// The bytes of `view`, if the host can reach them and they are of type `T`. `size` is what they must number.
     fn range_of<T: Pod>(&mut self, view: &View, size: Option<usize>) -> Result<TensorRange> {
         let range = view.resolve(|id| self.memory(id))?;

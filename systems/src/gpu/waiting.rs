@@ -8,6 +8,7 @@ use tickgraph_vulkan::{Device, Point};
 
 use super::Gpu;
 use crate::components::{Changes, Linked};
+use crate::interrupt::next_wait;
 use crate::memory::TensorRange;
 use crate::queue::{InFlight, Reports, Request, Requests};
 use crate::shaders::{Progress, Shaders};
@@ -51,10 +52,10 @@ impl Deadline {
         Self(timeout.map(|timeout| (Instant::now(), timeout)))
     }
 
-    /// The time left, unless there is none.
+    /// How long to block before asking again, unless no time is left.
     fn left(&self) -> Result<Duration> {
-        let Some((start, timeout)) = self.0 else { return Ok(Duration::MAX) };
-        timeout.checked_sub(start.elapsed()).ok_or_else(|| ErrorKind::Timeout(timeout).into())
+        let Some((start, timeout)) = self.0 else { return next_wait(Duration::MAX) };
+        next_wait(timeout.checked_sub(start.elapsed()).ok_or(ErrorKind::Timeout(timeout))?)
     }
 }
 

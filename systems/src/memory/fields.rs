@@ -37,7 +37,7 @@ pub(crate) struct Field {
     /// In bytes from the start of the struct. It has wrapped around if the field lies before the struct.
     pub offset: u64,
     pub dtype: DType,
-    struct_size: u64,
+    pub struct_size: u64,
 }
 
 impl Fields {
@@ -57,14 +57,18 @@ impl Fields {
     pub fn add<T: Pod, F: Pod>(&mut self, name: &str, select: impl FnOnce(&T) -> &F) {
         let whole = bytemuck::zeroed_box::<T>();
         let offset = std::ptr::from_ref(select(&whole)).addr().wrapping_sub(std::ptr::from_ref(&*whole).addr());
-        let list = &mut Arc::make_mut(self.0.get_or_insert_default()).list;
-        list.retain(|field| field.name != name);
-        list.push(Field {
+        self.insert(Field {
             name: name.to_owned(),
             offset: offset as u64,
             dtype: DType::of::<F>(),
             struct_size: size_of::<T>() as u64,
         });
+    }
+
+    pub fn insert(&mut self, field: Field) {
+        let list = &mut Arc::make_mut(self.0.get_or_insert_default()).list;
+        list.retain(|earlier| earlier.name != field.name);
+        list.push(field);
     }
 
     /// Fails unless each field is a part of an element of type `dtype`, or else of the header or an item.

@@ -6,7 +6,7 @@ use bevy_ecs::prelude::Component;
 use parking_lot::Mutex;
 
 use super::{HostValues, Memory, Shape, TensorMemory};
-use crate::{ErrorKind, Result};
+use crate::{DType, ErrorKind, Result};
 
 /// The host's values of a tensor entity, through resizes and replacements. It holds no memory of the device.
 #[derive(Clone)]
@@ -21,13 +21,20 @@ struct Current {
     host: Arc<Mutex<HostValues>>,
     memory: Weak<TensorMemory>,
     shape: Shape,
+    dtype: DType,
     kind: Memory,
 }
 
 impl Current {
     fn of(memory: &Arc<TensorMemory>) -> Self {
         let shape = memory.spec.shape.clone();
-        Self { host: memory.host.clone(), memory: Arc::downgrade(memory), shape, kind: memory.spec.memory }
+        Self {
+            host: memory.host.clone(),
+            memory: Arc::downgrade(memory),
+            shape,
+            dtype: memory.spec.dtype,
+            kind: memory.spec.memory,
+        }
     }
 }
 
@@ -56,6 +63,11 @@ impl LastHostValues {
     /// The tensor's last shape.
     pub fn shape(&self) -> Vec<u64> {
         self.0.lock().shape.0.to_vec()
+    }
+
+    /// The last type of the tensor's elements.
+    pub fn dtype(&self) -> DType {
+        self.0.lock().dtype
     }
 
     /// The tensor's size in bytes.
