@@ -7,6 +7,7 @@
 
 use pyo3::buffer::PyUntypedBuffer;
 use pyo3::prelude::*;
+use tickgraph::ErrorKind;
 
 use crate::errors::UsageError;
 
@@ -41,4 +42,12 @@ impl Bytes {
         // SAFETY: as in `as_slice`. The exporter allows writes, and any bytes are valid as plain data.
         Ok(unsafe { std::slice::from_raw_parts_mut(self.0.buf_ptr().cast(), self.0.len_bytes()) })
     }
+}
+
+/// A plain `to_vec` would end the process if memory ran out.
+pub fn copy_of(bytes: &[u8]) -> tickgraph::Result<Vec<u8>> {
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(bytes.len()).map_err(|_| ErrorKind::HostMemory(bytes.len() as u64))?;
+    copy.extend_from_slice(bytes);
+    Ok(copy)
 }

@@ -9,6 +9,7 @@ mod calls;
 mod errors;
 mod log;
 mod manager;
+mod mapped;
 mod options;
 mod reports;
 mod scenarios;
@@ -25,9 +26,10 @@ mod _native {
         algorithm::{Algorithm, Shader},
         calls::{begin_exit, note_fork},
         manager::{Manager, check_feature, devices},
+        mapped::MappedBytes,
         scenarios::{Case, Pool, command_line, discover, run_scenario, set_worker_command},
         sequence::{Op, Sequence, Ticket},
-        tensor::{MappedBytes, Sampler, View},
+        tensor::{Sampler, View},
     };
 
     #[pymodule_export]

@@ -8,7 +8,7 @@ use tickgraph::bindings::{self, UntypedTensor};
 use tickgraph::{ErrorKind, Id, Key, Queue, ShaderError, ValidationLog};
 
 use crate::algorithm::{Algorithm, GivenSettings, Settings, Shader};
-use crate::buffer::Bytes;
+use crate::buffer::{Bytes, copy_of};
 use crate::calls::{DeviceOwner, blocking, detached};
 use crate::errors::{UsageError, unknown_choice};
 use crate::options::GivenOptions;
@@ -192,14 +192,6 @@ impl Manager {
     fn close(&self, py: Python<'_>) -> PyResult<()> {
         detached(py, || bindings::close(&self.gpu))
     }
-}
-
-/// A plain `to_vec` would end the process if memory ran out.
-fn copy_of(bytes: &[u8]) -> tickgraph::Result<Vec<u8>> {
-    let mut copy = Vec::new();
-    copy.try_reserve_exact(bytes.len()).map_err(|_| ErrorKind::HostMemory(bytes.len() as u64))?;
-    copy.extend_from_slice(bytes);
-    Ok(copy)
 }
 
 /// Each device, as JSON.

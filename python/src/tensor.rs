@@ -5,11 +5,12 @@ use std::ops::Range;
 use pyo3::prelude::*;
 use tickgraph::bindings::UntypedTensor;
 use tickgraph::{DType, Memory, PackedFormat, Scalar, Tensor};
-use tickgraph_systems::internal::{self, with_field_at, with_header};
+use tickgraph_systems::internal::{with_field_at, with_header};
 
-use crate::buffer::Bytes;
-use crate::calls::{DeviceOwner, blocking, detached};
+use crate::buffer::{Bytes, copy_of};
+use crate::calls::{blocking, detached};
 use crate::errors::{UsageError, unknown_choice};
+use crate::mapped::{MappedBytes, is_mapped};
 
 /// The name of a number type, or the size of a struct.
 #[derive(FromPyObject, IntoPyObject)]
@@ -140,17 +141,26 @@ impl View {
     fn read(&self, py: Python<'_>, out: &Bound<'_, PyAny>) -> PyResult<()> {
         let mut buffer = Bytes::of(out)?;
         let out = buffer.as_mut_slice()?;
+        if is_mapped(py, out) && self.tensor.is_mapped() {
+            return blocking(py, || {
+                let mut apart = copy_of(out)?;
+                self.tensor.read(self.elements.clone(), &mut apart).map(|()| out.copy_from_slice(&apart))
+            });
+        }
         blocking(py, || self.tensor.read(self.elements.clone(), out))
     }
 
     fn write(&self, py: Python<'_>, data: &Bound<'_, PyAny>) -> PyResult<()> {
         let buffer = Bytes::of(data)?;
         let bytes = buffer.as_slice();
+        if is_mapped(py, bytes) && self.tensor.is_mapped() {
+            return blocking(py, || self.tensor.write(self.elements.clone(), &copy_of(bytes)?));
+        }
         blocking(py, || self.tensor.write(self.elements.clone(), bytes))
     }
 
     fn map(&self, py: Python<'_>) -> PyResult<MappedBytes> {
-        Ok(MappedBytes(DeviceOwner::new(blocking(py, || self.tensor.map(self.elements.clone()))?)))
+        Ok(MappedBytes::new(py, blocking(py, || self.tensor.map(self.elements.clone()))?))
     }
 
     fn resize(&self, py: Python<'_>, shape: Vec<u64>) -> PyResult<()> {
@@ -169,31 +179,16 @@ impl View {
         }
     }
 
+    fn is_mapped(&self) -> bool {
+        self.tensor.is_mapped()
+    }
+
     fn is_live(&self, py: Python<'_>) -> PyResult<bool> {
         detached(py, || self.tensor.is_live())
     }
 
     fn is_stale(&self, py: Python<'_>) -> PyResult<bool> {
         detached(py, || self.tensor.is_stale())
-    }
-}
-
-/// The base of an array in mapped memory. The memory and its device last for as long as this does.
-#[pyclass(frozen, module = "tickgraph._native")]
-pub struct MappedBytes(DeviceOwner<internal::MappedBytes>);
-
-#[pymethods]
-impl MappedBytes {
-    /// NumPy keeps an object with this attribute as the base of the array that it makes from it.
-    #[getter]
-    fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, pyo3::types::PyDict>> {
-        let interface = pyo3::types::PyDict::new(py);
-        let is_read_only = false;
-        interface.set_item("version", 3)?;
-        interface.set_item("typestr", "|u1")?;
-        interface.set_item("shape", (self.0.addresses.len(),))?;
-        interface.set_item("data", (self.0.addresses.start, is_read_only))?;
-        Ok(interface)
     }
 }
 

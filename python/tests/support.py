@@ -74,8 +74,8 @@ def gate(gpu):
     return gpu.sequence(tg.repeat(1000, wait)), opening, rounds
 
 
-def run_python(code, **options):
+def run_python(code):
     """Runs `code` in a process of its own, so that a crash or a hang fails only one test."""
     prelude = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\nimport numpy as np, tickgraph as tg\n"
     command = [sys.executable, "-P", "-c", prelude + textwrap.dedent(code)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    return subprocess.run(command, check=False, capture_output=True, text=True, timeout=120)

@@ -84,7 +84,7 @@ def test_structs_come_out_with_their_fields(tmp_path):
 
 def tickgraph(*arguments, cwd):
     command = [sys.executable, "-m", "tickgraph", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, timeout=120)
+    return subprocess.run(command, check=False, capture_output=True, text=True, cwd=cwd, timeout=120)
 
 
 def test_the_command_runs_with_its_workers_and_its_exit_statuses(tmp_path):

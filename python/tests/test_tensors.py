@@ -178,6 +178,19 @@ def test_mapped_memory_is_shared_with_no_copy(gpu, memory):
     assert gpu.stats().bytes_uploaded == gpu.stats().bytes_downloaded == 0
 
 
+def test_mapped_memory_is_written_from_itself_and_read_into_itself(gpu):
+    # Large enough for the engine to copy with several threads.
+    expected = np.arange(1 << 22, dtype="u4")
+    values = gpu.tensor(expected, memory="host")
+    mapped = np.from_dlpack(values)
+    values[3:].write(mapped[:-3])
+    expected[3:] = expected[:-3].copy()
+    assert np.array_equal(mapped, expected)
+    values[:-5].numpy(out=mapped[5:])
+    expected[5:] = expected[:-5].copy()
+    assert np.array_equal(mapped, expected)
+
+
 def test_other_memory_is_copied_by_the_protocols(gpu):
     values = gpu.tensor([1.0, 2.0])
     assert_array_equal(np.from_dlpack(values), np.array([1, 2], "f4"), strict=True)

@@ -65,7 +65,7 @@ __all__ = [
     "upload",
 ]
 
-# Tracebacks and pickles then use the public names.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
-del _name
+# Tracebacks then show the public names.
+for _error in (Error, *Error.__subclasses__()):
+    _error.__module__ = __name__
+del _error

@@ -26,7 +26,7 @@ class Sampler:
     def of(self, image: Tensor) -> View:
         """`image` combined with this sampler, to bind."""
         native = expect("the image", image, Tensor)._native.sampled(self._native)
-        return View(native, image._manager, image._dtype, image._is_mapped)
+        return View(native, image._manager, image._dtype)
 
 
 # By name or by position. A list gives the first positions.

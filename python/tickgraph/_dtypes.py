@@ -52,7 +52,7 @@ def element(dtype: DType) -> str | int:
 
 def describe(dtype: DType) -> dict[str, object]:
     """What the engine needs to check a tensor of `dtype` against shaders."""
-    array = (dtype.metadata or {}).get(RUNTIME_ARRAY)
+    array = dtype.metadata.get(RUNTIME_ARRAY) if dtype.metadata else None
     if array is None or dtype.fields is None or array not in dtype.fields:
         fields = [(*field, dtype.itemsize) for field in _fields(dtype, "", 0)]
         return {"element": element(dtype), "fields": fields, "header": None}
@@ -66,8 +66,9 @@ def describe(dtype: DType) -> dict[str, object]:
 def _fields(dtype: DType, prefix: str, start: int) -> list[tuple[str, int, str | int]]:
     """The path, the offset and the type of each field, with those of inner structs."""
     found: list[tuple[str, int, str | int]] = []
+    fields: Any = dtype.fields
     for name in dtype.names or ():
-        field, offset = (dtype.fields or {})[name][:2]
+        field, offset = fields[name][:2]
         if field.names:
             found += _fields(field, f"{prefix}{name}.", start + offset)
         else:
@@ -79,11 +80,11 @@ def as_array(data: object) -> Array:
     """An array, with no copy if `data` is one or offers its memory through a protocol."""
     try:
         if not isinstance(data, np.ndarray) and hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
-            return np.from_dlpack(data)  # type: ignore[arg-type]
+            return np.from_dlpack(data)
         return np.asarray(data)
+    except UsageError:
+        raise
     except (ValueError, BufferError) as error:
-        if isinstance(error, UsageError):
-            raise
         raise UsageError(f"the data is not an array on the host: {error}") from error
 
 
@@ -146,7 +147,7 @@ def assign(target: Array, source: Array, what: str) -> None:
         target = target[..., 0]
     if source.ndim != target.ndim or any(have > room for have, room in zip(source.shape, target.shape, strict=True)):
         raise UsageError(f"{what} has the shape {source.shape}, which does not fit in {target.shape}")
-    target = target[(..., *(slice(length) for length in source.shape))]
+    target = _start_of(target, source.shape)
     if target.dtype.names is None:
         _check_cast(source, target.dtype, what)
         np.copyto(target, source, casting="unsafe")
@@ -162,12 +163,19 @@ def assign_back(target: Array, source: Array) -> None:
     """The reverse of `assign`: fills `target` from the start of each axis of `source`."""
     if source.ndim == target.ndim + 1:
         source = source[..., 0]
-    source = source[(..., *(slice(length) for length in target.shape))]
+    source = _start_of(source, target.shape)
     if target.dtype.names is None:
         np.copyto(target, source, casting="unsafe")
     for name in target.dtype.names or ():
         if name[:1] != "_":
             assign_back(target[name], source[name])
+
+
+def _start_of(array: Array, shape: tuple[int, ...]) -> Array:
+    # The ellipsis keeps an array with no axes from becoming a scalar.
+    index: Any = (..., *(slice(length) for length in shape))
+    start: Array = array[index]
+    return start
 
 
 def _check_cast(source: Array, dtype: DType, what: str) -> None:

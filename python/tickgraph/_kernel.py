@@ -19,6 +19,10 @@ from tickgraph._sequence import Sequence
 from tickgraph._shader import Shader
 from tickgraph._tensor import Tensor, View
 
+# A list may hold itself.
+_DEEPEST = 64
+_EQUAL_AS_THEY_ARE = (int, View, Sampler, type(None))
+
 
 class KernelManager(Protocol):
     """What a kernel needs of `Manager`, which imports this module."""
@@ -83,7 +87,7 @@ class Kernel:
                 self._sequence = key, self._manager.sequence([algorithm, download(*(it.tensor for it in written))])
             self._sequence[1].eval()
             for it in staged:
-                if it.target is not None and it.target.dtype == it.tensor.dtype and it.target.shape == it.tensor.shape:
+                if it.target is not None and _is_like(it.target, it.tensor):
                     it.tensor.numpy(it.target)
                 elif it.target is not None:
                     assign_back(it.target, it.tensor.numpy())
@@ -151,9 +155,11 @@ class Kernel:
         return list(staged.values())
 
     def _tensor_for(self, position: int, binding: Binding, given: object) -> Tensor:
-        array = _laid_out(binding, given)
         tensor = self._tensors.get(position)
-        if tensor is not None and (tensor.shape, tensor.dtype) == (array.shape, array.dtype):
+        # An array that is like the last one's tensor is laid out already.
+        is_like_last = isinstance(given, np.ndarray) and tensor is not None and _is_like(given, tensor)
+        array: Any = given if is_like_last else _laid_out(binding, given)
+        if tensor is not None and (is_like_last or _is_like(array, tensor)):
             tensor.write(array)
             return tensor
         if binding.image is None:
@@ -163,11 +169,13 @@ class Kernel:
         return self._manager.image(array, kind=kind, normalized=normalized, packed=packed)
 
 
+def _is_like(array: Array, tensor: Tensor) -> bool:
+    return array.shape == tensor.shape and array.dtype == tensor.dtype
+
+
 def _laid_out(binding: Binding, given: object) -> Array:
     """Lists get the shader's type, and structs and `vec3` its padding. Arrays of numbers keep their type."""
-    if binding.layout is None:
-        return to_tensor_array(given, None)
-    if runtime_array(binding.layout) is not None:
+    if binding.layout is None or runtime_array(binding.layout) is not None:
         return to_tensor_array(given, None)
     declared = dtype_of_block(binding.layout, None)
     if isinstance(given, list | tuple):
@@ -192,18 +200,17 @@ def _writable(name: str, given: object) -> Array:
 
 def _fingerprint(value: Any, depth: int = 0) -> object:
     """A snapshot that is equal only for arguments that give the same dispatch. Tensors count by identity."""
-    if depth > 70:
-        # The engine refuses a value that is this deep, and it may have no end.
-        return object()
-    if isinstance(value, Mapping):
-        return {key: _fingerprint(item, depth + 1) for key, item in value.items()}
+    if depth > _DEEPEST:
+        raise UsageError(f"a value is nested deeper than the limit of {_DEEPEST}")
+    if isinstance(value, _EQUAL_AS_THEY_ARE):
+        return type(value), value
     if isinstance(value, list | tuple):
         return [_fingerprint(item, depth + 1) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _fingerprint(item, depth + 1) for key, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, float):
         # It tells 0.0 from -0.0.
         return value.hex()
-    if isinstance(value, int | View | Sampler | None):
-        return type(value), value
     return object()

@@ -85,8 +85,8 @@ class Manager:
                 "without_device": without_device,
             }
         )
-        # What the engine does not know of each named tensor: its NumPy type, and whether it is mapped.
-        self._named: dict[str, tuple[DType, bool]] = {}
+        # What the engine does not know of each named tensor: its NumPy type.
+        self._named: dict[str, DType] = {}
         closed_at_exit.add(self)
 
     @property
@@ -190,7 +190,7 @@ class Manager:
         # The engine knows a struct only by its size, and an output of structs has those of an input.
         inputs = [it.dtype for it in keyed("bind", bind).values() if isinstance(it, View)]
         structs = {_dtypes.element(dtype): dtype for dtype in reversed(inputs) if dtype.kind in "Vc"}
-        tensors = [Tensor(view, self, structs.get(view.element()), False) for view in made]
+        tensors = [Tensor(view, self, structs.get(view.element())) for view in made]
         return Algorithm(native, self, dict(zip(wanted, tensors, strict=True)))
 
     def kernel(self, shader: Shader | Path, *, constants: Values | None = None) -> Kernel:
@@ -215,11 +215,11 @@ class Manager:
     def named_tensor(self, name: str) -> Tensor:
         """The tensor of this name."""
         native = self._native.named_tensor(name)
-        dtype, is_mapped = self._named.get(name, (None, False))
+        dtype = self._named.get(name)
         # Two tensors may have one name.
         if dtype is None or _dtypes.element(dtype) != native.element():
             dtype = engine_dtype(native)
-        return Tensor(native, self, dtype, is_mapped)
+        return Tensor(native, self, dtype)
 
     def named_sequence(self, name: str) -> Sequence:
         """The sequence of this name, which is made empty if there is none."""
@@ -293,10 +293,9 @@ class Manager:
         description = _dtypes.describe(dtype)
         description.update(shape=shape, memory=memory, name=name, image=image, normalized=normalized, packed=packed)
         native = self._native.tensor(description, None if data is None else _dtypes.as_bytes(data))
-        is_mapped = memory in ("host", "device_and_host")
         if name is not None:
-            self._named[name] = dtype, is_mapped
-        return Tensor(native, self, dtype, is_mapped)
+            self._named[name] = dtype
+        return Tensor(native, self, dtype)
 
     def _reflect(self, shader: Shader, constants: dict[Any, Any], guesses: dict[str, Any]) -> Interface:
         return Interface.from_json(self._native.reflect(shader._native, constants, guesses))
@@ -305,6 +304,7 @@ class Manager:
         """Operations that follow each other become one sequence, which lives for as long as the list does."""
         flat: list[Any] = [item for it in work for item in (it if isinstance(it, Iterable) else [it])]
         sequences: list[Sequence] = []
-        for are_sequences, items in groupby(flat, lambda item: isinstance(item, Sequence)):
+        for are_sequences, group in groupby(flat, lambda item: isinstance(item, Sequence)):
+            items = list(group)
             sequences += items if are_sequences else [self.sequence(items)]
         return [sequence._native for sequence in sequences]

@@ -23,14 +23,13 @@ _DLPACK_CPU = (1, 0)
 class View:
     """A range of a tensor's elements. It is read, written, bound, copied and filled like a tensor."""
 
-    __slots__ = ("__weakref__", "_dtype", "_is_mapped", "_manager", "_native", "_shape", "_start")
+    __slots__ = ("__weakref__", "_dtype", "_manager", "_native", "_shape", "_start")
 
-    def __init__(self, native: _native.View, manager: object, dtype: DType | None, is_mapped: bool) -> None:
+    def __init__(self, native: _native.View, manager: object, dtype: DType | None) -> None:
         self._native = native
         self._manager = manager
         # `None` for an operator's output, whose type follows the inputs.
         self._dtype = dtype
-        self._is_mapped = is_mapped
         # `None` for a whole tensor, which can be resized.
         self._shape: tuple[int, ...] | None = None
         self._start = 0
@@ -93,7 +92,7 @@ class View:
 
     def reinterpreted(self) -> "View":
         """The same elements, which a binding or a copy may treat as another type."""
-        view = View(self._native.reinterpreted(), self._manager, self._dtype, self._is_mapped)
+        view = View(self._native.reinterpreted(), self._manager, self._dtype)
         view._shape, view._start = self._shape, self._start
         return view
 
@@ -114,7 +113,7 @@ class View:
         return True
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        if self._is_mapped and not copy and self._native.is_live():
+        if self._native.is_mapped() and not copy and self._native.is_live():
             return np.asarray(self.map(), dtype, copy=copy)
         if copy is False:
             raise UsageError("only a live tensor in 'host' or 'device_and_host' memory is an array with no copy")
@@ -143,7 +142,7 @@ class View:
 
     def _part(self, first: int, shape: tuple[int, ...]) -> "View":
         start = self._start + first
-        view = View(self._native.part(start, start + math.prod(shape)), self._manager, self._dtype, self._is_mapped)
+        view = View(self._native.part(start, start + math.prod(shape)), self._manager, self._dtype)
         view._shape, view._start = shape, start
         return view
 

@@ -60,15 +60,14 @@ def _options(config: pytest.Config) -> dict[str, Any]:
 
 
 def _open(config: pytest.Config, options: dict[str, Any]) -> Manager:
-    if options["validation"] is not None:
-        return Manager(**options)
-    if _LACKS_LAYER in config.stash:
-        return Manager(**options | {"validation": False})
+    validation = options.pop("validation")
+    if validation is not None or _LACKS_LAYER in config.stash:
+        return Manager(validation=bool(validation), **options)
     try:
-        return Manager(**options | {"validation": True})
+        return Manager(validation=True, **options)
     except MissingFeatureError as error:
         # If something else is missing, this fails too.
-        manager = Manager(**options | {"validation": False})
+        manager = Manager(**options)
         config.stash[_LACKS_LAYER] = True
         warnings.warn(pytest.PytestWarning(f"tickgraph runs without validation: {error}"), stacklevel=1)
         return manager

@@ -22,7 +22,7 @@ for _ in range(200):
     gradient, loss = [0.0, 0.0, 0.0], 0.0
     for x1, x2, label in rows:
         guess = sigmoid(model[0] * x1 + model[1] * x2 + model[2])
-        gradient = [total + (guess - label) * x for total, x in zip(gradient, (x1, x2, 1))]
+        gradient = [total + (guess - label) * x for total, x in zip(gradient, (x1, x2, 1), strict=True)]
         loss -= math.log(guess if label else 1 - guess)
-    model = [weight - total / len(rows) for weight, total in zip(model, gradient)]
+    model = [weight - total / len(rows) for weight, total in zip(model, gradient, strict=True)]
 print([round(weight, 6) for weight in model], [round(loss / len(rows), 6)])

@@ -68,6 +68,11 @@ impl UntypedTensor {
         self.0.last_values.dtype()
     }
 
+    /// Whether its kind of memory is a mapped one.
+    pub fn is_mapped(&self) -> bool {
+        self.0.last_values.is_mapped()
+    }
+
     /// As [`TensorHandle::shape`].
     pub fn shape(&self) -> Vec<u64> {
         self.0.shape()

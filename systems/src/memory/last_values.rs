@@ -70,6 +70,11 @@ impl LastHostValues {
         self.0.lock().dtype
     }
 
+    /// Whether the tensor is, or was, in mapped memory.
+    pub fn is_mapped(&self) -> bool {
+        self.0.lock().kind.is_mapped()
+    }
+
     /// The tensor's size in bytes.
     pub fn size(&self) -> u64 {
         self.0.lock().host.lock().size
