@@ -99,6 +99,17 @@ def test_an_array_stands_for_an_image(gpu):
     assert_array_equal(texels, 255 - np.arange(6).reshape(2, 3))
 
 
+def test_a_kernels_own_tensors_stay_out_of_checkpoints(gpu, tmp_path):
+    add, state, array = gpu.kernel(ADD), gpu.tensor([1.0], name="state"), np.zeros(1, "f4")
+    add(array, amount=1)
+    gpu.save_checkpoint(tmp_path / "saved")
+    state.write([2])
+    add(array, amount=1)
+    gpu.load_checkpoint(tmp_path / "saved")
+    add(array, amount=1)
+    assert (state.numpy()[0], array[0]) == (1, 3)
+
+
 def test_wrong_arguments_are_named(gpu):
     blur, out = gpu.kernel(tg.Shader.glsl(BLUR_GLSL)), np.zeros(8, "f4")
     for call, message in [

@@ -92,6 +92,12 @@ class Kernel:
                 elif it.target is not None:
                     assign_back(it.target, it.tensor.numpy())
 
+    def _forget(self) -> None:
+        """Lets go of the last call's tensors."""
+        with self._lock:
+            self._sequence = None
+            self._tensors = {}
+
     def _reflected(self, arguments: dict[str, Any]) -> Interface:
         """A shader may not compile without its constants, so each single number is offered as one."""
         guesses = {name: it for name, it in arguments.items() if isinstance(it, int | float | np.number | np.bool_)}

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from itertools import groupby
 from types import TracebackType
 from typing import Any, Literal, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -87,6 +88,7 @@ class Manager:
         )
         # What the engine does not know of each named tensor: its NumPy type.
         self._named: dict[str, DType] = {}
+        self._kernels: WeakValueDictionary[int, Kernel] = WeakValueDictionary()
         closed_at_exit.add(self)
 
     @property
@@ -195,7 +197,9 @@ class Manager:
 
     def kernel(self, shader: Shader | Path, *, constants: Values | None = None) -> Kernel:
         """A function that runs `shader` once, on tensors or on NumPy arrays in place. It compiles at its first call."""
-        return Kernel(self, as_shader(shader), constants)
+        kernel = Kernel(self, as_shader(shader), constants)
+        self._kernels[id(kernel)] = kernel
+        return kernel
 
     def sequence(
         self,
@@ -249,10 +253,12 @@ class Manager:
 
     def save_checkpoint(self, path: Path) -> None:
         """Saves every tensor in a safetensors file. Each needs a name of its own."""
+        self._forget_kernel_calls()
         self._native.save_checkpoint(os.fspath(path))
 
     def load_checkpoint(self, path: Path) -> None:
         """Restores every tensor. If the file does not match them, nothing changes."""
+        self._forget_kernel_calls()
         self._native.load_checkpoint(os.fspath(path))
 
     def stats(self) -> Stats:
@@ -296,6 +302,13 @@ class Manager:
         if name is not None:
             self._named[name] = dtype
         return Tensor(native, self, dtype)
+
+    def _forget_kernel_calls(self) -> None:
+        """The tensors that stand for a kernel's arrays have no names, and do not belong in a checkpoint."""
+        # Unlike a loop over the values, this is safe while another thread adds one.
+        for reference in self._kernels.valuerefs():
+            if (kernel := reference()) is not None:
+                kernel._forget()
 
     def _reflect(self, shader: Shader, constants: dict[Any, Any], guesses: dict[str, Any]) -> Interface:
         return Interface.from_json(self._native.reflect(shader._native, constants, guesses))

@@ -164,6 +164,8 @@ class View:
             return np.empty(self.shape, self.dtype)
         except MemoryError as error:
             raise OutOfMemoryError(str(error)) from error
+        except ValueError as error:
+            raise UsageError(f"NumPy has no array of the shape {self.shape}: {error}") from error
 
     def _read_into_other(self, out: Array) -> Array:
         if not isinstance(out, np.ndarray):

@@ -6,17 +6,19 @@ import pathlib
 N, ROUNDS = 64, 50
 CELLS = [(row, column) for row in range(N) for column in range(N)]
 
+Grid = dict[tuple[int, int], float]
 
-def laplacian(grid):
+
+def laplacian(grid: Grid) -> Grid:
     around = [(-1, 0), (1, 0), (0, -1), (0, 1)]
     return {(y, x): 4 * grid[y, x] - sum(grid.get((y + dy, x + dx), 0) for dy, dx in around) for y, x in CELLS}
 
 
-def dot(a, b):
+def dot(a: Grid, b: Grid) -> float:
     return math.fsum(a[cell] * b[cell] for cell in CELLS)
 
 
-def plus(a, factor, b):
+def plus(a: Grid, factor: float, b: Grid) -> Grid:
     return {cell: a[cell] + factor * b[cell] for cell in CELLS}
 
 

@@ -5,7 +5,7 @@ import pathlib
 import random
 
 
-def sigmoid(z):
+def sigmoid(z: float) -> float:
     return 1 / (1 + math.exp(-z))
 
 
