@@ -5,7 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-fn main() {
+/// The Python package's native module runs this too.
+pub fn main() {
     // No variable is watched: shaderc-sys keeps its first choice when they change, and this must stay in step with it.
     println!("cargo::rerun-if-changed=build.rs");
 

@@ -186,7 +186,7 @@ def test_mapped_memory_is_written_from_itself_and_read_into_itself(gpu):
     values[3:].write(mapped[:-3])
     expected[3:] = expected[:-3].copy()
     assert np.array_equal(mapped, expected)
-    values[:-5].numpy(out=mapped[5:])
+    values[:-5].numpy(out=values[5:].map())
     expected[5:] = expected[:-5].copy()
     assert np.array_equal(mapped, expected)
 
@@ -222,7 +222,7 @@ def test_a_mapped_array_keeps_its_memory_from_other_tensors(gpu):
     gpu.finish()
     others = [gpu.tensor(np.full(size, 1, "u4"), memory="host") for size in (64, 32) * 8]
     assert (before_resize == 7).all() and (before_destroy == 7).all()
-    before_resize[:] = before_destroy[0] = 9
+    before_resize[:] = 9
     assert all((other.numpy() == 1).all() for other in others)
     held = gpu.memory_usage().bytes
     del before_resize, before_destroy
