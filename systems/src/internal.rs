@@ -24,7 +24,7 @@ use crate::shaders::Shaders;
 use crate::simulation::ClockState;
 pub use crate::simulation::{MirroredRows, RowOrder};
 use crate::tick::{Mode, SubSchedule, TickState};
-use crate::{Algorithm, DType, Error, ErrorKind, Gpu, Id, Operand, Options, Result, Tensor, Ticket, View};
+use crate::{Algorithm, DType, Error, ErrorKind, Expansion, Gpu, Id, Operand, Options, Result, Tensor, Ticket, View};
 
 /// Says that `tensor` holds a header of `bytes`, and then items that lie `stride` bytes apart.
 pub fn with_header(mut tensor: Tensor, bytes: u64, stride: u64) -> Tensor {
@@ -235,4 +235,16 @@ impl GpuInternals for Gpu<'_> {
     fn is_clock(&self, entity: Entity) -> bool {
         self.world.resource::<ClockState>().tensor == Some(entity)
     }
+}
+
+/// Memory for `len` values that follow from `source` alone, which only one [`dispatch_if_changed`] may write. It keeps
+/// them between runs, unless the changes of `source` cannot be followed.
+pub fn derived_memory(ops: &mut Expansion, source: &Operand, dtype: DType, len: u64) -> Result<Operand> {
+    ops.derived_memory(source, dtype, len)
+}
+
+/// Lists the dispatch of a shader that fills [`derived_memory`] of `source`. A run leaves it out if nothing can have
+/// written `source` since it last ran.
+pub fn dispatch_if_changed(ops: &mut Expansion, source: &Operand, algorithm: &Algorithm) -> Result {
+    ops.dispatch_if_changed(source, algorithm)
 }

@@ -13,7 +13,7 @@ use crate::components::{Action, Kernel, Link};
 use crate::context::Context;
 use crate::error::{Label, Role, within};
 use crate::memory::{TensorMemory, TensorRange, TensorSpec};
-use crate::nodes::{AlgorithmNode, ErrorWord, OpSteps, SequenceNode, Step, Steps};
+use crate::nodes::{AlgorithmNode, Derivation, ErrorWord, OpSteps, SequenceNode, Step, Steps};
 use crate::shaders::Shaders;
 use crate::{Algorithm, Dispatch, Error, Expansion, Id, Memory, Op, Operands, Queue, Result, Sequence, View};
 
@@ -200,6 +200,18 @@ impl Link for Linker<'_> {
         let expanded = Expansion::run(self, operands);
         self.depth -= 1;
         expanded
+    }
+
+    fn derived(&mut self, algorithm: &Algorithm, source: Arc<TensorMemory>) -> Result {
+        let first = self.steps.list.len();
+        self.algorithm(algorithm)?;
+        // A shader's step is new, so nothing shares it yet.
+        if let [Step::Dispatch(node)] = &mut self.steps.list[first..]
+            && let Some(node) = Arc::get_mut(node)
+        {
+            node.arguments.derivation = Some(Arc::new(Derivation::new(source)));
+        }
+        Ok(())
     }
 
     fn op(&mut self, Op(action): &Op) -> Result {

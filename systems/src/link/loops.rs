@@ -84,6 +84,8 @@ fn skippable(node: &DispatchNode, wanted: TensorRange, given: TensorRange) -> Re
         return Err(Error::invalid(reason));
     }
     let mut arguments = arguments.clone();
+    // The host cannot tell whether it has run.
+    arguments.derivation = None;
     arguments.loop_counts = Some(Box::new(wanted));
     arguments.uses.push(given.read());
     let matched = OnceLock::new();

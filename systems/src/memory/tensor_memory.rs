@@ -28,6 +28,8 @@ pub(crate) struct TensorMemory {
     pub is_awaited: AtomicBool,
     /// Whether its entity has let go of it.
     pub is_superseded: AtomicBool,
+    /// Goes up if it may have been written since a [`Derivation`](crate::nodes::Derivation) last read it.
+    pub changes: AtomicU64,
     is_pooled: AtomicBool,
     /// [`Context::scratch_has_garbage`], if it started in the pool.
     pool_has_garbage: Option<Arc<AtomicBool>>,
@@ -53,6 +55,7 @@ impl TensorMemory {
             is_swappable: false.into(),
             is_awaited: false.into(),
             is_superseded: false.into(),
+            changes: 0.into(),
             is_pooled: is_pooled.into(),
             pool_has_garbage: is_pooled.then(|| context.scratch_has_garbage.clone()),
             storage: Mutex::new(None),

@@ -1,9 +1,12 @@
 //! What an algorithm gives its shader, with each entity looked up. Nothing here has been checked against the shader.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 use tickgraph_shader::{Key, Value};
 use tickgraph_vulkan::Sampling;
 
+use super::Derivation;
 use crate::memory::{TensorRange, Use};
 
 /// What an algorithm gives its shader.
@@ -20,6 +23,8 @@ pub(crate) struct Arguments {
     pub loop_counts: Option<Box<TensorRange>>,
     /// If it is a pass of a built-in reduction, the elements that a workgroup reduces.
     pub tile: Option<u32>,
+    /// Set if runs may leave it out while the tensor that its results follow from is unchanged.
+    pub derivation: Option<Arc<Derivation>>,
 }
 
 /// What an algorithm binds under one key.

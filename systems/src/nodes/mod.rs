@@ -6,6 +6,7 @@
 mod addresses;
 mod arguments;
 mod assignment;
+mod derived;
 mod dispatch;
 mod header;
 mod matching;
@@ -19,6 +20,7 @@ mod timings;
 mod workgroups;
 
 pub(crate) use arguments::{Address, Argument, Arguments, Counts, Given};
+pub(crate) use derived::{Derivation, WriteCounter};
 pub(crate) use dispatch::DispatchNode;
 pub(crate) use matching::{Extras, Matched};
 pub(crate) use sequence::SequenceNode;

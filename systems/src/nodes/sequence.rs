@@ -7,7 +7,7 @@ use bevy_ecs::prelude::Entity;
 use tickgraph_plan::{Access, Footprint};
 use tickgraph_vulkan::Lane;
 
-use super::{OpSteps, Step, Steps};
+use super::{Derivation, OpSteps, Step, Steps, WriteCounter};
 use crate::context::Context;
 use crate::error::Label;
 use crate::memory::{TensorMemory, TensorRange, Use};
@@ -32,6 +32,8 @@ pub(crate) struct SequenceNode {
     pub timed: Option<Vec<OpSteps>>,
     /// The count of landings at which all that it writes was last marked stale.
     pub marked_stale_at: AtomicU64,
+    /// When its writes were last counted, for [`WriteCounter::must_count`].
+    counted_at: AtomicU64,
     /// Whether its entity shows the failure of a run, to be cleared by the next that succeeds.
     pub shows_failed_run: AtomicBool,
     /// Whether its entity has let go of it.
@@ -46,6 +48,8 @@ pub(crate) struct Summary {
     pub written: Vec<TensorRange>,
     /// Its scratch tensors that other sequences can name too.
     pub scratch: Vec<Arc<TensorMemory>>,
+    /// The steps that a run may leave out, in order. The sequence itself writes none of their sources.
+    pub derived: Vec<(usize, Arc<Derivation>)>,
 }
 
 impl SequenceNode {
@@ -70,6 +74,7 @@ impl SequenceNode {
             lane: Lane::MAIN,
             timed: None,
             marked_stale_at: u64::MAX.into(),
+            counted_at: 0.into(),
             shows_failed_run: false.into(),
             is_superseded: false.into(),
             summary,
@@ -155,6 +160,30 @@ impl SequenceNode {
         (self.op_ends.partition_point(|&end| end <= step), described)
     }
 
+    /// Counts what a run of it writes, and gives those of its [derived](Summary::derived) steps that the run needs.
+    pub fn count_run(&self, changes: &mut WriteCounter) -> Vec<usize> {
+        let Some(summary) = self.summary() else { return Vec::new() };
+        if summary.footprint.is_unbounded() {
+            changes.reset();
+        }
+        if changes.must_count(&self.counted_at) {
+            for used in self.steps.uses().filter(|used| used.writes) {
+                used.memory().changes.fetch_add(1, Relaxed);
+            }
+        }
+        summary.derived.iter().filter(|(_, derivation)| changes.must_run(derivation)).map(|&(step, _)| step).collect()
+    }
+
+    fn derived_steps(&self, footprint: &Footprint) -> Vec<(usize, Arc<Derivation>)> {
+        let derived = self.steps.list.iter().enumerate().filter_map(|(index, step)| {
+            let derivation = step.dispatch()?.arguments.derivation.as_ref()?;
+            let source = TensorRange::whole(derivation.source.clone()).access(false);
+            let is_unchanged = !footprint.is_unbounded() && !footprint.conflicts_with_access(&source);
+            is_unchanged.then(|| (index, derivation.clone()))
+        });
+        derived.collect()
+    }
+
     fn summarize(&self) -> Summary {
         let mut written = Vec::with_capacity(self.steps.list.len());
         let mut scratch = Vec::new();
@@ -169,8 +198,10 @@ impl SequenceNode {
         written.dedup_by_key(|range| range.access(true));
         scratch.sort_unstable_by_key(|memory| memory.id);
         scratch.dedup_by_key(|memory| memory.id);
+        let footprint = Footprint::new(self.accesses(), self.steps.list.iter().any(Step::is_unbounded));
         Summary {
-            footprint: Footprint::new(self.accesses(), self.steps.list.iter().any(Step::is_unbounded)),
+            derived: self.derived_steps(&footprint),
+            footprint,
             written: written.into_iter().cloned().collect(),
             scratch: scratch.into_iter().cloned().collect(),
         }

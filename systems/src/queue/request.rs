@@ -1,6 +1,7 @@
 //! A run or a transfer that has been asked for. It holds all that it uses, so no later edit can change it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bevy_ecs::prelude::Entity;
 use parking_lot::Mutex;
@@ -11,7 +12,7 @@ use super::{Report, Staged};
 use crate::Result;
 use crate::error::Label;
 use crate::memory::{SharedBytes, TensorRange, Use};
-use crate::nodes::SequenceNode;
+use crate::nodes::{SequenceNode, WriteCounter};
 use crate::ticket::Promise;
 
 /// A transfer larger than this goes to the transfer queue, where it does not hold up compute.
@@ -26,6 +27,8 @@ pub(crate) struct Request {
     pub promise: Option<Promise>,
     /// Its staging memory, once it has been given some.
     pub staged: Option<Staged>,
+    /// Those of a run's [derived](crate::nodes::Derivation) steps that it does not leave out, in order.
+    pub needed_steps: Box<[usize]>,
 }
 
 pub(crate) enum Task {
@@ -80,6 +83,7 @@ impl Request {
             origin,
             promise,
             staged: None,
+            needed_steps: Box::default(),
         }
     }
 
@@ -87,8 +91,15 @@ impl Request {
     pub fn transfer(range: TensorRange, transfer: Transfer, total: u64) -> Self {
         let used = if matches!(transfer, Transfer::Download(_)) { range.read() } else { range.written() };
         let task = Task::Transfer(used, transfer);
-        let mut request =
-            Self { task, origin: Origin::Edit, lane: Lane::MAIN, starts_submit: false, promise: None, staged: None };
+        let mut request = Self {
+            task,
+            origin: Origin::Edit,
+            lane: Lane::MAIN,
+            starts_submit: false,
+            promise: None,
+            staged: None,
+            needed_steps: Box::default(),
+        };
         if total > LARGEST_ON_MAIN {
             request.move_to(Lane::TRANSFER);
         }
@@ -151,6 +162,16 @@ impl Request {
             Task::Run(node, _) => 4 * node.steps.error_words.len() as u64,
             Task::Transfer(used, Transfer::Upload { .. } | Transfer::Download(_)) => used.range.len(),
             Task::Transfer(..) => 0,
+        }
+    }
+
+    /// Counts what it writes, and decides which derived steps it needs. Requests come here in the order of their submits.
+    pub fn count_changes(&mut self, changes: &mut WriteCounter) {
+        match &self.task {
+            Task::Run(node, _) => self.needed_steps = node.count_run(changes).into(),
+            Task::Transfer(used, _) => {
+                used.memory().changes.fetch_add(used.writes.into(), Relaxed);
+            }
         }
     }
 

@@ -69,7 +69,9 @@ impl<'a> CommandList<'a> {
             for error in &node.steps.error_words {
                 list.add(Command::ClearErrorWord(&error.word), Kind::Transfer, false);
             }
-            list.add_steps(node);
+            let derived = node.summary().map_or(&[][..], |summary| &summary.derived);
+            let is_derived = |index| derived.binary_search_by_key(&index, |&(step, _)| step).is_ok();
+            list.add_steps(node, |index| !is_derived(index) || request.needed_steps.binary_search(&index).is_ok());
             for (number, error) in (0..).zip(&node.steps.error_words) {
                 list.add(Command::FetchErrorWord(&error.word, request, number), Kind::Transfer, false);
             }
@@ -77,8 +79,8 @@ impl<'a> CommandList<'a> {
         list
     }
 
-    pub fn add_steps(&mut self, node: &'a Arc<SequenceNode>) {
-        for (index, step) in node.steps.list.iter().enumerate() {
+    pub fn add_steps(&mut self, node: &'a Arc<SequenceNode>, is_needed: impl Fn(usize) -> bool) {
+        for (index, step) in node.steps.list.iter().enumerate().filter(|&(index, _)| is_needed(index)) {
             let kind = match step {
                 Step::Copy(_) | Step::Fill(..) => Kind::Transfer,
                 Step::Dispatch(dispatch) => match dispatch.matched().zip(dispatch.pipelines()) {

@@ -16,7 +16,7 @@ impl Plan {
     pub(crate) fn of(context: &Context, shaders: &Shaders, runs: &[Request]) -> Result<Self> {
         let mut list = CommandList::default();
         for node in runs.iter().filter_map(Request::node) {
-            list.add_steps(node);
+            list.add_steps(node, |_| true);
         }
         let mut laid_out = LaidOut::new(context, &list);
         wait_for_batches(&mut laid_out, shaders)?;

@@ -1,7 +1,8 @@
 //! Recordings of requests, kept so that a tick like an earlier one records nothing.
 //!
-//! A recording's key has all that is baked into it: each run's node, and each transfer's range and place in staging
-//! memory. It applies only while each swappable tensor has the storage that it had then.
+//! A recording's key has all that is baked into it: each run's node and the derived steps that it needs, and each
+//! transfer's range and place in staging memory.
+//! It applies only while each swappable tensor has the storage that it had then.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -198,7 +199,10 @@ impl Recordings {
 /// Appends all of `request` that is baked into a recording. Its first word tells which fields follow.
 fn add_to_key(request: &Request, key: &mut Vec<u64>) {
     match &request.task {
-        Task::Run(node, _) => key.extend([0, node.id]),
+        Task::Run(node, _) => {
+            key.extend([0, node.id, request.needed_steps.len() as u64]);
+            key.extend(request.needed_steps.iter().map(|&step| step as u64));
+        }
         Task::Transfer(used, transfer) => {
             let kind = match transfer {
                 Transfer::Upload { .. } => 1,

@@ -64,17 +64,23 @@ pub(super) fn record(
         Mode::Waiting => Waits::ForBatches,
         Mode::Flush => Waits::Never,
     };
-    let TickState { submits, error, postponed, stats, .. } = &mut *state;
+    let TickState { submits, error, postponed, stats, changes, .. } = &mut *state;
     let held = &mut requests.held;
     for shortage in keep_handed_over_scratch(&context, submits, [held, &std::mem::take(postponed)]) {
         refuse_users(&shortage, submits, held, &mut reports);
     }
 
     let mut record_submit = |submit: &mut PendingSubmit| {
+        for request in submit.requests.requests_mut() {
+            request.count_changes(changes);
+        }
         for segment in segments(&submit.requests).into_iter().filter(|segment| !segment.is_empty()) {
             let requests = &submit.requests[segment];
             let found = recordings.find_or_record(&context, &shaders, submit.lane, requests, waits);
-            let (recorded, is_new) = found.inspect_err(|_| submit.remove_recordings())?;
+            let (recorded, is_new) = found.inspect_err(|_| {
+                submit.remove_recordings();
+                changes.reset();
+            })?;
             stats.recordings += u64::from(is_new);
             submit.add_recording(recorded);
         }
@@ -107,7 +113,7 @@ pub(super) fn submit(
 ) {
     let tick = if state.mode == Mode::Flush { state.stats.ticks } else { state.tick() };
     let reported_tick = tick.saturating_sub(context.uncounted_ticks.load(Relaxed));
-    let TickState { submits, round, error, stats, .. } = &mut *state;
+    let TickState { submits, round, error, stats, changes, .. } = &mut *state;
     let mut submits = submits.drain(..);
     while let Some(mut submit) = submits.next() {
         let submitted = match error {
@@ -123,6 +129,7 @@ pub(super) fn submit(
             Err(cause) => error.insert(context.check_not_lost().err().unwrap_or(cause)),
         };
 
+        changes.reset();
         // Some of its parts may have run.
         if context.is_lost() && submit.recordings.iter().any(|recorded| recorded.recording.parts() > 1) {
             for request in submit.requests.iter() {

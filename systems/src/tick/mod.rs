@@ -23,6 +23,7 @@ pub(crate) use publish::report_failure;
 pub(crate) use resize::move_to_new_memory;
 pub(crate) use schedules::{SubSchedule, add_systems, seeing_disabled};
 
+use crate::nodes::WriteCounter;
 use crate::queue::{PendingSubmit, Request};
 use crate::{Error, Stats};
 
@@ -102,6 +103,8 @@ pub(crate) struct TickState {
     /// When the pools last gave back what they did not use, and whether they do so in this round.
     pub shrunk_at: Option<Instant>,
     pub shrinks_pools: bool,
+    /// Tells which runs must pack their filters again.
+    changes: WriteCounter,
 }
 
 impl TickState {

@@ -2,6 +2,8 @@
 
 mod operands;
 
+use std::sync::Arc;
+
 use bytemuck::Pod;
 pub use operands::{Operand, Operands};
 use tickgraph_vulkan::DeviceInfo;
@@ -9,6 +11,7 @@ use tickgraph_vulkan::DeviceInfo;
 use crate::context::Context;
 use crate::error::{Label, Role};
 use crate::memory::{TensorMemory, TensorSpec};
+use crate::nodes::Derivation;
 use crate::{Algorithm, DType, Memory, Op, Result, Shape, Tensor, View};
 
 /// An operation composed of dispatches, copies and fills, used through [`Algorithm::operator`].
@@ -67,6 +70,8 @@ pub trait Operator: Send + Sync + 'static {
 pub(crate) trait Link: Send + Sync {
     fn context(&self) -> &Context;
     fn algorithm(&mut self, algorithm: &Algorithm) -> Result;
+    /// Appends the dispatch of a shader that runs may leave out while `source` is unchanged.
+    fn derived(&mut self, algorithm: &Algorithm, source: Arc<TensorMemory>) -> Result;
     fn op(&mut self, op: &Op) -> Result;
     fn error_word(&mut self, explain: Box<dyn Fn(u32) -> String + Send + Sync>) -> Result<View>;
 }
@@ -110,6 +115,24 @@ impl<'a, 'w> Expansion<'a, 'w> {
         let memory = TensorMemory::new(self.linker.context(), Label::internal(Role::Tensor, "scratch"), &spec, None);
         memory.allocate(self.linker.context())?;
         Ok(Operand::of_memory(memory.into()))
+    }
+
+    /// See [`internal::derived_memory`](crate::internal::derived_memory).
+    pub(crate) fn derived_memory(&mut self, source: &Operand, dtype: DType, len: u64) -> Result<Operand> {
+        if !Derivation::can_follow(source.memory()) {
+            return self.scratch(dtype, len);
+        }
+        let spec = TensorSpec::new(dtype, len, Memory::DeviceOnly);
+        TensorMemory::internal(self.linker.context(), "packed filters", spec, None).map(Operand::of_memory)
+    }
+
+    /// See [`internal::dispatch_if_changed`](crate::internal::dispatch_if_changed).
+    pub(crate) fn dispatch_if_changed(&mut self, source: &Operand, algorithm: &Algorithm) -> Result {
+        if Derivation::can_follow(source.memory()) {
+            self.linker.derived(algorithm, source.memory().clone())
+        } else {
+            self.linker.algorithm(algorithm)
+        }
     }
 
     /// One `u32` that a shader sets to a code other than 0 when it meets an invalid value. The run

@@ -32,6 +32,10 @@ impl Operand {
         Self { shape, view: View::of_memory(memory.clone()), range: TensorRange::whole(memory) }
     }
 
+    pub(super) fn memory(&self) -> &Arc<TensorMemory> {
+        &self.range.memory
+    }
+
     /// The type of its elements.
     pub fn dtype(&self) -> DType {
         self.range.dtype()
