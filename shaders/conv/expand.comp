@@ -34,6 +34,10 @@ void main() {
 #endif
     }
     [[unroll]] for (uint i = 0; i < PLANES; i++) {
+#if HAS_EPILOGUE
+        uint plane = min(batch * PLANES + i, planes - 1);
+        values[i] = finished(values[i], plane * stores + place, plane % (groups * filters));
+#endif
         if (batch * PLANES + i < planes) result[(batch * PLANES + i) * stores + place] = STORED(values[i]);
     }
 }

@@ -1,5 +1,6 @@
 // The sizes of a convolution, and the arithmetic of what its approximation skips.
 // In a pair, x runs along a row and y down a column. T is the tensors' element type.
+// The taps of a window lie DILATION apart. With X_NHWC the input's channels come last, and with OUT_NHWC the output's.
 
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_16bit_storage : require

@@ -9,6 +9,9 @@ void main() {
     if (outer >= items) return;
     uint axis = skips == ROWS ? 1 : 0;
     uint lines = output_size[axis], pitch = skips == ROWS ? output_size.x : 1;
+#if OUT_NHWC
+    pitch *= groups * filters;
+#endif
     uint inner = take(outer, pitch);
     uint line = offset + rate * take(outer, lines - computed[axis]);
     uint first = outer * lines * pitch + inner;

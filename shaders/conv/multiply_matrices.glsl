@@ -57,8 +57,13 @@ void share_sums(uint band) {
         uint f = own_filter + i * M;
         if (f / BAND != band) continue;
         UNROLL for (uint j = 0; j < OWN_PIXELS / N; j++) {
+#if OUT_NHWC
+            uint first = (slice * TILE_PIXELS + own_pixel + j * N) * SUM_PITCH + f % BAND / 4;
+            coopMatStore(sums[i][j], tile, first, SUM_PITCH, gl_CooperativeMatrixLayoutColumnMajor);
+#else
             uint first = (slice * BAND + f % BAND) * SUM_PITCH + (own_pixel + j * N) / 4;
             coopMatStore(sums[i][j], tile, first, SUM_PITCH, gl_CooperativeMatrixLayoutRowMajor);
+#endif
         }
     }
 }

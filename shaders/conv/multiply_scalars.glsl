@@ -58,6 +58,21 @@ void multiply(uint stage) {
     }
 }
 
+#if OUT_NHWC
+void share_sums(uint band) {
+    UNROLL for (uint i = 0; i < OWN_FILTERS; i += 4) {
+        uint f = 4 * (own_filters + i / 4 * DOWN);
+        if (f / BAND != band) continue;
+        UNROLL for (uint j = 0; j < OWN_PIXELS / 4; j++) {
+            mat4 by_pixel = transpose(mat4(sums[i][j], sums[i + 1][j], sums[i + 2][j], sums[i + 3][j]));
+            UNROLL for (uint p = 0; p < 4; p++) {
+                uint row = slice * TILE_PIXELS + 4 * (own_pixels + j * ACROSS) + p;
+                tile[row * SUM_PITCH + f % BAND / 4] = floatBitsToUint(scale * by_pixel[p]);
+            }
+        }
+    }
+}
+#else
 // Scaling here frees the sums from the aligned registers of a wide store, which would cost moves in the loop.
 void share_sums(uint band) {
     UNROLL for (uint i = 0; i < OWN_FILTERS; i++) {
@@ -69,3 +84,4 @@ void share_sums(uint band) {
         }
     }
 }
+#endif

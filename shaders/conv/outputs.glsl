@@ -1,15 +1,7 @@
 // Outputs, written WIDTH at a time, and the computed pixels that they come from if an axis is PERFORATED.
 
-#if WIDTH == 1
-#define FLOATS float
-#define STORED T
-#elif WIDTH == 2
-#define FLOATS vec2
-#define STORED T2
-#else
-#define FLOATS vec4
-#define STORED T4
-#endif
+#include "vectors.glsl"
+#include "epilogue.glsl"
 
 // The two pixels whose mean an output is. They are the same unless it lies between two computed lines.
 // Both are numbered row by row within strips of `strip` columns.

@@ -1,5 +1,6 @@
 // The tiled kernel moves its operands in units of 16 bytes: LANES elements that are summed one after another.
 // If the input is PACKED, a unit is one place in the LANES channels of a bundle.
+// With READS_NHWC the channels or bundles of a pixel lie side by side in what the tiled kernel reads.
 
 #if HALF
 #define BITS uint16_t

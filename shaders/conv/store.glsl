@@ -33,12 +33,18 @@ vec4 sums_from(uint row, uint pixel) {
 const uint STORE_ROWS = THREADS / STORE_COLUMNS, SLOTS = CEIL(LONGEST_SPAN / WIDTH, STORE_COLUMNS), NOWHERE = ~0u;
 uint targets[SLOTS];
 uvec2 slot_sources[SLOTS][WIDTH];
+#if HAS_EPILOGUE
+uint filters_before_group;
+#endif
 
 uint output_plane() {
     return PERFORATED == NOTHING ? computed.x * computed.y : output_size.x * output_size.y;
 }
 
 void locate_stores(uint first_output, uint first_pixel, uint group) {
+#if HAS_EPILOGUE
+    filters_before_group = group * filters;
+#endif
     UNROLL for (uint slot = 0; slot < SLOTS; slot++) {
         uint n = (me % STORE_COLUMNS + slot * STORE_COLUMNS) * WIDTH, image = first_output + n, place;
         bool exists = n < span;
@@ -79,6 +85,12 @@ void store(uint first_filter) {
             UNROLL for (uint i = 0; i < BATCH; i++) {
                 uint row = first + i * STORE_ROWS;
                 values[i] = outputs_of(BAND % (BATCH * STORE_ROWS) == 0 ? row : min(row, BAND - 1), slot_sources[slot]);
+#if HAS_EPILOGUE
+                // A row past the end repeats the last, so that no load needs a branch.
+                uint f = first_filter + min(row, rows - 1);
+                FLOATS outputs = finished(FLOATS(values[i]), targets[slot] + f * pitch, filters_before_group + f);
+                values[i] = AS_VEC4(outputs);
+#endif
             }
             UNROLL for (uint i = 0; i < BATCH; i++) {
                 uint row = first + i * STORE_ROWS;

@@ -33,7 +33,11 @@ const uint TERMS = PACKED != 0 ? UNITS : UNITS * LANES;
 // of filters at a time.
 shared uvec4 tile[SHARED_UNITS];
 shared uvec2 step_terms[2][TERMS];
+#if OUT_NHWC
+const uint SUM_PITCH = BAND / 4 + 1; // The sums have a row for each pixel, as the output has.
+#else
 const uint SUM_PITCH = TILE_PIXELS / 4 + 2;
+#endif
 uint me; // The index of the invocation, in a form that shows the compiler its range.
 
 // Each defines `put`, `put_run`, `clear`, `multiply` and `share_sums`.
@@ -42,7 +46,12 @@ uint me; // The index of the invocation, in a form that shows the compiler its r
 #else
 #include "multiply_scalars.glsl"
 #endif
+// Each defines `locate_stores` and `store`.
+#if OUT_NHWC
+#include "store_nhwc.glsl"
+#else
 #include "store.glsl"
+#endif
 
 // Runs for each `n` below `len` that is this invocation's, the `i`th of them. It tests nothing if the shares are equal.
 #define FOR_STORES(i, n, first, pitch, len) \
@@ -56,6 +65,14 @@ uint me; // The index of the invocation, in a form that shows the compiler its r
 const uint WEIGHT_ROWS = THREADS / WEIGHT_COLUMNS, MY_FILTERS = TILE_FILTERS / WEIGHT_COLUMNS;
 const uint RUN = RUNS != 0 ? LANES : 1, GATHER_DEPTH = UNITS * RUN, LOADS = TERMS / GATHER_DEPTH;
 const uint GATHER_ROWS = THREADS / GATHER_COLUMNS, MY_PIXELS = TILE_PIXELS / RUN / GATHER_COLUMNS;
+// Neighbouring invocations load what lies side by side.
+#if READS_NHWC
+#define MY_GATHER_ROW (me % GATHER_ROWS)
+#define MY_GATHER_COLUMN (me / GATHER_ROWS)
+#else
+#define MY_GATHER_ROW (me / GATHER_COLUMNS)
+#define MY_GATHER_COLUMN (me % GATHER_COLUMNS)
+#endif
 
 uint corner_index[MY_PIXELS];
 #if MASKS
@@ -74,7 +91,11 @@ void locate(uint p, uint pixel, uint group) {
     column += take(pixel, strips) * strip;
     bool exists = pixel < images && column < computed.x;
     ivec2 corner = window_corner(output_place(uvec2(column, row)));
+#if READS_NHWC
+    corner_index[p] = (((pixel * image_size.y + corner.y) * image_size.x + corner.x) * groups + group) * bundles;
+#else
     corner_index[p] = ((pixel * groups + group) * bundles * image_size.y + corner.y) * image_size.x + corner.x;
+#endif
 #if MASKS
     uvec2 inside = (uvec2(1) << clamp(ivec2(image_size) - corner, 0, 15)) - (uvec2(1) << clamp(-corner, 0, 15));
     outside[p] = exists ? ~(inside.y << 16 | inside.x) : ~0u;
@@ -108,7 +129,7 @@ void fetch(uint set, uint step, uint filter_tile) {
         }
     }
     fetch_terms(set, step + AHEAD);
-    FOR_LOADS(i, row, me / GATHER_COLUMNS, GATHER_ROWS, GATHER_DEPTH) {
+    FOR_LOADS(i, row, MY_GATHER_ROW, GATHER_ROWS, GATHER_DEPTH) {
         UNROLL for (uint lane = 0; lane < LOADS; lane++) {
             uvec2 term = step_terms[step & 1][row * LOADS + lane];
             UNROLL for (uint p = 0; p < MY_PIXELS; p++) {
@@ -126,9 +147,9 @@ void put_fetched(uint set, uint step) {
         }
     }
     put_terms(set, step + AHEAD);
-    FOR_STORES(i, row, me / GATHER_COLUMNS, GATHER_ROWS, GATHER_DEPTH) {
+    FOR_STORES(i, row, MY_GATHER_ROW, GATHER_ROWS, GATHER_DEPTH) {
         UNROLL for (uint p = 0; p < MY_PIXELS; p++) {
-            uint column = me % GATHER_COLUMNS + p * GATHER_COLUMNS;
+            uint column = MY_GATHER_COLUMN + p * GATHER_COLUMNS;
 #if RUNS
             put_run(step % STAGES, row, column, next_pixels[set][i][p][0]);
 #elif PACKED
@@ -151,7 +172,7 @@ void main() {
     me = gl_LocalInvocationIndex % THREADS;
     UNROLL for (uint set = 0; set < AHEAD; set++) fetch_terms(set, set);
     UNROLL for (uint p = 0; p < MY_PIXELS; p++) {
-        locate(p, first_pixel + (me % GATHER_COLUMNS + p * GATHER_COLUMNS) * RUN, group);
+        locate(p, first_pixel + (MY_GATHER_COLUMN + p * GATHER_COLUMNS) * RUN, group);
     }
     UNROLL for (uint set = 0; set < AHEAD; set++) put_terms(set, set);
     barrier();

@@ -1,4 +1,4 @@
-// The layers whose every output depends on one element of x, and at most on its channel.
+// The layers whose every output depends on one element of x, and at most on where that lies.
 #version 450
 #include "common.glsl"
 
@@ -17,14 +17,16 @@ float apply(float value, uint i) {
     return is_nan(value) ? value : min(max(value, bounds.x), bounds.y);
 }
 
-#elif defined(TANH)
+#elif defined(ACTIVATION)
+#include "activation.glsl"
 layout(push_constant) uniform Sizes { uint count; };
-// Vulkan's own tanh may overflow far from 0, and lose every digit near it.
-float apply(float value, uint i) {
-    float s = value * value, decay = exp(-2.0 * abs(value));
-    float series = 1.0 + s * (-1.0 / 3.0 + s * (2.0 / 15.0 + s * (-17.0 / 315.0 + s * (62.0 / 2835.0))));
-    return abs(value) >= 0.25 ? sign(value) * (1.0 - decay) / (1.0 + decay) : value * series;
-}
+float apply(float value, uint i) { return activated(value); }
+
+#elif defined(BROADCAST)
+#include "strided.glsl"
+layout(binding = 2) readonly buffer B { T b[]; };
+layout(push_constant) uniform Sizes { uvec4 sizes, pitches; uint count; };
+float apply(float value, uint i) { return value BROADCAST float(b[strided(i, sizes, pitches)]); }
 
 #elif defined(BATCH_NORM)
 layout(binding = 2) readonly buffer Gamma { T gamma[]; };

@@ -59,6 +59,18 @@ pub(crate) fn for_floats(shader: Shader, scalar: Scalar) -> Shader {
     shader.define("T", if scalar == Scalar::F16 { "float16_t" } else { "float" })
 }
 
+/// Sets up `vectors.glsl`, for `width` floats that are stored as `scalar`.
+pub(crate) fn for_vectors(shader: Shader, scalar: Scalar, width: u64) -> Shader {
+    let vector = if scalar == Scalar::F16 { "f16vec" } else { "vec" };
+    let shader = including!(shader, "include/", "vectors.glsl").define("WIDTH", width);
+    shader.define("T2", format_args!("{vector}2")).define("T4", format_args!("{vector}4"))
+}
+
+/// The most elements in one load or store, if runs of `len` are to be whole ones.
+pub(crate) fn widest(len: u64) -> u64 {
+    1 << len.trailing_zeros().min(2)
+}
+
 /// `shader` for indices of type `scalar`. It reads them as words, so that none needs 64-bit integers.
 pub(crate) fn for_indices(shader: Shader, scalar: Scalar) -> Shader {
     shader.define("INDEX", if scalar.size() == 8 { "uvec2" } else { "uint" })

@@ -2,10 +2,14 @@
 
 use super::checks::Checks;
 use super::kernel::{embedded, glsl_type, signature};
+use super::layers::broadcast;
+use super::strides::Strides;
 use crate::{Algorithm, Expansion, Operands, Operator, Result, Tensor};
 
 /// `out = a * b`, element by element, for numbers of any one type. Integers wrap around. `out` may be
 /// one of the inputs.
+///
+/// If `a` is `f32` or `f16` and has up to four axes, some axes of `b` may have length 1. It is repeated along those.
 ///
 /// ```
 /// # use tickgraph::{Algorithm, Manager, Op, ops::Multiply};
@@ -24,11 +28,16 @@ impl Operator for Multiply {
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         let (scalar, a) = (inputs.number_type("a")?, inputs.get("a")?);
-        inputs.exactly("b", scalar, a.shape())?;
+        if repetition(inputs).is_none() {
+            inputs.exactly("b", scalar, a.shape())?;
+        }
         Ok(vec![("out", Tensor::zeros_of(scalar, a.shape()))])
     }
 
     fn expand(&self, ops: &mut Expansion) -> Result {
+        if let Some(strides) = repetition(ops.operands()) {
+            return broadcast(ops, "a", '*', strides);
+        }
         let shader = embedded!("multiply.comp").define("T", glsl_type(ops.operands().number_type("a")?));
         // The shader loops over what is left. Where nothing is, it can be fused with shaders that have no such loop.
         let most = ops.device().map_or(u32::MAX, |device| device.limits.workgroups[0]).min(1 << 22);
@@ -39,4 +48,9 @@ impl Operator for Multiply {
         let count = u32::try_from(count).unwrap_or(u32::MAX);
         ops.dispatch(Algorithm::new(shader).bind_all(tensors).push("count", count).workgroups(workgroups))
     }
+}
+
+/// How `b` is repeated, if it is. Operands that are too large to repeat may still have equal shapes.
+fn repetition(inputs: &Operands) -> Option<Strides> {
+    Strides::broadcast(inputs, "a").ok().flatten()
 }

@@ -6,7 +6,7 @@
 
 use serde::de::{Deserialize, Deserializer, Error};
 
-use super::{agents, blocks, conv, layers, spline};
+use super::{agents, blocks, conv, layers, shapes, spline};
 use crate::{Algorithm, Operator, Result, ops};
 
 /// Makes an operator's algorithm from its `args`.
@@ -20,17 +20,23 @@ pub fn operators<'de, D: Deserializer<'de>>() -> Vec<(&'static str, Build<D, D::
         ("batch_norm", |args| build(args, layers::args::batch_norm)),
         ("clipped_relu", |args| build(args, layers::args::clipped_relu)),
         ("compact", |args| no_args(args, ops::Compact)),
+        ("concat", |args| build(args, shapes::args::concat)),
         ("conv2d", |args| build(args, conv::args::conv2d)),
-        ("gemm", |args| no_args(args, ops::Gemm)),
+        ("flatten", |args| build(args, shapes::args::flatten)),
+        ("gemm", |args| build(args, layers::args::gemm)),
+        ("hard_sigmoid", |args| build(args, layers::args::hard_sigmoid)),
+        ("hard_swish", |args| no_args(args, ops::Activation::HardSwish)),
+        ("lrn", |args| build(args, layers::args::lrn)),
         ("max", |args| no_args(args, ops::Reduce::max())),
-        ("max_pool", |args| build(args, |it| layers::args::pool(it, ops::Pool::max))),
-        ("mean_pool", |args| build(args, |it| layers::args::pool(it, ops::Pool::mean))),
+        ("max_pool", |args| build(args, layers::args::max_pool)),
+        ("mean_pool", |args| build(args, layers::args::mean_pool)),
         ("min", |args| no_args(args, ops::Reduce::min())),
         ("multiply", |args| no_args(args, ops::Multiply)),
         ("neighbour_grid", |args| build(args, agents::args::neighbour_grid)),
         ("random", |args| build(args, agents::args::random)),
         ("relu", |args| no_args(args, ops::Relu)),
         ("scan", |args| build(args, blocks::args::scan)),
+        ("sigmoid", |args| no_args(args, ops::Activation::Sigmoid)),
         ("softmax", |args| no_args(args, ops::Softmax)),
         ("sort", |args| build(args, blocks::args::sort)),
         ("spline_basis", |args| build(args, |it| spline::args::spline(it).map(ops::SplineBasis::new))),
@@ -40,6 +46,7 @@ pub fn operators<'de, D: Deserializer<'de>>() -> Vec<(&'static str, Build<D, D::
         ("spline_weighting_backward", |args| no_args(args, ops::SplineWeightingBackward)),
         ("sum", |args| no_args(args, ops::Reduce::sum())),
         ("tanh", |args| no_args(args, ops::Tanh)),
+        ("transpose", |args| build(args, shapes::args::transpose)),
     ]
 }
 

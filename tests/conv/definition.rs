@@ -35,7 +35,7 @@ fn small_cases_give_the_values_of_the_definition() {
     ];
     let gpu = device();
     for (conv, x, w, want) in cases {
-        let problem = Problem { conv, x: x.clone(), w: w.clone() };
+        let problem = Problem::new(conv, x.clone(), w.clone());
         let simulated = problem.with(|conv| conv.simulate(true));
         for got in [problem.on_cpu(), problem.on::<f32>(&gpu), problem.on::<f16>(&gpu), simulated.on::<f32>(&gpu)] {
             assert_eq!(got.unwrap().data, want, "{conv:?}");
@@ -47,7 +47,7 @@ fn small_cases_give_the_values_of_the_definition() {
 fn empty_operands_give_nothing_or_zeros() {
     let gpu = device();
     for (x, w, len) in [([0, 2, 3, 3], [2, 2, 1, 1], 0), ([1, 0, 1, 1], [3, 0, 1, 1], 27), ([1, 1, 0, 1], [1; 4], 6)] {
-        let problem = Problem { conv: Conv2d::new().pad([1, 1]), x: ones(x), w: ones(w) };
+        let problem = Problem::new(Conv2d::new().pad([1, 1]), ones(x), ones(w));
         for got in [problem.on_cpu(), problem.on::<f32>(&gpu), problem.on::<f16>(&gpu)] {
             assert_eq!(got.unwrap().data, vec![0.0; len]);
         }
@@ -78,8 +78,8 @@ fn knobs_have_their_numbers_from_hpvm() {
 fn f16_rounds_the_operands_but_sums_in_f32() {
     let (gpu, conv) = (device(), Conv2d::new().knob(Knob::new(12).unwrap()));
     // 2049 lies between two f16 values, and a sum in f16 would stop growing at 2048.
-    let rounded = Problem { conv, x: Array::new([1, 2, 1, 1], &[2049.0, -2048.0]), w: ones([1, 2, 1, 1]) };
-    let summed = Problem { conv, x: ones([1, 4096, 4, 4]), w: ones([16, 4096, 1, 1]) };
+    let rounded = Problem::new(conv, Array::new([1, 2, 1, 1], &[2049.0, -2048.0]), ones([1, 2, 1, 1]));
+    let summed = Problem::new(conv, ones([1, 4096, 4, 4]), ones([16, 4096, 1, 1]));
     for (problem, want) in [(&rounded, 0.0), (&summed, 4096.0)] {
         for got in [problem.on_cpu(), problem.on::<f32>(&gpu), problem.on::<f16>(&gpu)] {
             assert!(got.unwrap().data.iter().all(|&value| value == want));
@@ -109,7 +109,7 @@ fn invalid_convolutions_are_refused() {
     ];
     let gpu = device();
     for (conv, x, w, complaint) in cases {
-        let problem = Problem { conv, x: ones(x), w: ones(w) };
+        let problem = Problem::new(conv, ones(x), ones(w));
         fails_with(problem.on_cpu(), &[complaint]);
         fails_with(problem.on::<f32>(&gpu), &[complaint]);
     }

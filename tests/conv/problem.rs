@@ -93,11 +93,23 @@ pub struct Problem {
     pub conv: Conv2d,
     pub x: Array,
     pub w: Array,
+    pub bias: Option<Vec<f32>>,
+    pub residual: Option<Array>,
 }
 
 impl Problem {
+    pub fn new(conv: Conv2d, x: Array, w: Array) -> Self {
+        Self { conv, x, w, bias: None, residual: None }
+    }
+
     pub fn random(conv: Conv2d, x: [u64; 4], w: [u64; 4], rng: &mut impl Rng) -> Self {
-        Self { conv, x: Array::random(x, rng), w: Array::random(w, rng) }
+        Self::new(conv, Array::random(x, rng), Array::random(w, rng))
+    }
+
+    /// Adds a random bias and residual.
+    pub fn with_addends(self, rng: &mut impl Rng) -> Self {
+        let bias = Array::random([self.w.shape[0], 1, 1, 1], rng).data;
+        Self { bias: Some(bias), residual: Some(Array::random(self.on_cpu().unwrap().shape, rng)), ..self }
     }
 
     pub fn with(&self, change: impl FnOnce(Conv2d) -> Conv2d) -> Self {
@@ -106,7 +118,9 @@ impl Problem {
 
     pub fn on_cpu(&self) -> Result<Array> {
         let [x, w] = [&self.x, &self.w].map(|array| cpu::Array::new(array.shape, array.data.clone()));
-        let out = cpu::conv2d(&self.conv, &x?, &w?)?;
+        let bias = self.bias.as_ref().map(|bias| cpu::Array::new([bias.len() as u64], bias.clone())).transpose()?;
+        let residual = self.residual.as_ref().map(|it| cpu::Array::new(it.shape, it.data.clone())).transpose()?;
+        let out = cpu::conv2d_with(&self.conv, &x?, &w?, bias.as_ref(), residual.as_ref())?;
         Ok(Array { shape: out.shape().try_into().unwrap(), data: out.into_data() })
     }
 
@@ -114,6 +128,15 @@ impl Problem {
     pub fn on<T: Element>(&self, gpu: &Manager) -> Result<Array> {
         let (x, w) = (gpu.add_tensor::<T>(self.x.tensor::<T>())?, gpu.add_tensor::<T>(self.w.tensor::<T>())?);
         let mut conv = Algorithm::operator(self.conv).bind_all([&x, &w]);
+        let bias = self.bias.as_ref().map(|bias| Tensor::new(&bias.iter().copied().map(T::round).collect::<Vec<_>>()));
+        let mut addends = Vec::new();
+        for (name, tensor) in [("bias", bias), ("residual", self.residual.as_ref().map(Array::tensor::<T>))] {
+            if let Some(tensor) = tensor {
+                let tensor = gpu.add_tensor::<T>(tensor)?;
+                conv = conv.bind_to(name, &tensor);
+                addends.push(tensor);
+            }
+        }
         let out = gpu.add_output::<T>(&mut conv, "out")?;
         out.write(&vec![T::round(f32::NAN); out.len() as usize])?;
         gpu.eval(Op::dispatch(&gpu.algorithm(conv)?))?;

@@ -53,7 +53,7 @@ impl Case {
             }
         });
         let conv = Conv2d::new().pad(self.pad).stride(self.stride).approximate(approximation.unwrap_or_default());
-        Problem { conv, x: self.x.clone(), w: self.w.clone() }
+        Problem::new(conv, self.x.clone(), self.w.clone())
     }
 }
 

@@ -7,13 +7,13 @@ use tickgraph::{Algorithm, Manager, Op, Operator, Result, Scalar, Tensor};
 use crate::call::{Call, PRECISIONS, Random, Tolerance, array, plain_device};
 
 /// Binds `inputs` in the operator's order.
-fn run(gpu: &Manager, scalar: Scalar, layer: impl Operator + Clone, inputs: &[&Array]) -> Array<f64> {
+pub fn run(gpu: &Manager, scalar: Scalar, layer: impl Operator + Clone, inputs: &[&Array]) -> Array<f64> {
     let call = Call::new(gpu, scalar, layer.clone()).floats(layer.operands().iter().copied().zip(inputs.to_vec()));
     call.run_all(&["out"]).unwrap().remove(0)
 }
 
 #[track_caller]
-fn example(gpu: &Manager, layer: impl Operator + Clone, inputs: &[&Array], on_cpu: Result<Array>, wanted: &[f32]) {
+pub fn example(gpu: &Manager, layer: impl Operator + Clone, inputs: &[&Array], on_cpu: Result<Array>, wanted: &[f32]) {
     let (on_cpu, tolerance) = (on_cpu.unwrap(), Tolerance::of_roundings(Scalar::F32));
     let wanted = array(on_cpu.shape(), wanted);
     tolerance.check(&format!("{} on the CPU", layer.name()), &on_cpu, &wanted);

@@ -3,6 +3,7 @@
 mod call;
 mod invalid_values;
 mod layers;
+mod networks;
 mod outputs;
 mod portability;
 mod published;

@@ -2,8 +2,8 @@
 
 use tickgraph::ops::cpu::{self, Array};
 use tickgraph::ops::{
-    Add, BatchNorm, ClippedRelu, Gemm, Pool, Relu, Softmax, Spline, SplineBasis, SplineBasisBackward, SplineConv,
-    SplineWeighting, SplineWeightingBackward,
+    Activation, Add, BatchNorm, ClippedRelu, Concat, Dense, Flatten, Gemm, Layout, Lrn, Multiply, Pool, Relu, Softmax,
+    Spline, SplineBasis, SplineBasisBackward, SplineConv, SplineWeighting, SplineWeightingBackward, Transpose,
 };
 use tickgraph::{Algorithm, GpuWorld, Operator, Options, Scalar, Status, Tensor};
 
@@ -87,6 +87,29 @@ fn invalid_layers() {
     refuses(Gemm, [x(), floats(&[47, 2])], "[48, 2] for `w`");
     refuses(Softmax, [each(), each()], "[N, C, ...] for `x`");
     fails_with(Array::new([2, 2], [0.0_f32; 3]), &["[2, 2] has 4 elements, not 3"]);
+}
+
+#[test]
+fn invalid_settings_of_layers() {
+    let x = || floats(&[2, 3, 4, 4]);
+    refuses(Activation::HardSigmoid { alpha: f32::NAN, beta: 0.5 }, [x()], "a finite alpha and beta, not NaN and 0.5");
+    refuses(Multiply, [x(), floats(&[2, 2, 1, 1])], "[2, 3, 4, 4] for `b`, not f32 [2, 2, 1, 1]");
+    refuses(Multiply, [indices(&[2, 2]), indices(&[1, 2])], "i32 [2, 2] for `b`");
+    refuses(Pool::max([2, 2]).pad_unevenly([0, 0], [2, 0]), [x()], "padded by [0, 0] and [2, 0]");
+    refuses(Pool::max([1, 1]).layout(Layout::Nhwc), [floats(&[3])], "f32 [N, H, W, C] for `x`");
+    refuses(Pool::adaptive_mean([0, 1]), [x()], "cannot divide image [4, 4] into [0, 1] windows");
+    refuses(Pool::adaptive_mean([1, 1]).pad([1, 1]), [x()], "no stride, padding or `ceil_mode`");
+    refuses(Pool::adaptive_max([1, 1 << 30]), [x()], "that of the output is 4294967296");
+    refuses(Dense::new().transposed(true), [x(), floats(&[48, 2])], "[48, 48] for `w`");
+    refuses(Dense::new(), [x(), floats(&[48, 5]), floats(&[2, 5]), floats(&[2])], "[5] for `bias`");
+    refuses(Lrn::new(0), [x()], "a size of at least 1");
+    refuses(Lrn::new(3).bias(0.0), [x()], "bias > 0, not 0.0001, 0.75 and 0");
+    refuses(Flatten::new(5), [x()], "at least 5 axes for `x`");
+    refuses(Transpose::new([0, 1, 1, 3]), [x()], "each of the 4 axes of `x` once, not [0, 1, 1, 3]");
+    refuses(Transpose::new([0, 1, 2, 3, 4]), [floats(&[1; 5])], "is 5, above the limit of 4");
+    refuses(Concat::new(2).unwrap(), [x(), floats(&[2, 5, 4, 3])], "[2, 5, 4, 4] for `x1`");
+    refuses(Concat::new(2).unwrap().axis(4), [x(), x()], "has an axis 4 for `x0`");
+    fails_with(Concat::new(17), &["1 to 16 inputs, not 17"]);
 }
 
 #[test]

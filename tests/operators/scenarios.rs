@@ -100,6 +100,9 @@ fn arguments_reach_the_layers() {
         ("clipped_relu", "lo = 1.5, hi = 3", "[1.5, 2, 3, 3]"),
         ("max_pool", "window = [1, 2]", "[2, 4]"),
         ("mean_pool", "window = 2, stride = [1, 2], pad = [1, 0]", "[1.5, 2.5, 3.5]"),
+        ("mean_pool", "window = 2, stride = 1, pad = [0, 1, 0, 0], count_include_pad = 1", "[1, 2.5]"),
+        ("max_pool", "window = [1, 3], ceil_mode = true", "[2, 4]"),
+        ("flatten", "axis = 3", "[[1, 2], [3, 4]]"),
     ] {
         run(&one(op, args, &format!("{{ expect = 'out', values = {values} }}"))).passes();
     }
@@ -111,6 +114,10 @@ fn wrong_arguments_are_refused() {
         ("relu", "hi = 6", "`hi`"),
         ("max_pool", "windwo = 2", "did you mean `window`"),
         ("max_pool", "window = 3", "is larger than image [2, 2]"),
+        ("max_pool", "window = 2, output_size = 1", "either `window` or `output_size`"),
+        ("max_pool", "window = 2, count_include_pad = true", "is for `mean_pool`"),
+        ("max_pool", "window = 2, pad = [1, 1, 1]", "[top, left, bottom, right]"),
+        ("gemm", "activation = 'rleu'", "`relu`"),
         ("spline_basis", "kernel_size = [3, 3], is_open = [true]", "has 2 dimensions, and `is_open` has 1"),
         ("spline_basis", "kernel_size = [3], is_open = [2]", "takes true, false, 0 or 1, not 2"),
         ("spline_basis", "kernel_size = [3], is_open = [1], norm = true", "`norm` is for `spline_conv`"),

@@ -3,13 +3,13 @@
 use serde::Deserialize;
 
 use super::{Approximation, Conv2d, Knob};
-use crate::ops::arg_types::Pair;
+use crate::ops::arg_types::{ActivationArg, LayoutArg, Padding, Pair};
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ConvArgs {
-    pad: Option<Pair>,
+    pad: Option<Padding>,
     stride: Option<Pair>,
     groups: Option<u32>,
     perforate: Option<Perforate>,
@@ -17,6 +17,10 @@ pub struct ConvArgs {
     knob: Option<u32>,
     #[serde(default)]
     simulate: bool,
+    dilation: Option<Pair>,
+    activation: Option<ActivationArg>,
+    layout: Option<LayoutArg>,
+    output_layout: Option<LayoutArg>,
 }
 
 #[derive(Deserialize)]
@@ -44,9 +48,19 @@ struct Sample {
 }
 
 pub fn conv2d(args: ConvArgs) -> Result<Conv2d> {
-    let pad = args.pad.map_or([0; 2], Pair::values);
+    let [before, after] = args.pad.map_or([[0; 2]; 2], Padding::sides);
     let stride = args.stride.map_or([1; 2], Pair::values);
-    let conv = Conv2d::new().pad(pad).stride(stride).groups(args.groups.unwrap_or(1)).simulate(args.simulate);
+    let mut conv = Conv2d::new()
+        .pad_unevenly(before, after)
+        .stride(stride)
+        .dilation(args.dilation.map_or([1; 2], Pair::values))
+        .groups(args.groups.unwrap_or(1))
+        .activation(args.activation.map(Into::into).unwrap_or_default())
+        .layout(args.layout.map(Into::into).unwrap_or_default())
+        .simulate(args.simulate);
+    if let Some(layout) = args.output_layout {
+        conv = conv.output_layout(layout.into());
+    }
     Ok(match (args.perforate, args.sample, args.knob) {
         (None, None, None) => conv,
         (Some(Perforate { axis, rate, offset }), None, None) => conv.approximate(match axis {

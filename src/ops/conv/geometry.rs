@@ -2,6 +2,7 @@
 
 use super::approximation::Skip;
 use super::{Approximation, Conv2d};
+use crate::ops::Layout;
 use crate::ops::checks::{at_most, countable};
 use crate::{Algorithm, Error, Result};
 
@@ -16,11 +17,18 @@ pub(crate) struct Geometry {
     pub filters: u64,
     pub image: [u64; 2],
     pub window: [u64; 2],
+    /// Above and to the left. The rest of the padding only shows in `output`.
     pub pad: [u64; 2],
+    /// 1 along an axis on which the window has one tap.
+    pub dilation: [u64; 2],
     pub stride: [u64; 2],
     pub output: [u64; 2],
     /// `Exact` in place of one that skips no line.
     pub approximation: Approximation,
+    pub x_layout: Layout,
+    pub out_layout: Layout,
+    /// Whether `w` has a column for each filter, as that of a matrix product may. Only tiles can read it.
+    pub filters_last: bool,
 }
 
 /// Returns from the function with an error that names the operator.
@@ -31,11 +39,17 @@ macro_rules! refuse {
 }
 
 impl Geometry {
+    /// `x` is N, C, H and W, whatever its layout.
     pub fn new(conv: &Conv2d, x: [u64; 4], w: [u64; 4]) -> Result<Self> {
         countable("x", &x)?;
         countable("w", &w)?;
         let ([images, all_channels, image @ ..], [all_filters, channels, window @ ..]) = (x, w);
-        let (pad, stride, groups) = (conv.pad.map(u64::from), conv.stride.map(u64::from), u64::from(conv.groups));
+        let [pad, pad_after, stride, dilation] =
+            [conv.pad, conv.pad_after, conv.stride, conv.dilation].map(|pair| pair.map(u64::from));
+        let groups = u64::from(conv.groups);
+        if dilation.contains(&0) {
+            refuse!("needs a dilation of at least 1, not {dilation:?}");
+        }
         if stride.contains(&0) {
             refuse!("needs a stride of at least 1, not {stride:?}");
         }
@@ -46,21 +60,38 @@ impl Geometry {
             let each = if groups > 1 { format!(" in each of {groups} groups") } else { String::new() };
             refuse!("has {all_channels} channels in `x`, but `w` takes {channels}{each}");
         }
-        let padded = [0, 1].map(|axis| image[axis] + 2 * pad[axis]);
+        let padded = [0, 1].map(|axis| pad[axis] + image[axis] + pad_after[axis]);
         at_most("the longer side of the padded image", padded[0].max(padded[1]), i32::MAX as u64)?;
         if window.contains(&0) {
             refuse!("needs a filter of at least 1×1, not {}×{}", window[0], window[1]);
         }
-        if window[0] > padded[0] || window[1] > padded[1] {
-            let [filter, image] = [window, padded].map(|[rows, columns]| format!("{rows}×{columns}"));
-            refuse!("has a filter of {filter}, which is larger than the padded image of {image}");
+        let dilation = [0, 1].map(|axis| if window[axis] == 1 { 1 } else { dilation[axis] });
+        let extent = extent(window, dilation);
+        if extent[0] > padded[0] || extent[1] > padded[1] {
+            let [filter, image] = [extent, padded].map(|[rows, columns]| format!("{rows}×{columns}"));
+            let dilated = if extent == window { "" } else { " with its dilation" };
+            refuse!("has a filter of {filter}{dilated}, which is larger than the padded image of {image}");
         }
-        let output = [0, 1].map(|axis| (padded[axis] - window[axis]) / stride[axis] + 1);
+        let output = [0, 1].map(|axis| (padded[axis] - extent[axis]) / stride[axis] + 1);
         // A stride that is never taken need not fit 31 bits.
         let stride = [0, 1].map(|axis| stride[axis].min(padded[axis]));
-        let (filters, approximation) = (all_filters / groups, conv.approximation);
-        let geometry = Self { images, groups, channels, filters, image, window, pad, stride, output, approximation };
-        countable("out", &geometry.output_shape())?;
+        let geometry = Self {
+            images,
+            groups,
+            channels,
+            filters: all_filters / groups,
+            image,
+            window,
+            pad,
+            dilation,
+            stride,
+            output,
+            approximation: conv.approximation,
+            x_layout: conv.layout,
+            out_layout: conv.output_layout.unwrap_or(conv.layout),
+            filters_last: false,
+        };
+        countable("out", &geometry.output_sizes())?;
         geometry.with_checked_approximation()
     }
 
@@ -79,8 +110,18 @@ impl Geometry {
         }
     }
 
-    pub fn output_shape(&self) -> [u64; 4] {
+    /// N, F, OH and OW, whatever the layout.
+    pub fn output_sizes(&self) -> [u64; 4] {
         [self.images, self.groups * self.filters, self.output[0], self.output[1]]
+    }
+
+    pub fn output_shape(&self) -> [u64; 4] {
+        self.out_layout.arrange(self.output_sizes())
+    }
+
+    /// The rows and columns that a dilated window reaches over.
+    pub(super) fn extent(&self) -> [u64; 2] {
+        extent(self.window, self.dilation)
     }
 
     pub(super) fn exact(self) -> Self {
@@ -136,4 +177,8 @@ impl Geometry {
             .push("offset", offset)
             .push("scale", self.sampling().map_or(1.0, |_| rate as f64 / (rate - 1) as f64) as f32)
     }
+}
+
+fn extent(window: [u64; 2], dilation: [u64; 2]) -> [u64; 2] {
+    [0, 1].map(|axis| (window[axis] - 1) * dilation[axis] + 1)
 }

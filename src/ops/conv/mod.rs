@@ -6,21 +6,30 @@ pub(crate) mod args;
 mod geometry;
 mod output_order;
 mod passes;
+mod product;
+mod setup;
 mod tile;
 mod tiled;
 mod tiled_passes;
 
 pub use approximation::{Approximation, Knob};
 pub(super) use geometry::Geometry;
+pub(super) use product::multiply_in_tiles;
+use setup::Tensors;
 pub use tile::Tile;
 
 use super::checks::Checks;
+use super::epilogue::Epilogue;
 use super::kernel::signature;
+use super::{Activation, Layout};
 use crate::{Expansion, Operands, Operator, Result, Tensor};
 
 /// Convolves images `x` `[N, C, H, W]` with filters `w` `[F, C / groups, KH, KW]` into `out` `[N, F, OH, OW]`.
 ///
-/// All three are `f32` or all are `f16`; sums are `f32` in either case. The filter is not flipped, and
+/// Two more operands are optional: `bias` `[F]`, and `residual`, which has the shape of `out`. The result is
+/// `activation(sum + bias + residual)`.
+///
+/// All operands are `f32` or all are `f16`; sums are `f32` in either case. The filter is not flipped, and
 /// the padding is zeros. Pairs are vertical, then horizontal.
 ///
 /// ```
@@ -41,8 +50,13 @@ use crate::{Expansion, Operands, Operator, Result, Tensor};
 #[must_use]
 pub struct Conv2d {
     pad: [u32; 2],
+    pad_after: [u32; 2],
     stride: [u32; 2],
+    dilation: [u32; 2],
     groups: u32,
+    layout: Layout,
+    output_layout: Option<Layout>,
+    pub(super) activation: Activation,
     approximation: Approximation,
     /// Whether `f32` tensors are rounded to f16.
     pub(super) uses_f16: bool,
@@ -53,13 +67,50 @@ pub struct Conv2d {
 impl Conv2d {
     /// An exact convolution with no padding, a stride of 1 and one group.
     pub fn new() -> Self {
-        let approximation = Approximation::Exact;
-        Self { pad: [0; 2], stride: [1; 2], groups: 1, approximation, uses_f16: false, simulates: false, tile: None }
+        Self {
+            pad: [0; 2],
+            pad_after: [0; 2],
+            stride: [1; 2],
+            dilation: [1; 2],
+            groups: 1,
+            layout: Layout::Nchw,
+            output_layout: None,
+            activation: Activation::Identity,
+            approximation: Approximation::Exact,
+            uses_f16: false,
+            simulates: false,
+            tile: None,
+        }
     }
 
     /// Adds this many rows and columns of zeros on both sides of each image.
     pub fn pad(self, pad: [u32; 2]) -> Self {
-        Self { pad, ..self }
+        self.pad_unevenly(pad, pad)
+    }
+
+    /// Adds rows and columns of zeros: `before` above and to the left of each image, and `after` below and to the right.
+    pub fn pad_unevenly(self, before: [u32; 2], after: [u32; 2]) -> Self {
+        Self { pad: before, pad_after: after, ..self }
+    }
+
+    /// Spreads the filter's weights this many rows and columns apart.
+    pub fn dilation(self, dilation: [u32; 2]) -> Self {
+        Self { dilation, ..self }
+    }
+
+    /// Applies `activation` to each result, after the bias and the residual.
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation, ..self }
+    }
+
+    /// Sets the order of the axes of `x`, and by default of `out` and `residual`. That of `w` never changes.
+    pub fn layout(self, layout: Layout) -> Self {
+        Self { layout, ..self }
+    }
+
+    /// Gives `out` and `residual` a layout of their own.
+    pub fn output_layout(self, layout: Layout) -> Self {
+        Self { output_layout: Some(layout), ..self }
     }
 
     /// Moves the filter by this many rows and columns.
@@ -98,8 +149,11 @@ impl Conv2d {
 
     pub(super) fn geometry(&self, operands: &impl Checks) -> Result<Geometry> {
         let scalar = operands.float_type("x")?;
-        let x = operands.axes("x", scalar, ["N", "C", "H", "W"])?;
-        Geometry::new(self, x, operands.axes("w", scalar, ["F", "C / groups", "KH", "KW"])?)
+        let x = self.layout.sizes(operands.axes("x", scalar, self.layout.axis_names())?);
+        let w = operands.axes("w", scalar, ["F", "C / groups", "KH", "KW"])?;
+        let geometry = Geometry::new(self, x, w)?;
+        Epilogue::check(operands, self.activation, &geometry.output_shape(), w[0])?;
+        Ok(geometry)
     }
 }
 
@@ -110,7 +164,7 @@ impl Default for Conv2d {
 }
 
 impl Operator for Conv2d {
-    signature!("conv2d", ["x", "w", "out"]);
+    signature!("conv2d", ["x", "w", "out", "bias", "residual"]);
 
     fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
         let shape = self.geometry(inputs)?.output_shape();
@@ -119,7 +173,7 @@ impl Operator for Conv2d {
 
     fn expand(&self, ops: &mut Expansion) -> Result {
         let geometry = self.geometry(ops.operands())?;
-        let tensors = passes::Tensors { x: ops.operand("x")?, w: ops.operand("w")?, out: ops.operand("out")? };
+        let tensors = Tensors::of(ops, self.activation)?;
         passes::list(ops, self, geometry, tensors)
     }
 }

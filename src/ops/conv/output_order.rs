@@ -2,6 +2,7 @@
 
 use super::Geometry;
 use super::approximation::Skip;
+use crate::ops::kernel::widest;
 
 /// The order of the outputs (by image, strip of columns, row and column), cut into equal spans.
 ///
@@ -57,11 +58,6 @@ impl OutputOrder {
             }
         }
     }
-}
-
-/// The most outputs in one store, if runs of `len` are to be whole stores.
-pub(super) fn widest(len: u64) -> u64 {
-    1 << len.trailing_zeros().min(2)
 }
 
 /// `runs` runs of `len` perforated lines each, one after another.

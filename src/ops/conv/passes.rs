@@ -1,69 +1,108 @@
 //! The dispatches of a convolution: conversion and simulation around the one that multiplies.
+//!
+//! The epilogue comes after interpolation. The last pass applies it, or else a pass of its own.
 
 use half::f16;
 
-use super::tiled::{Tiled, choose};
+use super::setup::{ITEMS_PER_GROUP, Tensors, covering, element, is_f16, per_item, scalar_of};
+use super::tiled::choose;
 use super::{Conv2d, Geometry};
-use crate::ops::kernel::{embedded, including, workgroup_grid};
-use crate::{Algorithm, DType, Expansion, Operand, Result, Scalar, Shader};
-
-/// As in `geometry.glsl`.
-const ITEMS_PER_GROUP: u64 = 256;
-
-pub(super) struct Tensors {
-    pub x: Operand,
-    pub w: Operand,
-    pub out: Operand,
-}
+use crate::ops::kernel::{embedded, workgroup_grid};
+use crate::ops::shapes::transposition;
+use crate::ops::windows::{Combination, Windows};
+use crate::{Algorithm, Expansion, Operand, Result, Scalar};
 
 pub(super) fn list(ops: &mut Expansion, conv: &Conv2d, geometry: Geometry, tensors: Tensors) -> Result {
-    let Tensors { x, w, out } = &tensors;
+    let Tensors { x, out, .. } = &tensors;
     if out.is_empty() {
         return Ok(());
     }
     if x.is_empty() {
-        return if is_f16(out) { ops.fill(out, f16::ZERO) } else { ops.fill(out, 0.0_f32) };
+        if is_f16(out) { ops.fill(out, f16::ZERO) } else { ops.fill(out, 0.0_f32) }?;
+        return finish(ops, &geometry, out, &tensors);
     }
     if conv.uses_f16 && !is_f16(x) {
-        let mut narrow = |wide: &Operand| ops.scratch(Scalar::F16, wide.len());
-        let narrow = Tensors { x: narrow(x)?, w: narrow(w)?, out: narrow(out)? };
-        let result = narrow.out.clone();
-        convert(ops, x, &narrow.x)?;
-        convert(ops, w, &narrow.w)?;
-        list(ops, conv, geometry, narrow)?;
-        return convert(ops, &result, out);
+        return list_in_f16(ops, conv, geometry, &tensors);
     }
-    let mut scratch_bytes = 2 * (x.len() + w.len() + out.len()) * out.dtype().size();
+    let mut scratch_bytes = tensors.scratch_budget();
     if !conv.simulates {
         return convolve(ops, conv, geometry, &tensors, scratch_bytes);
     }
-    let mut tensors = tensors;
+    let mut exact = tensors.without_epilogue();
     if geometry.sampling().is_some() {
-        let zeroed = ops.scratch(tensors.w.dtype(), tensors.w.len())?;
+        let zeroed = ops.scratch(exact.w.dtype(), exact.w.len())?;
         let zero = per_item(embedded!("conv/zero_weights.comp"), &geometry, &zeroed, zeroed.len());
-        ops.dispatch(zero.bind_all([&tensors.w, &zeroed]))?;
+        ops.dispatch(zero.bind_all([&exact.w, &zeroed]))?;
         scratch_bytes -= zeroed.len() * zeroed.dtype().size();
-        tensors.w = zeroed;
+        exact.source_of_w = zeroed.clone();
+        exact.w = zeroed;
     }
-    convolve(ops, conv, geometry.exact(), &tensors, scratch_bytes)?;
-    interpolate(ops, &geometry, &tensors.out)
+    convolve(ops, conv, geometry.exact(), &exact, scratch_bytes)?;
+    interpolate(ops, &geometry, out)?;
+    finish(ops, &geometry, out, &tensors)
+}
+
+/// Convolves rounded copies of `f32` tensors. The pass that widens the result applies the epilogue.
+fn list_in_f16(ops: &mut Expansion, conv: &Conv2d, geometry: Geometry, wide: &Tensors) -> Result {
+    let narrow = Tensors {
+        x: ops.scratch(Scalar::F16, wide.x.len())?,
+        w: wide.filter_memory(ops, Scalar::F16, wide.w.len())?,
+        out: ops.scratch(Scalar::F16, wide.out.len())?,
+        ..wide.without_epilogue()
+    };
+    let sums = narrow.out.clone();
+    ops.dispatch(conversion(&wide.x, &narrow.x))?;
+    wide.prepare_filters(ops, conversion(&wide.w, &narrow.w))?;
+    list(ops, conv, geometry, narrow)?;
+    if wide.epilogue.does_nothing() {
+        return ops.dispatch(conversion(&sums, &wide.out));
+    }
+    finish(ops, &geometry, &sums, wide)
 }
 
 fn convolve(ops: &mut Expansion, conv: &Conv2d, geometry: Geometry, tensors: &Tensors, scratch_bytes: u64) -> Result {
-    let Tensors { x, w, out } = tensors;
-    let tiled = ops.device().and_then(|device| match conv.tile {
-        Some(tile) => Tiled::new(geometry, is_f16(x), tile, device),
-        None => choose(geometry, is_f16(x), device, scratch_bytes),
-    });
-    match (tiled, conv.tile) {
-        (Some(tiled), _) => return tiled.list(ops, tensors),
-        (None, Some(tile)) => return Err(ops.operands().invalid(format_args!("cannot use {tile:?} on this device"))),
-        (None, None) => {}
+    if let Some(tiled) = choose(ops, geometry, is_f16(&tensors.x), conv.tile, scratch_bytes)? {
+        return tiled.list(ops, tensors);
     }
+    if let Some(windows) = depthwise_windows(&geometry) {
+        return depthwise(ops, &geometry, &windows, tensors);
+    }
+    if geometry.perforation().is_none() {
+        return direct(ops, &geometry, tensors);
+    }
+    direct(ops, &geometry, &tensors.without_epilogue())?;
+    interpolate(ops, &geometry, &tensors.out)?;
+    finish(ops, &geometry, &tensors.out, tensors)
+}
+
+fn direct(ops: &mut Expansion, geometry: &Geometry, tensors: &Tensors) -> Result {
     let [rows, columns] = geometry.computed();
     let outputs = geometry.images * geometry.groups * geometry.filters * rows * columns;
-    ops.dispatch(per_item(embedded!("conv/direct.comp"), &geometry, out, outputs).bind_all([x, w, out]))?;
-    interpolate(ops, &geometry, out)
+    let direct = covering(tensors.storing(embedded!("conv/direct.comp"), geometry, 1), geometry, outputs);
+    ops.dispatch(direct.bind_to("x", &tensors.x).bind_to("w", &tensors.w).bind_to("result", &tensors.out))
+}
+
+/// The windows of a convolution with one filter for each channel, if their shader can compute it.
+fn depthwise_windows(geometry: &Geometry) -> Option<Windows> {
+    let &Geometry { images, groups, image, output, window, stride, dilation, pad, x_layout: layout, .. } = geometry;
+    let windows = Windows { images, channels: groups, image, output, window, stride, dilation, pad, layout };
+    let is_depthwise = geometry.channels == 1 && geometry.filters == 1;
+    let suits = geometry.perforation().is_none() && layout == geometry.out_layout && windows.are_small();
+    (is_depthwise && suits).then_some(windows)
+}
+
+fn depthwise(ops: &mut Expansion, geometry: &Geometry, windows: &Windows, tensors: &Tensors) -> Result {
+    let scalar = scalar_of(&tensors.out);
+    let mut weights = tensors.w.clone();
+    if windows.layout.is_nhwc() {
+        // One load then fetches a tap of several channels, as it does of the input.
+        weights = tensors.filter_memory(ops, scalar, tensors.w.len())?;
+        let shape = [geometry.groups, geometry.window[0] * geometry.window[1]];
+        tensors.prepare_filters(ops, transposition(scalar, &shape, &[1, 0]).bind_all([&tensors.w, &weights]))?;
+    }
+    let dropped = geometry.sampling().map(|skip| [skip.rate, skip.offset]);
+    let sum = Combination::WeightedSum { weights: &weights, dropped, epilogue: &tensors.epilogue };
+    ops.dispatch(windows.algorithm(scalar, &sum, &tensors.x, &tensors.out))
 }
 
 /// Overwrites the skipped lines, if there are any.
@@ -73,27 +112,17 @@ fn interpolate(ops: &mut Expansion, geometry: &Geometry, out: &Operand) -> Resul
     ops.dispatch(per_item(embedded!("conv/interpolate.comp"), geometry, out, skipped).bind(out))
 }
 
-fn convert(ops: &mut Expansion, from: &Operand, to: &Operand) -> Result {
+/// Applies the epilogue to `sums`, if there is one.
+fn finish(ops: &mut Expansion, geometry: &Geometry, sums: &Operand, tensors: &Tensors) -> Result {
+    if tensors.epilogue.does_nothing() {
+        return Ok(());
+    }
+    let finish = tensors.storing(embedded!("conv/finish.comp").define("FROM", element(sums)), geometry, 1);
+    ops.dispatch(covering(finish, geometry, sums.len()).bind_to("sums", sums).bind_to("result", &tensors.out))
+}
+
+fn conversion(from: &Operand, to: &Operand) -> Algorithm {
     let shader = embedded!("conv/convert.comp").define("FROM", element(from)).define("TO", element(to));
     let workgroups = workgroup_grid(to.len().div_ceil(4 * ITEMS_PER_GROUP));
-    ops.dispatch(Algorithm::new(shader).bind_all([from, to]).push("len", to.len()).workgroups(workgroups))
-}
-
-/// A dispatch of one invocation for each of `items`, for elements of the type of `like`.
-pub(super) fn per_item(shader: Shader, geometry: &Geometry, like: &Operand, items: u64) -> Algorithm {
-    let algorithm = Algorithm::new(with_geometry(shader, like));
-    geometry.push(algorithm).push("items", items).workgroups(workgroup_grid(items.div_ceil(ITEMS_PER_GROUP)))
-}
-
-pub(super) fn with_geometry(shader: Shader, like: &Operand) -> Shader {
-    let shader = including!(shader, "conv/", "geometry.glsl");
-    shader.define("T", element(like)).define("HALF", u32::from(is_f16(like)))
-}
-
-pub(super) fn is_f16(operand: &Operand) -> bool {
-    operand.dtype() == DType::Scalar(Scalar::F16)
-}
-
-fn element(operand: &Operand) -> &'static str {
-    if is_f16(operand) { "float16_t" } else { "float" }
+    Algorithm::new(shader).bind_all([from, to]).push("len", to.len()).workgroups(workgroups)
 }

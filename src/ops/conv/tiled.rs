@@ -5,7 +5,7 @@
 use super::output_order::OutputOrder;
 use super::tile::{Pace, TILES};
 use super::{Geometry, Tile};
-use crate::DeviceInfo;
+use crate::{DeviceInfo, Expansion, Result};
 
 /// Operands move in units of this many bytes.
 pub(super) const UNIT_BYTES: u64 = 16;
@@ -35,6 +35,8 @@ pub(super) struct Tiled {
     pub steps: u64,
     /// Whether the pixels of each term lie side by side in whole units, as they do for a 1×1 filter.
     pub runs: bool,
+    /// Whether the kernel reads an NHWC input as it is. If the tile packs, the input has whole units already.
+    pub reads_nhwc: bool,
     /// Whether loads past the end of a tensor are checked, and give 0.
     pub checked: bool,
     pub shared: SharedMemory,
@@ -64,16 +66,23 @@ impl Tiled {
     /// `None` if the device cannot run the tile.
     pub fn new(geometry: Geometry, is_f16: bool, tile: Tile, device: &DeviceInfo) -> Option<Self> {
         let Geometry { images, groups, channels, filters, image, window, stride, pad, .. } = geometry;
-        if !tile.is_sound() || window.iter().any(|&side| side > LONGEST_SIDE) {
+        if !tile.is_sound() || geometry.extent().iter().any(|&side| side > LONGEST_SIDE) {
             return None;
         }
         let (lanes, limits) = (if is_f16 { 8 } else { 4 }, &device.limits);
+        // Sampling needs bundles of channels that are not neighbours.
+        let has_units = geometry.x_layout.is_nhwc() && channels.is_multiple_of(lanes) && geometry.sampling().is_none();
+        let tile = Tile { packs: tile.packs || has_units, ..tile };
+        let packs_input = tile.packs && !has_units;
+        let reads_nhwc = geometry.x_layout.is_nhwc() && !packs_input;
         let matrix = if tile.matrices { Some(matrix_shape(&tile, device).filter(|_| is_f16)?) } else { None };
         let owners = tile.filters / tile.own[0] * (tile.pixels / tile.own[1]) * tile.slices;
         let threads = owners * matrix.map_or(1, |_| device.subgroup_size.into());
-        let pointwise = (window, stride, pad) == ([1; 2], [1; 2], [0; 2]) && geometry.perforation().is_none();
-        let runs = pointwise && !tile.packs && (image[0] * image[1]).is_multiple_of(lanes);
-        let shared = SharedMemory::new(&tile, lanes, runs, limits.shared_bytes)?;
+        let pointwise = (window, stride, pad) == ([1; 2], [1; 2], [0; 2])
+            && geometry.computed() == image
+            && geometry.perforation().is_none();
+        let runs = pointwise && !tile.packs && !reads_nhwc && (image[0] * image[1]).is_multiple_of(lanes);
+        let shared = SharedMemory::new(&tile, lanes, runs, geometry.out_layout.is_nhwc(), limits.shared_bytes)?;
 
         let apart = geometry.sampling().map_or(1, |skip| skip.rate);
         let bundles = if tile.packs { channels.div_ceil(lanes * apart) * apart } else { channels };
@@ -86,7 +95,7 @@ impl Tiled {
         let [rows, columns] = geometry.computed();
         let expands = geometry.perforation().is_some() && !tile.interpolates;
         let scratch = Scratch {
-            input: product([tile.packs.into(), images, groups, bundles, image[0], image[1], UNIT_BYTES]),
+            input: product([packs_input.into(), images, groups, bundles, image[0], image[1], UNIT_BYTES]),
             filters: product([groups, filters.next_multiple_of(tile.filters), steps, shared.step_units, UNIT_BYTES]),
             terms: product([steps, step_terms, TERM_BYTES]),
             lines: product([expands.into(), images, groups, filters, rows, columns, UNIT_BYTES / lanes]),
@@ -99,7 +108,21 @@ impl Tiled {
         let weights = product([groups, filters, channels, window[0], window[1], UNIT_BYTES / lanes]);
         let has_room_past_the_end = input.max(weights).max(scratch.input) <= BYTE_PAST_THE_END;
         let checked = tile.checked && has_room_past_the_end && device.supports("robustBufferAccess2");
-        Some(Self { geometry, tile, order, lanes, matrix, threads, bundles, steps, runs, checked, shared, scratch })
+        Some(Self {
+            geometry,
+            tile,
+            order,
+            lanes,
+            matrix,
+            threads,
+            bundles,
+            steps,
+            runs,
+            reads_nhwc,
+            checked,
+            shared,
+            scratch,
+        })
     }
 
     pub fn workgroups(&self) -> u64 {
@@ -119,7 +142,7 @@ impl Tiled {
 
 impl SharedMemory {
     /// The deepest step, then the most stages, then the widest band that fit in `bytes`.
-    fn new(tile: &Tile, lanes: u64, runs: bool, bytes: u64) -> Option<Self> {
+    fn new(tile: &Tile, lanes: u64, runs: bool, stores_nhwc: bool, bytes: u64) -> Option<Self> {
         let Tile { filters, pixels, slices, .. } = *tile;
         let room = bytes.checked_sub(2 * tile.depth * TERM_BYTES / if tile.packs { lanes } else { 1 })? / UNIT_BYTES;
         // The layouts of `multiply_matrices.glsl` and `multiply_scalars.glsl`.
@@ -128,7 +151,7 @@ impl SharedMemory {
             true => (filters + pixels) * (depth / lanes + 1),
             false => (filters + pixels) * depth / 4,
         };
-        let sums = |band: u64| slices * band * (pixels / 4 + 2);
+        let sums = |band: u64| slices * if stores_nhwc { pixels * (band / 4 + 1) } else { band * (pixels / 4 + 2) };
         let depths = (1..=tile.depth / tile.least_depth()).map(|parts| parts * tile.least_depth());
         let depth = depths.rev().find(|&depth| operands(depth) <= room)?;
         let stages = if operands(2 * depth) <= room { 2 } else { 1 };
@@ -163,8 +186,23 @@ fn matrix_shape(tile: &Tile, device: &DeviceInfo) -> Option<[u64; 3]> {
     usable.max().filter(|_| needs.iter().all(|feature| device.supports(feature)))
 }
 
-/// The tile that should be fastest of those that need at most `scratch_bytes`; `None` for the direct kernel.
-pub(super) fn choose(geometry: Geometry, is_f16: bool, device: &DeviceInfo, scratch_bytes: u64) -> Option<Tiled> {
+/// The `forced` tile, or else the [`fastest`]. `None` stands for a kernel without tiles.
+pub(super) fn choose(
+    ops: &Expansion,
+    geometry: Geometry,
+    is_f16: bool,
+    forced: Option<Tile>,
+    scratch_bytes: u64,
+) -> Result<Option<Tiled>> {
+    let Some(tile) = forced else {
+        return Ok(ops.device().and_then(|device| fastest(geometry, is_f16, device, scratch_bytes)));
+    };
+    let tiled = ops.device().and_then(|device| Tiled::new(geometry, is_f16, tile, device));
+    tiled.map(Some).ok_or_else(|| ops.operands().invalid(format_args!("cannot use {tile:?} on this device")))
+}
+
+/// The tile that should be fastest of those that need at most `scratch_bytes`.
+fn fastest(geometry: Geometry, is_f16: bool, device: &DeviceInfo, scratch_bytes: u64) -> Option<Tiled> {
     let processors = tickgraph_vulkan::processors(device).unwrap_or(USUAL_PROCESSORS).into();
     if geometry.filters < LEAST_FILTERS {
         return None;
@@ -215,7 +253,7 @@ mod tests {
         let products = |knob: Knob| {
             let conv = Conv2d::new().pad([1, 1]).knob(knob);
             let geometry = Geometry::new(&conv, [64, 192, 48, 48], [128, 192, 3, 3]).unwrap();
-            let tiled = choose(geometry, knob.is_f16(), &device, u64::MAX).unwrap();
+            let tiled = fastest(geometry, knob.is_f16(), &device, u64::MAX).unwrap();
             (tiled.workgroups() * tiled.tile.filters * tiled.tile.pixels * tiled.steps * tiled.depth()) as f64
         };
         let exact = (64_u64 * 48 * 48 * 128 * 192 * 9) as f64;

@@ -1,10 +1,9 @@
 //! The dispatches of a tiled convolution: packing, the product itself, and expanding perforated lines.
 
-use super::output_order::widest;
-use super::passes::{Tensors, per_item, with_geometry};
+use super::setup::{Tensors, covering, per_item};
 use super::tiled::{BYTE_PAST_THE_END, Tiled, UNIT_BYTES};
-use crate::ops::kernel::{embedded, including, is_software, raw, workgroup_grid};
-use crate::{Algorithm, Expansion, Operand, Result, Scalar, Shader};
+use crate::ops::kernel::{embedded, including, is_software, raw, widest, workgroup_grid};
+use crate::{Expansion, Operand, Result, Scalar, Shader};
 
 /// The longest side of a window whose rows and columns get a bit each in a term.
 const MASKED_SIDE: u64 = 15;
@@ -13,18 +12,24 @@ const PACKED_PLANES: u64 = 2;
 const EXPANDED_PLANES: u64 = 4;
 
 impl Tiled {
-    pub fn list(&self, ops: &mut Expansion, Tensors { x, w, out }: &Tensors) -> Result {
-        let input = if self.tile.packs { self.pack_input(ops, x)? } else { x.clone() };
-        let [weights, terms] = self.pack_filters(ops, w)?;
+    pub fn list(&self, ops: &mut Expansion, tensors: &Tensors) -> Result {
+        let Tensors { x, out, .. } = tensors;
+        let input = if self.scratch.input > 0 { self.pack_input(ops, x)? } else { x.clone() };
+        let [weights, terms] = self.pack_filters(ops, tensors)?;
         let lines = match self.scratch.lines {
-            0 => out.clone(),
-            bytes => ops.scratch(out.dtype(), bytes / out.dtype().size())?,
+            0 => tensors.clone(),
+            bytes => {
+                Tensors { out: ops.scratch(out.dtype(), bytes / out.dtype().size())?, ..tensors.without_epilogue() }
+            }
         };
         let unroll = if is_software(ops) { "[[dont_unroll]]" } else { "[[unroll]]" };
-        let shader = with_geometry(self.product_shader().define("UNROLL", unroll), out);
-        let multiply = (self.geometry.push(Algorithm::new(shader)))
-            .bind(raw(&input))
-            .bind_all([&weights, &terms, &lines])
+        let width = if self.geometry.out_layout.is_nhwc() { widest(self.geometry.filters) } else { self.order.width };
+        let multiply = lines.storing(self.product_shader().define("UNROLL", unroll), &self.geometry, width);
+        let multiply = (self.geometry.push(multiply))
+            .bind_to("x", raw(&input))
+            .bind_to("w", &weights)
+            .bind_to("terms", &terms)
+            .bind_to("result", &lines.out)
             .push("items", self.workgroups())
             .push("bundles", self.bundles)
             .push("steps", self.steps)
@@ -32,7 +37,7 @@ impl Tiled {
             .push("strips", self.order.strips)
             .push("span", self.order.span);
         ops.dispatch(multiply.workgroups(workgroup_grid(self.workgroups())))?;
-        if self.scratch.lines > 0 { self.expand(ops, &lines, out) } else { Ok(()) }
+        if self.scratch.lines > 0 { self.expand(ops, &lines.out, tensors) } else { Ok(()) }
     }
 
     fn pack_input(&self, ops: &mut Expansion, x: &Operand) -> Result<Operand> {
@@ -43,26 +48,36 @@ impl Tiled {
         ops.dispatch(pack.bind(raw(x)).bind(&packed)).map(|()| packed)
     }
 
-    fn pack_filters(&self, ops: &mut Expansion, w: &Operand) -> Result<[Operand; 2]> {
-        let weights = ops.scratch(Scalar::U32, self.scratch.filters / 4)?;
-        let terms = ops.scratch(Scalar::U32, self.scratch.terms / 4)?;
-        let shader = self.sampling(embedded!("conv/pack_filters.comp"));
+    fn pack_filters(&self, ops: &mut Expansion, tensors: &Tensors) -> Result<[Operand; 2]> {
+        let w = &tensors.w;
+        let weights = tensors.filter_memory(ops, Scalar::U32, self.scratch.filters / 4)?;
+        let terms = tensors.filter_memory(ops, Scalar::U32, self.scratch.terms / 4)?;
+        let shader = self
+            .sampling(embedded!("conv/pack_filters.comp"))
+            .define("FILTERS_LAST", u8::from(self.geometry.filters_last));
         let pack = per_item(shader, &self.geometry, w, self.scratch.filters / UNIT_BYTES)
             .bind(raw(w))
             .bind_all([&weights, &terms])
             .push("bundles", self.bundles)
             .push("depth", self.steps * self.shared.step_units)
             .push("tile_filters", self.tile.filters);
-        ops.dispatch(pack).map(|()| [weights, terms])
+        tensors.prepare_filters(ops, pack).map(|()| [weights, terms])
     }
 
-    fn expand(&self, ops: &mut Expansion, lines: &Operand, out: &Operand) -> Result {
-        let [rows, columns] = self.geometry.output;
-        let by_rows = matches!(self.geometry.perforation(), Some((0, _)));
-        let width = widest(if by_rows { columns } else { rows * columns });
-        let items = (out.len() / (rows * columns)).div_ceil(EXPANDED_PLANES) * (rows * columns / width);
-        let shader = self.storing(embedded!("conv/expand.comp"), true, width).define("PLANES", EXPANDED_PLANES);
-        ops.dispatch(per_item(shader, &self.geometry, out, items).bind_all([lines, out]))
+    fn expand(&self, ops: &mut Expansion, lines: &Operand, tensors: &Tensors) -> Result {
+        let Self { geometry, .. } = self;
+        let [rows, columns] = geometry.output;
+        let (shader, width, items) = if geometry.out_layout.is_nhwc() {
+            let width = widest(geometry.groups * geometry.filters);
+            (embedded!("conv/expand_nhwc.comp"), width, tensors.out.len() / width)
+        } else {
+            let by_rows = matches!(geometry.perforation(), Some((0, _)));
+            let width = widest(if by_rows { columns } else { rows * columns });
+            let items = (tensors.out.len() / (rows * columns)).div_ceil(EXPANDED_PLANES) * (rows * columns / width);
+            (embedded!("conv/expand.comp").define("PLANES", EXPANDED_PLANES), width, items)
+        };
+        let expand = covering(tensors.storing(self.interpolating(shader, true), geometry, width), geometry, items);
+        ops.dispatch(expand.bind_to("lines", lines).bind_to("result", &tensors.out))
     }
 
     fn product_shader(&self) -> Shader {
@@ -88,13 +103,29 @@ impl Tiled {
             ("RUNS", self.runs.into()),
             ("SAMPLED", 0),
             ("LONGEST_SPAN", longest_span),
-            ("GATHER_COLUMNS", gcd(*threads, tile.pixels / if self.runs { self.lanes } else { 1 })),
+            ("GATHER_COLUMNS", self.gather_columns()),
             ("WEIGHT_COLUMNS", gcd(*threads, tile.filters)),
             ("STORE_COLUMNS", gcd(*threads, (longest_span / order.width).next_power_of_two())),
         ];
-        let shader = self.storing(self.loading(embedded!("conv/tiled.comp")), tile.interpolates, order.width);
-        let shader = including!(shader, "conv/", "multiply_matrices.glsl", "multiply_scalars.glsl", "store.glsl");
+        let shader = self.interpolating(self.loading(embedded!("conv/tiled.comp")), tile.interpolates);
+        let shader = including!(
+            shader,
+            "conv/",
+            "multiply_matrices.glsl",
+            "multiply_scalars.glsl",
+            "store.glsl",
+            "store_nhwc.glsl"
+        );
         defines.into_iter().fold(shader, |shader, (name, value)| shader.define(name, value))
+    }
+
+    /// How many pixels the invocations load side by side. With an NHWC input, as few as leave none of them idle.
+    fn gather_columns(&self) -> u64 {
+        let most = gcd(self.threads, self.tile.pixels / if self.runs { self.lanes } else { 1 });
+        let fills_rows = |columns: &u64| {
+            most.is_multiple_of(*columns) && self.shared.step_units.is_multiple_of(self.threads / columns)
+        };
+        if self.reads_nhwc { (1..most).find(fills_rows).unwrap_or(most) } else { most }
     }
 
     /// Sets up `packing.glsl`, for a shader that skips the dropped weights.
@@ -103,8 +134,13 @@ impl Tiled {
     }
 
     fn loading(&self, shader: Shader) -> Shader {
-        let masks = self.geometry.window.iter().all(|&side| side <= MASKED_SIDE);
-        let flags = [("PACKED", self.tile.packs), ("MASKS", masks), ("ZERO_PAST_THE_END", self.checked)];
+        let masks = self.geometry.extent().iter().all(|&side| side <= MASKED_SIDE);
+        let flags = [
+            ("PACKED", self.tile.packs),
+            ("MASKS", masks),
+            ("ZERO_PAST_THE_END", self.checked),
+            ("READS_NHWC", self.reads_nhwc),
+        ];
         // SAFETY: every index follows from the geometry and the tile, which were checked against the shapes of the
         // operands, and none from their values. Without `ZERO_PAST_THE_END` the shaders guard their own loads.
         #[expect(unsafe_code, reason = "the device's bounds checks slow the inner loop")]
@@ -115,12 +151,9 @@ impl Tiled {
     }
 
     /// Sets up `outputs.glsl`.
-    fn storing(&self, shader: Shader, interpolates: bool, width: u64) -> Shader {
+    fn interpolating(&self, shader: Shader, interpolates: bool) -> Shader {
         let perforated = self.geometry.perforation().filter(|_| interpolates).map_or(0, |(axis, _)| axis + 1);
-        let vector = if self.lanes == 8 { "f16vec" } else { "vec" };
-        let shader =
-            including!(shader, "conv/", "outputs.glsl").define("PERFORATED", perforated).define("WIDTH", width);
-        shader.define("T2", format_args!("{vector}2")).define("T4", format_args!("{vector}4"))
+        including!(shader, "conv/", "outputs.glsl").define("PERFORATED", perforated)
     }
 }
 

@@ -3,10 +3,11 @@
 use half::f16;
 
 use super::Array;
+use super::activation::{activated, addend};
 use super::array::Arguments;
 use crate::Result;
 use crate::ops::conv::Geometry;
-use crate::ops::{Approximation, Conv2d};
+use crate::ops::{Approximation, Conv2d, Layout};
 
 /// What [`Conv2d`] computes from images `x` and filters `w`.
 ///
@@ -21,11 +22,23 @@ use crate::ops::{Approximation, Conv2d};
 /// # Ok::<(), tickgraph::Error>(())
 /// ```
 pub fn conv2d(conv: &Conv2d, x: &Array, w: &Array) -> Result<Array> {
-    let geometry = conv.geometry(&Arguments::new("conv2d", [("x", x), ("w", w)]))?;
+    conv2d_with(conv, x, w, None, None)
+}
+
+/// As [`conv2d`], with the optional operands. An f16 knob rounds the sums before these are added.
+pub fn conv2d_with(
+    conv: &Conv2d,
+    x: &Array,
+    w: &Array,
+    bias: Option<&Array>,
+    residual: Option<&Array>,
+) -> Result<Array> {
+    let arguments = Arguments::new("conv2d", [("x", x), ("w", w)]).and("bias", bias).and("residual", residual);
+    let geometry = conv.geometry(&arguments)?;
     let round = |value: f32| if conv.uses_f16 { f16::from_f32(value).to_f32() } else { value };
     let [x, w] = [x, w].map(|array| array.data.iter().copied().map(round).collect::<Vec<_>>());
 
-    let shape = geometry.output_shape();
+    let shape = geometry.output_sizes();
     let mut out = Array::<f32>::zeros(&shape)?.data;
     let [rows, columns] = geometry.output;
     let places = || (0..rows).flat_map(|row| (0..columns).map(move |column| [row, column]));
@@ -43,7 +56,11 @@ pub fn conv2d(conv: &Conv2d, x: &Array, w: &Array) -> Result<Array> {
             out[index(place)] = out[index(before)].midpoint(out[index(after)]);
         }
     }
-    Ok(Array { shape: shape.to_vec(), data: out.into_iter().map(round).collect() })
+    Array::from_fn(&geometry.output_shape(), |position| {
+        let place = geometry.out_layout.place(shape, position);
+        let sum = f64::from(round(out[Layout::Nchw.position(shape, place)]));
+        activated(conv.activation, sum + addend(bias, place[1] as usize) + addend(residual, position))
+    })
 }
 
 fn skipped_axis(geometry: &Geometry, place: [u64; 2]) -> Option<usize> {
@@ -57,17 +74,19 @@ fn skipped_axis(geometry: &Geometry, place: [u64; 2]) -> Option<usize> {
 
 /// One output element. Planes are numbered by image, then by filter.
 fn window_sum(geometry: &Geometry, x: &[f32], w: &[f32], plane: u64, place: [u64; 2]) -> f64 {
-    let &Geometry { groups, channels, filters, image, window, pad, stride, .. } = geometry;
+    let &Geometry { images, groups, channels, filters, image, window, pad, stride, dilation, .. } = geometry;
+    let x_sizes = [images, groups * channels, image[0], image[1]];
     let sampling = match geometry.approximation {
         Approximation::Sample { rate, offset } => Some((u64::from(rate), u64::from(offset))),
         _ => None,
     };
     let taps = window[0] * window[1];
-    let (first_channel, first_weight) = (plane / filters * channels, plane % (groups * filters) * channels * taps);
+    let (n, filter) = (plane / (groups * filters), plane % (groups * filters));
+    let (first_channel, first_weight) = (filter / filters * channels, filter * channels * taps);
     let mut sum = 0.0;
     for tap in 0..taps {
-        let row = (place[0] * stride[0] + tap / window[1]).wrapping_sub(pad[0]);
-        let column = (place[1] * stride[1] + tap % window[1]).wrapping_sub(pad[1]);
+        let row = (place[0] * stride[0] + tap / window[1] * dilation[0]).wrapping_sub(pad[0]);
+        let column = (place[1] * stride[1] + tap % window[1] * dilation[1]).wrapping_sub(pad[1]);
         if row >= image[0] || column >= image[1] {
             continue;
         }
@@ -75,8 +94,8 @@ fn window_sum(geometry: &Geometry, x: &[f32], w: &[f32], plane: u64, place: [u64
             let element = channel * taps + tap;
             let turn = |rate| if taps % rate == 0 { channel } else { 0 };
             if sampling.is_none_or(|(rate, offset)| element % rate != (offset + turn(rate)) % rate) {
-                let pixel = ((first_channel + channel) * image[0] + row) * image[1] + column;
-                sum += f64::from(w[(first_weight + element) as usize]) * f64::from(x[pixel as usize]);
+                let pixel = geometry.x_layout.position(x_sizes, [n, first_channel + channel, row, column]);
+                sum += f64::from(w[(first_weight + element) as usize]) * f64::from(x[pixel]);
             }
         }
     }

@@ -1,9 +1,12 @@
 //! The layers other than convolution.
 
 use super::Array;
+use super::activation::{activated, addend};
 use super::array::Arguments;
 use crate::ops::layers::Channels;
-use crate::ops::{Add, BatchNorm, ClippedRelu, Gemm, Pool};
+use crate::ops::strides::Strides;
+use crate::ops::windows::Windows;
+use crate::ops::{Add, BatchNorm, ClippedRelu, Dense, Lrn, Pool};
 use crate::{Operator, Result};
 
 fn channel(Channels { count, inner }: Channels, position: usize) -> usize {
@@ -21,7 +24,11 @@ fn largest(values: impl Iterator<Item = f64>) -> f64 {
 
 /// What [`Add`] computes.
 pub fn add(x: &Array, b: &Array) -> Result<Array> {
-    let spread = Add::spread(&Arguments::new("add", [("x", x), ("b", b)]))?;
+    let arguments = Arguments::new("add", [("x", x), ("b", b)]);
+    if let Some(strides) = Strides::broadcast(&arguments, "x")? {
+        return Array::from_fn(&x.shape, |i| x.at(i) + b.at(strides.position(i)));
+    }
+    let spread = Add::spread(&arguments)?;
     Array::from_fn(&x.shape, |i| x.at(i) + b.at(channel(spread, i)))
 }
 
@@ -60,25 +67,57 @@ pub fn batch_norm(
 
 /// What [`Pool`] computes.
 pub fn pool(pool: &Pool, x: &Array) -> Result<Array> {
-    let [[.., height, width], shape @ [.., rows, columns]] = pool.shapes(&Arguments::new(pool.name(), [("x", x)]))?;
-    let covered = |axis: usize, line: u64, side: u64| {
-        let [window, stride, pad] = [pool.window, pool.stride, pool.pad].map(|pair| u64::from(pair[axis]));
-        (line * stride).saturating_sub(pad)..(line * stride + window - pad).min(side)
+    let Windows { images, channels, image, output, window, stride, pad, layout, .. } =
+        pool.windows(&Arguments::new(pool.name(), [("x", x)]))?;
+    // The lines under a window that lie within the image, with `before` and `after` more around it.
+    let covered = |axis: usize, line: u64, [before, after]: [[u64; 2]; 2]| {
+        if pool.output_size.is_some() {
+            return (line * image[axis] / output[axis]) as i64
+                ..((line + 1) * image[axis]).div_ceil(output[axis]) as i64;
+        }
+        let first = (line * stride[axis]) as i64 - pad[axis] as i64;
+        first.max(-(before[axis] as i64))..(first + window[axis] as i64).min((image[axis] + after[axis]) as i64)
     };
-    Array::from_fn(&shape, |position| {
-        let (line, column) = (position as u64 / columns, position as u64 % columns);
-        let starts = covered(0, line % rows, height).map(|row| (line / rows * height + row) * width);
-        let values = starts.flat_map(|start| covered(1, column, width).map(move |i| x.at((start + i) as usize)));
-        if pool.is_max { largest(values) } else { values.clone().sum::<f64>() / values.count() as f64 }
+    let [x_sizes, sizes] = [image, output].map(|[rows, columns]| [images, channels, rows, columns]);
+    Array::from_fn(&layout.arrange(sizes), |position| {
+        let [n, c, i, j] = layout.place(sizes, position);
+        let within = |pad| [covered(0, i, pad), covered(1, j, pad)];
+        let [rows, columns] = within([[0; 2]; 2]);
+        let places = rows.flat_map(|row| columns.clone().map(move |column| [n, c, row as u64, column as u64]));
+        let values = places.map(|place| x.at(layout.position(x_sizes, place)));
+        let count: f64 = within(pool.counted_pad()).iter().map(|lines| (lines.end - lines.start) as f64).product();
+        if pool.is_max { largest(values) } else { values.sum::<f64>() / count }
     })
 }
 
-/// What [`Gemm`] computes.
+/// What [`Gemm`](crate::ops::Gemm) computes.
 pub fn gemm(x: &Array, w: &Array) -> Result<Array> {
-    let [rows, _, columns] = Gemm::sizes(&Arguments::new("gemm", [("x", x), ("w", w)]))?;
-    Array::from_fn(&[rows, columns, 1, 1], |position| {
-        let (row, column) = (position / columns as usize, position % columns as usize);
-        x.row(row).iter().enumerate().map(|(k, &value)| f64::from(value) * w.at(k * columns as usize + column)).sum()
+    dense(&Dense::gemm(), x, w, None, None)
+}
+
+/// What [`Dense`] computes.
+pub fn dense(dense: &Dense, x: &Array, w: &Array, bias: Option<&Array>, residual: Option<&Array>) -> Result<Array> {
+    let arguments = Arguments::new("gemm", [("x", x), ("w", w)]).and("bias", bias).and("residual", residual);
+    let [rows, depth, columns] = dense.sizes(&arguments)?;
+    let shape = dense.output_shape(rows, columns);
+    let (depth, columns) = (depth as usize, columns as usize);
+    Array::from_fn(&shape, |position| {
+        let (row, column) = (position / columns, position % columns);
+        let weight = |k| w.at(if dense.is_transposed { column * depth + k } else { k * columns + column });
+        let sum: f64 = x.row(row).iter().enumerate().map(|(k, &value)| f64::from(value) * weight(k)).sum();
+        activated(dense.activation, sum + addend(bias, column) + addend(residual, position))
+    })
+}
+
+/// What [`Lrn`] computes.
+pub fn lrn(lrn: &Lrn, x: &Array) -> Result<Array> {
+    let channels = lrn.channels(&Arguments::new(lrn.name(), [("x", x)]))?;
+    let (size, inner) = (lrn.size as usize, channels.inner as usize);
+    Array::from_fn(&x.shape, |position| {
+        let own = channel(channels, position);
+        let near = own.saturating_sub((size - 1) / 2)..(own + size / 2 + 1).min(channels.count as usize);
+        let squares: f64 = near.map(|c| x.at(position - own * inner + c * inner).powi(2)).sum();
+        x.at(position) / (f64::from(lrn.bias) + f64::from(lrn.alpha) / size as f64 * squares).powf(lrn.beta.into())
     })
 }
 

@@ -12,16 +12,20 @@
 //! # Ok::<(), tickgraph::Error>(())
 //! ```
 
+mod activation;
 mod agents;
 mod array;
 mod blocks;
 mod conv;
 mod layers;
+mod shapes;
 mod spline;
 
+pub use activation::activation;
 pub use agents::{neighbour_grid, philox4x32, random};
 pub use array::Array;
 pub use blocks::{append, compact, reduce, scan, sort};
-pub use conv::conv2d;
-pub use layers::{add, batch_norm, clipped_relu, gemm, pool, relu, softmax, tanh};
+pub use conv::{conv2d, conv2d_with};
+pub use layers::{add, batch_norm, clipped_relu, dense, gemm, lrn, pool, relu, softmax, tanh};
+pub use shapes::{concat, flatten, transpose};
 pub use spline::{spline_basis, spline_basis_backward, spline_conv, spline_weighting, spline_weighting_backward};

@@ -3,11 +3,14 @@
 #[cfg(feature = "scenarios")]
 pub(super) mod args;
 mod gemm;
+mod lrn;
 mod pointwise;
 mod pool;
 mod softmax;
 
-pub use gemm::Gemm;
+pub use gemm::{Dense, Gemm};
+pub use lrn::Lrn;
+pub(super) use pointwise::broadcast;
 pub use pointwise::{Add, BatchNorm, ClippedRelu, Relu, Tanh};
 pub use pool::Pool;
 pub use softmax::Softmax;

@@ -1,11 +1,20 @@
 //! The layers that map each element to one: addition, the activations and batch normalisation.
 
 use super::{Channels, shaped_like_x};
+use crate::ops::Activation;
 use crate::ops::checks::Checks;
-use crate::ops::kernel::{LOCAL_SIZE, embedded, for_floats, operands, workgroup_grid};
-use crate::{Algorithm, Expansion, Result};
+use crate::ops::kernel::{LOCAL_SIZE, embedded, for_floats, operands, raw, workgroup_grid};
+use crate::ops::strides::Strides;
+use crate::{Algorithm, Expansion, Operand, Operands, Operator, Result, Scalar, Shader, Tensor};
+
+/// Elements for each invocation, so that enough loads are under way to fill the memory bus.
+const EACH: u64 = 4;
+/// Up to here an invocation has one element, as in most shaders, so that it can be fused with those too.
+const MOST_SINGLY: u64 = 1 << 16;
 
 /// `out = x + b`, where `b` has the shape of `x`, or one value for each channel of `x` `[N, C, ...]`.
+///
+/// If `x` has up to four axes, `b` may also have as many, some of length 1. It is repeated along those.
 ///
 /// Like every layer it takes `f32` or `f16`, and computes in `f32`. `out` may be one of the inputs.
 ///
@@ -66,7 +75,7 @@ impl ClippedRelu {
 
     pub(in crate::ops) fn bounds(self, inputs: &impl Checks) -> Result<[f32; 2]> {
         let Self { lo, hi } = self;
-        if lo <= hi { Ok([lo, hi]) } else { Err(inputs.refusal(format_args!("needs lo ≤ hi, not {lo} and {hi}"))) }
+        Activation::ClippedRelu { lo, hi }.check(inputs).map(|()| [lo, hi])
     }
 }
 
@@ -93,17 +102,27 @@ impl Default for BatchNorm {
     }
 }
 
+fn shader(scalar: Scalar) -> Shader {
+    for_floats(embedded!("layers/pointwise.comp"), scalar).define("EACH", EACH)
+}
+
+/// Binds `x` and `out` to an algorithm of the [`shader`], and covers their elements.
+fn from_to(algorithm: Algorithm, x: &Operand, out: &Operand) -> Algorithm {
+    let each = if x.len() <= MOST_SINGLY { 1 } else { EACH };
+    let workgroups = workgroup_grid(x.len().div_ceil(LOCAL_SIZE * each));
+    algorithm.bind_all([raw(x), raw(out)]).push("count", x.len()).workgroups(workgroups)
+}
+
 /// The part `variant` of the shader, with `x` and `out` bound.
 fn pointwise(ops: &Expansion, variant: &str) -> Result<Algorithm> {
-    /// Elements for each invocation, so that enough loads are under way to fill the memory bus.
-    const EACH: u64 = 4;
-    /// Up to here an invocation has one element, as in most shaders, so that it can be fused with those too.
-    const MOST_SINGLY: u64 = 1 << 16;
-    let (scalar, count) = (ops.operands().float_type("x")?, ops.operand("x")?.len());
-    let shader = for_floats(embedded!("layers/pointwise.comp"), scalar).define(variant, 1).define("EACH", EACH);
-    let algorithm = Algorithm::new(shader).bind_all(operands(ops, ["x", "out"])?).push("count", count);
-    let each = if count <= MOST_SINGLY { 1 } else { EACH };
-    Ok(algorithm.workgroups(workgroup_grid(count.div_ceil(LOCAL_SIZE * each))))
+    let shader = shader(ops.operands().float_type("x")?).define(variant, 1);
+    Ok(from_to(Algorithm::new(shader), &ops.operand("x")?, &ops.operand("out")?))
+}
+
+/// Combines the operand `full` with a repeated `b`, by the GLSL operator `sign`.
+pub(in crate::ops) fn broadcast(ops: &mut Expansion, full: &str, sign: char, strides: Strides) -> Result {
+    let algorithm = strides.algorithm(shader(ops.operands().float_type(full)?).define("BROADCAST", sign));
+    ops.dispatch(from_to(algorithm, &ops.operand(full)?, &ops.operand("out")?).bind(&ops.operand("b")?))
 }
 
 fn by_channel(ops: &Expansion, variant: &str, channels: Channels) -> Result<Algorithm> {
@@ -115,12 +134,47 @@ fn clip(ops: &mut Expansion, bounds: [f32; 2]) -> Result {
 }
 
 shaped_like_x!(Add, "add", ["x", "b", "out"], |_, ops| {
-    ops.dispatch(by_channel(ops, "ADD", Add::spread(ops.operands())?)?.bind(&ops.operand("b")?))
+    match (Add::spread(ops.operands()), Strides::broadcast(ops.operands(), "x")?) {
+        (Err(_), Some(strides)) => broadcast(ops, "x", '+', strides),
+        (spread, _) => ops.dispatch(by_channel(ops, "ADD", spread?)?.bind(&ops.operand("b")?)),
+    }
 });
 shaped_like_x!(Relu, "relu", ["x", "out"], |_, ops| clip(ops, [0.0, f32::INFINITY]));
 shaped_like_x!(ClippedRelu, "clipped_relu", ["x", "out"], |relu, ops| clip(ops, relu.bounds(ops.operands())?));
-shaped_like_x!(Tanh, "tanh", ["x", "out"], |_, ops| ops.dispatch(pointwise(ops, "TANH")?));
+shaped_like_x!(Tanh, "tanh", ["x", "out"], |_, ops| Activation::Tanh.expand(ops));
 shaped_like_x!(BatchNorm, "batch_norm", ["x", "gamma", "beta", "mean", "variance", "out"], |norm, ops| {
     let algorithm = by_channel(ops, "BATCH_NORM", norm.channels(ops.operands())?)?.push("epsilon", norm.epsilon);
     ops.dispatch(algorithm.bind_all(operands(ops, ["gamma", "beta", "mean", "variance"])?))
 });
+
+impl Operator for Activation {
+    fn name(&self) -> &str {
+        match self {
+            Self::Identity => "identity",
+            Self::Relu => "relu",
+            Self::ClippedRelu { .. } => "clipped_relu",
+            Self::Tanh => "tanh",
+            Self::Sigmoid => "sigmoid",
+            Self::HardSigmoid { .. } => "hard_sigmoid",
+            Self::HardSwish => "hard_swish",
+        }
+    }
+
+    fn operands(&self) -> &[&str] {
+        &["x", "out"]
+    }
+
+    fn works_in_place(&self) -> bool {
+        true
+    }
+
+    fn outputs(&self, inputs: &Operands) -> Result<Vec<(&'static str, Tensor)>> {
+        self.check(inputs)?;
+        Ok(vec![("out", Tensor::zeros_of(inputs.float_type("x")?, inputs.shape("x")?))])
+    }
+
+    fn expand(&self, ops: &mut Expansion) -> Result {
+        let shader = self.set_up(shader(ops.operands().float_type("x")?));
+        ops.dispatch(from_to(Algorithm::new(shader), &ops.operand("x")?, &ops.operand("out")?))
+    }
+}
