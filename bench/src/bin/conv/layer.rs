@@ -4,12 +4,58 @@ use std::fmt;
 
 use anyhow::Result;
 use bytemuck::Pod;
-use tickgraph::ops::{Approximation, Conv2d};
+use tickgraph::ops::{Approximation, Conv2d, Dense, Layout};
+use tickgraph::testing::ConvTile;
 use tickgraph::{Algorithm, AlgorithmHandle, Manager, Op, Sequence, SequenceHandle, Shader, TensorHandle, View};
 
-/// A convolution of square images with square filters.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Nchw,
+    Nhwc,
+    /// In NHWC, with a filter for each channel.
+    Depthwise,
+    /// A product with a row for each image, a term for each channel and a column for each filter.
+    Gemm,
+}
+
+impl Kind {
+    pub const ALL: [Self; 4] = [Self::Nchw, Self::Nhwc, Self::Depthwise, Self::Gemm];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nchw => "nchw",
+            Self::Nhwc => "nhwc",
+            Self::Depthwise => "depthwise",
+            Self::Gemm => "gemm",
+        }
+    }
+}
+
+/// The operator of one form of a layer.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Conv(Conv2d),
+    Gemm(Dense),
+}
+
+impl Form {
+    pub fn in_tile(self, tile: ConvTile) -> Self {
+        match self {
+            Self::Conv(conv) => Self::Conv(conv.in_tile(tile)),
+            Self::Gemm(dense) => Self::Gemm(dense.in_tile(tile)),
+        }
+    }
+
+    /// The same result by way of an exact operator, in the tile that the rule picks.
+    pub fn simulated(self) -> Self {
+        if let Self::Conv(conv) = self { Self::Conv(conv.simulate(true)) } else { self }
+    }
+}
+
+/// A convolution of square images with square filters, or a matrix product.
 #[derive(Clone, Copy)]
 pub struct Layer {
+    pub kind: Kind,
     pub images: u64,
     pub channels: u64,
     pub side: u64,
@@ -19,13 +65,16 @@ pub struct Layer {
     pub pad: u32,
 }
 
-pub const LAYERS: [Layer; 5] = [
-    Layer { images: 32, channels: 64, side: 56, filters: 64, window: 3, stride: 1, pad: 1 },
-    Layer { images: 32, channels: 256, side: 14, filters: 256, window: 3, stride: 1, pad: 1 },
-    Layer { images: 32, channels: 256, side: 56, filters: 64, window: 1, stride: 1, pad: 0 },
-    Layer { images: 32, channels: 3, side: 224, filters: 64, window: 7, stride: 2, pad: 3 },
-    Layer { images: 256, channels: 128, side: 16, filters: 128, window: 3, stride: 1, pad: 1 },
+/// Images, channels, side, filters, window, stride and padding.
+const CONVOLUTIONS: [[u32; 7]; 5] = [
+    [32, 64, 56, 64, 3, 1, 1],
+    [32, 256, 14, 256, 3, 1, 1],
+    [32, 256, 56, 64, 1, 1, 0],
+    [32, 3, 224, 64, 7, 2, 3],
+    [256, 128, 16, 128, 3, 1, 1],
 ];
+const DEPTHWISE: [[u32; 7]; 2] = [[32, 96, 112, 96, 3, 2, 1], [32, 384, 14, 384, 3, 1, 1]];
+const PRODUCTS: [[u32; 7]; 2] = [[4096, 4096, 1, 4096, 1, 1, 0], [32, 4096, 1, 1000, 1, 1, 0]];
 
 const FORMS: [(&str, Approximation); 4] = [
     ("exact", Approximation::Exact),
@@ -35,18 +84,53 @@ const FORMS: [(&str, Approximation); 4] = [
 ];
 
 impl Layer {
-    /// The exact convolution, and for 3×3 filters each approximation at rate 2.
-    pub fn forms(&self) -> impl Iterator<Item = (&'static str, Conv2d)> {
+    pub fn new(kind: Kind, [sizes @ .., stride, pad]: [u32; 7]) -> Self {
+        let [images, channels, side, filters, window] = sizes.map(u64::from);
+        Self { kind, images, channels, side, filters, window, stride, pad }
+    }
+
+    /// Common layers of a kind.
+    pub fn usual(kind: Kind) -> Vec<Self> {
+        let sizes: &[_] = match kind {
+            Kind::Nchw | Kind::Nhwc => &CONVOLUTIONS,
+            Kind::Depthwise => &DEPTHWISE,
+            Kind::Gemm => &PRODUCTS,
+        };
+        sizes.iter().map(|&sizes| Self::new(kind, sizes)).collect()
+    }
+
+    /// The exact operator, and for 3×3 filters each approximation at rate 2.
+    pub fn forms(&self) -> Vec<(&'static str, Form)> {
         let conv = Conv2d::new().pad([self.pad; 2]).stride([self.stride; 2]);
+        let conv = match self.kind {
+            Kind::Nchw => conv,
+            Kind::Nhwc => conv.layout(Layout::Nhwc),
+            Kind::Depthwise => conv.layout(Layout::Nhwc).groups(self.channels as u32),
+            Kind::Gemm => return vec![("exact", Form::Gemm(Dense::new().transposed(true)))],
+        };
         let forms = FORMS.into_iter().take(if self.window == 3 { FORMS.len() } else { 1 });
-        forms.map(move |(name, approximation)| (name, conv.approximate(approximation)))
+        forms.map(|(name, approximation)| (name, Form::Conv(conv.approximate(approximation)))).collect()
+    }
+
+    /// The shapes of `x` and `w`.
+    fn shapes(&self) -> [Vec<u64>; 2] {
+        let Self { images, channels, side, filters, window, .. } = *self;
+        match self.kind {
+            Kind::Nchw => [vec![images, channels, side, side], vec![filters, channels, window, window]],
+            Kind::Nhwc => [vec![images, side, side, channels], vec![filters, channels, window, window]],
+            Kind::Depthwise => [vec![images, side, side, channels], vec![filters, 1, window, window]],
+            Kind::Gemm => [vec![images, channels], vec![filters, channels]],
+        }
     }
 }
 
 impl fmt::Display for Layer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { images, channels, side, filters, window, stride, pad } = self;
-        f.pad(&format!("{images},{channels},{side},{filters},{window},{stride},{pad}"))
+        let Self { kind, images, channels, side, filters, window, stride, pad } = self;
+        f.pad(&match kind {
+            Kind::Gemm => format!("gemm={images},{channels},{filters}"),
+            _ => format!("{}={images},{channels},{side},{filters},{window},{stride},{pad}", kind.name()),
+        })
     }
 }
 
@@ -93,8 +177,8 @@ pub struct Operands<T: Element> {
 
 impl<T: Element> Operands<T> {
     pub fn new(gpu: &Manager, layer: &Layer) -> Result<Self> {
-        let x = gpu.zeros([layer.images, layer.channels, layer.side, layer.side])?;
-        let w = gpu.zeros([layer.filters, layer.channels, layer.window, layer.window])?;
+        let [x, w] = layer.shapes();
+        let (x, w) = (gpu.zeros(x)?, gpu.zeros(w)?);
         for (seed, tensor) in [(1_u32, &x), (1 << 31, &w)] {
             let fill = for_each::<T>(
                 "layout(push_constant) uniform Seed { uint seed; };",
@@ -107,19 +191,24 @@ impl<T: Element> Operands<T> {
         Ok(Self { x, w })
     }
 
-    pub fn algorithm(&self, conv: Conv2d) -> Algorithm {
-        Algorithm::operator(conv).bind_all([&self.x, &self.w])
+    pub fn algorithm(&self, form: Form) -> Algorithm {
+        let algorithm = match form {
+            Form::Conv(conv) => Algorithm::operator(conv),
+            Form::Gemm(dense) => Algorithm::operator(dense),
+        };
+        algorithm.bind_all([&self.x, &self.w])
     }
 
-    /// `conv`, bound to a new output.
-    pub fn with_output(&self, gpu: &Manager, conv: Conv2d) -> Result<(AlgorithmHandle, TensorHandle<T>)> {
-        let mut algorithm = self.algorithm(conv);
+    /// `form`, bound to a new output.
+    pub fn with_output(&self, gpu: &Manager, form: Form) -> Result<(AlgorithmHandle, TensorHandle<T>)> {
+        let mut algorithm = self.algorithm(form);
         let out = gpu.add_output(&mut algorithm, "out")?;
         Ok((gpu.algorithm(algorithm)?, out))
     }
 
-    /// `count` runs of `conv`, each followed by a fence: an empty dispatch that might write every operand. Without
-    /// it the scheduler would start one run's first pass beside the last pass of the run before.
+    /// `count` runs of `conv`, each followed by a fence: an empty dispatch that might write `x` and `out`. Without
+    /// it the scheduler would start one run's first pass beside the last pass of the run before. The filters stay
+    /// unchanged, as in inference, so they are packed only once.
     pub fn runs(
         &self,
         gpu: &Manager,
@@ -130,11 +219,10 @@ impl<T: Element> Operands<T> {
         let fence = Shader::glsl(
             "#version 450
             layout(binding = 0) buffer X { uint x; };
-            layout(binding = 1) buffer W { uint w; };
-            layout(binding = 2) buffer Out { uint result; };
-            void main() { if (gl_WorkGroupID.x > 0) x = w = result = 0; }",
+            layout(binding = 1) buffer Out { uint result; };
+            void main() { if (gl_WorkGroupID.x > 0) x = result = 0; }",
         );
-        let operands = [&self.x, &self.w, out].map(|tensor| View::from(tensor).reinterpreted());
+        let operands = [&self.x, out].map(|tensor| View::from(tensor).reinterpreted());
         let fence = gpu.algorithm(Algorithm::new(fence).bind_all(operands).workgroups(1))?;
         Ok(gpu.sequence(
             (0..count).flat_map(|_| conv.into_iter().chain([&fence])).fold(Sequence::new(), Sequence::dispatch),

@@ -1,11 +1,13 @@
-//! Convolution beside cuDNN through PyTorch, which also checks every value.
+//! Convolution and `gemm` beside cuDNN and cuBLAS through PyTorch, which also checks every value.
 //!
 //! ```text
-//! conv [LAYER...]                       compare with cuDNN
+//! conv [LAYER...]                       compare with cuDNN and cuBLAS
 //! conv [LAYER...] --tiles [TILE...]     time each tile instead
 //! ```
 //!
-//! A layer is `images,channels,side,filters,window,stride,pad`. Five common ones are the default.
+//! A layer is `KIND=images,channels,side,filters,window,stride,pad`, where the kind is `nchw` (which may be left out),
+//! `nhwc` or `depthwise`. A product is `gemm=N,K,M`. A kind alone stands for its common layers. The default is those of
+//! every kind, except that `--tiles` leaves out the depthwise ones, which use no tiles.
 //!
 //! `--tiles` loads the GPU in bursts, so a driver may lower its clock, unless a CUDA program has the GPU open.
 
@@ -18,7 +20,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use layer::{Element, LAYERS, Layer, Operands, numbers};
+use layer::{Element, Kind, Layer, Operands, numbers};
 use tickgraph::half::f16;
 use tickgraph::testing::ConvTile;
 use tickgraph::{Manager, SequenceHandle};
@@ -33,19 +35,34 @@ const WARM_UP: Duration = Duration::from_millis(200);
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let mut parts = arguments.splitn(2, |argument| argument == "--tiles");
-    let layers = parts.next().unwrap_or_default().iter().map(|text| parse_layer(text)).collect::<Result<Vec<_>>>()?;
-    let layers = if layers.is_empty() { LAYERS.to_vec() } else { layers };
-    match parts.next() {
+    let layers = parts.next().unwrap_or_default().iter().map(|text| parse_layers(text));
+    let (mut layers, tiles) = (layers.collect::<Result<Vec<_>>>()?.concat(), parts.next());
+    if layers.is_empty() {
+        let kinds = Kind::ALL.into_iter().filter(|&kind| tiles.is_none() || kind != Kind::Depthwise);
+        layers = kinds.flat_map(Layer::usual).collect();
+    }
+    match tiles {
         None => compare(&layers),
         Some([]) => tiles::sweep(&layers, &ConvTile::all().collect::<Vec<_>>()),
         Some(tiles) => tiles::sweep(&layers, &tiles.iter().map(|text| tiles::parse(text)).collect::<Result<Vec<_>>>()?),
     }
 }
 
-fn parse_layer(text: &str) -> Result<Layer> {
-    let [images, channels, side, filters, window, stride, pad] = numbers(text)
-        .with_context(|| format!("a layer is `images,channels,side,filters,window,stride,pad`, not `{text}`"))?;
-    Ok(Layer { images, channels, side, filters, window, stride: stride.try_into()?, pad: pad.try_into()? })
+fn parse_layers(text: &str) -> Result<Vec<Layer>> {
+    let kind_named = |name: &str| Kind::ALL.into_iter().find(|kind| kind.name() == name);
+    if let Some(kind) = kind_named(text) {
+        return Ok(Layer::usual(kind));
+    }
+    let (name, sizes) = text.split_once('=').unwrap_or(("nchw", text));
+    let kind = kind_named(name).with_context(|| format!("a kind is nchw, nhwc, depthwise or gemm, not `{name}`"))?;
+    let sizes = match kind {
+        Kind::Gemm => numbers(sizes).map(|[rows, depth, columns]| [rows, depth, 1, columns, 1, 1, 0]),
+        _ => numbers(sizes),
+    };
+    let sizes = sizes.filter(|sizes| sizes.iter().all(|&size| u32::try_from(size).is_ok())).with_context(|| {
+        format!("a layer is `KIND=images,channels,side,filters,window,stride,pad` or `gemm=N,K,M`, not `{text}`")
+    })?;
+    Ok(vec![Layer::new(kind, sizes.map(|size| size as u32))])
 }
 
 /// Times our side, then hands the times, operands and results to the peer, which prints the tables.

@@ -4,11 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow};
 use tickgraph::half::f16;
-use tickgraph::ops::Conv2d;
 use tickgraph::testing::ConvTile;
 use tickgraph::{Manager, Op, Sequence, SequenceHandle, TensorHandle};
 
-use crate::layer::{Element, Layer, Operands, for_each, numbers};
+use crate::layer::{Element, Form, Layer, Operands, for_each, numbers};
 
 const RUNS: u32 = 12;
 
@@ -65,7 +64,7 @@ struct Cases<T: Element> {
 /// One form of one layer, with the simulated result to check each tile by.
 struct Case<T: Element> {
     name: String,
-    conv: Conv2d,
+    conv: Form,
     operands: Operands<T>,
     out: TensorHandle<T>,
     /// Two timed comparisons, to run before and after a tile. Timing the tile itself would keep its passes apart.
@@ -81,7 +80,7 @@ impl<T: Element> Cases<T> {
             let Operands { x, w } = Operands::<T>::new(gpu, layer)?;
             for (form, conv) in layer.forms() {
                 let operands = Operands { x: x.clone(), w: w.clone() };
-                let (simulate, want) = operands.with_output(gpu, conv.simulate(true))?;
+                let (simulate, want) = operands.with_output(gpu, conv.simulated())?;
                 gpu.eval(Op::dispatch(&simulate))?;
                 let (out, largest) = (gpu.zeros(want.shape())?, gpu.zeros(2)?);
                 // As bits, NaN is the largest of all. The output is spoilt for the next tile to overwrite.
@@ -106,7 +105,11 @@ impl<T: Element> Cases<T> {
         for case in self.list.iter().filter(|_| tile.is_none_or(|tile| tile.matrices == (T::NAME == f16::NAME))) {
             let conv = tile.map_or(case.conv, |tile| case.conv.in_tile(tile));
             match self.gpu.algorithm(case.operands.algorithm(conv).bind(&case.out)) {
-                Ok(algorithm) => runs.push((case, case.operands.runs(&self.gpu, Some(&algorithm), &case.out, RUNS)?)),
+                Ok(algorithm) => {
+                    // The first run packs the filters, and is not timed.
+                    self.gpu.eval(Op::dispatch(&algorithm))?;
+                    runs.push((case, case.operands.runs(&self.gpu, Some(&algorithm), &case.out, RUNS)?));
+                }
                 Err(error) => eprintln!("{}: {error}", case.name),
             }
         }
