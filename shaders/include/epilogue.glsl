@@ -1,4 +1,5 @@
-// What follows a layer's sums: its bias, its residual and its activation. It needs `vectors.glsl`, and bindings 4 and 5.
+// What follows a layer's sums: its bias, its residual and its activation. It needs `vectors.glsl`, and takes
+// bindings 4 and 5.
 // With none of the three it declares nothing, so that a shader is the same as one without it.
 
 #define HAS_EPILOGUE (HAS_BIAS || HAS_RESIDUAL || ACTIVATION != 0)

@@ -88,7 +88,7 @@ impl Conv2d {
         self.pad_unevenly(pad, pad)
     }
 
-    /// Adds rows and columns of zeros: `before` above and to the left of each image, and `after` below and to the right.
+    /// Adds rows and columns of zeros: `before` at the top and the left, and `after` at the bottom and the right.
     pub fn pad_unevenly(self, before: [u32; 2], after: [u32; 2]) -> Self {
         Self { pad: before, pad_after: after, ..self }
     }

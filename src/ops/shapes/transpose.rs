@@ -12,7 +12,7 @@ pub struct Transpose {
 }
 
 impl Transpose {
-    /// Axis `i` of `out` is axis `axes[i]` of `x`. `[0, 2, 3, 1]` turns NCHW into NHWC, and `[0, 3, 1, 2]` turns it back.
+    /// Axis `i` of `out` is axis `axes[i]` of `x`. For example, `[0, 2, 3, 1]` turns NCHW into NHWC.
     pub fn new(axes: impl Into<Vec<usize>>) -> Self {
         Self { axes: axes.into() }
     }

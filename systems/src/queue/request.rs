@@ -165,7 +165,7 @@ impl Request {
         }
     }
 
-    /// Counts what it writes, and decides which derived steps it needs. Requests come here in the order of their submits.
+    /// Counts what it writes, and decides which derived steps it needs. Call it in the order of the submits.
     pub fn count_changes(&mut self, changes: &mut WriteCounter) {
         match &self.task {
             Task::Run(node, _) => self.needed_steps = node.count_run(changes).into(),
