@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::{ParamArgs, PassArgs, for_each_case, print_to_stderr, report_problem};
 use crate::harness::{check_all_used, scenario_files, without_dot};
-use crate::scenario::{Document, Engine, Job, Problem, Result, Setup, Template, plan, print, printable};
+use crate::scenario::{Document, Engine, Job, Problem, Result, Setting, Setup, Template, plan, print, printable};
 
 #[derive(Args)]
 pub struct Check {
@@ -23,40 +23,47 @@ impl Check {
         // Fusion finds no mistakes, since what cannot be fused runs as it is.
         let mut engine = Engine::without_device(Setup { no_fusion: true, ..Setup::default() })?;
         let (folders, files): (Vec<_>, Vec<_>) = self.paths.iter().cloned().partition(|path| path.is_dir());
+        let settings = self.params.settings()?;
         let mut status = 0;
         // Those of all the files so far.
         let mut parameters = Vec::new();
         for file in &files {
-            status = status.max(self.check(file, false, &mut parameters, &mut engine));
+            status = status.max(Self::check(file, false, &settings, &mut parameters, &mut engine));
         }
         if !folders.is_empty() {
             for file in scenario_files(&folders)? {
-                status = status.max(self.check(without_dot(&file), true, &mut parameters, &mut engine));
+                status = status.max(Self::check(without_dot(&file), true, &settings, &mut parameters, &mut engine));
             }
-            check_all_used(&self.params.set, &parameters)?;
+            check_all_used(&settings, &parameters)?;
         }
         Ok(status.into())
     }
 
     /// Gives the exit status. A file that `was_found` in a folder takes only the settings that it has parameters for.
-    fn check(&self, file: &Path, was_found: bool, parameters: &mut Vec<String>, engine: &mut Engine) -> u8 {
+    fn check(
+        file: &Path,
+        was_found: bool,
+        settings: &[Setting],
+        parameters: &mut Vec<String>,
+        engine: &mut Engine,
+    ) -> u8 {
         let document = match Document::read(file) {
             Ok(document) => document,
             Err(problem) => return report_problem(None, &problem),
         };
-        let mut params = ParamArgs { set: self.params.set.clone() };
-        if !params.set.is_empty() {
+        let mut settings = settings.to_vec();
+        if !settings.is_empty() {
             let own = document.template().map(|template| template.params.names()).unwrap_or_default();
-            params.set.retain(|setting| !was_found || own.contains(&setting.name));
+            settings.retain(|setting| !was_found || own.contains(&setting.name));
             parameters.extend(own);
         }
-        for_each_case(&document, &params, |template, case, label| {
+        for_each_case(&document, &settings, |template, case, label| {
             // Some problems show no line, and so would not say which of the files has them.
             let locate = |problem: Problem| {
                 let is_unplaced = was_found && problem.span.is_none();
                 problem.note_if(is_unplaced, format_args!("in `{}`", file.display()))
             };
-            Job::new(template, &params.set, case).and_then(|job| job.check(engine)).map_err(locate)?;
+            Job::new(template, &settings, case).and_then(|job| job.check(engine)).map_err(locate)?;
             print(format_args!("ok {}\n", printable(&format!("{}{label}", file.display()))))
         })
     }
@@ -84,18 +91,19 @@ pub struct Plan {
 impl Plan {
     pub fn execute(self) -> Result<ExitCode> {
         let document = Document::read(&self.file)?;
-        let status = for_each_case(&document, &self.params, |template, case, label| {
+        let settings = self.params.settings()?;
+        let status = for_each_case(&document, &settings, |template, case, label| {
             if case == 1 {
                 let hint = format!("that was the first case of the matrix; pick another, such as {label}, with --set");
                 print_to_stderr(&hint);
             }
-            if case == 0 { self.show(template) } else { Ok(()) }
+            if case == 0 { self.show(template, &settings) } else { Ok(()) }
         });
         Ok(status.into())
     }
 
-    fn show(&self, template: &Template) -> Result<()> {
-        let job = Job::new(template, &self.params.set, 0)?;
+    fn show(&self, template: &Template, settings: &[Setting]) -> Result<()> {
+        let job = Job::new(template, settings, 0)?;
         let setup = job.setup(&self.passes.setup());
         let steps = job.plan(&mut Engine::without_device(setup)?)?;
         print(match (self.json, self.dot, self.mermaid) {

@@ -10,6 +10,7 @@ mod sweep;
 mod test;
 mod tune;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::OnceLock;
 
@@ -18,6 +19,7 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 pub use devices::as_json as device_as_json;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::scenario::tune::saved_settings;
 use crate::scenario::{
     Cause, Document, Problem, Result, Setting, Setup, Template, Validation, check_feature, exit_between_saves,
     log_to_stderr, print, print_to_stderr, schema,
@@ -46,7 +48,7 @@ enum Command {
     Check(inspect::Check),
     /// Show the levels of each run step, what is fused and why the rest is not, with no device
     Plan(inspect::Plan),
-    /// Find the fastest convolution knobs that keep an output within an error budget
+    /// Trade error for speed in convolutions, and find the fastest knobs within a budget
     Tune(tune::Tune),
     /// List devices and their limits
     Devices(devices::Devices),
@@ -59,6 +61,20 @@ struct ParamArgs {
     /// Give a parameter another value
     #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<Setting>,
+    /// Give the convolutions the knobs that `tune` has saved
+    #[arg(long, value_name = "FILE.json")]
+    tuned: Option<PathBuf>,
+    /// Take this point of the saved front [default: the one that was chosen]
+    #[arg(long, value_name = "N", requires = "tuned")]
+    point: Option<usize>,
+}
+
+impl ParamArgs {
+    /// Those of `--set` come last, so that they override the file's.
+    fn settings(&self) -> Result<Vec<Setting>> {
+        let saved = self.tuned.as_ref().map(|path| saved_settings(path, self.point)).transpose()?;
+        Ok(saved.into_iter().flatten().chain(self.set.iter().cloned()).collect())
+    }
 }
 
 #[derive(Args)]
@@ -170,10 +186,10 @@ fn report_problem(document: Option<&Document>, problem: &Problem) -> u8 {
 /// Calls `each` with the index and label of every case, shows the problems, and gives the worst exit status.
 fn for_each_case(
     document: &Document,
-    params: &ParamArgs,
+    settings: &[Setting],
     mut each: impl FnMut(&Template, usize, &str) -> Result<()>,
 ) -> u8 {
-    let parsed = document.template().and_then(|template| Ok((template.params.with(&params.set)?.labels(), template)));
+    let parsed = document.template().and_then(|template| Ok((template.params.with(settings)?.labels(), template)));
     let (labels, template) = match parsed {
         Ok(parsed) => parsed,
         Err(problem) => return report_problem(Some(document), &problem),

@@ -47,8 +47,9 @@ impl Run {
         let profile = self.timed().map(Profile::new);
         let mut context = RunContext { profile, resumes: true, ..RunContext::default() };
         let mut counts = Counts::default();
-        let status = for_each_case(&document, &self.params, |template, case, label| {
-            let job = Job::new(template, &self.params.set, case)?;
+        let settings = self.params.settings()?;
+        let status = for_each_case(&document, &settings, |template, case, label| {
+            let job = Job::new(template, &settings, case)?;
             if !label.is_empty() {
                 print(format_args!("case {}\n", printable(label)))?;
             }

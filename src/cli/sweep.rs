@@ -77,7 +77,7 @@ impl Sweep {
     }
 
     fn sweep(&self, document: &Document, began: Instant, verbosity: u8) -> Result<ExitCode> {
-        let sweep = sweep::Sweep::new(document.template()?, self.space(), &self.scalar, self.folder())?;
+        let sweep = sweep::Sweep::new(document.template()?, self.space()?, &self.scalar, self.folder())?;
         let has_begun = sweep.has_begun()?;
         let table = &sweep.table;
         if self.table_only {
@@ -132,9 +132,9 @@ impl Sweep {
         Ok(if counts.has_failures() && share.count == 1 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 
-    fn space(&self) -> ParameterSpace {
+    fn space(&self) -> Result<ParameterSpace> {
         let vary = self.vary.iter().cloned().chain(self.seeds.map(|count| Vary::seeds(count.get()))).collect();
-        ParameterSpace { set: self.fixed.set.clone(), list: self.params.clone(), vary }
+        Ok(ParameterSpace { set: self.fixed.settings()?, list: self.params.clone(), vary })
     }
 
     fn folder(&self) -> Folder {

@@ -92,7 +92,7 @@ impl Test {
     }
 
     fn cases(&self) -> Result<Vec<Case>> {
-        let mut cases = discover(&self.paths, &self.params.set)?;
+        let mut cases = discover(&self.paths, &self.params.settings()?)?;
         let found = cases.len();
         let names_any = |case: &Case, texts: &[String]| texts.iter().any(|text| case.name.contains(text));
         cases.retain(|case| self.filter.is_empty() || names_any(case, &self.filter));

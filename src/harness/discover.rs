@@ -19,7 +19,9 @@ pub fn discover(paths: &[PathBuf], settings: &[Setting]) -> Result<Vec<Case>> {
             let own = template.params.names();
             let settings: Vec<_> = settings.iter().filter(|setting| own.contains(&setting.name)).cloned().collect();
             parameters.extend(own);
-            Ok((template.params.with(&settings)?.labels(), settings))
+            // A setting that is refused stays with its case, which would otherwise pass without it.
+            let labels = template.params.with(&settings).map_or(vec![String::new()], |cases| cases.labels());
+            Ok((labels, settings))
         });
         // An invalid file is one case, which fails with the same problem when it runs.
         let (labels, settings) = listing.unwrap_or((vec![String::new()], Vec::new()));
@@ -36,7 +38,7 @@ pub fn discover(paths: &[PathBuf], settings: &[Setting]) -> Result<Vec<Case>> {
 /// Fails if one of the `settings` is for none of the `parameters` of all the files.
 pub fn check_all_used(settings: &[Setting], parameters: &[String]) -> Result<()> {
     match settings.iter().find(|setting| !parameters.contains(&setting.name)) {
-        Some(unused) => Err(Problem::unknown("parameter", &unused.name, parameters).about("--set")),
+        Some(unused) => Err(unused.unknown(parameters)),
         None => Ok(()),
     }
 }

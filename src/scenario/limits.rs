@@ -20,5 +20,7 @@ pub const DATA_BYTES: u64 = if cfg!(fuzzing) { 1 << 18 } else { 16 << 30 };
 pub const FRACTION_BITS: u64 = 4096;
 /// Numbers in a row that is appended to a CSV file.
 pub const ROW_NUMBERS: u64 = if cfg!(fuzzing) { 1000 } else { 1_000_000 };
+/// Bytes in all the batches of an output that `tune` scores, with their labels.
+pub const SCORED_BYTES: u64 = 4 << 30;
 /// Axes of a shape.
 pub const AXES: usize = 32;

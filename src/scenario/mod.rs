@@ -10,7 +10,7 @@
 //! | `spawn` | A job becomes entities in an [`Engine`]'s world |
 //! | `report` | What a run leaves for people: plans, profiles, printed tensors and a sweep's files |
 //! | `steps` | Takes the steps of one job, or of a [`JobGroup`] that shares a world |
-//! | `tune` | Searches for the fastest knobs of a job's convolutions |
+//! | `tune` | Searches for the knobs of a job's convolutions that trade error for speed best |
 //!
 //! The files beside them serve all. Whatever goes wrong is a [`Problem`], which points at a line of the file where it
 //! can: no scenario and no data file may cause a panic.

@@ -56,7 +56,9 @@ pub struct Runs {
 impl Runs {
     pub fn new(template: &Template, space: ParameterSpace) -> Result<Self> {
         let (defaults, cases) = template.params.with(&space.set)?.describe();
-        let known: Vec<_> = defaults.iter().chain(cases.iter().flatten()).unique_by(|one| &one.name).cloned().collect();
+        let mut known: Vec<_> =
+            defaults.iter().chain(cases.iter().flatten()).unique_by(|one| &one.name).cloned().collect();
+        known.extend(template.params.knobs());
         let mut axes = Vec::new();
         if let Some(path) = &space.list {
             axes.push(read_parameter_list(path, &known)?);
@@ -148,7 +150,7 @@ fn axis(vary: &Vary, known: &[Parameter], template: &Template, set: &[Setting]) 
     let text = &template.document.text;
     let is_substituted = [format!("${name}"), format!("${{{name}")].iter().any(|usage| text.contains(usage));
     let mut texts = set.iter().map(|setting| &setting.value).chain([text]);
-    if !is_substituted && !texts.any(|text| arithmetic_uses(text, name)) {
+    if !is_substituted && !template.params.is_knob(name) && !texts.any(|text| arithmetic_uses(text, name)) {
         refuse!("the scenario has no \"${name}\", so all its values would give one result");
     }
     Ok(vary.values(parameter.is_text)?.into_iter().map(|value| vec![value]).collect())

@@ -19,3 +19,7 @@ mod splines;
 mod support;
 #[cfg(feature = "scenarios")]
 mod tune;
+#[cfg(feature = "scenarios")]
+mod tune_data;
+#[cfg(feature = "scenarios")]
+mod tuned;

@@ -78,6 +78,11 @@ fn the_errors_that_it_reports_are_those_of_the_cpu() {
             check(knobs, &alone["error"]);
         }
     }
+    assert_eq!(flat["refused"][0]["knob"], 123);
+    assert!(report["warnings"][0].as_str().unwrap().starts_with("`flat` cannot take knob 123: "), "{report:#}");
+    for point in report["front"].as_array().unwrap() {
+        check([&point["knobs"][0], &point["knobs"][1]], &point["error"]);
+    }
     assert!(!network.0.path("out.npy").exists());
 }
 
@@ -97,6 +102,18 @@ fn mistakes_are_refused() {
         .tune(&["--output", "out", "--budget", "1", "--knobs", "13"])
         .exits(2)
         .says(&["13 is not a convolution knob"]);
+    for (option, value, message) in [
+        ("--hold-out", "1", "from 0 up and below 1"),
+        ("--hold-out", "0.1", "holds out 0 of 2 rows"),
+        ("--metric", "accuracy", "--labels"),
+        ("--labels", "w3", "--labels: unknown tensor `w3`"),
+        ("--labels", "w2", "there are 768 labels, but the output has 2 rows"),
+        ("--save", "s.toml", "ends in .json"),
+        ("--plot", "front.png", "ends in .svg"),
+        ("--set", "wide.knob=11", "`tune` chooses every knob"),
+    ] {
+        network.tune(&["--output", "out", "--budget", "1", option, value]).exits(2).says(&[message]);
+    }
     network.0.write("s.toml", ADD_ONE);
     network.tune(&["--output", "a", "--budget", "1"]).exits(2).says(&["no `conv2d`"]);
 }

@@ -85,6 +85,12 @@ fn the_operators_page_works() {
 }
 
 #[test]
+fn the_tuning_page_works_and_has_every_option() {
+    follow("tuning");
+    has_every_option("tuning", "tune");
+}
+
+#[test]
 fn the_reference_has_every_key() {
     let (reference, schema) = (page("scenarios"), Sandbox::new().tickgraph(&["schema"]).passes().json());
     let tables = schema["definitions"].as_object().unwrap().values().chain([&schema]);

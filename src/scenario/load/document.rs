@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::knobs::set_knob;
 use super::params::{Params, Setting};
 use super::scope::Scope;
 use super::size_checks;
@@ -133,9 +134,14 @@ impl Template<'_> {
     pub fn scenario(&self, settings: &[Setting], case: usize) -> Result<Scenario> {
         let texts = bumpalo::Bump::new();
         let mut root = Spanned::new(self.root.span(), DeValue::Table(self.root.get_ref().clone()));
-        substitute_params(&mut root, Scope::new(self.params.with(settings)?.values(case)?, &texts)?)?;
+        let cases = self.params.with(settings)?;
+        let knobs = cases.knobs.clone();
+        substitute_params(&mut root, Scope::new(cases.values(case)?, &texts)?)?;
         tag_actions(&mut root)?;
-        let scenario = read_toml(root)?;
+        let mut scenario = read_toml(root)?;
+        for (convolution, knob) in knobs {
+            set_knob(&mut scenario, convolution, knob)?;
+        }
         size_checks::operations(&scenario)?;
         Ok(scenario)
     }

@@ -13,8 +13,10 @@ use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
 use super::expression::Expression;
+use super::knobs::{convolution_of, knob_parameters, parse_knob};
+use crate::ops::Knob;
 use crate::scenario::limits;
-use crate::scenario::problem::{Problem, Result, Span, refuse};
+use crate::scenario::problem::{At, Problem, Result, Span, refuse};
 
 /// A TOML value and its place.
 pub type Node<'a> = Spanned<DeValue<'a>>;
@@ -53,6 +55,15 @@ impl FromStr for Setting {
 }
 
 impl Setting {
+    /// The problem that it is for none of the `known` parameters.
+    pub fn unknown(&self, known: &[String]) -> Problem {
+        let Some(convolution) = convolution_of(&self.name) else {
+            return Problem::unknown("parameter", &self.name, known).about("--set");
+        };
+        let convolutions = known.iter().filter_map(|name| convolution_of(name));
+        Problem::unknown("convolution", convolution, convolutions).note("--tuned or --set gives it a knob")
+    }
+
     /// Shells eat quotes, so whatever is not a TOML value, or replaces text, is text.
     fn replacing(&self, replaces_text: bool) -> DeValue<'_> {
         match DeValue::parse(&self.value).map(Spanned::into_inner) {
@@ -120,6 +131,8 @@ pub struct Params<'a> {
     matrix: Matrix<'a>,
     /// The names in the matrix.
     varied: BTreeSet<String>,
+    /// The parameters that convolutions have without declaring them.
+    knobs: BTreeSet<String>,
     /// Where the matrix is.
     span: Span,
 }
@@ -128,20 +141,32 @@ impl<'a> Params<'a> {
     /// Removes `params` and `matrix` from the scenario.
     pub fn take(root: &mut DeTable<'a>) -> Result<Self> {
         let fixed = root.remove("params").map(|params| entries(params, "`params`")).transpose()?.unwrap_or_default();
-        let fixed = fixed.into_iter().map(|(name, value)| (name, value.into_inner())).collect();
+        let fixed: BTreeMap<_, _> = fixed.into_iter().map(|(name, value)| (name, value.into_inner())).collect();
         let matrix = root.remove("matrix");
         let span = matrix.as_ref().map(Spanned::span).unwrap_or_default();
         let grids: Vec<_> = match matrix {
             Some(matrix) => one_or_many(matrix)?.into_iter().map(grid).collect::<Result<_>>()?,
             None => vec![Vec::new()],
         };
-        let varied = grids.iter().flatten().map(|axis| axis.name.clone()).collect();
-        Ok(Self { fixed, matrix: Matrix::new(grids), varied, span })
+        let varied: BTreeSet<_> = grids.iter().flatten().map(|axis| axis.name.clone()).collect();
+        let mut knobs = knob_parameters(root);
+        knobs.retain(|name| !fixed.contains_key(name) && !varied.contains(name));
+        Ok(Self { fixed, matrix: Matrix::new(grids), varied, knobs, span })
     }
 
     /// The names that `--set` may give a value.
     pub fn names(&self) -> Vec<String> {
-        self.fixed.keys().chain(&self.varied).cloned().collect()
+        self.fixed.keys().chain(&self.varied).chain(&self.knobs).cloned().collect()
+    }
+
+    /// Whether `name` is a convolution's knob, and no declared parameter.
+    pub fn is_knob(&self, name: &str) -> bool {
+        self.knobs.contains(name)
+    }
+
+    /// The convolutions' knobs, for a sweep to vary. Only the type of their value counts.
+    pub fn knobs(&self) -> impl Iterator<Item = Parameter> {
+        self.knobs.iter().map(|name| Parameter { name: name.clone(), shown: "0".to_owned(), is_text: false })
     }
 
     /// Arithmetic is written as text, but stands for a number.
@@ -155,12 +180,17 @@ impl<'a> Params<'a> {
         let mut fixed = self.fixed.clone();
         // This is called for each case, so a large matrix is copied only if a setting changes it.
         let mut matrix = Cow::Borrowed(&self.matrix);
+        let mut knobs = BTreeMap::new();
         for setting in settings {
+            if let Some(convolution) = convolution_of(&setting.name).filter(|_| self.is_knob(&setting.name)) {
+                knobs.insert(convolution, parse_knob(&setting.value).about(format_args!("`{}`", setting.name))?);
+                continue;
+            }
             let is_varied = self.varied.contains(&setting.name);
             if let Some(value) = fixed.get_mut(&setting.name) {
                 *value = setting.replacing(self.is_text(value));
             } else if !is_varied {
-                return Err(Problem::unknown("parameter", &setting.name, self.names()).about("--set"));
+                return Err(setting.unknown(&self.names()));
             }
             if is_varied {
                 let mut grids = matrix.into_owned().grids;
@@ -174,7 +204,7 @@ impl<'a> Params<'a> {
         if matrix.len() > limits::CASES {
             refuse!(at self.span.clone(), "the matrix makes {} cases; the limit is {}", matrix.len(), limits::CASES);
         }
-        Ok(Cases { params: self, fixed, matrix })
+        Ok(Cases { params: self, fixed, matrix, knobs })
     }
 }
 
@@ -183,6 +213,8 @@ pub struct Cases<'a> {
     params: &'a Params<'a>,
     fixed: BTreeMap<String, DeValue<'a>>,
     matrix: Cow<'a, Matrix<'a>>,
+    /// The knobs that are set, by convolution.
+    pub knobs: BTreeMap<&'a str, Knob>,
 }
 
 impl<'a> Cases<'a> {
@@ -216,7 +248,12 @@ impl<'a> Cases<'a> {
 
     /// Every parameter's value in one case, as TOML.
     pub fn texts(self, case: usize) -> Result<BTreeMap<String, String>> {
-        Ok(self.values(case)?.into_iter().map(|(name, value)| (name, toml_of(&value))).collect())
+        let knob_text = |name: &String| {
+            let knob = convolution_of(name).and_then(|convolution| self.knobs.get(convolution));
+            (name.clone(), knob.map_or("unset".to_owned(), |knob| knob.number().to_string()))
+        };
+        let knobs: Vec<_> = self.params.knobs.iter().map(knob_text).collect();
+        Ok(self.values(case)?.into_iter().map(|(name, value)| (name, toml_of(&value))).chain(knobs).collect())
     }
 
     /// Every parameter's value in one case.

@@ -2,6 +2,7 @@
 
 use indicatif::ProgressBar;
 
+use super::batches::Batches;
 #[cfg(feature = "bindings")]
 use super::final_values::FinalValues;
 use super::observations::Observations;
@@ -24,6 +25,8 @@ pub struct RunContext {
     pub is_rerun: bool,
     /// Whether to leave out the steps that check, save, print or destroy.
     pub only_computes: bool,
+    /// Collects an output for the tuner. It needs a `profile`.
+    pub batches: Option<Batches>,
     pub observations: Option<Observations>,
     /// Takes each tensor that the host can read after the last step.
     #[cfg(feature = "bindings")]

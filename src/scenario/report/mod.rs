@@ -2,6 +2,7 @@
 //!
 //! The steps fill these in, through the [`RunContext`] that their caller gives them. Nothing here touches a world.
 
+mod batches;
 mod context;
 mod counts;
 #[cfg(feature = "bindings")]
@@ -12,6 +13,7 @@ mod profile;
 mod run_output;
 mod tensor_text;
 
+pub use batches::{Batch, Batches};
 pub use context::RunContext;
 pub use counts::Counts;
 #[cfg(feature = "bindings")]

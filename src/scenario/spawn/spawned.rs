@@ -15,8 +15,8 @@ use crate::scenario::engine::engine_problem;
 use crate::scenario::format::{Name, Named, Placed};
 use crate::scenario::load::Job;
 use crate::scenario::problem::{Cause, Problem, Result, refuse};
-use crate::scenario::values::Layout;
-use crate::{Clock, Error, ErrorKind, Gpu, GpuWorld, Status};
+use crate::scenario::values::{Array, Layout};
+use crate::{Clock, DType, Error, ErrorKind, Gpu, GpuWorld, Status};
 
 /// Entities by the name that the scenario gives them.
 pub type Entities = BTreeMap<String, Entity>;
@@ -102,6 +102,15 @@ impl<'a> SpawnedScenario<'a> {
         let outcome = action(&mut self.world.borrow_mut().gpu()?);
         self.show_warnings();
         outcome
+    }
+
+    /// The values of the tensor `name`, which exists. It fails if that holds structs.
+    pub fn read_numbers(&self, name: &str) -> Result<Array, Error> {
+        let tensor = &self.tensors[name];
+        let DType::Scalar(scalar) = tensor.layout.dtype else {
+            return Err(Error::invalid(format!("`{name}` holds structs, and not numbers")));
+        };
+        Ok(Array { scalar, shape: tensor.shape.clone(), bytes: self.gpu(|gpu| gpu.read_bytes(tensor.entity))? })
     }
 
     /// Shows what the engine has warned of since the last call, at the declaration of each entity.

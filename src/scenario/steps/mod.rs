@@ -7,6 +7,7 @@
 //! comes before each real one, so a mistake in the last step shows before the first has run.
 
 mod append;
+mod batches;
 mod checkpoint;
 mod checkpoint_file;
 mod clock;

@@ -85,6 +85,10 @@ impl<'a> StepRunner<'_, 'a> {
         if let Some(active_run) = &mut self.state.active_run {
             active_run.take_outcomes();
             active_run.ticks_left -= 1;
+            if self.context.batches.is_some() && active_run.error.is_none() {
+                let sequences = active_run.sequences.clone();
+                self.take_batch(&sequences)?;
+            }
         }
         self.state.ticks += 1;
         self.move_clock_on();

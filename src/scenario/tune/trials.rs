@@ -4,16 +4,19 @@ use std::cell::RefCell;
 
 use bevy_ecs::world::World;
 
+use super::results::{Goal, Refused};
+use super::speedup::median;
+use super::tuner::LayerTimes;
 use crate::ops::conv::args::conv2d;
 use crate::ops::{Conv2d, Knob};
+use crate::scenario::console::{printable, warn};
 use crate::scenario::engine::engine_problem;
 use crate::scenario::format::{Name, Values};
 use crate::scenario::load::Job;
 use crate::scenario::problem::{Cause, Problem, Result, refuse};
-use crate::scenario::report::{Profile, RunContext};
+use crate::scenario::report::{Batch, Batches, Profile, RunContext};
 use crate::scenario::spawn::SpawnedScenario;
 use crate::scenario::steps::{Mode, StepRunner};
-use crate::scenario::values::{Array, as_f64};
 use crate::{Algorithm, DType, Error, Op, Scalar, Sequence, Timings};
 
 /// How many knobs are set up together. Their shaders compile in parallel, and each holds scratch memory.
@@ -24,7 +27,7 @@ pub struct Layer<'a> {
     pub name: &'a Name,
     /// The exact knob of its tensors' type.
     pub exact: Knob,
-    pub dispatches: u64,
+    dispatches: u64,
     conv: Conv2d,
 }
 
@@ -33,11 +36,6 @@ pub struct Trial<'a>(SpawnedScenario<'a>);
 
 fn fault(error: Error) -> Problem {
     engine_problem(&error, Cause::Fault)
-}
-
-pub fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times.get(times.len() / 2).copied().unwrap_or_default()
 }
 
 impl<'a> Trial<'a> {
@@ -78,43 +76,70 @@ impl<'a> Trial<'a> {
 
     /// Takes the steps that compute, and none that check, save, print or destroy.
     pub fn take_steps(&mut self) -> Result<Profile> {
-        let mut context =
-            RunContext { profile: Some(Profile::default()), only_computes: true, ..RunContext::default() };
+        Ok(self.take_steps_for(None)?.profile.unwrap_or_default())
+    }
+
+    fn take_steps_for(&mut self, batches: Option<Batches>) -> Result<RunContext> {
+        let profile = Some(Profile::default());
+        let mut context = RunContext { profile, batches, only_computes: true, ..RunContext::default() };
         StepRunner::new(&mut self.0, Mode::Run, &mut context).take_all()?;
-        Ok(context.profile.unwrap_or_default())
+        Ok(context)
     }
 
-    /// A tensor's values, and the length of its first axis if it has several.
-    pub fn read(&mut self, name: &str) -> Result<(Vec<f64>, usize)> {
+    /// Refuses a tensor that cannot be an output or hold labels.
+    pub fn check_readable(&self, name: &str) -> Result<()> {
         let tensors = &self.0.tensors;
-        let tensor = tensors.get(name).ok_or_else(|| Problem::unknown("tensor", name, tensors.keys()))?.clone();
-        let (DType::Scalar(scalar), false) = (tensor.layout.dtype, tensor.is_scratch) else {
+        let tensor = tensors.get(name).ok_or_else(|| Problem::unknown("tensor", name, tensors.keys()))?;
+        if tensor.is_scratch || !matches!(tensor.layout.dtype, DType::Scalar(_)) {
             refuse!("`{name}` must hold numbers, and not in scratch memory");
-        };
-        let bytes = self.0.gpu(|gpu| gpu.read_bytes(tensor.entity)).map_err(fault)?;
-        let rows = if let [rows, _, ..] = tensor.shape[..] { rows as usize } else { 1 };
-        Ok((Array { scalar, shape: tensor.shape, bytes }.values().map(|value| as_f64(&value)).collect(), rows))
+        }
+        Ok(())
     }
 
-    /// The nanoseconds of one dispatch of `layer`: exact, and with each of the knobs that its shape allows.
-    pub fn time_knobs(&mut self, layer: &Layer, knobs: &[Knob], runs: u32) -> Result<(f64, Vec<(Knob, f64)>)> {
+    /// Takes the steps, and gives at least one batch of the goal's output. Both tensors must be readable.
+    pub fn batches(&mut self, layers: &[Layer], goal: &Goal, labels: Option<&str>) -> Result<Vec<Batch>> {
+        let names = layers.iter().map(|layer| layer.name.to_string()).collect();
+        let wanted = (!goal.last_only).then(|| Batches::new(goal.output.clone(), labels.map(str::to_owned), names));
+        if let Some(batches) = self.take_steps_for(wanted)?.batches {
+            let batches = batches.finish()?;
+            if !batches.is_empty() {
+                return Ok(batches);
+            }
+            let output = printable(&goal.output);
+            warn(format_args!(
+                "no run binds `{output}` to write it after a convolution, so only its last values count"
+            ));
+        }
+        let read = |name| self.0.read_numbers(name).map_err(fault);
+        Ok(vec![Batch { output: read(&goal.output)?, labels: labels.map(read).transpose()? }])
+    }
+
+    /// The time of all dispatches of `layer`: exact, and with each of the knobs that it can take.
+    pub fn time_knobs(&mut self, layer: &Layer, knobs: &[Knob], runs: u32) -> Result<LayerTimes> {
         let mut exact = Vec::new();
         // Each knob's time, as a share of the exact time in its group.
         let mut shares = Vec::new();
+        let mut refused = Vec::new();
         // With no knobs there is still one group, which times the exact one.
         for group in knobs.chunks(KNOBS_AT_ONCE).chain(knobs.is_empty().then_some(knobs)) {
             // The exact one runs in every group, so that a device whose clock drifts favours none.
-            let times = self.time_in_turn(layer, &[&[layer.exact], group].concat(), runs)?;
-            let Some(own) = times[0] else { continue };
-            shares.extend(group.iter().zip(&times[1..]).filter_map(|(&knob, &time)| Some((knob, time? / own))));
+            let mut times = self.time_in_turn(layer, &[&[layer.exact], group].concat(), runs)?;
+            let own = times.remove(0).map_err(fault)?;
+            for (&knob, time) in group.iter().zip(times) {
+                match time {
+                    Ok(time) => shares.push((knob, time / own)),
+                    Err(error) => refused.push(Refused { knob, reason: error.root_cause().kind().to_string() }),
+                }
+            }
             exact.push(own);
         }
-        let exact = median(exact);
-        Ok((exact, shares.into_iter().map(|(knob, share)| (knob, share * exact)).collect()))
+        let exact_us = median(exact) * layer.dispatches as f64 / 1e3;
+        let knobs = shares.into_iter().map(|(knob, share)| (knob, share * exact_us)).collect();
+        Ok(LayerTimes { exact_us, knobs, refused })
     }
 
-    /// `None` for a knob that the operator or the device refuses.
-    fn time_in_turn(&mut self, layer: &Layer, knobs: &[Knob], runs: u32) -> Result<Vec<Option<f64>>> {
+    /// For each knob, the nanoseconds of one dispatch, or why the operator or the device refuses it.
+    fn time_in_turn(&mut self, layer: &Layer, knobs: &[Knob], runs: u32) -> Result<Vec<Result<f64, Error>>> {
         let world = self.0.world;
         let mut spawned = Vec::new();
         for &knob in knobs {
@@ -136,10 +161,12 @@ impl<'a> Trial<'a> {
                 }
             }
         }
+        let errors = spawned.iter().map(|&[_, sequence]| self.0.error_of(sequence));
+        let times = errors.zip(times).map(|(error, times)| error.map_or(Ok(median(times).max(1.0)), Err)).collect();
         for entity in spawned.into_iter().flatten().rev() {
             world.borrow_mut().despawn(entity);
         }
-        Ok(times.into_iter().map(|times| (!times.is_empty()).then(|| median(times))).collect())
+        Ok(times)
     }
 
     /// `conv` with the bindings of the scenario's algorithm `name`.
