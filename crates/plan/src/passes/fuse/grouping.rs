@@ -112,11 +112,7 @@ impl<'a> Grouper<'a> {
         self.stage(earlier)?;
         let conflicting = self.conflicting(piece, level)?;
         let Some((&first, others)) = conflicting.split_first() else { return Err(Unfused::Crowded(MOST_SEARCHED)) };
-        let mut together = self.summary(first)?;
-        for &other in others {
-            together = together.beside(&self.summary(other)?)?;
-        }
-        let joined = together.followed_by(stage, self.limits)?;
+        let joined = self.together(first, others)?.followed_by(stage, self.limits)?;
 
         self.merge(first, others, index, joined);
         Ok(first)
@@ -149,11 +145,7 @@ impl<'a> Grouper<'a> {
         if readers.iter().any(|&reader| self.groups[reader].first.is_some()) {
             return None;
         }
-        let mut together = self.summary(target).ok()?;
-        for &other in others {
-            together = together.beside(&self.summary(other).ok()?).ok()?;
-        }
-        let joined = together.preceded_by(self.stage(index).ok()?, self.limits)?;
+        let joined = self.together(target, others).ok()?.preceded_by(self.stage(index).ok()?, self.limits)?;
         self.groups[group].members.retain(|member| *member != index);
         self.merge(target, others, index, joined);
         self.groups[target].first = Some(index);
@@ -184,6 +176,17 @@ impl<'a> Grouper<'a> {
             group = self.groups[group].parent;
         }
         group
+    }
+
+    /// The summary of independent groups as one.
+    fn together(&self, first: usize, others: &[usize]) -> Result<Summary, Unfused> {
+        let mut together = self.summary(first)?;
+        for &other in others {
+            together = together.beside(&self.summary(other)?)?;
+            // Each step takes longer as the summary grows, so a thousand small writes must be given up on early.
+            together.check_limits(self.limits)?;
+        }
+        Ok(together)
     }
 
     fn summary(&self, group: usize) -> Result<Summary, Unfused> {

@@ -171,7 +171,8 @@ impl Summary {
         joined.check_limits(limits).ok().map(|()| joined)
     }
 
-    fn check_limits(&self, limits: &FusionLimits) -> Result<(), Unfused> {
+    /// A group that fails this fails it with more stages too.
+    pub fn check_limits(&self, limits: &FusionLimits) -> Result<(), Unfused> {
         if let Some(size) = self.local_size.filter(|&size| self.has_reduction && size < REDUCTION_LOCAL_SIZE) {
             return Err(Unfused::LocalSizes(size, REDUCTION_LOCAL_SIZE));
         }
