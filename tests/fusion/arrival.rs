@@ -22,10 +22,20 @@ fn work_that_runs_once_is_not_fused() {
 
 #[test]
 fn plain_ticks_become_fused_and_their_results_stay_the_same() {
+    tick_until_fused(1);
+}
+
+#[test]
+fn wide_ticks_become_fused_although_their_first_run_is_not_searched() {
+    tick_until_fused(16);
+}
+
+/// Ticks independent `chains` until they are one dispatch.
+fn tick_until_fused(chains: u64) {
     let mut world = world(Options::default());
-    let values = world.spawn(Tensor::zeros::<f32>(256)).id();
-    let add = world.spawn(Algorithm::new(add_one()).bind(values)).id();
-    let chain = world.spawn(Sequence::from(Op::repeat(LINKS, [Op::dispatch(add)]))).id();
+    let tensors: Vec<_> = (0..chains).map(|_| world.spawn(Tensor::zeros::<f32>(256)).id()).collect();
+    let adds: Vec<_> = tensors.iter().map(|&values| world.spawn(Algorithm::new(add_one()).bind(values)).id()).collect();
+    let chain = world.spawn(Sequence::from(Op::repeat(LINKS, adds.into_iter().map(Op::dispatch)))).id();
     let mut gpu = world.gpu();
     gpu.settle().unwrap();
 
@@ -36,12 +46,14 @@ fn plain_ticks_become_fused_and_their_results_stay_the_same() {
         let before = gpu.stats().dispatches;
         gpu.run(chain).unwrap();
         gpu.tick().unwrap();
-        let found = gpu.read::<f32>(values).unwrap();
+        let found = gpu.read::<f32>(tensors[0]).unwrap();
         dispatches.push(gpu.stats().dispatches - before);
         assert_eq!(found, [(LINKS as usize * dispatches.len()) as f32; 256]);
         // It leaves the processor to the compiler.
         std::thread::sleep(Duration::from_millis(2));
     }
     dispatches.dedup();
-    assert_eq!(dispatches, [u64::from(LINKS), 1]);
+    // Several chains are batched too, before or after they are fused.
+    dispatches.retain(|&count| chains == 1 || ![chains, u64::from(LINKS)].contains(&count));
+    assert_eq!(dispatches, [chains * u64::from(LINKS), 1]);
 }

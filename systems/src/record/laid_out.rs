@@ -16,6 +16,11 @@ use crate::{Barriers, Error};
 
 /// A pipeline that saves this many barriers in one run takes less time to build than those do.
 const BARRIERS_WORTH_WAITING: u64 = 50_000;
+/// Looking for groups takes the host about as long for each command as a barrier takes the device. So it cannot pay in
+/// one run with many more commands than levels.
+const COMMANDS_WORTH_A_LEVEL: usize = 8;
+/// So few commands take too little time to matter.
+const FEW_COMMANDS: usize = 64;
 
 /// For which pipelines a recording blocks, up to the timeout.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +51,8 @@ pub(super) struct Pending {
     fused: Vec<(Arc<FusedShader>, Vec<Source>)>,
     /// How many barriers each of the fused ones would save in a run.
     barriers: u64,
+    /// Whether the search for groups was put off until the same work comes again.
+    is_unsearched: bool,
 }
 
 impl<'a> LaidOut<'a> {
@@ -56,12 +63,17 @@ impl<'a> LaidOut<'a> {
         Self { context, list, layout, fusions, pending, shaders, items }
     }
 
-    /// Fuses the groups whose pipelines are built, if the options allow it.
-    pub fn fuse(&mut self, shaders: &Shaders, waits: Waits) {
+    /// Fuses the groups whose pipelines are built, if the options allow it. `has_run` says whether this work has run before.
+    pub fn fuse(&mut self, shaders: &Shaders, waits: Waits, has_run: bool) {
         let Self { context, list, .. } = *self;
         let options = &context.options;
         let keeps_apart = options.barriers == Barriers::AfterEverything || options.device.debug;
         if !options.may_fuse() || keeps_apart || self.layout.levels.len() < 2 {
+            return;
+        }
+        let is_wide = list.commands.len() > FEW_COMMANDS + COMMANDS_WORTH_A_LEVEL * self.layout.levels.len();
+        if is_wide && !has_run && waits != Waits::ForAll {
+            self.pending.is_unsearched = true;
             return;
         }
         let (scratch, settings) = (scratch_sizes(list), settings(context));
@@ -163,7 +175,7 @@ impl Pending {
     pub fn is_worth_recording_again(&self, shaders: &Shaders, waits: Waits) -> bool {
         let can_fuse = !self.fused.is_empty() && (self.start_fused(shaders, waits) || self.has_all_fused());
         let has_batches = || waits != Waits::Never || self.batches.iter().all(|job| job.get().is_some());
-        can_fuse || (!self.batches.is_empty() && has_batches())
+        self.is_unsearched || can_fuse || (!self.batches.is_empty() && has_batches())
     }
 
     /// Counts a run without the fused pipelines, starts those that are worth it, and says whether to wait for them.

@@ -30,7 +30,7 @@ impl Plan {
         };
         let levels = laid_out.layout.levels.iter().map(planned_level).collect();
 
-        laid_out.fuse(shaders, Waits::ForAll);
+        laid_out.fuse(shaders, Waits::ForAll, false);
         wait_for_batches(&mut laid_out, shaders)?;
         let fused = planned_fusions(&laid_out, shaders);
         Ok(Self { levels, fused, apart: planned_apart(&laid_out), fused_levels: laid_out.layout.levels.len() })

@@ -117,7 +117,9 @@ impl Recordings {
             add_to_key(request, &mut self.key);
         }
         let mut measured = None;
-        if let Some(kept) = self.cache.find(&self.key, Kept::applies) {
+        let kept = self.cache.find(&self.key, Kept::applies);
+        let has_run = kept.is_some();
+        if let Some(kept) = kept {
             let recorded = kept.recorded.clone();
             if !kept.pending.is_worth_recording_again(shaders, waits) && !kept.has_wrong_parts(context) {
                 return Ok((recorded, false));
@@ -129,7 +131,7 @@ impl Recordings {
         let list = CommandList::of(requests);
         let mut laid_out = LaidOut::new(context, &list);
         if lane != Lane::TRANSFER {
-            laid_out.fuse(shaders, waits);
+            laid_out.fuse(shaders, waits, has_run);
         }
         let storage = self.supply_scratch(context, lane, &list, &laid_out.layout).or_else(|_| {
             // What was destroyed in this tick would otherwise make room only at its end.
