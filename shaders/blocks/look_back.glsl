@@ -10,6 +10,9 @@
 #define OWN_SUM 1u
 #define WHOLE_SUM 2u
 
+// Tests keep some tiles from publishing, so that the others must work their sums out.
+#define IS_STALLED(tile) (STALLS_TILES != 0 && (tile) % 2 == 1)
+
 #define LOAD_STATUS(status) atomicLoad(status, gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed)
 #define STORE_STATUS(status, word) atomicStore(status, word, gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed)
 #define RAISE_STATUS(status, word) atomicMax(status, word)

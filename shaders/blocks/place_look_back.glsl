@@ -14,7 +14,7 @@ shared uint awaited;
 shared uint recounted[DIGITS];
 
 void publish(uint tile, uint digit, uint kind, uint count) {
-    STORE_STATUS(statuses[tile * DIGITS + digit], kind << COUNT_BITS | count);
+    if (!IS_STALLED(tile)) STORE_STATUS(statuses[tile * DIGITS + digit], kind << COUNT_BITS | count);
 }
 
 // All invocations call it, for a tile that is full.

@@ -77,9 +77,9 @@ void main() {
         in_tile += by_team[other];
     }
     if (team == 0) {
-        publish(tile, OWN_SUM, in_tile);
+        if (!IS_STALLED(tile)) publish(tile, OWN_SUM, in_tile);
         uint sum = look_back(tile);
-        publish(tile, WHOLE_SUM, sum + in_tile);
+        if (!IS_STALLED(tile)) publish(tile, WHOLE_SUM, sum + in_tile);
         if (subgroupElect()) before_tile = sum;
     }
     [[unroll]] for (uint nth = 0; nth < QUADS; nth++) {

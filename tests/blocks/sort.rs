@@ -56,12 +56,16 @@ fn any_length_and_any_count_is_sorted_stably() {
     }
 }
 
-/// A software driver's threads start far apart, so here tiles also count the keys that they wait for in vain.
 #[test]
 fn many_tiles_find_their_places() {
     let (gpu, keys) = (device(), with_repeats::<i32>(150_000, &[]));
     check(&gpu, Sort::new(), &keys, None);
     check(&gpu, Sort::new(), &keys, Some(100_001));
+}
+
+#[test]
+fn a_tile_counts_the_keys_that_it_waits_for_in_vain() {
+    check(&device(), Sort::new().with_stalled_tiles(), &with_repeats::<u32>(40_000, &[]), None);
 }
 
 #[test]

@@ -83,7 +83,6 @@ fn every_type_is_right() {
     check(&gpu, &whole_floats::<f64>(9001));
 }
 
-/// A software driver's threads start far apart, so here tiles also work out the sums that they wait for in vain.
 #[test]
 fn integers_are_scanned_in_one_pass_at_any_length_and_count() {
     let gpu = device();
@@ -94,6 +93,18 @@ fn integers_are_scanned_in_one_pass_at_any_length_and_count() {
     for count in [0, 1, 8192, 8193, 70_000, u32::MAX] {
         check_scan(&gpu, &x, Some(count));
     }
+}
+
+#[test]
+fn a_tile_works_out_the_sums_that_it_waits_for_in_vain() {
+    let (gpu, x) = (device(), random::<u32>(100_000, 5));
+    let (input, sums) = (gpu.tensor(&x).unwrap(), gpu.zeros::<u32>(x.len() as u64).unwrap());
+    run(&gpu, Algorithm::operator(Scan::inclusive().with_stalled_tiles()).bind(&input).bind(&sums)).unwrap();
+    let expected = x.iter().scan(0_u32, |sum, &next| {
+        *sum = sum.wrapping_add(next);
+        Some(*sum)
+    });
+    assert!(sums.read().unwrap().into_iter().eq(expected));
 }
 
 #[test]

@@ -13,7 +13,8 @@ pub struct ScanArgs {
 }
 
 pub fn scan(args: ScanArgs) -> Result<Scan> {
-    Ok(Scan { is_inclusive: args.inclusive.unwrap_or(Flag::Bool(false)).is_set("inclusive")? })
+    let is_inclusive = args.inclusive.unwrap_or(Flag::Bool(false)).is_set("inclusive")?;
+    Ok(if is_inclusive { Scan::inclusive() } else { Scan::exclusive() })
 }
 
 #[derive(Deserialize)]
@@ -23,5 +24,5 @@ pub struct SortArgs {
 }
 
 pub fn sort(SortArgs { key_bits }: SortArgs) -> Result<Sort> {
-    Ok(Sort { key_bits })
+    Ok(key_bits.map_or_else(Sort::new, |bits| Sort::new().key_bits(bits)))
 }

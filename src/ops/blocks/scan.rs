@@ -32,17 +32,25 @@ const ONCE_QUADS: u64 = 8;
 #[derive(Clone, Copy, Debug)]
 pub struct Scan {
     pub(in crate::ops) is_inclusive: bool,
+    stalls_tiles: bool,
 }
 
 impl Scan {
     /// Each sum leaves out its own element, so the first is 0.
     pub fn exclusive() -> Self {
-        Self { is_inclusive: false }
+        Self { is_inclusive: false, stalls_tiles: false }
     }
 
     /// Each sum includes its own element.
     pub fn inclusive() -> Self {
-        Self { is_inclusive: true }
+        Self { is_inclusive: true, stalls_tiles: false }
+    }
+
+    /// Keeps every other tile from publishing its sums, as if the device had stalled it. For tickgraph's own tests.
+    #[cfg(feature = "testing")]
+    #[must_use]
+    pub fn with_stalled_tiles(self) -> Self {
+        Self { stalls_tiles: true, ..self }
     }
 
     pub(super) fn dispatch(self, ops: &mut Expansion, scalar: Scalar, live: &Live, x: &View, out: &View) -> Result {
@@ -73,7 +81,8 @@ impl Scan {
             .define("LOCAL", ONCE_LOCAL)
             .define("QUADS", ONCE_QUADS)
             .define("LANES", lanes)
-            .define("PATIENCE", PATIENCE);
+            .define("PATIENCE", PATIENCE)
+            .define("STALLS_TILES", u32::from(self.stalls_tiles));
         let scan = live.algorithm(ops, shader, &[x, x, &raw(&statuses), out, out]);
         ops.dispatch(scan.push("is_inclusive", u32::from(self.is_inclusive)).workgroups(workgroup_grid(tiles)))
     }

@@ -30,6 +30,7 @@ const TALLYING_WORKGROUPS: u64 = 1024;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sort {
     pub(in crate::ops) key_bits: Option<u32>,
+    stalls_tiles: bool,
 }
 
 impl Sort {
@@ -41,7 +42,14 @@ impl Sort {
     /// Sorts unsigned keys by their lowest `bits` alone. Each eight bits less save a pass over the data.
     #[must_use]
     pub fn key_bits(self, bits: u32) -> Self {
-        Self { key_bits: Some(bits) }
+        Self { key_bits: Some(bits), ..self }
+    }
+
+    /// Keeps every other tile from publishing its sums, as if the device had stalled it. For tickgraph's own tests.
+    #[cfg(feature = "testing")]
+    #[must_use]
+    pub fn with_stalled_tiles(self) -> Self {
+        Self { stalls_tiles: true, ..self }
     }
 
     /// Gives the type of the keys, and the words that go with each.
@@ -80,7 +88,8 @@ impl Operator for Sort {
         if live.len < 2 || bits == 0 {
             return Ok(());
         }
-        let passes = Passes { scalar, bits, live: &live, teams: Teams::for_device(ops.device(), scalar) };
+        let teams = Teams::for_device(ops.device(), scalar);
+        let passes = Passes { scalar, bits, live: &live, teams, stalls_tiles: self.stalls_tiles };
         match row_words {
             0 => passes.dispatch(ops, raw(&keys), Values::None),
             1 => passes.dispatch(ops, raw(&keys), Values::Words(raw(&ops.operand("values")?))),
@@ -141,6 +150,7 @@ struct Passes<'a> {
     bits: u32,
     live: &'a Live,
     teams: Teams,
+    stalls_tiles: bool,
 }
 
 impl Passes<'_> {
@@ -172,6 +182,7 @@ impl Passes<'_> {
             .define("BALLOTS", u32::from(self.teams.use_ballots))
             .define("LOOKS_BACK", u32::from(looks_back))
             .define("PATIENCE", PATIENCE)
+            .define("STALLS_TILES", u32::from(self.stalls_tiles))
             .define("HAS_VALUES", columns.len() - 1);
         let all_tallies = Live::all(tiles << DIGIT_BITS);
         let mut starts = scratch(ops, Scalar::U32, all_tallies.len)?;
