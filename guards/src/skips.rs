@@ -2,6 +2,7 @@
 //!
 //! A test that cannot run calls `skip` of `tests/support/skip.rs`, which looks it up in that list as it runs. This
 //! finds what `skip` cannot: tests that return without calling it, tests that cargo ignored, and stale entries.
+//! `python/tests/conftest.py` prints pytest's skips as cargo prints ignored tests.
 
 use std::path::Path;
 
@@ -33,7 +34,8 @@ pub fn check(root: &Path, log: &str) -> Result<Vec<String>> {
     }
     for entry in &entries {
         let path = entry.split(": ").next().unwrap_or_default();
-        if !test_names.iter().any(|name| path.rsplit("::").next() == Some(name)) {
+        let is_rust_test = || test_names.iter().any(|name| path.rsplit("::").next() == Some(name));
+        if !python_test_exists(root, path).unwrap_or_else(is_rust_test) {
             findings.push(format!("{LIST} names a test that does not exist: {path}"));
         }
     }
@@ -41,6 +43,14 @@ pub fn check(root: &Path, log: &str) -> Result<Vec<String>> {
         findings.push(format!("a test was ignored, and {LIST} lacks the line `{entry}`"));
     }
     Ok(findings)
+}
+
+/// `None` unless `path` is pytest's name for a test, `tests/FILE.py::NAME`, or for a whole file.
+fn python_test_exists(root: &Path, path: &str) -> Option<bool> {
+    let mut parts = path.split("::");
+    let file = parts.next().filter(|file| file.ends_with(".py"))?;
+    let Ok(source) = std::fs::read_to_string(root.join("python").join(file)) else { return Some(false) };
+    Some(parts.last().is_none_or(|name| source.contains(&format!("def {name}("))))
 }
 
 /// Turns `test NAME ... ignored, REASON` into `NAME: REASON`.
@@ -94,7 +104,8 @@ mod tests {
 
     fn findings(body: &str, list: &str, log: &str) -> Vec<String> {
         let test = format!("#[test]\nfn slow() {{ {body} }}");
-        super::check(folder_with(&[("tests/a.rs", &test), ("tests/skips.txt", list)]).path(), log).unwrap()
+        let python = ("python/tests/test_a.py", "def test_plot(gpu):\n    pass\n");
+        super::check(folder_with(&[("tests/a.rs", &test), ("tests/skips.txt", list), python]).path(), log).unwrap()
     }
 
     #[test]
@@ -113,6 +124,18 @@ mod tests {
         assert_eq!(findings("", list, "test a::slow ... ignored, it takes minutes\ntest b ... ok"), [""; 0]);
         for log in ["test a::slow ... ignored", "test a::slow ... ignored, why not", "test hello.toml   ... ignored"] {
             assert!(findings("", list, log)[0].starts_with("a test was ignored"), "{log}");
+        }
+    }
+
+    #[test]
+    fn a_python_skip_is_listed_by_its_file_and_name() {
+        for name in ["tests/test_a.py::test_plot", "tests/test_a.py"] {
+            let log = format!("test {name} ... ignored, no plots");
+            assert_eq!(findings("", &format!("{name}: no plots"), &log), [""; 0]);
+            assert!(findings("", "", &log)[0].starts_with("a test was ignored"));
+        }
+        for name in ["tests/test_a.py::test_plo", "tests/test_a.py::slow", "tests/test_b.py::test_plot"] {
+            assert!(findings("", &format!("{name}: no plots"), "")[0].ends_with(&format!("does not exist: {name}")));
         }
     }
 

@@ -14,7 +14,7 @@ def no_logged_errors(caplog):
 
 
 def pytest_terminal_summary(terminalreporter):
-    """Prints each skip as cargo prints an ignored test."""
+    """Prints each skip as cargo prints an ignored test. One name stands for all of a test's parameters."""
     for report in terminalreporter.stats.get("skipped", []):
         reason = report.longrepr[2].removeprefix("Skipped: ")
-        terminalreporter.write_line(f"test {report.nodeid} ... ignored, {reason}")
+        terminalreporter.write_line(f"test {report.nodeid.partition('[')[0]} ... ignored, {reason}")
