@@ -12,6 +12,7 @@ pub use crate::scenario::{Cause, FinalValues};
 use crate::Algorithm;
 use crate::harness::{Case, Conditions, DEFAULT_TIMEOUT, Pool, discover};
 use crate::ops::table::operators;
+use crate::scenario::tune::saved_settings;
 use crate::scenario::{Document, Engine, Job, Problem, RunContext, Setting, Setup, Validation};
 
 /// How a scenario's device is opened.
@@ -62,10 +63,11 @@ impl TestPool {
         Self(Pool::new(Conditions { setup: options.into(), paranoid, bless, timeout: DEFAULT_TIMEOUT }))
     }
 
-    /// The outcome's name in the JSON report, a line about it, the details, and what the case printed.
-    pub fn run(&self, case: &TestCase) -> (String, String, String, String) {
+    /// The outcome's name in the JSON report, a line about it, the details, what the case printed, and any warning.
+    pub fn run(&self, case: &TestCase) -> (String, String, String, String, Option<String>) {
         let verdict = self.0.run(&case.0);
-        (verdict.outcome.to_string(), verdict.message, verdict.details, verdict.output)
+        let warning = verdict.layer_warning().map(str::to_owned);
+        (verdict.outcome.to_string(), verdict.message, verdict.details, verdict.output, warning)
     }
 }
 
@@ -81,6 +83,12 @@ pub fn operator<'de, D: Deserializer<'de>>(name: &str, args: D) -> Result<Algori
         Some((_, build)) => build(args),
         None => Err(Error::custom(Problem::unknown("operator", name, operators.iter().map(|row| row.0)).one_line())),
     }
+}
+
+/// The parameters that `--tuned` and `--point` set, with each value as TOML.
+pub fn tuned_params(path: &Path, point: Option<usize>) -> Result<Vec<(String, String)>, String> {
+    let settings = saved_settings(path, point).map_err(|problem| problem.one_line())?;
+    Ok(settings.into_iter().map(|Setting { name, value }| (name, value)).collect())
 }
 
 /// Runs one case of a scenario in this process, and gives its tensors. `case` may be left out if there is only one.

@@ -19,9 +19,9 @@ pub fn to_python(error: &tickgraph::Error) -> PyErr {
     match error.root_cause().kind() {
         ErrorKind::Shader(_) => ShaderError::new_err(message),
         ErrorKind::MissingFeature { .. }
-        | ErrorKind::Device(Device::Unsupported { .. } | Device::NoValidationLayer) => {
-            MissingFeatureError::new_err(message)
-        }
+        | ErrorKind::Device(
+            Device::Unsupported { .. } | Device::NoValidationLayer | Device::BrokenValidationLayer { .. },
+        ) => MissingFeatureError::new_err(message),
         ErrorKind::HostMemory(_) | ErrorKind::Device(Device::OverBudget { .. } | Device::OutOfMemory { .. }) => {
             OutOfMemoryError::new_err(message)
         }

@@ -27,7 +27,7 @@ mod _native {
         calls::{begin_exit, note_fork},
         manager::{Manager, check_feature, devices},
         mapped::MappedBytes,
-        scenarios::{Case, Pool, command_line, discover, run_scenario, set_worker_command},
+        scenarios::{Case, Pool, command_line, discover, run_scenario, set_worker_command, tuned_params},
         sequence::{Op, Sequence, Ticket},
         tensor::{Sampler, View},
     };

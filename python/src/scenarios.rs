@@ -57,6 +57,12 @@ pub fn run_scenario<'py>(
     tensors.into_iter().map(to_python).collect()
 }
 
+/// The parameters that a file of `tune --save` sets.
+#[pyfunction]
+pub fn tuned_params(path: PathBuf, point: Option<usize>) -> PyResult<Vec<(String, String)>> {
+    bindings::tuned_params(&path, point).map_err(ScenarioError::new_err)
+}
+
 /// One case of a scenario file.
 #[pyclass(frozen, module = "tickgraph._native")]
 pub struct Case(TestCase);
@@ -87,8 +93,8 @@ impl Pool {
         Self(DeviceOwner::new(TestPool::new(setup.into(), paranoid, bless)))
     }
 
-    /// The outcome's name, a line about it, the details, and what the case printed.
-    fn run(&self, py: Python<'_>, case: &Case) -> (String, String, String, String) {
+    /// The outcome's name, a line about it, the details, what the case printed, and any warning.
+    fn run(&self, py: Python<'_>, case: &Case) -> (String, String, String, String, Option<String>) {
         py.detach(|| self.0.run(&case.0))
     }
 }

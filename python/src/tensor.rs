@@ -5,7 +5,7 @@ use std::ops::Range;
 use pyo3::prelude::*;
 use tickgraph::bindings::UntypedTensor;
 use tickgraph::{DType, Memory, PackedFormat, Scalar, Tensor};
-use tickgraph_systems::internal::{with_field_at, with_header};
+use tickgraph_systems::internal::{with_field_at, with_header, with_view_shape};
 
 use crate::buffer::{Bytes, copy_of};
 use crate::calls::{blocking, detached};
@@ -101,18 +101,23 @@ fn packed_format(name: &str) -> PyResult<PackedFormat> {
 pub struct View {
     pub tensor: UntypedTensor,
     elements: Option<Range<u64>>,
+    /// The shape of a range of rows.
+    rows: Option<Vec<u64>>,
     is_reinterpreted: bool,
     sampler: Option<tickgraph::Sampler>,
 }
 
 impl View {
     pub fn whole(tensor: UntypedTensor) -> Self {
-        Self { tensor, elements: None, is_reinterpreted: false, sampler: None }
+        Self { tensor, elements: None, rows: None, is_reinterpreted: false, sampler: None }
     }
 
     /// As the engine binds, copies or fills it.
     pub fn to_engine(&self) -> tickgraph::View {
         let mut view = self.tensor.view(self.elements.clone());
+        if let Some(shape) = &self.rows {
+            view = with_view_shape(view, shape);
+        }
         if self.is_reinterpreted {
             view = view.reinterpreted();
         }
@@ -125,9 +130,9 @@ impl View {
 
 #[pymethods]
 impl View {
-    /// `start` and `stop` count from the start of the tensor.
-    fn part(&self, start: u64, stop: u64) -> Self {
-        Self { elements: Some(start..stop), ..self.clone() }
+    /// `start` and `stop` count from the start of the tensor. `rows` is its shape, if it is a range of rows.
+    fn part(&self, start: u64, stop: u64, rows: Option<Vec<u64>>) -> Self {
+        Self { elements: Some(start..stop), rows, ..self.clone() }
     }
 
     fn reinterpreted(&self) -> Self {

@@ -128,3 +128,11 @@ def test_wrong_arguments_are_named(gpu):
         with pytest.raises(tg.Error, match=message):
             call()
     assert not out.any()
+
+
+def test_pythons_own_numbers_get_the_shaders_type(gpu):
+    blur = gpu.kernel(tg.Shader.glsl(BLUR_GLSL))
+    for signal, expected in [(2.5, [2.5]), (range(3), [0, 1, 2])]:
+        out = np.zeros(len(expected), "f4")
+        blur(signal, out, side=0)
+        assert out.tolist() == expected

@@ -1,5 +1,7 @@
 """The pytest plugin, as another project meets it."""
 
+import json
+
 import pytest
 
 OVERRUN = '''
@@ -83,6 +85,17 @@ def test_a_machine_without_the_layer_gets_a_warning(pytester, monkeypatch):
     result.stdout.fnmatch_lines(["*tickgraph runs without validation*"])
 
 
+def test_a_layer_that_does_not_load_gets_a_warning_that_names_it(pytester, monkeypatch):
+    layer = {"name": "VK_LAYER_KHRONOS_validation", "type": "GLOBAL", "library_path": "./missing.so"}
+    layer |= {"api_version": "1.3.0", "implementation_version": "1", "description": "its library is missing"}
+    pytester.makefile(".json", layer=json.dumps({"file_format_version": "1.2.0", "layer": layer}))
+    monkeypatch.setenv("VK_LAYER_PATH", str(pytester.path))
+    for test in (pytester.makepyfile(OVERRUN), pytester.makefile(".toml", test_one=scenario(1))):
+        result = pytester.runpytest_subprocess(test)
+        result.assert_outcomes(passed=1, warnings=1)
+        result.stdout.fnmatch_lines(["*validation layer is installed, but does not load*"])
+
+
 def test_scenario_files_are_collected_and_judged(pytester):
     pytester.makefile(
         ".toml",
@@ -102,7 +115,9 @@ def test_scenario_files_are_collected_and_judged(pytester):
 
 def test_a_skip_here_is_printed_for_the_guard(pytester, request):
     pytester.makeconftest(request.path.with_name("conftest.py").read_text())
-    pytester.makepyfile(test_one="import pytest\ndef test_it(): pytest.skip('a reason')")
+    pytester.makepyfile(
+        test_one="import pytest\n@pytest.mark.parametrize('n', ['a: b'])\ndef test_it(n): pytest.skip('a reason')"
+    )
     result = pytester.runpytest_inprocess()
     assert "test test_one.py::test_it ... ignored, a reason" in result.outlines
     assert result.ret == pytest.ExitCode.OK

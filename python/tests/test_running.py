@@ -265,3 +265,28 @@ def test_a_closed_manager_refuses_work_and_its_tensors_keep_their_values():
         with pytest.raises(tg.UsageError, match="the manager is closed"):
             call()
     gpu.close()
+
+
+def test_a_set_has_no_positions(gpu):
+    with pytest.raises(TypeError, match="`bind` must be a dict or a list, not set"):
+        gpu.operator("relu", {gpu.zeros(1), gpu.zeros(1)})
+
+
+def test_operators_see_rows_with_their_shape_and_take_their_options(gpu):
+    def result(op, bind, **args):
+        algorithm = gpu.operator(op, bind, args=args, outputs="out")
+        gpu.eval(algorithm)
+        return algorithm.outputs["out"].numpy()
+
+    # Each row has 256 bytes, so it starts where any device can bind it.
+    random = np.random.default_rng(2)
+    x, w, bias = (random.integers(-3, 4, shape).astype("f4") for shape in [(4, 4, 4, 4), (64, 5), (5,)])
+    rows, flat = gpu.tensor(x)[1:3], x[1:3].reshape(2, 64)
+    assert_array_equal(result("relu", [rows]), np.maximum(x[1:3], 0), strict=True)
+    assert_array_equal(result("concat", [rows, rows[1:]], axis=0), x[[1, 2, 2]], strict=True)
+    assert_array_equal(result("transpose", [rows], axes=(0, 2, 3, 1)), x[1:3].transpose(0, 2, 3, 1), strict=True)
+    dense = {"x": rows, "w": gpu.tensor(w), "bias": gpu.tensor(bias), "residual": gpu.tensor(w[:2])}
+    relu6 = {"clipped_relu": {"hi": 6}}
+    assert_array_equal(result("gemm", dense, flat=True, activation=relu6), np.clip(flat @ w + bias + w[:2], 0, 6))
+    conv = {"x": rows, "w": gpu.tensor(w[:4].T.reshape(5, 4, 1, 1)), "bias": gpu.tensor(bias)}
+    assert_array_equal(result("conv2d", conv, layout="nhwc"), x[1:3] @ w[:4] + bias, strict=True)

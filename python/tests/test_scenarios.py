@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from enum import IntEnum
 
 import numpy as np
 import pytest
@@ -51,6 +52,30 @@ def test_parameters_go_in_and_arrays_come_out(tmp_path):
     ]:
         with pytest.raises(tg.ScenarioError, match=message):
             tg.run_scenario(path, **arguments)
+
+
+def test_a_subclass_of_int_is_a_number(tmp_path):
+    path = tmp_path / "scale.toml"
+    path.write_text(SCALE)
+    assert tg.run_scenario(path, {"gain": IntEnum("Gain", "ONE TWO").TWO}, case=0)["x"] == 2
+
+
+def test_a_saved_choice_gives_the_knobs(tmp_path):
+    path, choice = tmp_path / "net.toml", tmp_path / "choice.json"
+    path.write_text("""steps = [{ run = "main" }]
+    tensors = { x.data = [[[[2049]]]], w.data = [[[[1]]]], out = {} }
+    algorithms.first = { op = "conv2d", bind = ["x", "w", "out"] }
+    sequences.main.ops = [{ dispatch = "first" }]""")
+    points = [{"knobs": {"first": knob}} for knob in (11, 12)]
+    choice.write_text(json.dumps({"version": 1, "chosen": 1, "points": points}))
+    # Knob 12 computes in f16, which has no 2049.
+    assert tg.run_scenario(path, tuned=choice)["out"] == 2048
+    assert tg.run_scenario(path, tuned=choice, point=0)["out"] == 2049
+    assert tg.run_scenario(path, {"first.knob": 11}, tuned=choice)["out"] == 2049
+    with pytest.raises(tg.ScenarioError, match="there is no point 2"):
+        tg.run_scenario(path, tuned=choice, point=2)
+    with pytest.raises(tg.UsageError, match="no `tuned` file"):
+        tg.run_scenario(path, point=0)
 
 
 def test_the_logistic_regression_matches_numpy(capfd):

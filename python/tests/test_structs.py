@@ -121,3 +121,69 @@ def test_layouts_follow_the_source_in_wgsl_and_hlsl(gpu):
         gpu.eval(gpu.algorithm(shader, [balls]))
         assert balls.dtype.names == ("mass", "speed")
         assert_array_equal(balls.numpy()["mass"], [1, 0])
+
+
+def incrementing(declaration, statement="x[i] += 1"):
+    return tg.Shader.glsl(f"""#version 450
+    struct Item {{ float _mass; uint count; vec3 at; }};
+    layout(binding = 0, std140) buffer Block {{ {declaration} }};
+    void main() {{ uint i = gl_WorkGroupID.x; if (i < x.length()) {statement}; }}""")
+
+
+@pytest.mark.parametrize(
+    ("element", "bare", "full"),
+    [("float", (), (4,)), ("vec2", (2,), (4,)), ("mat3", (3, 3), (3, 4)), ("mat2", (2, 2), (2, 4))],
+)
+def test_every_kind_of_padding_is_added(gpu, element, bare, full):
+    shader = incrementing(f"{element} x[];")
+    dtype = gpu.dtype_of(shader, "x")
+    for count in (1, 4):
+        data = np.arange(count * np.prod(bare), dtype="f4").reshape(count, *bare)
+        expected = np.zeros((count, *full), "f4")
+        start = (slice(None), *map(slice, bare)) if bare else (slice(None), 0)
+        expected[start] = data
+        written = gpu.zeros(count + 1, dtype)[1:]
+        written.write(data)
+        for tensor in (gpu.tensor(data, dtype), gpu.tensor(data.tolist(), dtype), gpu.tensor(expected, dtype), written):
+            assert_array_equal(tensor.numpy(), expected, strict=True)
+        gpu.kernel(shader)(data)
+        assert_array_equal(data, expected[start] + 1)
+
+
+def test_a_kernel_pads_a_block_with_a_header(gpu):
+    data = np.array((2, np.ones((2, 3))), [("step", "f4"), ("x", "f4", (2, 3))])
+    gpu.kernel(incrementing("float step; vec3 x[];", "x[i] += step"))(data)
+    assert_array_equal(data["x"], np.full((2, 3), 3))
+
+
+def test_missing_numbers_are_not_taken_for_padding(gpu):
+    item = gpu.dtype_of(incrementing("Item x[];", "x[i].count++"), "x")
+    for shape in [(), (2,)]:
+        with pytest.raises(tg.UsageError, match=r"field `at` of the data has the shape .*, but must have \(3,\)"):
+            gpu.tensor(np.ones(2, [("count", "u4"), ("at", "f4", shape)]), item)
+    for element, length in [("vec3", 2), ("vec4", 3)]:
+        with pytest.raises(tg.UsageError, match="each element has the shape"):
+            gpu.tensor(np.ones((2, length)), gpu.dtype_of(incrementing(f"{element} x[];"), "x"))
+    with pytest.raises(tg.UsageError, match=r"the shape \(2, 4\), but the data has \(2, 3\)"):
+        gpu.zeros((2, 4)).write(np.ones((2, 3)))
+
+
+def test_a_field_with_an_underscore_is_padding_only_if_one_side_lacks_it(gpu):
+    data = np.array([(3, 1, 0, 9)], [("_mass", "f4"), ("count", "u4"), ("at", "f4", 3), ("_spare", "u1")])
+    gpu.kernel(incrementing("Item x[];", "x[i]._mass *= 2"))(data)
+    assert (data["_mass"], data["_spare"]) == (6, 9)
+
+
+def test_tuples_are_checked_as_arrays_are(gpu):
+    item = gpu.dtype_of(incrementing("Item x[];", "x[i].count++"), "x")
+    made = gpu.tensor([(np.float32(1.5), 2, (3, 4, 5))], item).numpy()
+    assert (made["_mass"], made["count"], made["at"].tolist()) == (1.5, 2, [[3, 4, 5]])
+    assert gpu.tensor([], item).shape == (0,)
+    for data, message in [
+        ([(1, 2.7, [3, 4, 5])], "field `count` of the data is float64"),
+        ([(1, 2, 3)], r"field `at` of the data has the shape \(\)"),
+        ([(1, 2)], "a struct is a tuple of _mass, count, at"),
+        ([[1, 2, 3]], r"has the fields \[\]"),
+    ]:
+        with pytest.raises(tg.UsageError, match=message):
+            gpu.tensor(data, item)

@@ -303,3 +303,30 @@ def test_a_tensor_past_the_budget_fails_alone(gpu):
     del first
     gpu.finish()
     assert_array_equal(gpu.tensor([1]).numpy(), [1])
+
+
+def test_a_list_of_integers_keeps_its_values_or_is_refused(gpu):
+    assert gpu.tensor([np.uint64(2**60 + 1), 1], "u8").numpy().tolist() == [2**60 + 1, 1]
+    assert gpu.tensor([2**70], "f4").numpy().tolist() == [2**70]
+    for data, dtype, message in [
+        ([1, np.int64(-1)], "u8", "has -1, but uint64"),
+        ([1, np.float32(2.5)], "u8", "is float64"),
+        ([2**63, 1], None, f"has {2**63}, but int32"),
+        ([2**63], None, f"has {2**63}, but int32"),
+        ([10**5000], "f8", "an integer of 16610 bits"),
+    ]:
+        with pytest.raises(tg.UsageError, match=message):
+            gpu.tensor(data, dtype)
+
+
+def test_a_list_that_holds_itself_is_refused(gpu):
+    endless = []
+    endless.append(endless)
+    for dtype in (None, "f4", "f4,f4"):
+        with pytest.raises(tg.UsageError):
+            gpu.tensor(endless, dtype)
+
+
+def test_zeros_take_what_numpys_do(gpu):
+    assert_array_equal(gpu.zeros(np.array(3), None).numpy(), np.zeros(3, "f4"), strict=True)
+    assert_array_equal(gpu.zeros(3, (">u2", 2)).numpy(), np.zeros((3, 2), "=u2"), strict=True)

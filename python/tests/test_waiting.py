@@ -27,8 +27,8 @@ def closed_gate(gpu):
 
 
 @contextmanager
-def ctrl_c_soon():
-    timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
+def ctrl_c_soon(seconds=0.2):
+    timer = threading.Timer(seconds, os.kill, (os.getpid(), signal.SIGINT))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -121,6 +121,15 @@ def test_ctrl_c_ends_a_scenario(tmp_path):
     tensors.x = { shape = [1] }
     sequences.main.ops = [{ fill = "x", value = 1 }]""")
     with ctrl_c_soon():
+        tg.run_scenario(path)
+
+
+def test_ctrl_c_ends_steps_that_never_wait(tmp_path):
+    path = tmp_path / "long.toml"
+    path.write_text("""steps = [{ repeat = 4000000000, steps = [{ write = "x", fill = 1 }] }]
+    tensors.x = { shape = [1] }""")
+    # The signal must come after the device has opened, whose waits would notice it.
+    with ctrl_c_soon(seconds=2):
         tg.run_scenario(path)
 
 

@@ -39,7 +39,7 @@ def keyed(what: str, given: Values | None) -> dict[Any, Any]:
         return {}
     if isinstance(given, Mapping):
         return dict(given.items())
-    if isinstance(given, str | View) or not isinstance(given, Iterable):
+    if isinstance(given, str | View | set | frozenset) or not isinstance(given, Iterable):
         raise TypeError(f"`{what}` must be a dict or a list, not {type(given).__name__}")
     return dict(enumerate(given))
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable
-from typing import SupportsIndex, TypeVar
+from typing import Any, SupportsIndex, TypeVar
 
 from tickgraph._errors import UsageError
 
@@ -23,7 +23,9 @@ def whole(what: str, value: SupportsIndex, most: int = U64_MAX) -> int:
 
 def axes(shape: Shape, what: str = "the length of an axis", most: int = U64_MAX) -> tuple[int, ...]:
     """One length or several, as a tuple."""
-    return tuple(whole(what, axis, most) for axis in (shape if isinstance(shape, Iterable) else [shape]))
+    # An array with no axes claims to be iterable.
+    listed: Any = shape if isinstance(shape, Iterable) and getattr(shape, "ndim", None) != 0 else [shape]
+    return tuple(whole(what, axis, most) for axis in listed)
 
 
 def names(given: str | Iterable[str]) -> list[str]:

@@ -5,6 +5,9 @@ their fields, where NumPy would go by position.
 """
 
 import math
+import reprlib
+from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -25,12 +28,17 @@ _NAMES = {dtype: name for name, dtype in NUMBERS.items()} | {np.dtype(bool): "u8
 
 # The key of a dtype's metadata that names the last field as a block's runtime array.
 RUNTIME_ARRAY = "tickgraph_runtime_array"
+# The key of an array type's metadata that has its shape without padding.
+BARE_SHAPE = "tickgraph_bare_shape"
+
+# NumPy's limit. A list may hold itself.
+_MOST_AXES = 64
 
 
 def native(dtype: DTypeLike) -> DType:
     """`dtype` in the host's byte order. It is refused unless a tensor can hold it."""
     given = np.dtype(dtype)
-    own = given if given.isnative and not given.names else given.newbyteorder("=")
+    own = given if given.base.isnative and not given.base.names else given.newbyteorder("=")
     _check(own)
     # Equal types are then also identical, which the quick ways of reading and writing ask for.
     return NUMBERS[_NAMES[own]] if own.kind in "fiu" else own
@@ -92,83 +100,143 @@ def to_tensor_array(data: object, dtype: DTypeLike | None) -> Array:
     """The values of a new tensor. Python's own numbers get 32 bits, as they have in shaders."""
     if dtype is not None:
         wanted = native(dtype)
-        array = converted(data, wanted.base)
-        return padded(array, wanted.shape) if wanted.shape else array
-    array = as_array(data)
-    if not _has_dtype(data) and array.dtype.kind in "fic":
-        return converted(array, np.dtype({"f": "f4", "i": "i4", "c": "c8"}[array.dtype.kind]))
+        return padded(converted(data, wanted.base), wanted)
+    array = _exact_array(data)
+    if array.dtype.kind == "O" and array is not data and _are_integers(array):
+        return converted(array, NUMBERS["i32"])
+    if not has_dtype(data) and array.dtype.kind in "fiuc":
+        return converted(array, np.dtype({"f": "f4", "i": "i4", "u": "i4", "c": "c8"}[array.dtype.kind]))
     return converted(array, native(array.dtype))
 
 
-def _has_dtype(data: object) -> bool:
-    while isinstance(data, list | tuple) and data:
-        data = data[0]
-    return isinstance(data, np.generic) or not isinstance(data, list | tuple | range | int | float | complex)
+def _first(data: object, kinds: tuple[type[list[Any] | tuple[Any, ...]], ...]) -> object:
+    """The first item of nested lists of these kinds."""
+    for _ in range(_MOST_AXES):
+        if isinstance(data, kinds) and data:
+            data = data[0]
+    return data
 
 
-def converted(data: object, dtype: DType) -> Array:
-    """`data` as a contiguous array of `dtype`. Floats may be rounded, but no integer changes its value."""
-    if not _has_dtype(data) and (dtype.names or dtype == np.uint64):
-        # Tuples are then structs. NumPy would take a list with small and huge integers for floats.
-        data = _from_python(data, dtype)
+def has_dtype(data: object) -> bool:
+    """Whether `data` is more than Python's own numbers, which have no width."""
+    first = _first(data, (list, tuple))
+    return isinstance(first, np.generic) or not isinstance(first, list | tuple | range | int | float | complex)
+
+
+def _exact_array(data: object) -> Array:
+    """Integers that none of NumPy's types holds together stay objects, where NumPy would round them to floats."""
     array = as_array(data)
+    if array.dtype.kind == "f" and isinstance(_first(data, (list, tuple)), int | np.integer):
+        objects = np.array(data, object)
+        return objects if _are_integers(objects) else array
+    return array
+
+
+def _are_integers(objects: Array) -> bool:
+    return all(isinstance(item, int | np.integer) for item in objects.flat)
+
+
+def converted(data: object, dtype: DType, what: str = "the data") -> Array:
+    """`data` as a contiguous array of `dtype`. Floats may be rounded, but no integer changes its value."""
+    if dtype.names and isinstance(_first(data, (list,)), list | tuple):
+        return _from_tuples(data, dtype, what)
+    array = _exact_array(data)
     if array.dtype == dtype:
         return np.asarray(array, order="C").view(dtype)
     target = np.zeros(array.shape, dtype)
-    assign(target, array, "the data")
+    _assign(target, array, what)
     return target
 
 
-def _from_python(data: Any, dtype: DType) -> object:
-    if dtype.names is None and any(isinstance(item, float) for item in np.array(data, object).flat):
-        return data
-    try:
-        return np.array(data, dtype)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise UsageError(f"the data does not fit {dtype}: {error}") from error
+def _from_tuples(data: object, dtype: DType, what: str) -> Array:
+    """Each tuple is a struct. NumPy would cut floats to integers, and spread one number over several."""
+    names = dtype.names or ()
+
+    def each(nested: object, pick: Callable[[tuple[Any, ...]], object], depth: int = 0) -> object:
+        if isinstance(nested, list) and depth < _MOST_AXES:
+            return [each(item, pick, depth + 1) for item in nested]
+        if not isinstance(nested, tuple) or len(nested) != len(names):
+            raise UsageError(f"{what} has {reprlib.repr(nested)}, but a struct is a tuple of {', '.join(names)}")
+        return pick(nested)
+
+    target = np.zeros(as_array(each(data, len)).shape, dtype)
+    for position, name in enumerate(names if target.size else ()):
+        field = f"field `{name}` of {what}"
+        _assign_field(target, name, converted(each(data, itemgetter(position)), dtype[name].base, field), field)
+    return target
 
 
-def padded(array: Array, shape: tuple[int, ...]) -> Array:
-    """`array` with its last axes widened by zeros to `shape`, as from `vec3` to its 16 bytes."""
-    leading = array.ndim - len(shape)
-    if leading < 0:
-        raise UsageError(f"the data has the shape {array.shape}, but each element has the shape {shape}")
-    if array.shape[leading:] == shape:
+def bare_shape(element: DType) -> tuple[int, ...]:
+    """The shape of an element without its padding. Four numbers that no shader has described may be a `vec3`."""
+    if element.metadata and BARE_SHAPE in element.metadata:
+        return tuple(element.metadata[BARE_SHAPE])
+    return (3,) if element.shape == (4,) else element.shape
+
+
+def lacks_padding(array: Array, element: DType) -> bool:
+    """Whether `array` holds elements without their padding. Four numbers alone are four elements, not one padded."""
+    bare, full = bare_shape(element), element.shape
+    return _ends_with(array.shape, bare) and not (_ends_with(array.shape, full) and array.ndim > len(full))
+
+
+def _ends_with(shape: tuple[int, ...], end: tuple[int, ...]) -> bool:
+    return len(shape) >= len(end) and shape[len(shape) - len(end) :] == end
+
+
+def padded(array: Array, element: DType) -> Array:
+    """`array` with the padding of each `element`, as from `vec3` to its 16 bytes."""
+    bare, full = bare_shape(element), element.shape
+    if bare == full or not lacks_padding(array, element):
+        if not _ends_with(array.shape, full):
+            raise UsageError(f"the data has the shape {array.shape}, but each element has the shape {bare}")
         return array
-    target = np.zeros(array.shape[:leading] + shape, array.dtype)
-    assign(target, array, "the data")
+    target = np.zeros(array.shape[: array.ndim - len(bare)] + full, array.dtype)
+    _assign(target, array, "the data")
     return target
 
 
-def assign(target: Array, source: Array, what: str) -> None:
-    """Copies `source` to the start of each axis of `target`. Fields that start with `_` are padding."""
+def _assign(target: Array, source: Array, what: str) -> None:
+    """Copies `source` to the start of each axis of `target`."""
     if target.ndim == source.ndim + 1:
         # An array of numbers whose stride leaves padding after each.
         target = target[..., 0]
-    if source.ndim != target.ndim or any(have > room for have, room in zip(source.shape, target.shape, strict=True)):
-        raise UsageError(f"{what} has the shape {source.shape}, which does not fit in {target.shape}")
     target = _start_of(target, source.shape)
     if target.dtype.names is None:
         _check_cast(source, target.dtype, what)
         np.copyto(target, source, casting="unsafe")
         return
     wanted, given = ([name for name in it.dtype.names or () if name[:1] != "_"] for it in (target, source))
-    if sorted(wanted) != sorted(given):
+    if sorted(wanted) != sorted(given) or source.dtype.names is None:
         raise UsageError(f"{what} has the fields {given}, but the tensor has {wanted}")
-    for name in wanted:
-        assign(target[name], source[name], f"field `{name}` of {what}")
+    for name in _shared_fields(target, source):
+        _assign_field(target, name, source[name], f"field `{name}` of {what}")
+
+
+def _assign_field(structs: Array, name: str, source: Array, what: str) -> None:
+    field, shape = structs.dtype[name], source.shape[structs.ndim :]
+    shapes = [bare_shape(field), field.shape]
+    if shape and structs.dtype.metadata and name == structs.dtype.metadata.get(RUNTIME_ARRAY):
+        # The array after a header need not be full.
+        shapes += [(min(shape[0], it[0]), *it[1:]) for it in shapes]
+    if shape not in shapes:
+        raise UsageError(f"{what} has the shape {shape}, but must have {shapes[0]}")
+    _assign(structs[name], source, what)
+
+
+def _shared_fields(first: Array, second: Array) -> list[str]:
+    """A field that only one has is padding, and starts with `_`."""
+    return [name for name in first.dtype.names or () if name in (second.dtype.names or ())]
 
 
 def assign_back(target: Array, source: Array) -> None:
-    """The reverse of `assign`: fills `target` from the start of each axis of `source`."""
+    """The reverse of a conversion: fills `target` from the start of each axis of `source`."""
     if source.ndim == target.ndim + 1:
         source = source[..., 0]
     source = _start_of(source, target.shape)
     if target.dtype.names is None:
         np.copyto(target, source, casting="unsafe")
-    for name in target.dtype.names or ():
-        if name[:1] != "_":
-            assign_back(target[name], source[name])
+    for name in _shared_fields(target, source):
+        assign_back(target[name], source[name])
 
 
 def _start_of(array: Array, shape: tuple[int, ...]) -> Array:
@@ -181,11 +249,13 @@ def _start_of(array: Array, shape: tuple[int, ...]) -> Array:
 def _check_cast(source: Array, dtype: DType, what: str) -> None:
     if source.size == 0 and source.dtype.names is None:
         return
-    if source.dtype.kind in "iu" and dtype.kind in "iu":
-        limits = np.iinfo(dtype)
+    are_huge = source.dtype.kind == "O" and dtype.kind in "iuf" and _are_integers(source)
+    if are_huge or (source.dtype.kind in "iu" and dtype.kind in "iu"):
+        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
         for extreme in [] if np.can_cast(source.dtype, dtype) else [int(source.min()), int(source.max())]:
-            if not limits.min <= extreme <= limits.max:
-                raise UsageError(f"{what} has {extreme}, but {dtype} goes from {limits.min} to {limits.max}")
+            if not int(limits.min) <= extreme <= int(limits.max):
+                shown = extreme if extreme.bit_length() <= 128 else f"an integer of {extreme.bit_length()} bits"
+                raise UsageError(f"{what} has {shown}, but {dtype} goes from {limits.min} to {limits.max}")
     elif source.dtype.kind not in "biufc" or dtype.kind == "V" or not np.can_cast(source.dtype, dtype, "same_kind"):
         raise UsageError(f"{what} is {source.dtype}, but the tensor holds {dtype}; convert it with `astype`")
 

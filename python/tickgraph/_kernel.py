@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tickgraph._algorithm import Algorithm, Sampler, Values, Workgroups, keyed
-from tickgraph._dtypes import Array, as_array, assign_back, to_tensor_array
+from tickgraph._dtypes import Array, as_array, assign_back, converted, has_dtype, lacks_padding, padded, to_tensor_array
 from tickgraph._errors import UsageError
 from tickgraph._layouts import Binding, Interface, dtype_of_block, member_names, runtime_array
 from tickgraph._ops import Ops, download
@@ -180,17 +180,25 @@ def _is_like(array: Array, tensor: Tensor) -> bool:
 
 
 def _laid_out(binding: Binding, given: object) -> Array:
-    """Lists get the shader's type, and structs and `vec3` its padding. Arrays of numbers keep their type."""
-    if binding.layout is None or runtime_array(binding.layout) is not None:
+    """Lists get the shader's type, and all that lacks the shader's padding gets it. Arrays of numbers keep their type."""
+    if binding.layout is None:
         return to_tensor_array(given, None)
+    if items := runtime_array(binding.layout):
+        array = as_array(given)
+        if items not in (array.dtype.names or ()) or not array.dtype[items].shape:
+            return to_tensor_array(given, None)
+        return to_tensor_array(array, dtype_of_block(binding.layout, array.dtype[items].shape[0]))
     declared = dtype_of_block(binding.layout, None)
-    if isinstance(given, list | tuple):
-        return to_tensor_array(given, declared if declared.shape != (4,) or np.ndim(given) > 1 else declared.base)
+    if isinstance(given, list | tuple) or not has_dtype(given):
+        array = converted(given, declared.base)
+        # A flat list has the bytes of its vectors, one after another.
+        return padded(array, declared) if array.ndim > 1 or lacks_padding(array, declared) else array
     array = as_array(given)
-    element = binding.layout["members"][0][2].get("element", {})
-    is_packed_vec3 = declared.shape == (4,) and element.get("len") == 3 and array.ndim > 1 and array.shape[-1] == 3
-    if (declared.names and array.dtype.names) or (is_packed_vec3 and array.dtype.newbyteorder("=") == declared.base):
+    if declared.base.names and array.dtype.names:
         return to_tensor_array(array, declared)
+    # Narrower numbers are packed into the shader's, and wider ones are refused later.
+    if array.itemsize == declared.base.itemsize and lacks_padding(array, declared):
+        return padded(to_tensor_array(array, None), declared)
     return to_tensor_array(array, None)
 
 

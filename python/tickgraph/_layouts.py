@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tickgraph._dtypes import NUMBERS, RUNTIME_ARRAY, DType
+from tickgraph._dtypes import BARE_SHAPE, NUMBERS, RUNTIME_ARRAY, DType
 from tickgraph._errors import UsageError
 
 # One of {"number"}, {"element", "len", "stride"} and {"members": [[name, offset, layout]]}.
@@ -87,9 +87,17 @@ def dtype_of(layout: Layout, stride: int | None = None) -> DType:
             item, count = dtype_of(layout["element"], layout["stride"]), layout["len"] or 0
         if stride is not None and item.itemsize:
             count = stride // item.itemsize
-        return item if "number" in layout and count == 1 else np.dtype((item.base, (count, *item.shape)))
+        if "number" in layout and count == 1:
+            return item
+        return np.dtype((item.base, (count, *item.shape)), metadata={BARE_SHAPE: _bare_shape(layout)})
+    except UsageError:
+        raise
     except (ValueError, OverflowError) as error:
         raise UsageError(f"NumPy has no type for the shader's block: {error}") from error
+
+
+def _bare_shape(layout: Layout) -> tuple[int, ...]:
+    return (layout["len"] or 0, *_bare_shape(layout["element"])) if "element" in layout else ()
 
 
 def _struct(members: list[Any], size: int | None) -> DType:

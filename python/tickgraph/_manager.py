@@ -110,14 +110,16 @@ class Manager:
     ) -> Tensor:
         """A tensor that holds a copy of `data`. An array keeps its type, and Python's own numbers get 32 bits."""
         array = _dtypes.to_tensor_array(data, dtype)
-        return self._add(array.shape, array.dtype, array, memory, name, packed=packed)
+        own = array.dtype if dtype is None else _dtypes.native(dtype)
+        return self._add(array.shape, own, array, memory, name, packed=packed)
 
     def zeros(
-        self, shape: Shape, dtype: DTypeLike = np.float32, *, memory: Memory = "device", name: str | None = None
+        self, shape: Shape, dtype: DTypeLike | None = np.float32, *, memory: Memory = "device", name: str | None = None
     ) -> Tensor:
         """A tensor of zeros."""
-        own = _dtypes.native(dtype)
-        return self._add(axes(shape) + own.shape, own.base, None, memory, name)
+        # To NumPy, `None` would mean float64.
+        own = _dtypes.native(np.float32 if dtype is None else dtype)
+        return self._add(axes(shape) + own.shape, own, None, memory, name)
 
     def image(
         self,
@@ -221,7 +223,7 @@ class Manager:
         native = self._native.named_tensor(name)
         dtype = self._named.get(name)
         # Two tensors may have one name.
-        if dtype is None or _dtypes.element(dtype) != native.element():
+        if dtype is None or _dtypes.element(dtype.base) != native.element():
             dtype = engine_dtype(native)
         return Tensor(native, self, dtype)
 
@@ -296,7 +298,7 @@ class Manager:
         normalized: bool = False,
         packed: str | None = None,
     ) -> Tensor:
-        description = _dtypes.describe(dtype)
+        description = _dtypes.describe(dtype.base)
         description.update(shape=shape, memory=memory, name=name, image=image, normalized=normalized, packed=packed)
         native = self._native.tensor(description, None if data is None else _dtypes.as_bytes(data))
         if name is not None:

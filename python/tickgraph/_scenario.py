@@ -23,6 +23,8 @@ def run_scenario(
     params: Mapping[str, Any] | None = None,
     *,
     case: int | None = None,
+    tuned: Path | None = None,
+    point: int | None = None,
     device: int | str | None = None,
     validation: bool = False,
     sanitize: bool = False,
@@ -31,8 +33,14 @@ def run_scenario(
     """Takes a scenario's steps as `tickgraph run` does, and gives each tensor as the last step left it.
 
     `params` replace the file's parameters. If its matrix still has several cases, `case` picks one by its number.
+    `tuned` is a file of `tickgraph tune --save`. The convolutions get the knobs of its choice, or of `point`.
     """
-    settings = [(name, _toml(name, value, 0)) for name, value in (params or {}).items()]
+    if tuned is None and point is not None:
+        raise UsageError(f"`point` is {point}, but there is no `tuned` file to take it from")
+    position = None if point is None else whole("`point`", point)
+    # `params` come last, so that they override the file's knobs.
+    settings = [] if tuned is None else _native.tuned_params(os.fspath(tuned), position)
+    settings += [(name, _toml(name, value, 0)) for name, value in (params or {}).items()]
     chosen = None if device is None else str(device)
     setup = {"device": chosen, "validation": validation, "sanitize": sanitize, "trap_nan": trap_nan}
     tensors = _native.run_scenario(os.fspath(path), settings, None if case is None else whole("`case`", case), setup)
@@ -50,7 +58,8 @@ def _toml(name: str, value: object, depth: int) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int | float):
-        return repr(value)
+        # A subclass, such as an `IntEnum`, has a `repr` of its own.
+        return repr(int(value) if isinstance(value, int) else float(value))
     if isinstance(value, str | os.PathLike):
         # TOML has JSON's escapes, and wants one for DEL too.
         return json.dumps(os.fspath(value), ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tickgraph import _native
 from tickgraph._arguments import Shape, axes
-from tickgraph._dtypes import NUMBERS, Array, DType, as_bytes, converted, padded
+from tickgraph._dtypes import NUMBERS, Array, DType, as_bytes, converted, lacks_padding, padded
 from tickgraph._errors import OutOfMemoryError, UsageError
 
 # DLPack's code for the host's memory, and its first device.
@@ -23,13 +23,15 @@ _DLPACK_CPU = (1, 0)
 class View:
     """A range of a tensor's elements. It is read, written, bound, copied and filled like a tensor."""
 
-    __slots__ = ("__weakref__", "_dtype", "_manager", "_native", "_shape", "_start")
+    __slots__ = ("__weakref__", "_dtype", "_manager", "_native", "_row", "_shape", "_start")
 
     def __init__(self, native: _native.View, manager: object, dtype: DType | None) -> None:
         self._native = native
         self._manager = manager
         # `None` for an operator's output, whose type follows the inputs.
-        self._dtype = dtype
+        self._dtype = None if dtype is None else dtype.base
+        # The type that it was made with, if that has axes of its own, as `vec3` does. It tells which data lacks padding.
+        self._row = dtype if dtype is not None and dtype.shape else None
         # `None` for a whole tensor, which can be resized.
         self._shape: tuple[int, ...] | None = None
         self._start = 0
@@ -63,12 +65,12 @@ class View:
 
     def write(self, data: ArrayLike) -> None:
         """Replaces its values. `data` has its shape, or is flat and has its size."""
-        if self._is_direct(data):
+        if self._row is None and self._is_direct(data):
             self._native.write(data if data.dtype.kind != "V" else as_bytes(data))  # type: ignore[union-attr,arg-type]
             return
         array = converted(data, self.dtype)
-        if array.shape[-1:] == (3,) and self.shape == (*array.shape[:-1], 4) and array.ndim > 1:
-            array = padded(array, (4,))
+        if self._row is not None and array.size != self.size and lacks_padding(array, self._row):
+            array = padded(array, self._row)
         self._check_shape(array, "the data")
         self._native.write(as_bytes(array))
 
@@ -88,12 +90,12 @@ class View:
         first, end = operator.index(start), operator.index(stop)
         if not 0 <= first <= end <= self.size:
             raise UsageError(f"elements {first}..{end} are not within its {self.size}")
-        return self._part(first, (end - first,))
+        return self._part(first, (end - first,), are_rows=False)
 
     def reinterpreted(self) -> "View":
         """The same elements, which a binding or a copy may treat as another type."""
         view = View(self._native.reinterpreted(), self._manager, self._dtype)
-        view._shape, view._start = self._shape, self._start
+        view._shape, view._start, view._row = self._shape, self._start, self._row
         return view
 
     def __getitem__(self, rows: slice) -> "View":
@@ -102,7 +104,7 @@ class View:
         if not isinstance(rows, slice) or rows.step not in (None, 1) or not shape:
             raise TypeError(f"a view is a range of the first axis, as in [2:5], not {rows!r}; `numpy()` gives an array")
         start, stop, _ = rows.indices(shape[0])
-        return self._part(start * math.prod(shape[1:]), (max(stop - start, 0), *shape[1:]))
+        return self._part(start * math.prod(shape[1:]), (max(stop - start, 0), *shape[1:]), are_rows=True)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -140,10 +142,11 @@ class View:
     def __repr__(self) -> str:
         return f"<tickgraph.{type(self).__name__} shape={self.shape} dtype={self.dtype}>"
 
-    def _part(self, first: int, shape: tuple[int, ...]) -> "View":
+    def _part(self, first: int, shape: tuple[int, ...], *, are_rows: bool) -> "View":
         start = self._start + first
-        view = View(self._native.part(start, start + math.prod(shape)), self._manager, self._dtype)
-        view._shape, view._start = shape, start
+        native = self._native.part(start, start + math.prod(shape), shape if are_rows else None)
+        view = View(native, self._manager, self._dtype)
+        view._shape, view._start, view._row = shape, start, self._row if are_rows else None
         return view
 
     def _is_direct(self, array: object) -> bool:

@@ -147,7 +147,10 @@ class ScenarioCase(pytest.Item):
             name_worker_command()
             paranoid, bless = config.getoption("tickgraph_paranoid"), config.getoption("tickgraph_bless")
             config.stash[_POOL] = _native.Pool(_options(config), paranoid, bless)
-        outcome, message, details, output = config.stash[_POOL].run(self._case)
+        outcome, message, details, output, warning = config.stash[_POOL].run(self._case)
+        if warning is not None and _LACKS_LAYER not in config.stash:
+            config.stash[_LACKS_LAYER] = True
+            warnings.warn(pytest.PytestWarning(f"tickgraph: {warning}"), stacklevel=1)
         self.add_report_section("call", "stdout", output)
         if outcome == "skip":
             pytest.skip(message)

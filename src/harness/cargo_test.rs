@@ -2,13 +2,13 @@
 
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use libtest_mimic::{Arguments, Completion, Trial};
 use tickgraph_systems::internal::is_switched_on;
 
 use super::protocol::DEFAULT_TIMEOUT;
-use super::{Conditions, Outcome, Pool, discover, serve_if_worker};
+use super::{Conditions, Outcome, Pool, Verdict, discover, serve_if_worker};
 use crate::scenario::{Setup, Validation};
 
 /// Runs each scenario under `folder` as a case of `cargo test`. It is the whole `main` of a test with
@@ -41,11 +41,20 @@ pub fn test_scenarios(folder: impl AsRef<Path>) -> ExitCode {
     let pool = Arc::new(Pool::new(Conditions { setup, paranoid, bless, timeout: DEFAULT_TIMEOUT }));
     let trials = cases.into_iter().map(|case| {
         let pool = pool.clone();
-        Trial::ignorable_test(case.name.clone(), move || match pool.run(&case) {
+        Trial::ignorable_test(case.name.clone(), move || match warn_once(pool.run(&case)) {
             verdict if verdict.outcome.is_bad() => Err(format!("{}{}", verdict.output, verdict.details).into()),
             verdict if verdict.outcome == Outcome::Skip => Ok(Completion::ignored_with(verdict.message)),
             _ => Ok(Completion::Completed),
         })
     });
     libtest_mimic::run(&arguments, trials.collect()).exit_code()
+}
+
+/// These tests have no summary in which to say that the validation layer did not load.
+fn warn_once(verdict: Verdict) -> Verdict {
+    static WARNED: Once = Once::new();
+    if let Some(warning) = verdict.layer_warning() {
+        WARNED.call_once(|| eprintln!("warning: {warning}"));
+    }
+    verdict
 }

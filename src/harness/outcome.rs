@@ -50,6 +50,11 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// Says that the case ran without a validation layer that is installed and does not load.
+    pub fn layer_warning(&self) -> Option<&str> {
+        self.start.as_ref()?.layer_warning.as_deref()
+    }
+
     /// Judges how the worker left the case, against what the scenario expects.
     pub fn new(ending: Ending, start: Option<Start>, output: String, time: Duration) -> Self {
         let is_invalid = matches!(ending, Ending::Finished(Some(Failure { cause: Cause::Invalid, .. })));

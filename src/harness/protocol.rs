@@ -50,6 +50,8 @@ pub enum Reply {
 pub struct Start {
     pub device: String,
     pub validated: bool,
+    /// Says that the validation layer is installed and does not load.
+    pub layer_warning: Option<String>,
     pub timeout: Duration,
     /// The reason, if the scenario expects to fail on this device.
     pub expected_failure: Option<String>,

@@ -62,6 +62,9 @@ impl Report {
             let checks: String = checks.into_iter().filter_map(|(is_on, name)| is_on.then_some(name)).collect();
             text += &format!("device: {device}; validation: {validation}{checks}\n");
         }
+        if let Some(warning) = self.results.iter().find_map(|(_, verdict)| verdict.layer_warning()) {
+            text += &format!("warning: {warning}\n");
+        }
         text
     }
 

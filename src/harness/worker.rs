@@ -81,7 +81,8 @@ impl Worker {
         };
         let (device, driver) = engine.device();
         let expected_failure = job.expected_failure(&device, &driver);
-        reply(&Reply::Started(Start { device, validated: engine.log.is_some(), timeout, expected_failure }));
+        let (validated, layer_warning) = (engine.log.is_some(), engine.layer_warning.clone());
+        reply(&Reply::Started(Start { device, validated, layer_warning, timeout, expected_failure }));
         let outcome = job.run(&mut engine, context);
         // After a fault the device may be lost, so the next case gets a new one.
         if !matches!(outcome, Err(Problem { cause: Cause::Fault, .. })) {

@@ -150,6 +150,8 @@ pub struct Engine {
     pub setup: Setup,
     /// The validation layer's messages, if the layer is on.
     pub log: Option<ValidationLog>,
+    /// Says that it went on without a layer that is installed and does not load.
+    pub layer_warning: Option<String>,
 }
 
 impl Engine {
@@ -160,12 +162,21 @@ impl Engine {
     /// Opens with `options` as the base, to which the setup is applied.
     pub fn open_with(setup: Setup, options: Options) -> Result<Self> {
         let options = setup.apply(options);
-        let lacks_layer = |error: &Error| matches!(error.kind(), ErrorKind::Device(DeviceError::NoValidationLayer));
+        let is_broken =
+            |error: &Error| matches!(error.kind(), ErrorKind::Device(DeviceError::BrokenValidationLayer { .. }));
+        let lacks_layer = |error: &Error| {
+            is_broken(error) || matches!(error.kind(), ErrorKind::Device(DeviceError::NoValidationLayer))
+        };
         let mut opened = Self::install(options.clone(), &setup, setup.validation != Validation::Off);
-        if setup.validation == Validation::IfInstalled && opened.as_ref().is_err_and(lacks_layer) {
+        let mut layer_warning = None;
+        if let Err(error) = &opened
+            && setup.validation == Validation::IfInstalled
+            && lacks_layer(error)
+        {
+            layer_warning = is_broken(error).then(|| format!("validation is off, since {error}"));
             opened = Self::install(options, &setup, false);
         }
-        opened.map_err(|error| match error.kind() {
+        opened.map(|engine| Self { layer_warning, ..engine }).map_err(|error| match error.kind() {
             ErrorKind::Device(DeviceError::NoSuchDevice { .. }) => Problem::invalid(error),
             // Nobody asked for validation, so it is printf that needs the layer.
             _ if lacks_layer(&error) && setup.validation != Validation::On => {
@@ -185,7 +196,7 @@ impl Engine {
         let mut world = World::new();
         install(&mut world, if let Some(log) = &log { options.validation(log) } else { options })?;
         set_returns_failures(&mut world, true);
-        Ok(Self { world: world.into(), setup: setup.clone(), log })
+        Ok(Self { world: world.into(), setup: setup.clone(), log, layer_warning: None })
     }
 
     /// The names of the device and of its driver.

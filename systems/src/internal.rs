@@ -26,6 +26,11 @@ pub use crate::simulation::{MirroredRows, RowOrder};
 use crate::tick::{Mode, SubSchedule, TickState};
 use crate::{Algorithm, DType, Error, ErrorKind, Expansion, Gpu, Id, Operand, Options, Result, Tensor, Ticket, View};
 
+/// Has operators see `view` with this shape, as they should a range of rows.
+pub fn with_view_shape(view: View, shape: &[u64]) -> View {
+    View { shape: Some(shape.into()), ..view }
+}
+
 /// Says that `tensor` holds a header of `bytes`, and then items that lie `stride` bytes apart.
 pub fn with_header(mut tensor: Tensor, bytes: u64, stride: u64) -> Tensor {
     tensor.spec.fields.set_header(Header { bytes, item: DType::Struct(stride) });

@@ -151,6 +151,20 @@ fn the_report_says_when_validation_was_off() {
 }
 
 #[test]
+fn a_validation_layer_that_does_not_load_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.toml", case("", 2));
+    let manifest = r#"{ "file_format_version": "1.2.0", "layer": { "name": "VK_LAYER_KHRONOS_validation",
+        "type": "GLOBAL", "library_path": "./missing.so", "api_version": "1.3.0", "implementation_version": "1",
+        "description": "its library is missing" } }"#;
+    sandbox.write("layers/validation.json", manifest);
+    let broken = |args: &[&str]| Output::of(sandbox.command(args).env("VK_LAYER_PATH", sandbox.path("layers")));
+    let cause = "validation layer is installed, but does not load";
+    broken(&["test", "a.toml"]).passes().prints(&["validation: off", cause]);
+    broken(&["run", "a.toml", "--validate"]).exits(1).says(&[cause]);
+}
+
+#[test]
 fn paranoid_mode_finds_a_read_of_unwritten_scratch_memory() {
     let sandbox = Sandbox::new();
     let reads_scratch = "tensors = { s = { shape = [4], memory = 'scratch' }, out.shape = [4] }

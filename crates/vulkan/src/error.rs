@@ -50,6 +50,16 @@ pub enum DeviceError {
     /// Validation or shader printf was asked for, and the layer that does it is missing.
     #[error("the Vulkan validation layer is not installed ({})", ADVICE.layer)]
     NoValidationLayer,
+    /// Validation or shader printf was asked for, and the layer's manifest exists, but Vulkan starts only without it.
+    #[error(
+        "the Vulkan validation layer is installed, but does not load: vkCreateInstance failed with {result:?}. \
+         Set VK_LOADER_DEBUG=error to see why, or install it again ({})",
+        ADVICE.layer
+    )]
+    BrokenValidationLayer {
+        /// What the loader returned.
+        result: vk::Result,
+    },
     /// The device lacks a feature, an extension or an image format.
     #[error("device `{device}` lacks {feature}")]
     Unsupported {

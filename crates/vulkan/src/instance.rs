@@ -124,9 +124,19 @@ impl Instance {
         }
 
         // SAFETY: all that `info` points to is alive, and its layers and extensions are listed.
-        let raw = unsafe { entry.create_instance(&info, None) }
-            .map_err(|result| DeviceError::NoDriver { reason: format!("vkCreateInstance failed with {result:?}") })?;
+        let created = unsafe { entry.create_instance(&info, None) };
         drop(lifecycle);
+        let raw = match created {
+            Ok(raw) => raw,
+            Err(result) if use_layer => {
+                // Loaders differ in what they return for a layer that does not load, so only a try without it tells.
+                Self::new(LayerUse::default(), &log)?;
+                return Err(DeviceError::BrokenValidationLayer { result });
+            }
+            Err(result) => {
+                return Err(DeviceError::NoDriver { reason: format!("vkCreateInstance failed with {result:?}") });
+            }
+        };
         let mut instance = Self { entry, raw, has_debug_utils, messenger: None, _log: Some(log), owned: true };
         if use_layer {
             let info = vk::DebugUtilsMessengerCreateInfoEXT { p_next: std::ptr::null(), ..first_messenger };

@@ -25,6 +25,7 @@ mod until;
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use append::Appended;
 use bevy_ecs::prelude::{Component, Entity};
@@ -35,8 +36,10 @@ pub use jobs::{JobGroup, RunFailure};
 use lockstep::in_lockstep;
 use resume::Edits;
 use run::ActiveRun;
+use tickgraph_systems::internal::next_wait;
 use unsaved::Unsaved;
 
+use super::engine::engine_problem;
 use super::format::{Change, Name, Part, Placed, Resize, Sides, Step};
 use super::problem::{At, Cause, Problem, Result, Span, refuse};
 use super::report::{PlannedStep, RunContext};
@@ -169,6 +172,8 @@ impl<'w, 'a> StepRunner<'w, 'a> {
         }
         while self.state.active_run.is_none() {
             let Some(step) = self.cursor.next() else { return self.take_scalars() };
+            // Steps that never wait for the device must notice an interrupt too.
+            next_wait(Duration::ZERO).map_err(|error| engine_problem(&error, Cause::Fault))?;
             self.take_step(step).at(step.span())?;
             if step.is_edit() {
                 self.state.edits.add(self.cursor.path());

@@ -73,6 +73,8 @@ impl From<&Entity> for Id {
 pub struct View {
     pub(crate) target: Target,
     pub(crate) elements: Option<Range<u64>>,
+    /// The shape that operators see, if it has as many elements as the view.
+    pub(crate) shape: Option<Arc<[u64]>>,
     pub(crate) reinterpreted: bool,
     pub(crate) sampling: Option<Sampling>,
 }
@@ -101,7 +103,7 @@ impl View {
     }
 
     pub(crate) fn of_memory(memory: Arc<TensorMemory>) -> Self {
-        Self { target: Target::Memory(memory), elements: None, reinterpreted: false, sampling: None }
+        Self { target: Target::Memory(memory), elements: None, shape: None, reinterpreted: false, sampling: None }
     }
 
     /// Its bytes. `memory_of` looks a tensor entity up.
@@ -116,7 +118,13 @@ impl View {
 
 impl<T: Into<Id>> From<T> for View {
     fn from(tensor: T) -> Self {
-        Self { target: Target::Entity(tensor.into()), elements: None, reinterpreted: false, sampling: None }
+        Self {
+            target: Target::Entity(tensor.into()),
+            elements: None,
+            shape: None,
+            reinterpreted: false,
+            sampling: None,
+        }
     }
 }
 

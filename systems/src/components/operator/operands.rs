@@ -63,7 +63,7 @@ impl Operand {
             return Err(ErrorKind::OutOfRange { start, end, len: self.len() }.into());
         }
         let first = self.view.elements.as_ref().map_or(0, |own| own.start);
-        Ok(View { elements: Some(first + start..first + end), ..self.view.clone() })
+        Ok(View { elements: Some(first + start..first + end), shape: None, ..self.view.clone() })
     }
 
     /// Whether the two share any bytes.
@@ -105,7 +105,12 @@ impl<'a> Operands<'a> {
                 return Err(operands.invalid(format_args!("{takes}, which does not fit what is bound to {key}")));
             };
             let range = resolve(view)?;
-            let shape = if range.is_whole() { range.memory.spec.shape.0.to_vec() } else { vec![range.elements()] };
+            let count = |shape: &[u64]| shape.iter().copied().fold(1, u64::saturating_mul);
+            let shape = match &view.shape {
+                Some(shape) if count(shape) == range.elements() => shape.to_vec(),
+                _ if range.is_whole() => range.memory.spec.shape.0.to_vec(),
+                _ => vec![range.elements()],
+            };
             let view = View { target: Target::Memory(range.memory.clone()), ..view.clone() };
             operands.bound[position] = Some(Operand { view, range, shape });
         }
