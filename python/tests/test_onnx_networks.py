@@ -1,13 +1,17 @@
 """Imported networks and single nodes give what ONNX's reference evaluator gives."""
 
+import runpy
+
 import numpy as np
 import onnx
 import onnx_models as models
 import pytest
 from onnx import TensorProto, helper
 from onnx_models import Builder, assert_close, assert_matches_reference, operations, random_inputs, reference
+from support import ROOT
 
-from tickgraph.onnx import Network
+import tickgraph as tg
+from tickgraph.onnx import Network, write_scenario
 
 LAYOUTS = ["nchw", "nhwc"]
 FOLDED = {
@@ -69,6 +73,17 @@ def test_reductions_and_softmax_take_any_axes(gpu):
     assert_matches_reference(gpu, b.model(*outputs))
 
 
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_log_softmax_works_in_python_and_in_a_scenario_without_overflow(gpu, tmp_path, dtype):
+    b = Builder(13)
+    _, y = images_in_both_layouts(b)
+    assert_matches_reference(gpu, b.model(b.LogSoftmax(y, axis=1), b.LogSoftmax(y)), dtype)
+    b = Builder(13)
+    model = b.model(b.LogSoftmax(b.input(1, 3), outputs=["y"]))
+    path = write_scenario(model, tmp_path, dtype=dtype, data={"x": [[500, 500, 300]]})
+    assert_close(tg.run_scenario(path, validation=True)["y"], np.array([[0, 0, -200]]) - np.log(2), dtype)
+
+
 def test_pools_pad_and_round_as_defined(gpu):
     b = Builder(22)
     x, y = images_in_both_layouts(b)
@@ -77,6 +92,7 @@ def test_pools_pad_and_round_as_defined(gpu):
     outputs += [b.MaxPool(y, auto_pad="SAME_UPPER", kernel_shape=[2, 3], strides=[2, 2])]
     # The last window would start behind the image.
     outputs += [b.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2], pads=[1] * 4, ceil_mode=1)]
+    outputs += [b.AveragePool(y, pads=[0, 1, 0, 0], ceil_mode=1, **window)]
     # The zeros count, as values of a maximum and in the size of a mean, so only some of these pads can be folded.
     for source in x, b.Relu(x):
         outputs += [b.MaxPool(b.Pad(source, [0, 0, 1, 1] * 2), **window)]
@@ -94,6 +110,17 @@ def test_convolutions_and_products_take_every_attribute(gpu):
     outputs += [b.Gemm(rows, b.normal(40, 3), addend, transA=1, alpha=0.5, beta=-2.0), b.MatMul(y, b.normal(6, 3))]
     outputs += [b.Gemm(rows, b.normal(6, 3), b.normal(40, 1), beta=3.0)]
     assert_matches_reference(gpu, b.model(*outputs))
+
+
+def test_padding_that_is_computed_from_the_shape_is_folded(gpu, tmp_path):
+    b = Builder(11)
+    x = b.input("N", 4, 5, 5)
+    extra = b.Clip(b.Sub(b.Cast(b.Slice(b.Shape(x), [2], [4]), to=TensorProto.FLOAT), [4.0, 7.0]), 0.0)
+    zeros = b.ConstantOfShape([6], value=helper.make_tensor("zero", TensorProto.INT64, [1], [0]))
+    padded = b.Pad(x, b.Concat(zeros, b.Cast(extra, to=TensorProto.INT64), axis=0))
+    model = b.model(b.conv(padded, 4, 4, 1))
+    assert_matches_reference(gpu, model)
+    assert operations(model, tmp_path) == ["conv2d"]
 
 
 def test_folding_changes_no_value_that_is_read_elsewhere_and_keeps_the_order_of_steps(gpu):
@@ -132,3 +159,18 @@ def test_external_data_functions_and_open_shapes_are_resolved(gpu, tmp_path):
     onnx.save(model, tmp_path / "net.onnx", save_as_external_data=True, location="net.data", size_threshold=0)
     assert (tmp_path / "net.data").stat().st_size > 0
     assert_close(Network(gpu, tmp_path / "net.onnx", batch=2, shapes={"x": (3, 4, 5)})(inputs["x"]), want)
+
+
+def test_the_examples_resnet18_is_valid_and_folds_into_its_twenty_convolutions(tmp_path):
+    example = runpy.run_path(str(ROOT / "python/examples/resnet18_onnx.py"))
+    layers = {"conv1": ("bn1", (2, 3, 7, 7))}
+    for block in example["BLOCKS"]:
+        layers |= {f"{block}.conv{i}": (f"{block}.bn{i}", (2, 2, 3, 3)) for i in (1, 2)}
+    layers |= {f"layer{i}.0.downsample.0": (f"layer{i}.0.downsample.1", (2, 2, 1, 1)) for i in (2, 3, 4)}
+    shapes = {"fc.weight": (5, 2), "fc.bias": 5}
+    for conv, (norm, shape) in layers.items():
+        shapes[f"{conv}.weight"] = shape
+        shapes |= {f"{norm}.{key}": 2 for key in ("weight", "bias", "running_mean", "running_var")}
+    model = example["resnet18"]({name: np.ones(shape, "f4") for name, shape in shapes.items()})
+    onnx.checker.check_model(model, full_check=True)
+    assert operations(model, tmp_path, dtype="f16") == ["conv2d", "max_pool", *["conv2d"] * 19, "mean_pool", "gemm"]

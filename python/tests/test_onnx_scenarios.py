@@ -80,6 +80,7 @@ def test_inputs_and_outputs_keep_any_names(tmp_path):
 def test_without_data_the_scenario_runs_one_random_batch(tmp_path):
     model = models.mobilenet_v1()
     tensors = tg.run_scenario(write_scenario(model, tmp_path, batch=2))
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
     assert_close(tensors[model.graph.output[0].name], reference(model, {"x": tensors["x"]})[0])
 
 

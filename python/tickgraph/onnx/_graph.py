@@ -1,7 +1,8 @@
 """The network as layers of tickgraph's operators, before layouts are chosen.
 
 Shapes are fixed, and their axes are in ONNX's order. One layer writes each computed value, and comes before the layers
-that read it. Besides the operators there are `reshape` and `pad`, which `_layouts` turns into copies and joins.
+that read it. Besides the operators there are `log_softmax`, which is a shader, and `reshape` and `pad`, which `_layouts`
+turns into copies and joins.
 """
 
 from collections import Counter

@@ -64,7 +64,7 @@ class _Builder:
             case "max_pool" | "mean_pool" | "lrn":
                 order = self._image_order(layer.inputs["x"])
                 self._dispatch(layer, order, layout=_LAYOUTS[order])
-            case "softmax":
+            case "softmax" | "log_softmax":
                 self._dispatch(layer, _plain(layer.output))
             case "concat":
                 order = self._shared_order(layer)

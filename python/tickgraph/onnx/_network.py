@@ -18,10 +18,11 @@ from tickgraph._errors import UsageError
 from tickgraph._manager import Manager
 from tickgraph._ops import Op, copy
 from tickgraph._sequence import Sequence
-from tickgraph._shader import Path
+from tickgraph._shader import Path, Shader
 from tickgraph._tensor import Tensor
 from tickgraph.onnx._importer import Shapes, import_model
 from tickgraph.onnx._layouts import Layout
+from tickgraph.onnx._log_softmax import log_softmax
 from tickgraph.onnx._model import Model, check_names
 from tickgraph.onnx._program import NUMPY_TYPES, Copy, Dispatch, FloatType, Program, TensorSpec, rounded
 
@@ -57,6 +58,10 @@ class Network:
         for op in program.ops:
             if isinstance(op, Copy):
                 ops.append(copy(tensors[op.source], tensors[op.target]))
+            elif op.op == "log_softmax":
+                settings = log_softmax(op.bind["x"].shape, dtype)
+                bind = [tensors[op.bind["x"]], tensors[op.bind["out"]]]
+                ops.append(gpu.algorithm(Shader.glsl(settings.pop("glsl")), bind, **settings))
             else:
                 ops.append(gpu.operator(op.op, {key: tensors[spec] for key, spec in op.bind.items()}, args=op.args))
         self.inputs: dict[str, Tensor] = {name: tensors[spec] for name, spec in program.inputs.items()}

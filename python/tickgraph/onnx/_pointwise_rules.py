@@ -91,7 +91,7 @@ def _hard_sigmoid(node: Node) -> Value:
     return _activation("hard_sigmoid", node, alpha=alpha, beta=beta)
 
 
-def _softmax(node: Node) -> Value:
+def _softmax(op: str, node: Node) -> Value:
     x = node.input(0)
     # Before opset 13, it runs over all axes from `axis` on.
     is_flattening = node.opset < 13
@@ -100,7 +100,7 @@ def _softmax(node: Node) -> Value:
     rows = x
     if (axis, end) != (1, 2):
         rows = node.reshape(x, [math.prod(part) for part in (x.shape[:axis], x.shape[axis:end], x.shape[end:])])
-    return node.reshape(node.layer("softmax", {"x": rows}, rows.shape), x.shape)
+    return node.reshape(node.layer(op, {"x": rows}, rows.shape), x.shape)
 
 
 def _dropout(node: Node) -> Value:
@@ -127,11 +127,12 @@ RULES = {
     "HardSigmoid": Rule(_hard_sigmoid, ("alpha", "beta")),
     "HardSwish": Rule(partial(_activation, "hard_swish")),
     "Identity": Rule(lambda node: node.input(0)),
+    "LogSoftmax": Rule(partial(_softmax, "log_softmax"), ("axis",)),
     "Mul": Rule(_multiply),
     "Neg": Rule(lambda node: scaled(node, node.input(0), -1)),
     "Relu": Rule(partial(_activation, "relu")),
     "Sigmoid": Rule(partial(_activation, "sigmoid")),
-    "Softmax": Rule(_softmax, ("axis",)),
+    "Softmax": Rule(partial(_softmax, "softmax"), ("axis",)),
     "Sub": Rule(_subtract),
     "Sum": Rule(_add),
     "Tanh": Rule(partial(_activation, "tanh")),

@@ -18,6 +18,7 @@ from tickgraph._errors import UsageError
 from tickgraph._shader import Path
 from tickgraph.onnx._importer import Shapes, import_model
 from tickgraph.onnx._layouts import Layout
+from tickgraph.onnx._log_softmax import log_softmax
 from tickgraph.onnx._model import Model, check_names
 from tickgraph.onnx._program import SEQUENCE, Copy, Dispatch, FloatType, Program, TensorSpec, rounded
 
@@ -64,7 +65,7 @@ def write_scenario(
         "version": 1,
         "steps": steps,
         "tensors": tensors,
-        "algorithms": {op.name: _algorithm(op) for op in program.ops if isinstance(op, Dispatch)},
+        "algorithms": {op.name: _algorithm(op, dtype) for op in program.ops if isinstance(op, Dispatch)},
         "sequences": {SEQUENCE: {"ops": [_operation(op) for op in program.ops]}},
     }
     path = pathlib.Path(folder, _SCENARIO)
@@ -73,9 +74,10 @@ def write_scenario(
         # If a write fails, no older scenario is left to read the newer weights.
         path.unlink(missing_ok=True)
         for name, arrays in files.items():
-            safetensors.numpy.save_file(arrays, path.with_name(name))
+            # The library's `save_file` makes a file that only its owner can read.
+            path.with_name(name).write_bytes(safetensors.numpy.save(arrays))
         path.write_text(tomli_w.dumps(_escaped(document)), encoding="utf-8")
-    except (OSError, safetensors.SafetensorError) as error:
+    except OSError as error:
         raise UsageError(f"cannot write to `{os.fspath(folder)}`: {error}") from error
     return path
 
@@ -98,7 +100,9 @@ def _tensor(program: Program, spec: TensorSpec) -> Table:
     return table
 
 
-def _algorithm(op: Dispatch) -> Table:
+def _algorithm(op: Dispatch, dtype: FloatType) -> Table:
+    if op.op == "log_softmax":
+        return {"bind": [op.bind["x"].name, op.bind["out"].name]} | log_softmax(op.bind["x"].shape, dtype)
     table = {"op": op.op, "bind": {operand: spec.name for operand, spec in op.bind.items()}}
     return table | {"args": op.args} if op.args else table
 

@@ -22,9 +22,9 @@ RULES = _layer_rules.RULES | _pointwise_rules.RULES | _shape_rules.RULES
 
 # What exporters compute shapes and weights with. None is random, and none has a graph of its own.
 CONSTANT_TYPES = frozenset(
-    """Abs Add Cast CastLike Ceil Concat Constant ConstantOfShape Div Equal Expand Flatten Floor Gather Greater Identity
-    Less Max Min Mod Mul Neg Not Pow Range Reciprocal ReduceProd Reshape Shape Size Slice Split Sqrt Squeeze Sub Sum Tile
-    Transpose Unsqueeze Where""".split()  # noqa: SIM905
+    """Abs Add Cast CastLike Ceil Clip Concat Constant ConstantOfShape Div Equal Expand Flatten Floor Gather Greater
+    Identity Less Max Min Mod Mul Neg Not Pow Range Reciprocal ReduceProd Reshape Shape Size Slice Split Sqrt Squeeze
+    Sub Sum Tile Transpose Unsqueeze Where""".split()  # noqa: SIM905
 )
 # The input of which a node needs only the shape or the type.
 _UNREAD_INPUT = {"Shape": 0, "Size": 0, "CastLike": 1}
