@@ -1,0 +1,113 @@
+"""Tunes the imported ResNet-18 on crops of sample photos, and reports its gain and its agreement with the exact network.
+
+    PYTHONPATH=python/examples python bench/peers/resnet18_agreement.py --out target/agreement
+
+It needs Pillow, tickgraph with its extra `onnx`, and scikit-image for its photos unless you give others. Agreement is the
+share of crops that get the same first class as from the exact f32 network. It is not accuracy, since the crops have no
+labels. Half are held out from the search, but they come from the same photos, so they say little of other photos. Times
+are those of `tune`: the sum of the device's times for each operation alone.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from resnet18_onnx import SIDE, normalised, read_weights, resnet18
+
+import tickgraph as tg
+from tickgraph.onnx import Network, write_scenario
+
+TYPES: tuple[Literal["f32", "f16"], ...] = ("f32", "f16")
+# Those of everyday things that scikit-image's wheel holds.
+PHOTOS = ["astronaut.png", "camera.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg"]
+# One percentage point of agreement.
+BUDGET = 0.01
+
+
+def sample_photos() -> list[Path]:
+    spec = find_spec("skimage")
+    if spec is None or spec.origin is None:
+        raise FileNotFoundError("install scikit-image, or give --photos")
+    return [Path(spec.origin).parent / "data" / name for name in PHOTOS]
+
+
+def crops(paths: list[Path], count: int) -> NDArray[np.float32]:
+    """Seeded squares of half to all of a photo's shorter side, half of them mirrored. The photos take turns."""
+    rng = np.random.default_rng(0)
+    photos = [Image.open(path).convert("RGB") for path in paths]
+    squares = []
+    for index in range(count):
+        photo = photos[index % len(photos)]
+        side = rng.uniform(0.5, 1) * min(photo.size)
+        left, top = (rng.uniform(0, length - side) for length in photo.size)
+        square = np.asarray(photo.resize((SIDE, SIDE), Image.Resampling.BICUBIC, (left, top, left + side, top + side)))
+        squares.append(square[:, ::-1] if rng.random() < 0.5 else square)
+    return normalised(np.stack(squares))
+
+
+def tune(scenario: Path, options: list[str]) -> dict[str, Any]:
+    """The tuner's report, which is saved beside the scenario with the choice and the plot."""
+    goal = ["--output", "logits", "--labels", "labels", "--budget", str(BUDGET), "--hold-out", "0.5"]
+    files = ["--save", str(scenario.with_name("choice.json")), "--plot", str(scenario.with_name("front.svg"))]
+    command = [sys.executable, "-m", "tickgraph", "tune", str(scenario), *goal, *files, "--json", *options]
+    done = subprocess.run(command, check=False, stdout=subprocess.PIPE)
+    if done.returncode:
+        # The tuner has said why.
+        sys.exit(done.returncode)
+    scenario.with_name("report.json").write_bytes(done.stdout)
+    report: dict[str, Any] = json.loads(done.stdout)
+    return report
+
+
+def print_table(reports: dict[str, dict[str, Any]]) -> None:
+    """The labels are the exact f32 network's classes, so what the tuner calls accuracy is agreement."""
+    exact = {dtype: report["front"][0] for dtype, report in reports.items()}
+    print(f"{reports['f32']['device']}, {reports['f32']['data']['held_out_rows']} held-out crops")
+    print("network            µs  over exact f32  over exact f16  agreement  held out  knobs")
+    for dtype, report in reports.items():
+        for name, point in [("exact", exact[dtype]), ("tuned", report["front"][report["chosen"]])]:
+            gains = "".join(f"{exact[other]['tuned_us'] / point['tuned_us']:16.2f}" for other in TYPES)
+            held_out = point["held_out"]["accuracy"]
+            remark = "  (more than one point lost)" if 1 - held_out > BUDGET else ""
+            figures = f"{point['tuned_us']:12.1f}{gains}{point['accuracy']:11.2%}{held_out:10.2%}"
+            print(f"{name} {dtype}{figures}  {','.join(map(str, point['knobs']))}{remark}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--out", type=Path, required=True, help="the folder for scenarios, choices and plots")
+    parser.add_argument("--weights", type=Path, help="a copy of the model's model.safetensors (default: download it)")
+    parser.add_argument("--photos", type=Path, nargs="+", help="the photos to crop (default: scikit-image's)")
+    parser.add_argument("--batch", type=int, default=32)
+    parser.add_argument("--batches", type=int, default=16)
+    parser.add_argument("options", nargs="*", help="further options for `tune`, after --")
+    args = parser.parse_args()
+    if min(args.batch, args.batches) < 1 or args.batch * args.batches < 2:
+        parser.error(f"there are {args.batches} batches of {args.batch} crops, but at least 2 crops are needed")
+    try:
+        images = crops(args.photos or sample_photos(), args.batch * args.batches)
+    except OSError as error:
+        parser.error(f"cannot read the photos: {error}")
+
+    model = resnet18(read_weights(args.weights))
+    with tg.Manager() as gpu:
+        exact = Network(gpu, model, batch=args.batch)
+        labels = np.concatenate([exact(batch).argmax(1) for batch in np.split(images, args.batches)])
+    print(f"{len(images)} crops, in {len(set(labels))} classes by the exact network")
+    reports: dict[str, dict[str, Any]] = {}
+    for dtype in TYPES:
+        data = {"images": images}
+        scenario = write_scenario(model, args.out / dtype, batch=args.batch, dtype=dtype, data=data, labels=labels)
+        reports[dtype] = tune(scenario, args.options)
+    print_table(reports)
+
+
+if __name__ == "__main__":
+    main()
