@@ -11,6 +11,27 @@ fn version_1_still_runs() {
 }
 
 #[test]
+fn tensors_and_constants_may_have_the_names_of_a_groups_keys() {
+    run(r#"
+        params.knobs = { repeat = 1, index = 20, steps = 300 }
+        tensors = { repeat.data = [1], index.data = [2], steps.data = [3] }
+        sequences.main.ops = [{ dispatch = "add" }]
+        steps = [{ repeat = 2, index = "i", steps = [{ run = "main" }] }, { expect = "steps", values = [651] }]
+
+        [algorithms.add]
+        bind = { repeat = "repeat", index = "index", steps = "steps" }
+        push = "$knobs"
+        glsl = '''#version 450
+        layout(binding = 0) buffer A { float at; } repeat;
+        layout(binding = 1) buffer B { float at; } index;
+        layout(binding = 2) buffer C { float at; } steps;
+        layout(push_constant) uniform Knobs { float repeat, index, steps; } knobs;
+        void main() { steps.at += repeat.at + index.at + knobs.repeat + knobs.index + knobs.steps; }'''
+    "#)
+    .passes();
+}
+
+#[test]
 fn rare_spellings_of_version_1_still_run() {
     run(r#"
         tensors.a = { dtype = { u64 = {} }, memory = { host = [] }, data = [18446744073709551615, 0x10] }

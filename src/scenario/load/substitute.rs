@@ -13,7 +13,7 @@ use crate::scenario::problem::{At, Problem, Result, Span, refuse};
 
 /// Substitutes the parameters of `scope` throughout the tree.
 pub fn substitute_params<'a>(root: &mut Node<'a>, scope: Scope<'a>) -> Result<()> {
-    Substituter { scope, added: 0 }.visit(root)
+    Substituter { scope, added: 0 }.visit(root, false)
 }
 
 /// Roughly the memory that a value takes, in values.
@@ -30,14 +30,17 @@ fn weight(value: &DeValue) -> usize {
 }
 
 /// A copy whose errors point at `span`, where it is used: a `--set` value has no place in the file.
-fn placed<'a>(value: &DeValue<'a>, span: &Span) -> Node<'a> {
+fn placed<'a>(value: &DeValue<'a>, span: &Span, is_step: bool) -> Node<'a> {
     let copy = match value {
-        DeValue::Array(items) => DeValue::Array(items.iter().map(|item| placed(item.get_ref(), span)).collect()),
+        DeValue::Array(items) => {
+            DeValue::Array(items.iter().map(|item| placed(item.get_ref(), span, is_step)).collect())
+        }
         DeValue::Table(table) => {
             let keys = table.keys().map(|key| Spanned::new(span.clone(), key.get_ref().clone()));
-            let mut copy: DeTable = keys.zip(table.values().map(|item| placed(item.get_ref(), span))).collect();
+            let items = table.iter().map(|(key, item)| placed(item.get_ref(), span, key.get_ref() == "steps"));
+            let mut copy: DeTable = keys.zip(items).collect();
             // Nothing is substituted within a parameter's value, so a group there is not written out.
-            if is_indexed_group(&copy) {
+            if is_step && is_indexed_group(&copy) {
                 copy.remove("index");
             }
             DeValue::Table(copy)
@@ -58,12 +61,15 @@ struct Substituter<'a> {
 }
 
 impl<'a> Substituter<'a> {
-    fn visit(&mut self, node: &mut Node<'a>) -> Result<()> {
+    /// `is_step` holds under a key `steps`. Elsewhere, tensors or constants may have the names of a group's keys.
+    fn visit(&mut self, node: &mut Node<'a>, is_step: bool) -> Result<()> {
         let span = node.span();
         match node.get_mut() {
-            DeValue::String(text) if text.contains('$') => *node = self.substitute(text, &span).at(span.clone())?,
-            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.visit(item))?,
-            DeValue::Table(group) if is_indexed_group(group) => self.unroll(group).at(span)?,
+            DeValue::String(text) if text.contains('$') => {
+                *node = self.substitute(text, &span, is_step).at(span.clone())?
+            }
+            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.visit(item, is_step))?,
+            DeValue::Table(group) if is_step && is_indexed_group(group) => self.unroll(group).at(span)?,
             DeValue::Table(table) => {
                 for (key, item) in table.iter_mut() {
                     // A shader's source keeps its dollar signs, unless all of it is one `$name`.
@@ -73,7 +79,7 @@ impl<'a> Substituter<'a> {
                     let is_source =
                         key.get_ref() == "glsl" || (has_braces && ["wgsl", "hlsl"].contains(&&**key.get_ref()));
                     if !(is_text && is_source) {
-                        self.visit(item)?;
+                        self.visit(item, key.get_ref() == "steps")?;
                     }
                 }
             }
@@ -101,9 +107,9 @@ impl<'a> Substituter<'a> {
 
     /// `"$name"` becomes the value itself, and `"$(…)"` a number. In other text, `${name}` and `${name:width}` become
     /// the value's text, and `$$` a dollar.
-    fn substitute(&mut self, text: &str, span: &Span) -> Result<Node<'a>> {
+    fn substitute(&mut self, text: &str, span: &Span, is_step: bool) -> Result<Node<'a>> {
         if let Some(name) = reference(text) {
-            return Ok(placed(self.value(name)?, span));
+            return Ok(placed(self.value(name)?, span, is_step));
         }
         if let Some(number) = self.scope.number_for(text)? {
             return Ok(Spanned::new(span.clone(), number));
@@ -134,10 +140,10 @@ impl<'a> Substituter<'a> {
         let Some(index) = group.get("index").cloned() else { return Ok(()) };
         let Some((repeat_key, mut repeat)) = group.remove_entry("repeat") else { return Ok(()) };
         if let Some(until) = group.get_mut("until") {
-            self.visit(until)?;
+            self.visit(until, false)?;
         }
         let Some(steps) = group.get_mut("steps") else { return Ok(()) };
-        self.visit(&mut repeat)?;
+        self.visit(&mut repeat, false)?;
         let name: String = read_toml(index.clone())?;
         if self.scope.values.contains_key(&name) {
             refuse!(at index.span(), "`{name}` is a parameter already; give the index another name");
@@ -148,7 +154,7 @@ impl<'a> Substituter<'a> {
         for turn in 0..turns {
             self.scope.values.insert(name.clone(), self.scope.integer(turn)?);
             let mut copy = steps.clone();
-            self.visit(&mut copy)?;
+            self.visit(&mut copy, true)?;
             let DeValue::Array(copy) = copy.into_inner() else { refuse!(at steps.span(), "`steps` must be a list") };
             unrolled.extend(copy);
         }
