@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import tickgraph as tg
 
@@ -63,6 +64,8 @@ def gate(gpu):
 
     A software driver ends a loop after 65,535 rounds, so many dispatches wait one after another.
     """
+    if gpu.device.kind != "CPU":
+        pytest.skip("a GPU may never see what the host writes during a run")
     flag = gpu.zeros(1, "u4", memory="host")
     opening = flag.map()
     shader = tg.Shader.glsl("""#version 450
