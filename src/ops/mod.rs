@@ -34,7 +34,6 @@ pub use shapes::{Concat, Flatten, Transpose};
 pub use spline::{Spline, SplineBasis, SplineBasisBackward, SplineConv, SplineWeighting, SplineWeightingBackward};
 
 #[cfg(doctest)]
-#[allow(rustdoc::invalid_codeblock_attributes, reason = "a scenario has a title, by which its own test runs it")]
 #[doc = include_str!("../../docs/operators.md")]
 #[doc = include_str!("../../docs/building-blocks.md")]
 struct Manual;
