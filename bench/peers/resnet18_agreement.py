@@ -9,14 +9,13 @@ are those of `tune`: the sum of the device's times for each operation alone.
 """
 
 import argparse
-import json
-import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
+import tuner
 from numpy.typing import NDArray
 from PIL import Image
 from resnet18_onnx import SIDE, normalised, read_weights, resnet18
@@ -27,8 +26,6 @@ from tickgraph.onnx import Network, write_scenario
 TYPES: tuple[Literal["f32", "f16"], ...] = ("f32", "f16")
 # Those of everyday things that scikit-image's wheel holds.
 PHOTOS = ["astronaut.png", "camera.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg"]
-# One percentage point of agreement.
-BUDGET = 0.01
 
 
 def sample_photos() -> list[Path]:
@@ -52,32 +49,14 @@ def crops(paths: list[Path], count: int) -> NDArray[np.float32]:
     return normalised(np.stack(squares))
 
 
-def tune(scenario: Path, options: list[str]) -> dict[str, Any]:
-    """The tuner's report, which is saved beside the scenario with the choice and the plot."""
-    goal = ["--output", "logits", "--labels", "labels", "--budget", str(BUDGET), "--hold-out", "0.5"]
-    files = ["--save", str(scenario.with_name("choice.json")), "--plot", str(scenario.with_name("front.svg"))]
-    command = [sys.executable, "-m", "tickgraph", "tune", str(scenario), *goal, *files, "--json", *options]
-    done = subprocess.run(command, check=False, stdout=subprocess.PIPE)
-    if done.returncode:
-        # The tuner has said why.
-        sys.exit(done.returncode)
-    scenario.with_name("report.json").write_bytes(done.stdout)
-    report: dict[str, Any] = json.loads(done.stdout)
-    return report
-
-
-def print_table(reports: dict[str, dict[str, Any]]) -> None:
+def print_table(reports: dict[str, tuner.Report]) -> None:
     """The labels are the exact f32 network's classes, so what the tuner calls accuracy is agreement."""
-    exact = {dtype: report["front"][0] for dtype, report in reports.items()}
-    print(f"{reports['f32']['device']}, {reports['f32']['data']['held_out_rows']} held-out crops")
-    print("network            µs  over exact f32  over exact f16  agreement  held out  knobs")
-    for dtype, report in reports.items():
-        for name, point in [("exact", exact[dtype]), ("tuned", report["front"][report["chosen"]])]:
-            gains = "".join(f"{exact[other]['tuned_us'] / point['tuned_us']:16.2f}" for other in TYPES)
-            held_out = point["held_out"]["accuracy"]
-            remark = "  (more than one point lost)" if 1 - held_out > BUDGET else ""
-            figures = f"{point['tuned_us']:12.1f}{gains}{point['accuracy']:11.2%}{held_out:10.2%}"
-            print(f"{name} {dtype}{figures}  {','.join(map(str, point['knobs']))}{remark}")
+
+    def judge(point: tuner.Point) -> tuple[str, float]:
+        held_out = point["held_out"]["accuracy"]
+        return f"{point['accuracy']:11.2%}{held_out:10.2%}", 1 - held_out
+
+    tuner.print_table(reports, "crops", "agreement  held out", judge)
 
 
 def main() -> None:
@@ -101,11 +80,11 @@ def main() -> None:
         exact = Network(gpu, model, batch=args.batch)
         labels = np.concatenate([exact(batch).argmax(1) for batch in np.split(images, args.batches)])
     print(f"{len(images)} crops, in {len(set(labels))} classes by the exact network")
-    reports: dict[str, dict[str, Any]] = {}
+    reports: dict[str, tuner.Report] = {}
     for dtype in TYPES:
         data = {"images": images}
         scenario = write_scenario(model, args.out / dtype, batch=args.batch, dtype=dtype, data=data, labels=labels)
-        reports[dtype] = tune(scenario, args.options)
+        reports[dtype] = tuner.tune([sys.executable, "-m", "tickgraph"], scenario, "logits", args.options)
     print_table(reports)
 
 

@@ -12,9 +12,9 @@ import json
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
+import tuner
 from sklearn.datasets import load_digits
 from torch import nn
 
@@ -24,8 +24,6 @@ TOLERANCES = {"f32": 1e-4, "f16": 1e-2}
 CLASSES = 10
 # The digits that are not trained on. Half of them are held out from the search.
 MOST_SCORED = 1024
-# One percentage point of accuracy.
-BUDGET = 0.01
 
 
 @dataclass(frozen=True)
@@ -142,31 +140,21 @@ def write_scenario(folder: Path, dtype: str, model: nn.Sequential, digits: Digit
     return scenario.save()
 
 
-def tune(tickgraph: str, scenario: Path, options: list[str]) -> dict[str, Any]:
-    """Checks the exact network, and gives the tuner's report. The choice and the plot go beside the scenario."""
+def tune(tickgraph: str, scenario: Path, options: list[str]) -> tuner.Report:
+    """Checks the exact network, and gives the tuner's report."""
     subprocess.run([tickgraph, "run", scenario], check=True)
-    goal = ["--output", "scores", "--labels", "labels", "--budget", str(BUDGET), "--hold-out", "0.5"]
-    files = ["--save", str(scenario.with_name("choice.json")), "--plot", str(scenario.with_name("front.svg"))]
-    command = [tickgraph, "tune", str(scenario), *goal, *files, "--json", *options]
-    text = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    scenario.with_name("report.json").write_bytes(text)
-    report: dict[str, Any] = json.loads(text)
-    return report
+    return tuner.tune([tickgraph], scenario, "scores", options)
 
 
-def print_table(reports: dict[str, dict[str, Any]]) -> None:
+def print_table(reports: dict[str, tuner.Report]) -> None:
     """The loss is that of the held-out digits against exact f32, for the f16 network too."""
-    exact = {dtype: report["front"][0] for dtype, report in reports.items()}
-    print(f"{reports['f32']['device']}, {reports['f32']['data']['held_out_rows']} held-out digits")
-    print("network            µs  over exact f32  over exact f16  accuracy  points lost  knobs")
-    for dtype, report in reports.items():
-        for name, point in [("exact", exact[dtype]), ("tuned", report["front"][report["chosen"]])]:
-            gains = "".join(f"{exact[other]['tuned_us'] / point['tuned_us']:16.2f}" for other in TYPES)
-            accuracy = point["held_out"]["accuracy"]
-            loss = exact["f32"]["held_out"]["accuracy"] - accuracy
-            remark = "  (more than one point lost)" if loss > BUDGET else ""
-            figures = f"{point['tuned_us']:12.1f}{gains}{accuracy:10.2%}{100 * loss:13.2f}"
-            print(f"{name} {dtype}{figures}  {','.join(map(str, point['knobs']))}{remark}")
+
+    def judge(point: tuner.Point) -> tuple[str, float]:
+        accuracy = point["held_out"]["accuracy"]
+        loss = reports["f32"]["front"][0]["held_out"]["accuracy"] - accuracy
+        return f"{accuracy:10.2%}{100 * loss:13.2f}", loss
+
+    tuner.print_table(reports, "digits", "accuracy  points lost", judge)
 
 
 def main() -> None:
