@@ -26,8 +26,7 @@ pub fn check_reruns(
 
 /// If the `sanitized` run of a case has found a bug, puts that in place of the guesses at why a rerun failed.
 pub fn with_finding(mut problem: Problem, sanitized: Result<()>) -> Problem {
-    let marker = crate::ErrorKind::Sanitizer(String::new()).to_string();
-    let Some(found) = sanitized.err().filter(|found| found.message.contains(&marker)) else { return problem };
+    let Some(found) = sanitized.err().filter(|found| found.is_finding) else { return problem };
     if let Some(first_guess) = problem.notes.iter().position(|note| ParanoidMode::starts_guesses(note)) {
         problem.notes.truncate(first_guess);
     }

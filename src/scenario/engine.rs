@@ -7,8 +7,7 @@ use std::cell::RefCell;
 
 use bevy_ecs::world::World;
 use serde::{Deserialize, Serialize};
-use tickgraph_systems::internal::is_switched_on;
-use tickgraph_systems::internal::{set_returns_failures, with_timed_levels};
+use tickgraph_systems::internal::{is_switched_on, set_returns_failures, with_timed_levels};
 use tickgraph_vulkan::known_features;
 
 use super::problem::{Cause, Problem, Result};
@@ -254,5 +253,6 @@ pub fn engine_problem(error: &Error, otherwise: Cause) -> Problem {
     };
     // Other programs may have taken the memory or reset the device, and a budget may be raised.
     let is_of_machine = matches!(error.root_cause().kind(), ErrorKind::Device(_) | ErrorKind::HostMemory(_));
-    Problem { is_transient: is_of_machine && cause == Cause::Fault, ..Problem::new(cause, error) }
+    let is_finding = matches!(error.root_cause().kind(), ErrorKind::Sanitizer(_));
+    Problem { is_transient: is_of_machine && cause == Cause::Fault, is_finding, ..Problem::new(cause, error) }
 }

@@ -45,6 +45,9 @@ pub struct Problem {
     pub cause: Cause,
     /// Whether it comes from the state of the machine, such as a full disk, so that another try may succeed.
     pub is_transient: bool,
+    /// Whether the sanitizer has found it. Only the process that ran the scenario knows.
+    #[serde(skip)]
+    pub is_finding: bool,
     pub message: String,
     /// Where in the scenario file it lies, if that is known.
     pub span: Option<Span>,
@@ -55,7 +58,15 @@ pub struct Problem {
 impl Problem {
     pub fn new(cause: Cause, message: impl Display) -> Self {
         let message = message.to_string();
-        Self { cause, is_transient: false, message, span: None, notes: Vec::new(), excerpts: Vec::new() }
+        Self {
+            cause,
+            is_transient: false,
+            is_finding: false,
+            message,
+            span: None,
+            notes: Vec::new(),
+            excerpts: Vec::new(),
+        }
     }
 
     /// A mistake in the scenario, or in a file that it names.
