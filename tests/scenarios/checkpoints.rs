@@ -99,6 +99,16 @@ fn a_killed_run_ends_with_the_same_bits_as_an_unbroken_one() {
 }
 
 #[test]
+fn a_stored_checkpoint_of_version_1_still_resumes() {
+    let sandbox = Sandbox::new();
+    let rows = "x[0],x[1]\n2.0,6.0\n4.0,12.0\n";
+    sandbox.write("state.safetensors", include_bytes!("resume_version_1/state.safetensors"));
+    sandbox.write("x.csv", format!("{rows}a row from after the checkpoint\n"));
+    sandbox.run(include_str!("resume_version_1/s.toml")).passes().says(&["resuming from", "after 2 ticks"]);
+    assert_eq!(sandbox.text("x.csv"), format!("{rows}8.0,24.0\n"));
+}
+
+#[test]
 fn a_run_resumes_in_the_middle_of_a_group() {
     let sandbox = Sandbox::new();
     // The first run fails in the third turn, and the second has a limit that lets it go on.
