@@ -75,7 +75,7 @@ pub mod testing {
     pub use tickgraph_systems::Testing;
     pub use tickgraph_vulkan::{Faults, NO_LIMITS, matrix_shapes};
 
-    pub use crate::ops::conv::Tile as ConvTile;
+    pub use crate::ops::conv::{RegisterTile, SharedTile, Tile};
     #[cfg(feature = "scenarios")]
     pub use crate::scenario::fuzzing::Planner;
 }

@@ -9,6 +9,9 @@
 
 const uint NOTHING = 0, ROWS = 1, COLUMNS = 2, WEIGHTS = 3;
 
+#ifdef FIXED_GEOMETRY
+FIXED_GEOMETRY // The same names as constants, but for `items`.
+#else
 layout(push_constant) uniform Geometry {
     uvec2 image_size, window, pad, stride, output_size;
     uvec2 computed; // Output columns and rows that are not skipped.
@@ -21,6 +24,7 @@ layout(push_constant) uniform Geometry {
     MORE_CONSTANTS
 #endif
 };
+#endif
 
 #ifndef THREADS
 #define THREADS 256

@@ -35,13 +35,17 @@ impl Epilogue {
         self.bias.is_none() && self.residual.is_none() && self.activation == Activation::Identity
     }
 
-    /// An algorithm of a shader that includes `epilogue.glsl`, with the bias and the residual bound by name.
-    pub fn algorithm(&self, shader: Shader, layout: Layout) -> Algorithm {
-        let shader = including!(self.activation.set_up(shader), "include/", "epilogue.glsl")
+    /// Sets up `epilogue.glsl`.
+    pub fn set_up(&self, shader: Shader, layout: Layout) -> Shader {
+        including!(self.activation.set_up(shader), "include/", "epilogue.glsl")
             .define("HAS_BIAS", u8::from(self.bias.is_some()))
             .define("HAS_RESIDUAL", u8::from(self.residual.is_some()))
-            .define("OUT_NHWC", u8::from(layout.is_nhwc()));
-        let mut algorithm = Algorithm::new(shader);
+            .define("OUT_NHWC", u8::from(layout.is_nhwc()))
+    }
+
+    /// An algorithm of a shader that includes `epilogue.glsl`, with the bias and the residual bound by name.
+    pub fn algorithm(&self, shader: Shader, layout: Layout) -> Algorithm {
+        let mut algorithm = Algorithm::new(self.set_up(shader, layout));
         for (name, operand) in [("bias", &self.bias), ("residual", &self.residual)] {
             if let Some(operand) = operand {
                 algorithm = algorithm.bind_to(name, raw(operand));

@@ -1,5 +1,7 @@
 //! What the built-in operators share in declaring themselves, and in setting up their shaders.
 
+use std::fmt::Display;
+
 pub(crate) use tickgraph_shader::glsl_type;
 
 use crate::{Algorithm, DeviceKind, Expansion, Operand, Result, Scalar, Shader, View};
@@ -79,6 +81,15 @@ pub(crate) fn for_indices(shader: Shader, scalar: Scalar) -> Shader {
 /// Whether the driver is software, which takes seconds to compile the loops that a GPU needs unrolled.
 pub(crate) fn is_software(ops: &Expansion) -> bool {
     ops.device().is_some_and(|device| device.kind == DeviceKind::Cpu)
+}
+
+/// Defines `UNROLL`, the attribute of such loops.
+pub(crate) fn unrolling(shader: Shader, ops: &Expansion) -> Shader {
+    shader.define("UNROLL", if is_software(ops) { "[[dont_unroll]]" } else { "[[unroll]]" })
+}
+
+pub(crate) fn with_defines<const N: usize>(shader: Shader, defines: [(&str, impl Display); N]) -> Shader {
+    defines.into_iter().fold(shader, |shader, (name, value)| shader.define(name, value))
 }
 
 /// An operand whose type has been checked, and need not be the shader's.

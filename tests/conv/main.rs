@@ -6,6 +6,7 @@ mod packing;
 mod problem;
 mod published;
 mod random;
+mod register_tiles;
+mod shared_tiles;
 #[path = "../support/mod.rs"]
 mod support;
-mod tiles;

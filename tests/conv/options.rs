@@ -7,7 +7,7 @@ use tickgraph::half::f16;
 use tickgraph::ops::Approximation::{self, Exact, PerforateColumns, PerforateRows, Sample};
 use tickgraph::ops::Layout::{self, Nchw, Nhwc};
 use tickgraph::ops::{Activation, Conv2d, Knob};
-use tickgraph::testing::{ConvTile, matrix_shapes};
+use tickgraph::testing::{SharedTile, matrix_shapes};
 use tickgraph::{Manager, Options};
 
 use crate::problem::{Array, Element, Problem, device, device_with_matrices, first_tile, is_software};
@@ -76,7 +76,7 @@ fn check<T: Element>(gpu: &Manager, problem: &Problem) {
 }
 
 /// Each way in which a tile reads and each in which it stores, at each width of a store.
-fn tiled_problems(tile: ConvTile) -> impl Iterator<Item = Problem> {
+fn tiled_problems(tile: SharedTile) -> impl Iterator<Item = Problem> {
     let mut rng = ChaCha8Rng::seed_from_u64(2);
     let cases = [
         // The approximation, whether the tile packs and interpolates, the layouts, and the channels and filters.
@@ -90,7 +90,7 @@ fn tiled_problems(tile: ConvTile) -> impl Iterator<Item = Problem> {
         (ROWS, [false, false], [Nchw, Nchw], [4, 5]),
     ];
     cases.into_iter().map(move |(approximation, [packs, interpolates], layouts, sizes)| {
-        let conv = Conv2d::new().approximate(approximation).in_tile(ConvTile { packs, interpolates, ..tile });
+        let conv = Conv2d::new().approximate(approximation).in_tile(SharedTile { packs, interpolates, ..tile });
         problem(conv, layouts, sizes, &mut rng)
     })
 }
@@ -117,8 +117,8 @@ fn the_other_tiles_read_and_write_nhwc() {
     let info = gpu.device_info().unwrap();
     let has_matrices = !matrix_shapes(info).is_empty();
     // The sums of 16 filters take 80 bytes for each pixel, and a step's terms a little more.
-    let fits = |tile: &ConvTile| 80 * tile.pixels * tile.slices + 1024 <= info.limits.shared_bytes;
-    let tiles = ConvTile::all().filter(|tile| tile.interpolates && (has_matrices || !tile.matrices) && fits(tile));
+    let fits = |tile: &SharedTile| 80 * tile.pixels * tile.slices + 1024 <= info.limits.shared_bytes;
+    let tiles = SharedTile::all().filter(|tile| tile.interpolates && (has_matrices || !tile.matrices) && fits(tile));
     let (tile_step, problems) = if is_software(&gpu) { (4, 1) } else { (1, usize::MAX) };
     for tile in tiles.skip(tile_step - 1).step_by(tile_step) {
         for problem in tiled_problems(tile).take(problems) {

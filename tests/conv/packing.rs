@@ -1,7 +1,7 @@
 //! Filters are packed again whenever anything may have written them, and otherwise not.
 
 use tickgraph::ops::{Add, Conv2d, Knob, Layout};
-use tickgraph::testing::{ConvTile, Faults, Testing};
+use tickgraph::testing::{Faults, SharedTile, Testing};
 use tickgraph::{Algorithm, AlgorithmHandle, Manager, Memory, Op, Options, Queue, Sequence, Tensor, TensorHandle};
 
 use crate::problem::first_tile;
@@ -29,7 +29,7 @@ impl Layer {
         let x =
             gpu.add_tensor::<f32>(Tensor::new(&[1.0_f32; CHANNELS as usize]).with_shape([1, 1, 1, CHANNELS])).unwrap();
         let w = gpu.add_tensor::<f32>(filters(1.0).with_memory(memory)).unwrap();
-        let conv = conv.layout(Layout::Nhwc).in_tile(ConvTile { packs: true, ..first_tile(false) });
+        let conv = conv.layout(Layout::Nhwc).in_tile(SharedTile { packs: true, ..first_tile(false) });
         let mut conv = Algorithm::operator(conv).bind_all([&x, &w]);
         let out = gpu.add_output(&mut conv, "out").unwrap();
         Self { w, out, conv: gpu.algorithm(conv).unwrap(), faults, gpu }

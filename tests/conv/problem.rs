@@ -4,7 +4,7 @@ use rand::Rng;
 use tickgraph::bytemuck::Pod;
 use tickgraph::half::f16;
 use tickgraph::ops::{Conv2d, cpu};
-use tickgraph::testing::{ConvTile, matrix_shapes};
+use tickgraph::testing::{SharedTile, matrix_shapes};
 use tickgraph::{Algorithm, DeviceKind, Manager, Op, Options, Result, Tensor};
 
 use crate::support::{Checked, manager_with};
@@ -25,8 +25,8 @@ pub fn is_software(gpu: &Manager) -> bool {
 }
 
 /// The smallest tile of its kind.
-pub fn first_tile(matrices: bool) -> ConvTile {
-    ConvTile::all().find(|tile| tile.matrices == matrices).unwrap()
+pub fn first_tile(matrices: bool) -> SharedTile {
+    SharedTile::all().find(|tile| tile.matrices == matrices).unwrap()
 }
 
 pub fn device_without_matrices() -> Checked<Manager> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 use tickgraph::half::f16;
 use tickgraph::ops::{Approximation, Conv2d};
-use tickgraph::testing::ConvTile;
+use tickgraph::testing::SharedTile;
 
 use crate::problem::{Array, Problem, device, device_with_matrices, device_without_matrices, first_tile};
 use crate::support::skip;
@@ -98,7 +98,7 @@ fn the_device_gives_the_published_values() {
 fn cooperative_matrices_give_the_published_values() {
     let Some(gpu) = device_with_matrices() else { return skip("the device has no cooperative matrices") };
     for case in cases() {
-        let problem = case.problem().with(|conv| conv.in_tile(ConvTile { interpolates: false, ..first_tile(true) }));
+        let problem = case.problem().with(|conv| conv.in_tile(SharedTile { interpolates: false, ..first_tile(true) }));
         problem.on::<f16>(&gpu).unwrap().assert_close(&case.expected, case.atol.fp16, &case.name);
     }
 }

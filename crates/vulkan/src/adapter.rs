@@ -98,6 +98,7 @@ pub struct DeviceInfo {
     pub subgroup_size: u32,
     pub(crate) subgroup_sizes: SubgroupSizes,
     matrix_shapes: Vec<[u32; 3]>,
+    has_ptx_matrix_layout: bool,
     processors: Option<u32>,
     /// The hardware queues that sequences can be spread over, the main one included.
     pub compute_queues: usize,
@@ -123,6 +124,11 @@ impl DeviceInfo {
 /// M, N and K of each cooperative-matrix product of f16 into f32 that a subgroup of `device` can do.
 pub fn matrix_shapes(device: &DeviceInfo) -> &[[u32; 3]] {
     &device.matrix_shapes
+}
+
+/// Whether `device` should spread a matrix over a subgroup as NVIDIA's PTX manual says of the instruction `mma`.
+pub fn has_ptx_matrix_layout(device: &DeviceInfo) -> bool {
+    device.has_ptx_matrix_layout
 }
 
 /// The multiprocessors or compute units of `device`, where the driver tells.
@@ -291,6 +297,9 @@ impl Adapter {
             subgroup_size: v1_1.subgroup_size,
             subgroup_sizes: SubgroupSizes::new(&subgroups),
             matrix_shapes,
+            // NVIDIA's driver lists this from Turing on. Volta's matrices have another layout.
+            has_ptx_matrix_layout: v1_2.driver_id == vk::DriverId::NVIDIA_PROPRIETARY
+                && listed_extensions.contains("VK_NV_cooperative_matrix2"),
             processors: [nvidia.shader_sm_count, amd.active_compute_unit_count].into_iter().find(|&count| count > 0),
             compute_queues: crate::COMPUTE_LANES.min(compute.queue_count as usize),
             has_transfer_queue: transfer_family.is_some(),

@@ -54,7 +54,10 @@ mod streaming;
 mod submitter;
 mod work;
 
-pub use adapter::{DeviceChoice, DeviceInfo, DeviceKind, cuts_loops_short, list_devices, matrix_shapes, processors};
+pub use adapter::{
+    DeviceChoice, DeviceInfo, DeviceKind, cuts_loops_short, has_ptx_matrix_layout, list_devices, matrix_shapes,
+    processors,
+};
 pub use ash;
 pub use device::allocator::{Location, MemoryUsage};
 pub use device::sampler::{AddressMode, Sampling};

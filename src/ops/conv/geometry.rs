@@ -4,7 +4,7 @@ use super::approximation::Skip;
 use super::{Approximation, Conv2d};
 use crate::ops::Layout;
 use crate::ops::checks::{at_most, countable};
-use crate::{Algorithm, Error, Result};
+use crate::{Algorithm, Error, Result, Shader};
 
 /// Pairs are vertical, then horizontal. Each size, and each tensor's number of elements, fits an `i32`.
 #[derive(Clone, Copy, Debug)]
@@ -150,32 +150,67 @@ impl Geometry {
         lines
     }
 
+    /// Whether each output comes from the pixel in its own place alone.
+    pub(super) fn is_pointwise(&self) -> bool {
+        (self.window, self.stride, self.pad) == ([1; 2], [1; 2], [0; 2])
+            && self.output == self.image
+            && self.perforation().is_none()
+    }
+
     /// Sets the push constants of `geometry.glsl`.
-    pub(super) fn push(&self, algorithm: Algorithm) -> Algorithm {
-        let Skip { rate, offset } = self.approximation.skip().unwrap_or(Skip { rate: 0, offset: 0 });
+    pub(super) fn push(&self, mut algorithm: Algorithm) -> Algorithm {
+        for (name, pair) in self.pairs() {
+            algorithm = algorithm.push(name, pair);
+        }
+        for (name, number) in self.numbers() {
+            algorithm = algorithm.push(name, number);
+        }
+        algorithm.push("scale", self.scale())
+    }
+
+    /// Makes them constants instead, for a shader that is worth compiling for each shape.
+    pub(super) fn fix(&self, shader: Shader) -> Shader {
+        let pairs = self.pairs().map(|(name, [x, y])| format!("const uvec2 {name} = uvec2({x}u, {y}u);"));
+        let numbers = self.numbers().map(|(name, number)| format!("const uint {name} = {number}u;"));
+        let scale = format!("const float scale = {:?};", self.scale());
+        shader.define("FIXED_GEOMETRY", pairs.concat() + &numbers.concat() + &scale)
+    }
+
+    /// The shader's pairs are horizontal first.
+    fn pairs(&self) -> [(&'static str, [u64; 2]); 6] {
+        let pairs = [
+            ("image_size", self.image),
+            ("window", self.window),
+            ("pad", self.pad),
+            ("stride", self.stride),
+            ("output_size", self.output),
+            ("computed", self.computed()),
+        ];
+        pairs.map(|(name, [down, across])| (name, [across, down]))
+    }
+
+    fn numbers(&self) -> [(&'static str, u64); 7] {
+        // Even where nothing is skipped, a shader must not divide by a constant 0.
+        let Skip { rate, offset } = self.approximation.skip().unwrap_or(Skip { rate: 2, offset: 0 });
         let skips = match self.approximation {
             Approximation::Exact => 0,
             Approximation::PerforateRows { .. } => 1,
             Approximation::PerforateColumns { .. } => 2,
             Approximation::Sample { .. } => 3,
         };
-        // The shader's pairs are horizontal first.
-        let flipped = |[down, across]: [u64; 2]| [across, down];
-        algorithm
-            .push("image_size", flipped(self.image))
-            .push("window", flipped(self.window))
-            .push("pad", flipped(self.pad))
-            .push("stride", flipped(self.stride))
-            .push("output_size", flipped(self.output))
-            .push("computed", flipped(self.computed()))
-            .push("images", self.images)
-            .push("groups", self.groups)
-            .push("channels", self.channels)
-            .push("filters", self.filters)
-            .push("skips", skips)
-            .push("rate", rate)
-            .push("offset", offset)
-            .push("scale", self.sampling().map_or(1.0, |_| rate as f64 / (rate - 1) as f64) as f32)
+        [
+            ("images", self.images),
+            ("groups", self.groups),
+            ("channels", self.channels),
+            ("filters", self.filters),
+            ("skips", skips),
+            ("rate", rate),
+            ("offset", offset),
+        ]
+    }
+
+    fn scale(&self) -> f32 {
+        self.sampling().map_or(1.0, |Skip { rate, .. }| rate as f64 / (rate - 1) as f64) as f32
     }
 }
 

@@ -4,19 +4,20 @@ mod approximation;
 #[cfg(feature = "scenarios")]
 pub(crate) mod args;
 mod geometry;
-mod output_order;
 mod passes;
 mod product;
+mod registers;
 mod setup;
-mod tile;
-mod tiled;
-mod tiled_passes;
+mod shared;
+mod tiles;
 
 pub use approximation::{Approximation, Knob};
 pub(super) use geometry::Geometry;
 pub(super) use product::multiply_in_tiles;
 use setup::Tensors;
-pub use tile::Tile;
+pub use tiles::Tile;
+#[cfg(feature = "testing")]
+pub use {registers::RegisterTile, shared::SharedTile};
 
 use super::checks::Checks;
 use super::epilogue::Epilogue;
@@ -143,8 +144,8 @@ impl Conv2d {
 
     /// Uses `tile` whatever the rule says, for tickgraph's own tests and tuning.
     #[cfg(feature = "testing")]
-    pub fn in_tile(self, tile: Tile) -> Self {
-        Self { tile: Some(tile), ..self }
+    pub fn in_tile(self, tile: impl Into<Tile>) -> Self {
+        Self { tile: Some(tile.into()), ..self }
     }
 
     pub(super) fn geometry(&self, operands: &impl Checks) -> Result<Geometry> {

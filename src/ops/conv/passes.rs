@@ -5,8 +5,7 @@
 use half::f16;
 
 use super::setup::{ITEMS_PER_GROUP, Tensors, covering, element, is_f16, per_item, scalar_of};
-use super::tiled::choose;
-use super::{Conv2d, Geometry};
+use super::{Conv2d, Geometry, tiles};
 use crate::ops::kernel::{embedded, workgroup_grid};
 use crate::ops::shapes::transposition;
 use crate::ops::windows::{Combination, Windows};
@@ -61,8 +60,8 @@ fn list_in_f16(ops: &mut Expansion, conv: &Conv2d, geometry: Geometry, wide: &Te
 }
 
 fn convolve(ops: &mut Expansion, conv: &Conv2d, geometry: Geometry, tensors: &Tensors, scratch_bytes: u64) -> Result {
-    if let Some(tiled) = choose(ops, geometry, is_f16(&tensors.x), conv.tile, scratch_bytes)? {
-        return tiled.list(ops, tensors);
+    if tiles::list(ops, geometry, tensors, conv.tile, scratch_bytes)? {
+        return Ok(());
     }
     if let Some(windows) = depthwise_windows(&geometry) {
         return depthwise(ops, &geometry, &windows, tensors);
@@ -117,12 +116,13 @@ fn finish(ops: &mut Expansion, geometry: &Geometry, sums: &Operand, tensors: &Te
     if tensors.epilogue.does_nothing() {
         return Ok(());
     }
-    let finish = tensors.storing(embedded!("conv/finish.comp").define("FROM", element(sums)), geometry, 1);
+    let finish = tensors.storing(embedded!("conv/finish.comp").define("FROM", element(scalar_of(sums))), geometry, 1);
     ops.dispatch(covering(finish, geometry, sums.len()).bind_to("sums", sums).bind_to("result", &tensors.out))
 }
 
 fn conversion(from: &Operand, to: &Operand) -> Algorithm {
-    let shader = embedded!("conv/convert.comp").define("FROM", element(from)).define("TO", element(to));
+    let shader =
+        embedded!("conv/convert.comp").define("FROM", element(scalar_of(from))).define("TO", element(scalar_of(to)));
     let workgroups = workgroup_grid(to.len().div_ceil(4 * ITEMS_PER_GROUP));
     Algorithm::new(shader).bind_all([from, to]).push("len", to.len()).workgroups(workgroups)
 }

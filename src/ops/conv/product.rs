@@ -1,8 +1,7 @@
 //! A matrix product as a tiled convolution: each row of `x` is an NHWC image of one pixel, and the filters are 1×1.
 
-use super::setup::{Tensors, is_f16};
-use super::tiled::choose;
-use super::{Conv2d, Geometry, Tile};
+use super::setup::Tensors;
+use super::{Conv2d, Geometry, Tile, tiles};
 use crate::ops::{Activation, Layout};
 use crate::{Expansion, Result};
 
@@ -18,8 +17,5 @@ pub(crate) fn multiply_in_tiles(
     let geometry = Geometry::new(&Conv2d::new().layout(Layout::Nhwc), [rows, depth, 1, 1], [columns, depth, 1, 1])?;
     let geometry = Geometry { filters_last: !is_transposed, ..geometry };
     let tensors = Tensors::of(ops, activation)?;
-    match choose(ops, geometry, is_f16(&tensors.x), tile, tensors.scratch_budget())? {
-        Some(tiled) => tiled.list(ops, &tensors).map(|()| true),
-        None => Ok(false),
-    }
+    tiles::list(ops, geometry, &tensors, tile, tensors.scratch_budget())
 }

@@ -10,6 +10,12 @@ use crate::{Algorithm, DType, Expansion, Operand, Result, Scalar, Shader};
 
 /// As in `geometry.glsl`.
 pub(super) const ITEMS_PER_GROUP: u64 = 256;
+/// The tiled kernels move their operands in units of this many bytes.
+pub(super) const UNIT_BYTES: u64 = 16;
+/// With fewer filters in a group, most of any tile would be padding.
+pub(super) const LEAST_FILTERS: u64 = 4;
+/// Each allocation is rounded up to this many bytes.
+const GRANULE: u64 = 256;
 
 #[derive(Clone)]
 pub(super) struct Tensors {
@@ -50,14 +56,15 @@ impl Tensors {
 
     /// An algorithm of a shader that stores `width` outputs at a time, and applies the epilogue to them.
     pub fn storing(&self, shader: Shader, geometry: &Geometry, width: u64) -> Algorithm {
-        let shader = for_vectors(with_geometry(shader, geometry, &self.out), scalar_of(&self.out), width);
+        let scalar = scalar_of(&self.out);
+        let shader = for_vectors(with_geometry(shader, geometry, scalar), scalar, width);
         self.epilogue.algorithm(shader, geometry.out_layout)
     }
 }
 
 /// A dispatch of one invocation for each of `items`, for elements of the type of `like`.
 pub(super) fn per_item(shader: Shader, geometry: &Geometry, like: &Operand, items: u64) -> Algorithm {
-    covering(Algorithm::new(with_geometry(shader, geometry, like)), geometry, items)
+    covering(Algorithm::new(with_geometry(shader, geometry, scalar_of(like))), geometry, items)
 }
 
 /// Gives `algorithm` its push constants, and an invocation for each of `items`.
@@ -65,14 +72,32 @@ pub(super) fn covering(algorithm: Algorithm, geometry: &Geometry, items: u64) ->
     geometry.push(algorithm).push("items", items).workgroups(workgroup_grid(items.div_ceil(ITEMS_PER_GROUP)))
 }
 
-fn with_geometry(shader: Shader, geometry: &Geometry, like: &Operand) -> Shader {
+pub(super) fn with_geometry(shader: Shader, geometry: &Geometry, scalar: Scalar) -> Shader {
     let [down, across] = geometry.dilation;
     including!(shader, "conv/", "geometry.glsl")
-        .define("T", element(like))
-        .define("HALF", u32::from(is_f16(like)))
+        .define("T", element(scalar))
+        .define("HALF", u8::from(scalar == Scalar::F16))
         .define("DILATION", format_args!("uvec2({across}, {down})"))
         .define("X_NHWC", u8::from(geometry.x_layout.is_nhwc()))
         .define("OUT_NHWC", u8::from(geometry.out_layout.is_nhwc()))
+}
+
+/// Gives up the device's bounds checks, for a shader of a tiled kernel that guards its own loads.
+#[expect(unsafe_code, reason = "the device's bounds checks slow the inner loop")]
+pub(super) fn unchecked(shader: Shader) -> Shader {
+    // SAFETY: every index of those shaders follows from the geometry and the tile, which were checked against the
+    // shapes of the operands, and none from their values.
+    unsafe { tickgraph_shader::without_bounds_checks(shader) }
+}
+
+/// A size that no limit admits if it overflows.
+pub(super) fn product<const N: usize>(factors: [u64; N]) -> u64 {
+    factors.into_iter().fold(1, u64::saturating_mul)
+}
+
+/// The memory that allocations of these sizes take together.
+pub(super) fn allocated<const N: usize>(bytes: [u64; N]) -> u64 {
+    bytes.iter().map(|bytes| bytes.next_multiple_of(GRANULE)).sum()
 }
 
 pub(super) fn is_f16(operand: &Operand) -> bool {
@@ -83,6 +108,6 @@ pub(super) fn scalar_of(operand: &Operand) -> Scalar {
     if is_f16(operand) { Scalar::F16 } else { Scalar::F32 }
 }
 
-pub(super) fn element(operand: &Operand) -> &'static str {
-    if is_f16(operand) { "float16_t" } else { "float" }
+pub(super) fn element(scalar: Scalar) -> &'static str {
+    if scalar == Scalar::F16 { "float16_t" } else { "float" }
 }

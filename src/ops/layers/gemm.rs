@@ -76,8 +76,8 @@ impl Dense {
 
     /// Uses `tile` whatever the rule says, for tickgraph's own tests and tuning.
     #[cfg(feature = "testing")]
-    pub fn in_tile(self, tile: Tile) -> Self {
-        Self { tile: Some(tile), ..self }
+    pub fn in_tile(self, tile: impl Into<Tile>) -> Self {
+        Self { tile: Some(tile.into()), ..self }
     }
 
     /// What [`Gemm`] stands for.

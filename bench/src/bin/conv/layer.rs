@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::Result;
 use bytemuck::Pod;
 use tickgraph::ops::{Approximation, Conv2d, Dense, Layout};
-use tickgraph::testing::ConvTile;
+use tickgraph::testing::Tile;
 use tickgraph::{Algorithm, AlgorithmHandle, Manager, Op, Sequence, SequenceHandle, Shader, TensorHandle, View};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,7 +39,7 @@ pub enum Form {
 }
 
 impl Form {
-    pub fn in_tile(self, tile: ConvTile) -> Self {
+    pub fn in_tile(self, tile: Tile) -> Self {
         match self {
             Self::Conv(conv) => Self::Conv(conv.in_tile(tile)),
             Self::Gemm(dense) => Self::Gemm(dense.in_tile(tile)),

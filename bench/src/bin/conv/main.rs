@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use layer::{Element, Kind, Layer, Operands, numbers};
 use tickgraph::half::f16;
-use tickgraph::testing::ConvTile;
+use tickgraph::testing::{RegisterTile, SharedTile, Tile};
 use tickgraph::{Manager, SequenceHandle};
 
 const PEER: &str = include_str!("../../../peers/cudnn_conv.py");
@@ -43,7 +43,10 @@ fn main() -> Result<()> {
     }
     match tiles {
         None => compare(&layers),
-        Some([]) => tiles::sweep(&layers, &ConvTile::all().collect::<Vec<_>>()),
+        Some([]) => tiles::sweep(
+            &layers,
+            &SharedTile::all().map(Tile::from).chain(RegisterTile::all().map(Tile::from)).collect::<Vec<_>>(),
+        ),
         Some(tiles) => tiles::sweep(&layers, &tiles.iter().map(|text| tiles::parse(text)).collect::<Result<Vec<_>>>()?),
     }
 }

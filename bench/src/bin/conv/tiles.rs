@@ -4,36 +4,54 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow};
 use tickgraph::half::f16;
-use tickgraph::testing::ConvTile;
+use tickgraph::testing::{RegisterTile, SharedTile, Tile};
 use tickgraph::{Manager, Op, Sequence, SequenceHandle, TensorHandle};
 
 use crate::layer::{Element, Form, Layer, Operands, for_each, numbers};
 
 const RUNS: u32 = 12;
 
-const FIELDS: &str = "filters,pixels,own filters,own pixels,depth,slices,ahead,matrices,packs,checked,interpolates";
+const FIELDS: &str = "`filters,pixels,own filters,own pixels,depth,slices,ahead,matrices,packs,checked,interpolates` in \
+    shared memory, or `filters,run,filter teams,run teams,slices,ahead,packs` in registers";
 
-pub fn parse(text: &str) -> Result<ConvTile> {
+pub fn parse(text: &str) -> Result<Tile> {
+    if let Some([filters, run, teams @ .., slices, ahead, packs]) = numbers::<7>(text) {
+        return Ok(RegisterTile { filters, run, teams, slices, ahead, packs: packs != 0 }.into());
+    }
     let [filters, pixels, own @ .., depth, slices, ahead, matrices, packs, checked, interpolates] =
-        numbers::<11>(text).with_context(|| format!("a tile is `{FIELDS}`, not `{text}`"))?;
+        numbers::<11>(text).with_context(|| format!("a tile is {FIELDS}, not `{text}`"))?;
     let [matrices, packs, checked, interpolates] = [matrices, packs, checked, interpolates].map(|flag| flag != 0);
-    Ok(ConvTile { filters, pixels, own, depth, slices, ahead, matrices, packs, checked, interpolates })
+    Ok(SharedTile { filters, pixels, own, depth, slices, ahead, matrices, packs, checked, interpolates }.into())
 }
 
-fn describe(tile: ConvTile) -> String {
-    let sizes = [tile.filters, tile.pixels, tile.own[0], tile.own[1], tile.depth, tile.slices, tile.ahead];
-    let flags = [tile.matrices, tile.packs, tile.checked, tile.interpolates].map(u64::from);
-    sizes.iter().chain(&flags).map(u64::to_string).collect::<Vec<_>>().join(",")
+fn describe(tile: Tile) -> String {
+    let numbers = match tile {
+        Tile::Shared(tile) => {
+            let sizes = [tile.filters, tile.pixels, tile.own[0], tile.own[1], tile.depth, tile.slices, tile.ahead];
+            let flags = [tile.matrices, tile.packs, tile.checked, tile.interpolates].map(u64::from);
+            [&sizes[..], &flags].concat()
+        }
+        Tile::Registers(RegisterTile { filters, run, teams, slices, ahead, packs }) => {
+            vec![filters, run, teams[0], teams[1], slices, ahead, packs.into()]
+        }
+    };
+    numbers.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
+}
+
+/// Whether `tile` is meant for `T`.
+fn suits<T: Element>(tile: Tile) -> bool {
+    let is_for_f16 = if let Tile::Shared(tile) = tile { tile.matrices } else { true };
+    is_for_f16 == (T::NAME == f16::NAME)
 }
 
 /// Prints a line for each tile, layer and form, with its device time, a fence included. One tile is the rule's choice.
-pub fn sweep(layers: &[Layer], tiles: &[ConvTile]) -> Result<()> {
+pub fn sweep(layers: &[Layer], tiles: &[Tile]) -> Result<()> {
     let choices: Vec<_> = std::iter::once(None).chain(tiles.iter().copied().map(Some)).collect();
     let next = AtomicUsize::new(0);
     // Compiling takes far longer than running, so threads share it, each on a device of its own.
     let compile = || -> Result<_> {
         let gpu = Manager::new()?;
-        let (singles, halves) = (Cases::<f32>::new(&gpu, layers)?, Cases::<f16>::new(&gpu, layers)?);
+        let (singles, halves) = (Cases::<f32>::new(&gpu, layers, tiles)?, Cases::<f16>::new(&gpu, layers, tiles)?);
         let mut compiled = Vec::new();
         while let Some(&tile) = choices.get(next.fetch_add(1, Relaxed)) {
             singles.runs(tile)?;
@@ -74,9 +92,10 @@ struct Case<T: Element> {
 }
 
 impl<T: Element> Cases<T> {
-    fn new(gpu: &Manager, layers: &[Layer]) -> Result<Self> {
+    /// None if all `tiles` are meant for the other type.
+    fn new(gpu: &Manager, layers: &[Layer], tiles: &[Tile]) -> Result<Self> {
         let mut list = Vec::new();
-        for layer in layers {
+        for layer in layers.iter().filter(|_| tiles.iter().copied().any(suits::<T>)) {
             let Operands { x, w } = Operands::<T>::new(gpu, layer)?;
             for (form, conv) in layer.forms() {
                 let operands = Operands { x: x.clone(), w: w.clone() };
@@ -100,9 +119,9 @@ impl<T: Element> Cases<T> {
     }
 
     /// Runs of each case in `tile`, or none if it is meant for the other type.
-    fn runs(&self, tile: Option<ConvTile>) -> Result<Vec<(&Case<T>, SequenceHandle)>> {
+    fn runs(&self, tile: Option<Tile>) -> Result<Vec<(&Case<T>, SequenceHandle)>> {
         let mut runs = Vec::new();
-        for case in self.list.iter().filter(|_| tile.is_none_or(|tile| tile.matrices == (T::NAME == f16::NAME))) {
+        for case in self.list.iter().filter(|_| tile.is_none_or(suits::<T>)) {
             let conv = tile.map_or(case.conv, |tile| case.conv.in_tile(tile));
             match self.gpu.algorithm(case.operands.algorithm(conv).bind(&case.out)) {
                 Ok(algorithm) => {
@@ -116,7 +135,7 @@ impl<T: Element> Cases<T> {
         Ok(runs)
     }
 
-    fn report(&self, tile: Option<ConvTile>) -> Result<()> {
+    fn report(&self, tile: Option<Tile>) -> Result<()> {
         for (Case { name, compare, largest, .. }, runs) in self.runs(tile)? {
             self.gpu.eval_all([&compare[0], &runs, &compare[1]])?;
             let [before, after] =

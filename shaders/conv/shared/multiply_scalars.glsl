@@ -1,4 +1,4 @@
-// The products of `tiled.comp` in f32 arithmetic. An invocation owns OWN_FILTERS × OWN_PIXELS sums, in blocks of
+// The products of `product.comp` in f32 arithmetic. An invocation owns OWN_FILTERS × OWN_PIXELS sums, in blocks of
 // 4 × 4 that are spread over the tile, and over one of SLICES parts of each step.
 
 const uint ACROSS = TILE_PIXELS / OWN_PIXELS, DOWN = TILE_FILTERS / OWN_FILTERS;

@@ -1,8 +1,8 @@
-//! The tiles that a convolution can use, with the measured pace of each.
+//! The tiles of the shared-memory kernel, with the measured pace of each.
 
 /// The part of a convolution that one workgroup computes, and how.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tile {
+pub struct SharedTile {
     /// Filters, a multiple of 16.
     pub filters: u64,
     /// Output pixels, a multiple of 8.
@@ -35,9 +35,9 @@ pub(super) struct Pace {
     pub nanoseconds_together: f64,
 }
 
-const fn scalars(size: [u64; 2], own: [u64; 2], depth: u64, slices: u64) -> Tile {
+const fn scalars(size: [u64; 2], own: [u64; 2], depth: u64, slices: u64) -> SharedTile {
     let [filters, pixels] = size;
-    Tile {
+    SharedTile {
         filters,
         pixels,
         matrices: false,
@@ -51,8 +51,8 @@ const fn scalars(size: [u64; 2], own: [u64; 2], depth: u64, slices: u64) -> Tile
     }
 }
 
-const fn matrices(size: [u64; 2], own: [u64; 2], depth: u64, slices: u64) -> Tile {
-    Tile { matrices: true, packs: true, ..scalars(size, own, depth, slices) }
+const fn matrices(size: [u64; 2], own: [u64; 2], depth: u64, slices: u64) -> SharedTile {
+    SharedTile { matrices: true, packs: true, ..scalars(size, own, depth, slices) }
 }
 
 const fn pace(together: u64, nanoseconds_each: f64, nanoseconds_together: f64) -> Pace {
@@ -61,7 +61,7 @@ const fn pace(together: u64, nanoseconds_each: f64, nanoseconds_together: f64) -
 
 /// Paces and the constants of `estimate` are fitted to what `conv --tiles` measured on Hopper GPUs, over 15 layers.
 /// The smallest of each kind comes first.
-pub(super) const TILES: [(Tile, Pace); 18] = [
+pub(super) const TILES: [(SharedTile, Pace); 18] = [
     (scalars([32, 32], [4, 4], 32, 4), pace(3, 348.0, 193.0)),
     (scalars([16, 128], [4, 4], 8, 1), pace(4, 68.0, 554.0)),
     (scalars([32, 128], [4, 8], 8, 1), pace(2, 50.0, 612.0)),
@@ -69,20 +69,23 @@ pub(super) const TILES: [(Tile, Pace); 18] = [
     (scalars([64, 96], [8, 12], 32, 4), pace(1, 1558.0, 0.0)),
     (scalars([64, 128], [8, 8], 8, 1), pace(2, 392.0, 205.0)),
     (scalars([64, 192], [8, 12], 8, 1), pace(2, 640.0, 160.0)),
-    (Tile { checked: true, ..scalars([128, 128], [16, 8], 8, 1) }, pace(2, 807.0, 187.0)),
+    (SharedTile { checked: true, ..scalars([128, 128], [16, 8], 8, 1) }, pace(2, 807.0, 187.0)),
     (matrices([32, 32], [32, 16], 128, 4), pace(5, 303.0, 216.0)),
     (matrices([64, 96], [32, 48], 128, 2), pace(2, 1144.0, 35.0)),
     (matrices([64, 128], [64, 32], 96, 2), pace(2, 962.0, 4.0)),
     (matrices([64, 256], [64, 32], 32, 1), pace(2, 616.0, 0.0)),
     (matrices([64, 384], [64, 48], 32, 1), pace(1, 808.0, 0.0)),
-    (Tile { ahead: 2, checked: true, ..matrices([64, 448], [64, 56], 32, 1) }, pace(1, 960.0, 0.0)),
-    (Tile { ahead: 2, checked: true, ..matrices([128, 96], [64, 48], 64, 2) }, pace(2, 853.0, 0.0)),
-    (Tile { checked: true, ..matrices([128, 256], [64, 64], 48, 1) }, pace(2, 1121.0, 92.0)),
-    (Tile { ahead: 2, checked: true, packs: false, ..matrices([64, 128], [64, 32], 16, 1) }, pace(2, 127.0, 253.0)),
-    (Tile { ahead: 2, checked: true, packs: false, ..matrices([64, 256], [64, 32], 32, 1) }, pace(1, 988.0, 0.0)),
+    (SharedTile { ahead: 2, checked: true, ..matrices([64, 448], [64, 56], 32, 1) }, pace(1, 960.0, 0.0)),
+    (SharedTile { ahead: 2, checked: true, ..matrices([128, 96], [64, 48], 64, 2) }, pace(2, 853.0, 0.0)),
+    (SharedTile { checked: true, ..matrices([128, 256], [64, 64], 48, 1) }, pace(2, 1121.0, 92.0)),
+    (
+        SharedTile { ahead: 2, checked: true, packs: false, ..matrices([64, 128], [64, 32], 16, 1) },
+        pace(2, 127.0, 253.0),
+    ),
+    (SharedTile { ahead: 2, checked: true, packs: false, ..matrices([64, 256], [64, 32], 32, 1) }, pace(1, 988.0, 0.0)),
 ];
 
-impl Tile {
+impl SharedTile {
     /// Those that the rule picks from, each with and without `interpolates`.
     #[cfg(feature = "testing")]
     pub fn all() -> impl Iterator<Item = Self> {

@@ -1,46 +1,37 @@
 //! What one tile comes to for one convolution on one device: its workgroups, shared memory and scratch memory.
-//!
-//! [`choose`] picks the tile whose estimated time is least.
 
 use super::output_order::OutputOrder;
-use super::tile::{Pace, TILES};
-use super::{Geometry, Tile};
-use crate::{DeviceInfo, Expansion, Result};
+use super::tile::SharedTile;
+use crate::DeviceInfo;
+use crate::ops::conv::Geometry;
+use crate::ops::conv::setup::{UNIT_BYTES, allocated, product};
 
-/// Operands move in units of this many bytes.
-pub(super) const UNIT_BYTES: u64 = 16;
 /// Where a load goes that is to give 0. Vulkan forbids an offset that wraps at 32 bits, so it ends well below 4 GiB.
 pub(super) const BYTE_PAST_THE_END: u64 = (1 << 32) - 256;
 const TERM_BYTES: u64 = 8;
 /// The longest side of a window that a term can describe.
 const LONGEST_SIDE: u64 = 1 << 15;
-/// Each allocation is rounded up to this many bytes.
-const GRANULE: u64 = 256;
-/// With fewer filters in a group, most of any tile would be padding.
-const LEAST_FILTERS: u64 = 4;
-/// For a driver that does not tell.
-const USUAL_PROCESSORS: u32 = 32;
 
-pub(super) struct Tiled {
-    pub geometry: Geometry,
-    pub tile: Tile,
-    pub order: OutputOrder,
+pub(in crate::ops::conv) struct Plan {
+    pub(super) geometry: Geometry,
+    pub(super) tile: SharedTile,
+    pub(super) order: OutputOrder,
     /// Elements in a unit.
-    pub lanes: u64,
+    pub(super) lanes: u64,
     /// The shape of the cooperative matrices, if the tile uses them.
-    pub matrix: Option<[u64; 3]>,
-    pub threads: u64,
+    pub(super) matrix: Option<[u64; 3]>,
+    pub(super) threads: u64,
     /// Channels in a group, or bundles of them if the input is packed.
-    pub bundles: u64,
-    pub steps: u64,
+    pub(super) bundles: u64,
+    pub(super) steps: u64,
     /// Whether the pixels of each term lie side by side in whole units, as they do for a 1×1 filter.
-    pub runs: bool,
+    pub(super) runs: bool,
     /// Whether the kernel reads an NHWC input as it is. If the tile packs, the input has whole units already.
-    pub reads_nhwc: bool,
+    pub(super) reads_nhwc: bool,
     /// Whether loads past the end of a tensor are checked, and give 0.
-    pub checked: bool,
-    pub shared: SharedMemory,
-    pub scratch: Scratch,
+    pub(super) checked: bool,
+    pub(super) shared: SharedMemory,
+    pub(super) scratch: Scratch,
 }
 
 pub(super) struct SharedMemory {
@@ -62,26 +53,23 @@ pub(super) struct Scratch {
     pub lines: u64,
 }
 
-impl Tiled {
+impl Plan {
     /// `None` if the device cannot run the tile.
-    pub fn new(geometry: Geometry, is_f16: bool, tile: Tile, device: &DeviceInfo) -> Option<Self> {
-        let Geometry { images, groups, channels, filters, image, window, stride, pad, .. } = geometry;
+    pub fn new(geometry: Geometry, is_f16: bool, tile: SharedTile, device: &DeviceInfo) -> Option<Self> {
+        let Geometry { images, groups, channels, filters, image, window, .. } = geometry;
         if !tile.is_sound() || geometry.extent().iter().any(|&side| side > LONGEST_SIDE) {
             return None;
         }
         let (lanes, limits) = (if is_f16 { 8 } else { 4 }, &device.limits);
         // Sampling needs bundles of channels that are not neighbours.
         let has_units = geometry.x_layout.is_nhwc() && channels.is_multiple_of(lanes) && geometry.sampling().is_none();
-        let tile = Tile { packs: tile.packs || has_units, ..tile };
+        let tile = SharedTile { packs: tile.packs || has_units, ..tile };
         let packs_input = tile.packs && !has_units;
         let reads_nhwc = geometry.x_layout.is_nhwc() && !packs_input;
         let matrix = if tile.matrices { Some(matrix_shape(&tile, device).filter(|_| is_f16)?) } else { None };
         let owners = tile.filters / tile.own[0] * (tile.pixels / tile.own[1]) * tile.slices;
         let threads = owners * matrix.map_or(1, |_| device.subgroup_size.into());
-        let pointwise = (window, stride, pad) == ([1; 2], [1; 2], [0; 2])
-            && geometry.computed() == image
-            && geometry.perforation().is_none();
-        let runs = pointwise && !tile.packs && !reads_nhwc && (image[0] * image[1]).is_multiple_of(lanes);
+        let runs = geometry.is_pointwise() && !tile.packs && !reads_nhwc && (image[0] * image[1]).is_multiple_of(lanes);
         let shared = SharedMemory::new(&tile, lanes, runs, geometry.out_layout.is_nhwc(), limits.shared_bytes)?;
 
         let apart = geometry.sampling().map_or(1, |skip| skip.rate);
@@ -142,8 +130,8 @@ impl Tiled {
 
 impl SharedMemory {
     /// The deepest step, then the most stages, then the widest band that fit in `bytes`.
-    fn new(tile: &Tile, lanes: u64, runs: bool, stores_nhwc: bool, bytes: u64) -> Option<Self> {
-        let Tile { filters, pixels, slices, .. } = *tile;
+    fn new(tile: &SharedTile, lanes: u64, runs: bool, stores_nhwc: bool, bytes: u64) -> Option<Self> {
+        let SharedTile { filters, pixels, slices, .. } = *tile;
         let room = bytes.checked_sub(2 * tile.depth * TERM_BYTES / if tile.packs { lanes } else { 1 })? / UNIT_BYTES;
         // The layouts of `multiply_matrices.glsl` and `multiply_scalars.glsl`.
         let operands = |depth: u64| match tile.matrices {
@@ -169,16 +157,12 @@ impl Scratch {
     }
 
     pub fn total(&self) -> u64 {
-        self.parts().iter().map(|bytes| bytes.next_multiple_of(GRANULE)).sum()
+        allocated(self.parts())
     }
 }
 
-fn product<const N: usize>(factors: [u64; N]) -> u64 {
-    factors.into_iter().fold(1, u64::saturating_mul)
-}
-
 /// The largest shape of cooperative matrix that divides a subgroup's part of the tile.
-fn matrix_shape(tile: &Tile, device: &DeviceInfo) -> Option<[u64; 3]> {
+fn matrix_shape(tile: &SharedTile, device: &DeviceInfo) -> Option<[u64; 3]> {
     let shapes = tickgraph_vulkan::matrix_shapes(device).iter().map(|shape| shape.map(u64::from));
     let usable =
         shapes.filter(|shape| shape.iter().all(|side| [8, 16].contains(side)) && tile.own[1].is_multiple_of(shape[1]));
@@ -186,51 +170,11 @@ fn matrix_shape(tile: &Tile, device: &DeviceInfo) -> Option<[u64; 3]> {
     usable.max().filter(|_| needs.iter().all(|feature| device.supports(feature)))
 }
 
-/// The `forced` tile, or else the [`fastest`]. `None` stands for a kernel without tiles.
-pub(super) fn choose(
-    ops: &Expansion,
-    geometry: Geometry,
-    is_f16: bool,
-    forced: Option<Tile>,
-    scratch_bytes: u64,
-) -> Result<Option<Tiled>> {
-    let Some(tile) = forced else {
-        return Ok(ops.device().and_then(|device| fastest(geometry, is_f16, device, scratch_bytes)));
-    };
-    let tiled = ops.device().and_then(|device| Tiled::new(geometry, is_f16, tile, device));
-    tiled.map(Some).ok_or_else(|| ops.operands().invalid(format_args!("cannot use {tile:?} on this device")))
-}
-
-/// The tile that should be fastest of those that need at most `scratch_bytes`.
-fn fastest(geometry: Geometry, is_f16: bool, device: &DeviceInfo, scratch_bytes: u64) -> Option<Tiled> {
-    let processors = tickgraph_vulkan::processors(device).unwrap_or(USUAL_PROCESSORS).into();
-    if geometry.filters < LEAST_FILTERS {
-        return None;
-    }
-    let tiles = TILES.iter().flat_map(|&(tile, pace)| tile.both_ways().map(|tile| (tile, pace)));
-    let usable = tiles.filter_map(|(tile, pace)| Some((Tiled::new(geometry, is_f16, tile, device)?, pace)));
-    let affordable = usable.filter(|(tiled, _)| tiled.scratch.total() <= scratch_bytes);
-    let timed = affordable.map(|(tiled, pace)| (estimate(&tiled, pace, processors), tiled));
-    timed.min_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, tiled)| tiled)
-}
-
-/// Nanoseconds, less what all tiles have in common. The multiprocessor with the most workgroups decides.
-fn estimate(tiled: &Tiled, pace: Pace, processors: u64) -> f64 {
-    let Tiled { tile, scratch, .. } = tiled;
-    let share = tiled.workgroups().div_ceil(processors);
-    let (share, rounds) = (share as f64, share.div_ceil(pace.together) as f64);
-    let steps = (tiled.steps * tiled.depth()) as f64 / tile.depth as f64;
-    let summing = steps * (share * pace.nanoseconds_each + rounds * pace.nanoseconds_together);
-    let storing = share * 0.07 * (tile.filters * tile.pixels * tile.slices) as f64 + rounds * 1850.0;
-    let packing = 0.000_83 * scratch.input as f64;
-    let expanding = if scratch.lines > 0 { 1300.0 + 0.001_15 * scratch.lines as f64 } else { 0.0 };
-    summing + storing * if tiled.interpolates() { 1.55 } else { 1.0 } + packing + expanding
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ops::{Conv2d, Knob};
+    use crate::ops::Conv2d;
+    use crate::ops::conv::shared::tile::TILES;
 
     #[test]
     fn a_tile_guards_its_own_loads_where_no_offset_is_past_the_end() {
@@ -240,27 +184,10 @@ mod tests {
         let tile = TILES.iter().map(|(tile, _)| *tile).find(|tile| tile.checked && !tile.matrices).unwrap();
         let is_checked = |floats: u64| {
             let geometry = Geometry::new(&Conv2d::new().stride([1, 64]), [1, 1, 1, floats], [4, 1, 1, 1]).unwrap();
-            Tiled::new(geometry, false, Tile { packs: false, ..tile }, &device).unwrap().checked
+            Plan::new(geometry, false, SharedTile { packs: false, ..tile }, &device).unwrap().checked
         };
         assert_eq!(is_checked(BYTE_PAST_THE_END / 4), device.supports("robustBufferAccess2"));
         assert!(!is_checked(BYTE_PAST_THE_END / 4 + 1));
         assert!(u32::try_from(BYTE_PAST_THE_END + UNIT_BYTES).is_ok());
-    }
-
-    #[test]
-    fn approximations_skip_their_share_of_the_multiplications() {
-        let device = crate::list_devices().unwrap().remove(0);
-        let products = |knob: Knob| {
-            let conv = Conv2d::new().pad([1, 1]).knob(knob);
-            let geometry = Geometry::new(&conv, [64, 192, 48, 48], [128, 192, 3, 3]).unwrap();
-            let tiled = fastest(geometry, knob.is_f16(), &device, u64::MAX).unwrap();
-            (tiled.workgroups() * tiled.tile.filters * tiled.tile.pixels * tiled.steps * tiled.depth()) as f64
-        };
-        let exact = (64_u64 * 48 * 48 * 128 * 192 * 9) as f64;
-        for knob in Knob::all() {
-            let kept = knob.approximation().skip().map_or(1.0, |skip| 1.0 - 1.0 / skip.rate as f64);
-            let excess = products(knob) / (kept * exact);
-            assert!((0.999..1.1).contains(&excess), "knob {knob} multiplies {excess} times what it needs");
-        }
     }
 }

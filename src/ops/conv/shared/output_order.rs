@@ -1,7 +1,7 @@
 //! How the outputs are dealt out to tiles, so that each tile can interpolate its own skipped lines.
 
-use super::Geometry;
-use super::approximation::Skip;
+use crate::ops::conv::Geometry;
+use crate::ops::conv::approximation::Skip;
 use crate::ops::kernel::widest;
 
 /// The order of the outputs (by image, strip of columns, row and column), cut into equal spans.

@@ -1,4 +1,4 @@
-// The products of `tiled.comp` on cooperative matrices of M × N × K. A subgroup owns OWN_FILTERS × OWN_PIXELS sums,
+// The products of `product.comp` on cooperative matrices of M × N × K. A subgroup owns OWN_FILTERS × OWN_PIXELS sums,
 // over one of SLICES parts of each step.
 
 #define SUMS coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>

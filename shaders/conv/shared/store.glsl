@@ -1,4 +1,4 @@
-// The end of `tiled.comp`: adds up the slices, interpolates what was PERFORATED, and writes WIDTH outputs at a time.
+// The end of `product.comp`: adds up the slices, interpolates what was PERFORATED, and writes WIDTH outputs at a time.
 //
 // Outputs are numbered like pixels, but with the skipped lines. A workgroup writes `span` of them in a row, and has
 // computed every pixel that those depend on.

@@ -1,4 +1,4 @@
-// The end of `tiled.comp` for an NHWC output: as `store.glsl`, but a store holds WIDTH filters of one output pixel.
+// The end of `product.comp` for an NHWC output: as `store.glsl`, but a store holds WIDTH filters of one output pixel.
 
 #include "outputs.glsl"
 

@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 use tickgraph::half::f16;
 use tickgraph::ops::Approximation::{Exact, PerforateColumns, PerforateRows, Sample};
 use tickgraph::ops::{Conv2d, Knob};
-use tickgraph::testing::ConvTile;
+use tickgraph::testing::SharedTile;
 use tickgraph::{Algorithm, Manager, Op};
 
 use crate::problem::{
@@ -15,7 +15,7 @@ use crate::random::approximation;
 use crate::support::skip;
 
 /// Several tiles' worth of pixels, filters and terms, none of which divides evenly, in these turns of `approximation`.
-fn check_tile<T: Element>(gpu: &Manager, tile: ConvTile, turns: &[u32]) {
+fn check_tile<T: Element>(gpu: &Manager, tile: SharedTile, turns: &[u32]) {
     let rng = &mut ChaCha8Rng::seed_from_u64(tile.filters + tile.pixels + tile.depth);
     for &turn in turns {
         let conv = Conv2d::new().pad([1, 1]).approximate(approximation(turn, rng)).in_tile(tile);
@@ -24,7 +24,7 @@ fn check_tile<T: Element>(gpu: &Manager, tile: ConvTile, turns: &[u32]) {
     }
 }
 
-fn check_runs_of_pixels<T: Element>(gpu: &Manager, tile: ConvTile) {
+fn check_runs_of_pixels<T: Element>(gpu: &Manager, tile: SharedTile) {
     let rng = &mut ChaCha8Rng::seed_from_u64(tile.pixels);
     for approximation in [Exact, Sample { rate: 3, offset: 1 }] {
         let conv = Conv2d::new().groups(2).approximate(approximation).in_tile(tile);
@@ -33,8 +33,8 @@ fn check_runs_of_pixels<T: Element>(gpu: &Manager, tile: ConvTile) {
     }
 }
 
-fn tiles(matrices: bool) -> impl Iterator<Item = ConvTile> {
-    ConvTile::all().filter(move |tile| tile.matrices == matrices)
+fn tiles(matrices: bool) -> impl Iterator<Item = SharedTile> {
+    SharedTile::all().filter(move |tile| tile.matrices == matrices)
 }
 
 /// Every form in every tile of a kind. In software, the tiles take turns at the axis that they interpolate themselves.
@@ -65,8 +65,8 @@ fn every_matrix_tile_agrees_with_the_cpu() {
     check_tiles::<f16>(&gpu, true);
 }
 
-fn smallest(packs: bool) -> ConvTile {
-    ConvTile { packs, ..first_tile(false) }
+fn smallest(packs: bool) -> SharedTile {
+    SharedTile { packs, ..first_tile(false) }
 }
 
 #[test]
@@ -78,7 +78,8 @@ fn lines_are_interpolated_across_tiles_at_every_rate_and_offset() {
         for (rate, offset) in [2, 3, 4, 7].into_iter().flat_map(|rate| (0..rate).map(move |offset| (rate, offset))) {
             for approximation in [PerforateRows { rate, offset }, PerforateColumns { rate, offset }] {
                 let problem = exact.with(|conv| conv.approximate(approximation));
-                let (expanded, want) = (ConvTile { interpolates: false, ..smallest(false) }, problem.on_cpu().unwrap());
+                let (expanded, want) =
+                    (SharedTile { interpolates: false, ..smallest(false) }, problem.on_cpu().unwrap());
                 problem.check::<f32>(&gpu, &want);
                 problem.with(|conv| conv.in_tile(expanded)).check::<f32>(&gpu, &want);
             }

@@ -1,8 +1,8 @@
-//! The dispatches of a tiled convolution: packing, the product itself, and expanding perforated lines.
+//! The dispatches of the shared-memory kernel: packing, the product itself, and expanding perforated lines.
 
-use super::setup::{Tensors, covering, per_item};
-use super::tiled::{BYTE_PAST_THE_END, Tiled, UNIT_BYTES};
-use crate::ops::kernel::{embedded, including, is_software, raw, widest, workgroup_grid};
+use super::plan::{BYTE_PAST_THE_END, Plan};
+use crate::ops::conv::setup::{Tensors, UNIT_BYTES, covering, per_item, unchecked};
+use crate::ops::kernel::{embedded, including, raw, unrolling, widest, with_defines, workgroup_grid};
 use crate::{Expansion, Operand, Result, Scalar, Shader};
 
 /// The longest side of a window whose rows and columns get a bit each in a term.
@@ -11,7 +11,7 @@ const MASKED_SIDE: u64 = 15;
 const PACKED_PLANES: u64 = 2;
 const EXPANDED_PLANES: u64 = 4;
 
-impl Tiled {
+impl Plan {
     pub fn list(&self, ops: &mut Expansion, tensors: &Tensors) -> Result {
         let Tensors { x, out, .. } = tensors;
         let input = if self.scratch.input > 0 { self.pack_input(ops, x)? } else { x.clone() };
@@ -22,9 +22,8 @@ impl Tiled {
                 Tensors { out: ops.scratch(out.dtype(), bytes / out.dtype().size())?, ..tensors.without_epilogue() }
             }
         };
-        let unroll = if is_software(ops) { "[[dont_unroll]]" } else { "[[unroll]]" };
         let width = if self.geometry.out_layout.is_nhwc() { widest(self.geometry.filters) } else { self.order.width };
-        let multiply = lines.storing(self.product_shader().define("UNROLL", unroll), &self.geometry, width);
+        let multiply = lines.storing(unrolling(self.product_shader(), ops), &self.geometry, width);
         let multiply = (self.geometry.push(multiply))
             .bind_to("x", raw(&input))
             .bind_to("w", &weights)
@@ -43,7 +42,7 @@ impl Tiled {
     fn pack_input(&self, ops: &mut Expansion, x: &Operand) -> Result<Operand> {
         let packed = ops.scratch(Scalar::U32, self.scratch.input / 4)?;
         let items = self.scratch.input / UNIT_BYTES / self.bundles * self.bundles.div_ceil(PACKED_PLANES);
-        let shader = self.sampling(embedded!("conv/pack_input.comp")).define("PLANES", PACKED_PLANES);
+        let shader = self.sampling(embedded!("conv/shared/pack_input.comp")).define("PLANES", PACKED_PLANES);
         let pack = per_item(shader, &self.geometry, x, items).push("bundles", self.bundles);
         ops.dispatch(pack.bind(raw(x)).bind(&packed)).map(|()| packed)
     }
@@ -53,7 +52,7 @@ impl Tiled {
         let weights = tensors.filter_memory(ops, Scalar::U32, self.scratch.filters / 4)?;
         let terms = tensors.filter_memory(ops, Scalar::U32, self.scratch.terms / 4)?;
         let shader = self
-            .sampling(embedded!("conv/pack_filters.comp"))
+            .sampling(embedded!("conv/shared/pack_filters.comp"))
             .define("FILTERS_LAST", u8::from(self.geometry.filters_last));
         let pack = per_item(shader, &self.geometry, w, self.scratch.filters / UNIT_BYTES)
             .bind(raw(w))
@@ -69,12 +68,12 @@ impl Tiled {
         let [rows, columns] = geometry.output;
         let (shader, width, items) = if geometry.out_layout.is_nhwc() {
             let width = widest(geometry.groups * geometry.filters);
-            (embedded!("conv/expand_nhwc.comp"), width, tensors.out.len() / width)
+            (embedded!("conv/shared/expand_nhwc.comp"), width, tensors.out.len() / width)
         } else {
             let by_rows = matches!(geometry.perforation(), Some((0, _)));
             let width = widest(if by_rows { columns } else { rows * columns });
             let items = (tensors.out.len() / (rows * columns)).div_ceil(EXPANDED_PLANES) * (rows * columns / width);
-            (embedded!("conv/expand.comp").define("PLANES", EXPANDED_PLANES), width, items)
+            (embedded!("conv/shared/expand.comp").define("PLANES", EXPANDED_PLANES), width, items)
         };
         let expand = covering(tensors.storing(self.interpolating(shader, true), geometry, width), geometry, items);
         ops.dispatch(expand.bind_to("lines", lines).bind_to("result", &tensors.out))
@@ -107,16 +106,16 @@ impl Tiled {
             ("WEIGHT_COLUMNS", gcd(*threads, tile.filters)),
             ("STORE_COLUMNS", gcd(*threads, (longest_span / order.width).next_power_of_two())),
         ];
-        let shader = self.interpolating(self.loading(embedded!("conv/tiled.comp")), tile.interpolates);
+        let shader = self.interpolating(self.loading(embedded!("conv/shared/product.comp")), tile.interpolates);
         let shader = including!(
             shader,
-            "conv/",
+            "conv/shared/",
             "multiply_matrices.glsl",
             "multiply_scalars.glsl",
             "store.glsl",
             "store_nhwc.glsl"
         );
-        defines.into_iter().fold(shader, |shader, (name, value)| shader.define(name, value))
+        with_defines(shader, defines)
     }
 
     /// How many pixels the invocations load side by side. With an NHWC input, as few as leave none of them idle.
@@ -141,19 +140,16 @@ impl Tiled {
             ("ZERO_PAST_THE_END", self.checked),
             ("READS_NHWC", self.reads_nhwc),
         ];
-        // SAFETY: every index follows from the geometry and the tile, which were checked against the shapes of the
-        // operands, and none from their values. Without `ZERO_PAST_THE_END` the shaders guard their own loads.
-        #[expect(unsafe_code, reason = "the device's bounds checks slow the inner loop")]
-        let shader = if self.checked { shader } else { unsafe { tickgraph_shader::without_bounds_checks(shader) } };
-        let shader =
-            including!(shader, "conv/", "packing.glsl").define("UNIT_PAST_THE_END", BYTE_PAST_THE_END / UNIT_BYTES);
-        flags.into_iter().fold(shader, |shader, (name, on)| shader.define(name, u8::from(on)))
+        let shader = if self.checked { shader } else { unchecked(shader) };
+        let shader = including!(shader, "conv/shared/", "packing.glsl")
+            .define("UNIT_PAST_THE_END", BYTE_PAST_THE_END / UNIT_BYTES);
+        with_defines(shader, flags.map(|(name, on)| (name, u8::from(on))))
     }
 
     /// Sets up `outputs.glsl`.
     fn interpolating(&self, shader: Shader, interpolates: bool) -> Shader {
         let perforated = self.geometry.perforation().filter(|_| interpolates).map_or(0, |(axis, _)| axis + 1);
-        including!(shader, "conv/", "outputs.glsl").define("PERFORATED", perforated)
+        including!(shader, "conv/shared/", "outputs.glsl").define("PERFORATED", perforated)
     }
 }
 

@@ -1,0 +1,126 @@
+//! The register kernel. Where the device's matrices are not NVIDIA's, it computes the same sums in plain arithmetic.
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tickgraph::half::f16;
+use tickgraph::ops::Approximation::{Exact, PerforateColumns, PerforateRows, Sample};
+use tickgraph::ops::Layout::{Nchw, Nhwc};
+use tickgraph::ops::{Activation, Conv2d};
+use tickgraph::testing::RegisterTile;
+use tickgraph::{Manager, Options};
+
+use crate::problem::{Problem, device, is_software};
+use crate::random::approximation;
+use crate::support::{Checked, manager_with, skip};
+
+const SMALL: RegisterTile = RegisterTile { filters: 32, run: 3, teams: [1, 2], slices: 1, ahead: 0, packs: false };
+
+fn with_teams(gpu: Checked<Manager>) -> Option<Checked<Manager>> {
+    let info = gpu.device_info().unwrap();
+    let has_teams = info.subgroup_size <= 32 && info.supports("computeFullSubgroups");
+    if !has_teams {
+        skip("the device's subgroups do not make teams of 32");
+    }
+    has_teams.then_some(gpu)
+}
+
+#[track_caller]
+fn check(gpu: &Manager, problem: &Problem) {
+    problem.check::<f16>(gpu, &problem.on_cpu().unwrap());
+}
+
+/// Most sizes divide nothing evenly. The channels take turns at each way in which they fill units and chunks.
+fn random_problem(turn: u32, tile: RegisterTile, rng: &mut impl Rng) -> Problem {
+    let channels = [3, 8, 16, 24, 37, 64, 72, 4, 128][turn as usize % 9];
+    let (groups, filters) = (rng.random_range(1..=2), 4 * rng.random_range(1..=tile.filters * tile.teams[0] / 3));
+    let mut pair = |least: u32, most: u32| [(); 2].map(|()| rng.random_range(least..=most));
+    let ([rows, columns], [height, width]) = (pair(1, 4).map(u64::from), pair(9, 14).map(u64::from));
+    let conv = Conv2d::new().pad_unevenly(pair(0, 3), pair(0, 2)).stride(pair(1, 2)).dilation(pair(1, 2));
+    let conv = conv.groups(groups as u32).activation(Activation::Relu).approximate(approximation(turn, rng));
+    let (layout, x) = match rng.random_ratio(1, 4) {
+        true => (Nchw, [2, groups * channels, height, width]),
+        false => (Nhwc, [2, height, width, groups * channels]),
+    };
+    let conv = conv.layout(layout).output_layout(Nhwc).in_tile(tile);
+    Problem::random(conv, x, [groups * filters, channels, rows, columns], rng).with_addends(rng)
+}
+
+#[test]
+fn random_problems_in_the_tiles_of_the_rule_agree_with_the_cpu() {
+    let Some(gpu) = with_teams(device()) else { return };
+    let (rng, tiles) = (&mut ChaCha8Rng::seed_from_u64(1), RegisterTile::all().collect::<Vec<_>>());
+    for turn in 0..if is_software(&gpu) { 36 } else { 108 } {
+        let tile = tiles[rng.random_range(0..tiles.len())];
+        check(&gpu, &random_problem(turn, tile, rng));
+    }
+}
+
+#[test]
+fn lines_are_interpolated_across_teams_and_at_the_edges() {
+    let Some(gpu) = with_teams(device()) else { return };
+    let rng = &mut ChaCha8Rng::seed_from_u64(2);
+    // Teams overlap unless the computed lines divide 8. The first line is skipped, or the last, or both.
+    for (lines, rate, offset) in [(16, 2, 1), (9, 2, 0), (2, 2, 0), (30, 2, 1), (23, 3, 1), (21, 4, 0), (9, 7, 6)] {
+        let by_rows = (PerforateRows { rate, offset }, [3, lines, 4, 8]);
+        for (approximation, x) in [by_rows, (PerforateColumns { rate, offset }, [3, 4, lines, 8])] {
+            let conv = Conv2d::new().layout(Nhwc).approximate(approximation).in_tile(SMALL);
+            check(&gpu, &Problem::random(conv, x, [8, 8, 1, 1], rng));
+        }
+    }
+}
+
+#[test]
+fn a_filter_of_one_pixel_takes_any_number_of_pixels() {
+    let Some(gpu) = with_teams(device()) else { return };
+    let rng = &mut ChaCha8Rng::seed_from_u64(3);
+    for (x, packs) in [([2, 4, 7, 64], true), ([1, 5, 7, 40], true), ([3, 2, 7, 8], false), ([1, 1, 1, 96], false)] {
+        let conv =
+            Conv2d::new().layout(Nhwc).in_tile(RegisterTile { filters: 16, slices: 2, ahead: 2, packs, ..SMALL });
+        check(&gpu, &Problem::random(conv, x, [18, x[3], 1, 1], rng).with_addends(rng));
+    }
+}
+
+#[test]
+fn few_channels_are_paired_after_any_padding() {
+    let Some(gpu) = with_teams(device()) else { return };
+    let rng = &mut ChaCha8Rng::seed_from_u64(4);
+    let columns = PerforateColumns { rate: 2, offset: 1 };
+    for (side, pad, stride, approximation) in
+        [(7, 3, 2, Exact), (11, 2, 4, Exact), (7, 3, 2, columns), (2, 1, 2, Exact)]
+    {
+        let conv = Conv2d::new().pad([pad; 2]).stride([stride; 2]).output_layout(Nhwc).approximate(approximation);
+        check(&gpu, &Problem::random(conv.in_tile(SMALL), [2, 3, 20, 23], [12, 3, side, side], rng));
+    }
+}
+
+#[test]
+fn a_pixel_that_has_no_weight_never_reaches_a_sum() {
+    let Some(gpu) = with_teams(device()) else { return };
+    let rng = &mut ChaCha8Rng::seed_from_u64(5);
+    // Windows of three see columns 0 to 2 and 4 to 6, but a team loads column 3 as well.
+    for (channels, rate) in [(3, None), (8, None), (16, None), (8, Some(3)), (64, Some(2)), (64, Some(3))] {
+        let approximation = rate.map_or(Exact, |rate| Sample { rate, offset: 1 });
+        let conv = Conv2d::new().stride([1, 4]).layout(Nhwc).approximate(approximation).in_tile(SMALL);
+        let mut problem = Problem::random(conv, [1, 2, 8, channels], [4, channels, 1, 3], rng);
+        let want = problem.on_cpu().unwrap();
+        for (index, value) in (0..).zip(&mut problem.x.data) {
+            let (tap, channel) = (index / channels % 4, index % channels);
+            // With three taps, a rate of 3 rotates.
+            let is_dropped =
+                rate.is_some_and(|rate| if rate == 2 { (channel + tap) % 2 == 1 } else { tap == (channel + 1) % 3 });
+            if tap == 3 || is_dropped {
+                *value = f32::NAN;
+            }
+        }
+        problem.check::<f16>(&gpu, &want);
+    }
+}
+
+#[test]
+fn the_sanitizer_finds_nothing_in_the_register_kernel() {
+    let Some(gpu) = with_teams(manager_with(Options::default().sanitize(true))) else { return };
+    let rng = &mut ChaCha8Rng::seed_from_u64(6);
+    for turn in 0..4 {
+        check(&gpu, &random_problem(turn, RegisterTile { slices: 2, ahead: 1, ..SMALL }, rng));
+    }
+}
