@@ -15,6 +15,8 @@ float clipped(float value, float lo, float hi) {
 float activated(float value) {
     vec2 parameters = uintBitsToFloat(ACTIVATION_BITS);
 #if ACTIVATION == ACTIVATION_CLIP
+    // As integers, the negative numbers lie below all NaNs. That halves the work of a plain ReLU.
+    if (ACTIVATION_BITS == uvec2(0, 0x7f800000u)) return floatBitsToInt(value) <= int(0xff800000u) ? 0.0 : value;
     return clipped(value, parameters.x, parameters.y);
 #elif ACTIVATION == ACTIVATION_TANH
     // Vulkan's own tanh may overflow far from 0, and lose every digit near it.

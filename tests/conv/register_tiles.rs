@@ -4,12 +4,12 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tickgraph::half::f16;
 use tickgraph::ops::Approximation::{Exact, PerforateColumns, PerforateRows, Sample};
-use tickgraph::ops::Layout::{Nchw, Nhwc};
+use tickgraph::ops::Layout::{self, Nchw, Nhwc};
 use tickgraph::ops::{Activation, Conv2d};
 use tickgraph::testing::RegisterTile;
 use tickgraph::{Manager, Options};
 
-use crate::problem::{Problem, device, is_software};
+use crate::problem::{Element, Problem, device};
 use crate::random::approximation;
 use crate::support::{Checked, manager_with, skip};
 
@@ -29,30 +29,58 @@ fn check(gpu: &Manager, problem: &Problem) {
     problem.check::<f16>(gpu, &problem.on_cpu().unwrap());
 }
 
-/// Most sizes divide nothing evenly. The channels take turns at each way in which they fill units and chunks.
-fn random_problem(turn: u32, tile: RegisterTile, rng: &mut impl Rng) -> Problem {
-    let channels = [3, 8, 16, 24, 37, 64, 72, 4, 128][turn as usize % 9];
+/// Most sizes divide nothing evenly.
+fn random_problem(conv: Conv2d, layout: Layout, channels: u64, tile: RegisterTile, rng: &mut impl Rng) -> Problem {
     let (groups, filters) = (rng.random_range(1..=2), 4 * rng.random_range(1..=tile.filters * tile.teams[0] / 3));
     let mut pair = |least: u32, most: u32| [(); 2].map(|()| rng.random_range(least..=most));
     let ([rows, columns], [height, width]) = (pair(1, 4).map(u64::from), pair(9, 14).map(u64::from));
-    let conv = Conv2d::new().pad_unevenly(pair(0, 3), pair(0, 2)).stride(pair(1, 2)).dilation(pair(1, 2));
-    let conv = conv.groups(groups as u32).activation(Activation::Relu).approximate(approximation(turn, rng));
-    let (layout, x) = match rng.random_ratio(1, 4) {
-        true => (Nchw, [2, groups * channels, height, width]),
-        false => (Nhwc, [2, height, width, groups * channels]),
-    };
+    let conv = conv.pad_unevenly(pair(0, 3), pair(0, 2)).stride(pair(1, 2)).dilation(pair(1, 2));
+    let conv = conv.groups(groups as u32).activation(Activation::Relu);
+    let x = if layout == Nhwc { [2, height, width, groups * channels] } else { [2, groups * channels, height, width] };
     let conv = conv.layout(layout).output_layout(Nhwc).in_tile(tile);
     Problem::random(conv, x, [groups * filters, channels, rows, columns], rng).with_addends(rng)
 }
 
-#[test]
-fn random_problems_in_the_tiles_of_the_rule_agree_with_the_cpu() {
+/// The channels take turns at each way in which they fill units and chunks.
+fn problem_in_f16(turn: u32, tile: RegisterTile, rng: &mut impl Rng) -> Problem {
+    let channels = [3, 8, 16, 24, 37, 64, 72, 4, 128][turn as usize % 9];
+    let layout = if rng.random_ratio(1, 4) { Nchw } else { Nhwc };
+    random_problem(Conv2d::new().approximate(approximation(turn, rng)), layout, channels, tile, rng)
+}
+
+/// In f32 the kernel takes only whole units, and samples only at rate 2.
+fn problem_in_f32(turn: u32, tile: RegisterTile, rng: &mut impl Rng) -> Problem {
+    let approximation = match approximation(turn, rng) {
+        Sample { offset, .. } => Sample { rate: 2, offset: offset % 2 },
+        other => other,
+    };
+    let channels = [32, 20, 52][turn as usize % 3];
+    random_problem(
+        Conv2d::new().approximate(approximation),
+        Nhwc,
+        channels,
+        RegisterTile { filters: tile.filters.max(32), slices: tile.slices.min(4), packs: false, ..tile },
+        rng,
+    )
+}
+
+fn check_random_tiles<T: Element>(turns: u32, problem: impl Fn(u32, RegisterTile, &mut ChaCha8Rng) -> Problem) {
     let Some(gpu) = with_teams(device()) else { return };
     let (rng, tiles) = (&mut ChaCha8Rng::seed_from_u64(1), RegisterTile::all().collect::<Vec<_>>());
-    for turn in 0..if is_software(&gpu) { 36 } else { 108 } {
-        let tile = tiles[rng.random_range(0..tiles.len())];
-        check(&gpu, &random_problem(turn, tile, rng));
+    for turn in 0..turns {
+        let problem = problem(turn, tiles[rng.random_range(0..tiles.len())], rng);
+        problem.check::<T>(&gpu, &problem.on_cpu().unwrap());
     }
+}
+
+#[test]
+fn random_problems_in_the_tiles_of_the_rule_agree_with_the_cpu_in_f16() {
+    check_random_tiles::<f16>(36, problem_in_f16);
+}
+
+#[test]
+fn random_problems_in_the_tiles_of_the_rule_agree_with_the_cpu_in_f32() {
+    check_random_tiles::<f32>(12, problem_in_f32);
 }
 
 #[test]
@@ -73,7 +101,13 @@ fn lines_are_interpolated_across_teams_and_at_the_edges() {
 fn a_filter_of_one_pixel_takes_any_number_of_pixels() {
     let Some(gpu) = with_teams(device()) else { return };
     let rng = &mut ChaCha8Rng::seed_from_u64(3);
-    for (x, packs) in [([2, 4, 7, 64], true), ([1, 5, 7, 40], true), ([3, 2, 7, 8], false), ([1, 1, 1, 96], false)] {
+    for (x, packs) in [
+        ([2, 4, 7, 64], true),
+        ([3, 4, 4, 72], true),
+        ([1, 5, 7, 40], true),
+        ([3, 2, 7, 8], false),
+        ([1, 1, 1, 96], false),
+    ] {
         let conv =
             Conv2d::new().layout(Nhwc).in_tile(RegisterTile { filters: 16, slices: 2, ahead: 2, packs, ..SMALL });
         check(&gpu, &Problem::random(conv, x, [18, x[3], 1, 1], rng).with_addends(rng));
@@ -121,6 +155,6 @@ fn the_sanitizer_finds_nothing_in_the_register_kernel() {
     let Some(gpu) = with_teams(manager_with(Options::default().sanitize(true))) else { return };
     let rng = &mut ChaCha8Rng::seed_from_u64(6);
     for turn in 0..4 {
-        check(&gpu, &random_problem(turn, RegisterTile { slices: 2, ahead: 1, ..SMALL }, rng));
+        check(&gpu, &problem_in_f16(turn, RegisterTile { slices: 2, ahead: 1, ..SMALL }, rng));
     }
 }

@@ -1,26 +1,41 @@
 #version 450
-// Lays the weights out as [group][filter tile][step][tap group][part][block][lane], padded with zeros. A part is four
-// of a quarter's values, and a unit holds them for both filters of a lane: two of each, then the other two of each.
+// Lays the weights out as [group][filter tile][step][tap group][unit][place], padded with zeros.
 // With FILTERS_LAST there is one group, and `w` has a column for each filter.
 #include "geometry.glsl"
 #include "terms.glsl"
 
+#if HALF
 layout(binding = 0) readonly buffer W { uint16_t w[]; };
+#else
+layout(binding = 0) readonly buffer W { uint w[]; };
+#endif
 layout(binding = 1) writeonly buffer Packed { uvec4 units[]; };
+
+// The filter that the `i`th weight of a row's `n`th unit belongs to, and which of a quarter's values.
+uvec2 filter_and_value(uint row, uint n, uint i) {
+#if HALF
+    // Half of a block's matrix, in the order of its registers: two values of each filter, and then two more of each.
+    return uvec2(first_filter_of(n % BLOCKS, row) + i / 2 % 2, n / BLOCKS * 4 + i / 4 * 2 + i % 2);
+#else
+    // One value of four filters.
+    return uvec2(first_filter_of(2 * n % BLOCKS, row) + i, 2 * n / BLOCKS);
+#endif
+}
 
 void main() {
     uint group = invocation_number();
-    if (group >= groups * FILTER_TILES * STEPS * STEP_UNITS) return;
-    uint lane = take(group, TEAM), block = take(group, BLOCKS), part = take(group, 2);
-    uint tap_group = take(group, TAP_GROUPS), step = take(group, STEPS);
-    uint first_filter = take(group, FILTER_TILES) * 16 * BLOCKS + first_filter_of(block, lane);
+    if (group >= WEIGHT_UNITS) return;
+    uint first_unit = group / TEAM * TEAM, quarter = take(group, 4), row = take(group, 8);
+    uint n = take(group, 2 * BLOCKS), tap_group = take(group, TAP_GROUPS), step = take(group, STEPS);
+    uint first_filter = take(group, FILTER_TILES) * 16 * BLOCKS;
 
     uvec4 unit = uvec4(0);
-    [[unroll]] for (uint i = 0; i < 8; i++) {
-        uint f = first_filter + i / 2 % 2, element = weight_of(step, tap_group, lane % 4, 4 * part + i / 4 * 2 + i % 2);
+    [[unroll]] for (uint i = 0; i < VALUES; i++) {
+        uvec2 source = filter_and_value(row, n, i);
+        uint f = first_filter + source.x, element = weight_of(step, tap_group, quarter, source.y);
         uint len = channels * window.x * window.y;
         uint index = FILTERS_LAST != 0 ? element * filters + f : (group * filters + f) * len + element;
-        if (f < filters && element != NO_WEIGHT) unit[i / 2] |= uint(w[index]) << i % 2 * 16;
+        if (f < filters && element != NO_WEIGHT) unit[i * 4 / VALUES] |= uint(w[index]) << i % (VALUES / 4) * 16;
     }
-    units[invocation_number()] = unit;
+    units[first_unit + weight_place(row, quarter)] = unit;
 }

@@ -1,5 +1,6 @@
 #version 450
-// Lays the input out in units, as [group][chunk][pixel][unit of the chunk], padded with zeros.
+// Lays the input out in units, as [image][group][chunk][pixel][unit of the chunk], padded with zeros. An image there
+// has IMAGE_PIXELS, as `terms.glsl` counts them.
 #include "geometry.glsl"
 
 #if HAS_UNITS
@@ -36,5 +37,6 @@ void main() {
     uint chunk = take(group, CHUNKS);
     pixel += take(group, CEIL(PIXELS, BATCH)) * BATCH;
     if (group >= groups || pixel >= PIXELS) return;
-    units[((group * CHUNKS + chunk) * PIXELS + pixel) * CHUNK_UNITS + unit] = unit_of(group, pixel, chunk * 4 + unit);
+    uint plane = (pixel / IMAGE_PIXELS * groups + group) * CHUNKS + chunk;
+    units[(plane * IMAGE_PIXELS + pixel % IMAGE_PIXELS) * CHUNK_UNITS + unit] = unit_of(group, pixel, chunk * 4 + unit);
 }

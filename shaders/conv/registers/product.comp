@@ -1,5 +1,5 @@
 #version 450
-// An f16 convolution into NHWC whose operands go from the cache straight to registers, with no barrier in its loop.
+// A convolution into NHWC whose operands go from the cache straight to registers, with no barrier in its loop.
 //
 // A workgroup is FILTER_TEAMS × RUN_TEAMS teams, which share their loads through the cache, for each of SLICES parts
 // of the sum. A team writes OWN_RUNS of its eight runs. If that is seven, it needs the last to interpolate.
@@ -23,12 +23,32 @@ layout(binding = 0) readonly buffer X { uvec4 x[]; };
 layout(binding = 1) readonly buffer W { uvec4 w[]; };
 layout(binding = 3) writeonly buffer Out { STORED result[]; };
 
-uint lane, filter_team, run_team, slice;
+// A team's invocations form a grid of 8 rows and 4 columns. Each has the sums of its row's filters for two runs.
+uint lane, team_row, team_column;
+// In f32 a column is a quarter of a subgroup, so that a load of it has one address.
+const uint COLUMN_PITCH = HALF == 0 && SUBGROUP == TEAM ? 8 : 1;
+uint filter_team, run_team, slice;
 uint group, first_filter, first_run;
 uint filter_tile; // Among those of all groups.
+// A piece is the WIDTH filters of one store.
+const uint PIECES = CEIL(BLOCKS, 2), STORES = RUN * 2 * PIECES;
+vec4 sums[RUN][2][PIECES];
+#define SUMS_OF(store) sums[(store) / PIECES / 2][(store) / PIECES % 2][(store) % PIECES]
+
+// No dispatch has a second layer of workgroups, but the compiler cannot know that.
+#define RUNTIME_ZERO gl_WorkGroupID.z
+
+// An index below `len`, in a form that shows the compiler its range. A constant that is added to it is then free.
+uint bounded(uint index, uint len) {
+    return index & (2u << findMSB(len)) - 1;
+}
 
 #include "runs.glsl"
-#include "multiply.glsl"
+#if HALF
+#include "multiply_matrices.glsl"
+#else
+#include "multiply_scalars.glsl"
+#endif
 #include "store.glsl"
 
 void main() {
@@ -36,6 +56,8 @@ void main() {
     if (runs_tile >= WORKGROUPS) return;
     slice = (gl_SubgroupID * SUBGROUP + gl_SubgroupInvocationID % SUBGROUP) % THREADS;
     lane = take(slice, TEAM);
+    team_row = COLUMN_PITCH == 1 ? lane / 4 : lane % 8;
+    team_column = lane / COLUMN_PITCH % 4;
     filter_team = take(slice, FILTER_TEAMS);
     run_team = take(slice, RUN_TEAMS);
 

@@ -31,8 +31,8 @@ const uint RUN_COLUMNS = (RUN - 1) * STRIDE[ALONG] + (TAP_GROUPS - 1) * TAP_GROU
 Source source_of(Run run, uint group, uint quarter) {
     uvec2 corner = on_axes(run.start, run.line) * STRIDE - PAD;
     corner[ALONG] += quarter / CHUNK_UNITS * DILATION[ALONG];
-    uint pixel = (run.image * IMAGE.y + corner.y) * IMAGE.x + corner.x;
-    return Source(corner, group * GROUP_PITCH + pixel * PIXEL_PITCH + quarter % CHUNK_UNITS, quarter);
+    uint first = run.image * IMAGE_PITCH + group * GROUP_PITCH + corner.y * PITCH.y + corner.x * PITCH.x;
+    return Source(corner, first + quarter % CHUNK_UNITS, quarter);
 }
 
 // The index of the first unit that a step loads.
@@ -51,38 +51,51 @@ bool column_is_inside(uint column) {
     return column >= PAD[ALONG] && last_corner + (column - PAD[ALONG]) < IMAGE[ALONG];
 }
 
-void load_columns(Source source, uint step, out uvec4 columns[RUN_COLUMNS][STEP_CHUNKS]) {
-    uint first = first_unit(source, step), line = source.corner[CROSS] + step % WINDOW[CROSS] * DILATION[CROSS];
-    UNROLL for (uint column = 0; column < RUN_COLUMNS; column++) {
-        bool is_inside = LINES_ARE_INSIDE || line < IMAGE[CROSS];
-        is_inside = is_inside && (column_is_inside(column) || source.corner[ALONG] + column < IMAGE[ALONG]);
-        UNROLL for (uint i = 0; i < STEP_CHUNKS; i++) {
-            uint unit = (step / WINDOW[CROSS] * STEP_CHUNKS + i) * 4 + source.quarter % CHUNK_UNITS;
-            bool exists = is_inside && (UNITS_EXIST || unit < PIXEL_UNITS);
-            columns[column][i] = exists ? x[first + column * PITCH[ALONG] + i * CHUNK_PITCH] : uvec4(0);
-        }
-    }
+// The unit in a column of the `i`th chunk of a step, or zeros.
+uvec4 load_unit(Source source, uint step, uint column, uint i) {
+    uint line = source.corner[CROSS] + step % WINDOW[CROSS] * DILATION[CROSS];
+    uint unit = (step / WINDOW[CROSS] * STEP_CHUNKS + i) * 4 + source.quarter % CHUNK_UNITS;
+    bool is_always_inside = column_is_inside(column), is_inside = source.corner[ALONG] + column < IMAGE[ALONG];
+    bool has_line = line < IMAGE[CROSS], has_unit = unit < PIXEL_UNITS;
+    bvec3 exists = bvec3(is_always_inside || is_inside, LINES_ARE_INSIDE || has_line, UNITS_EXIST || has_unit);
+    // From this column on, none lies before the image.
+    uint base = min(column, PAD[ALONG]), index = bounded(first_unit(source, step) + base * PITCH[ALONG], INPUT_UNITS);
+    return all(exists) ? x[index + ((column - base) * PITCH[ALONG] + i * CHUNK_PITCH)] : uvec4(0);
 }
 
-// A weight of zero would not hide an infinity, so a value that has no weight is cleared.
-uvec4 mask_of(uint step, uint tap_group, uint quarter) {
-    bool has_spare_taps = (FOLD == 2 || WINDOW[ALONG] % TAPS_AT_ONCE != 0);
-    if (HALVES != 0 || skips != WEIGHTS && !has_spare_taps) return uvec4(~0u);
-    uvec4 mask = uvec4(0);
-    UNROLL for (uint i = 0; i < 8; i++) {
-        if (weight_of(step, tap_group, quarter, i) != NO_WEIGHT) mask[i / 2] |= 0xffffu << i % 2 * 16;
-    }
-    return mask;
-}
+// The values that a column gives to the even tap groups of a step, and those that it gives to the odd ones.
+struct Column {
+    uvec4 even, odd;
+};
 
-// The 8 values of a quarter that the `n`th output of a run takes from a tap group.
-uvec4 values_of(uvec4 columns[RUN_COLUMNS][STEP_CHUNKS], uint step, uint tap_group, uint n) {
-    uvec4 chunks[STEP_CHUNKS] = columns[n * STRIDE[ALONG] + tap_group * TAP_GROUP_PITCH];
+Column load_column(Source source, uint step, uint column) {
+    uvec4 first = load_unit(source, step, column, 0);
 #if HALVES
-    // Taps two apart must ask the same question, for the compiler to see that they share the answer.
-    bool keeps_odd = keeps_odd_channels(on_axes(tap_group % 2, step % WINDOW[CROSS]));
-    return keeps_odd ? chunks[0] >> 16 | chunks[1] & 0xffff0000u : chunks[0] & 0xffffu | chunks[1] << 16;
+    uvec4 second = load_unit(source, step, column, 1);
+    bool starts_odd = keeps_odd_channels(on_axes(0, step % WINDOW[CROSS]));
+    bool alternates = ALONG == 0 || window.x % 2 == 1;
+#if HALF
+    uvec4 mask = uvec4(starts_odd ? 0xffff0000u : 0xffffu), swapped = second << 16 | second >> 16;
 #else
-    return chunks[0];
+    uvec4 mask = uvec4(0, ~0u, 0, ~0u) ^ (starts_odd ? 0 : ~0u), swapped = second.yxwz;
 #endif
+    uvec4 even = first & mask | swapped & ~mask;
+    return Column(even, alternates ? first & ~mask | swapped & mask : even);
+#else
+    return Column(first, first);
+#endif
+}
+
+// The column that the `n`th output of a run has under a tap group.
+uint column_of(uint n, uint tap_group) {
+    return n * STRIDE[ALONG] + tap_group * TAP_GROUP_PITCH;
+}
+
+uvec4 values_of(Column column, uint tap_group) {
+    return tap_group % 2 == 0 ? column.even : column.odd;
+}
+
+// The `i`th unit of weights at a place of a tap group. See `pack_filters.comp`.
+uvec4 load_weights(uint step, uint tap_group, uint place, uint i) {
+    return w[bounded((filter_tile * STEPS + step) * STEP_UNITS + place, WEIGHT_UNITS) + (tap_group * 2 * BLOCKS + i) * TEAM];
 }

@@ -1,78 +1,80 @@
 // The end of `product.comp`: adds up the slices, fills in what was PERFORATED, and writes WIDTH filters at a time.
 
 #if SLICES > 1
-shared vec4 partial_sums[SLICES - 1][FILTER_TEAMS * RUN_TEAMS][SHARED_OUTPUTS][BLOCKS][TEAM];
+const uint SHARED_STORES = SHARED_OUTPUTS * 2 * PIECES;
+shared FLOATS parts[SLICES - 1][FILTER_TEAMS * RUN_TEAMS][SHARED_STORES][TEAM];
 
 // Leaves the totals with the first slice. Shared memory holds SHARED_OUTPUTS of each run at a time.
 void add_slices() {
-    uint place = run_team * FILTER_TEAMS + filter_team;
-    UNROLL for (uint turn = 0; turn < CEIL(RUN, SHARED_OUTPUTS); turn++) {
+    uint team = run_team * FILTER_TEAMS + filter_team;
+    UNROLL for (uint turn = 0; turn < CEIL(STORES, SHARED_STORES); turn++) {
         if (turn > 0) barrier();
         if (slice > 0) {
-            UNROLL for (uint i = 0; i < RUN * BLOCKS; i++) {
-                uint n = i / BLOCKS, block = i % BLOCKS;
-                if (n / SHARED_OUTPUTS == turn) partial_sums[slice - 1][place][n % SHARED_OUTPUTS][block][lane] = sums[block][n];
+            UNROLL for (uint i = 0; i < STORES; i++) {
+                if (i / SHARED_STORES == turn) parts[slice - 1][team][i % SHARED_STORES][lane] = FLOATS(SUMS_OF(i));
             }
         }
         barrier();
         if (slice == 0) {
-            UNROLL for (uint i = 0; i < (SLICES - 1) * RUN * BLOCKS; i++) {
-                uint other = i, block = take(other, BLOCKS), n = take(other, RUN);
-                if (n / SHARED_OUTPUTS == turn) sums[block][n] += partial_sums[other][place][n % SHARED_OUTPUTS][block][lane];
+            UNROLL for (uint j = 0; j < (SLICES - 1) * STORES; j++) {
+                uint other = j / STORES, i = j % STORES;
+                if (i / SHARED_STORES == turn) SUMS_OF(i) += AS_VEC4(parts[other][team][i % SHARED_STORES][lane]);
             }
         }
     }
 }
 #endif
 
-const uint PIECES = CEIL(BLOCKS, 2), NOWHERE = ~0u;
 // A run writes its own line, the next if that is skipped, and the first of the image if that is.
 const uint OWN_LINE = 0, NEXT_LINE = 1, FIRST_LINE = 2;
 
-// WIDTH neighbouring filters at the `n`th output of one of the invocation's two runs.
-FLOATS sums_of(uint second, uint piece, uint n) {
-    vec4 first = sums[2 * piece][n], last = sums[min(2 * piece + 1, BLOCKS - 1)][n];
-    return FLOATS(second == 0 ? vec4(first.xz, last.xz) : vec4(first.yw, last.yw));
-}
-
-FLOATS outputs_of(uint kind, Run run, uint second, uint piece, uint n) {
-    FLOATS own = sums_of(second, piece, n);
+// What one of the invocation's two runs writes to a kind of line.
+FLOATS outputs_of(uint kind, Run run, uint second, uint n, uint piece) {
+    FLOATS own = FLOATS(sums[n][second][piece]);
 #if PERFORATED
     if (kind == NEXT_LINE) {
-        FLOATS next = second == 0 ? sums_of(1, piece, n) : subgroupShuffleDown(sums_of(0, piece, n), 1);
-        return run.line + 2 == OUTPUT[CROSS] ? own : MEAN(own, next);
+        FLOATS next = FLOATS(sums[n][1 - second][piece]);
+        if (second == 1) next = subgroupShuffleDown(next, COLUMN_PITCH);
+        // Sums of f16 cannot overflow, so they need not be halved first.
+        next = run.line + 2 == OUTPUT[CROSS] ? own : next;
+        return HALF != 0 ? 0.5 * (own + next) : MEAN(own, next);
     }
 #endif
     return scale * own;
 }
 
-// The pixel at which a run starts to write a kind of line.
-uint first_pixel(uint kind, uint number, Run run) {
-    uint line = kind == FIRST_LINE ? 0 : run.line + kind;
-    bool is_wanted = kind == OWN_LINE || (kind == FIRST_LINE ? run.line == 1 : line % rate == offset && line < OUTPUT[CROSS]);
-    uvec2 place = on_axes(run.start, line);
-    bool exists = number < OWN_RUNS && first_run + number < RUNS;
-    return exists && is_wanted ? (run.image * OUTPUT.y + place.y) * OUTPUT.x + place.x : NOWHERE;
+uint line_of(uint kind, Run run) {
+    return kind == FIRST_LINE ? 0 : run.line + kind;
+}
+
+// `number` counts the runs of the team.
+bool writes(uint kind, Run run, uint number) {
+    uint line = line_of(kind, run);
+    bool is_skipped = kind == FIRST_LINE ? run.line == 1 : line % rate == offset && line < OUTPUT[CROSS];
+    return number < OWN_RUNS && first_run + number < RUNS && (kind == OWN_LINE || is_skipped);
 }
 
 void store_lines(uint kind) {
-    const uint STORES = 2 * RUN * PIECES;
+    const uint PIXEL_STORES = groups * filters / WIDTH, OUTPUT_PITCH = (ALONG == 0 ? 1 : OUTPUT.x) * PIXEL_STORES;
     FLOATS values[STORES];
     uint targets[STORES];
+    bool exists[STORES];
     UNROLL for (uint i = 0; i < STORES; i++) {
-        uint second = i, piece = take(second, PIECES), n = take(second, RUN), number = lane % 4 * 2 + second;
+        uint n = i, piece = take(n, PIECES), second = take(n, 2), number = 2 * team_column + second;
         Run run = run_of(first_run + number);
-        uint pixel = first_pixel(kind, number, run), f = first_filter + first_filter_of(2 * piece, lane);
-        bool has_filter = filters % (16 * BLOCKS * FILTER_TEAMS) == 0 || f < filters;
-        bool exists = pixel != NOWHERE && has_filter && (OUTPUT[ALONG] % RUN == 0 || run.start + n < OUTPUT[ALONG]);
-        // What does not exist loads the first of everything, so that all loads are under way before the first store.
-        uint channel = has_filter ? group * filters + f : 0;
-        uint target = (pixel + n * (ALONG == 0 ? 1 : OUTPUT.x)) * (groups * filters / WIDTH) + channel / WIDTH;
-        values[i] = finished(outputs_of(kind, run, second, piece, n), exists ? target : 0, channel);
-        targets[i] = exists ? target : NOWHERE;
+        uvec2 place = on_axes(run.start, min(line_of(kind, run), OUTPUT[CROSS] - 1));
+        uint pixel = (run.image * OUTPUT.y + place.y) * OUTPUT.x + place.x, f = first_filter + first_filter_of(0, team_row);
+        bool has_filter = filters % (16 * BLOCKS * FILTER_TEAMS) == 0 || f + 32 * piece < filters;
+        bool has_output = n < (OUTPUT[ALONG] - 1) % RUN + 1 || run.start + n < OUTPUT[ALONG];
+        exists[i] = all(bvec3(writes(kind, run, number), has_filter, has_output));
+        // What does not exist loads something else, so that all loads are under way before the first store.
+        uint channel = group * filters + f;
+        uint target = bounded(pixel * PIXEL_STORES + channel / WIDTH, IMAGES * OUTPUT.y * OUTPUT.x * PIXEL_STORES);
+        targets[i] = has_filter && has_output ? target + (n * OUTPUT_PITCH + 32 / WIDTH * piece) : 0;
+        values[i] = finished(outputs_of(kind, run, second, n, piece), targets[i], has_filter ? channel + 32 * piece : 0);
     }
     UNROLL for (uint i = 0; i < STORES; i++) {
-        if (targets[i] != NOWHERE) result[targets[i]] = STORED(values[i]);
+        if (exists[i]) result[targets[i]] = STORED(values[i]);
     }
 }
 

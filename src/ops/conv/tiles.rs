@@ -2,7 +2,7 @@
 
 use super::Geometry;
 use super::registers::{self, RegisterTile};
-use super::setup::{Tensors, is_f16};
+use super::setup::{Tensors, is_f16, scalar_of};
 use super::shared::{self, SharedTile};
 use crate::{Expansion, Result};
 
@@ -25,11 +25,11 @@ pub(super) fn list(
     scratch_bytes: u64,
 ) -> Result<bool> {
     let Some(device) = ops.device() else { return Ok(false) };
-    let is_f16 = is_f16(&tensors.x);
+    let (scalar, is_f16) = (scalar_of(&tensors.x), is_f16(&tensors.x));
     let in_registers = match forced {
-        None if is_f16 => registers::fastest(geometry, device, scratch_bytes),
-        Some(Tile::Registers(tile)) if is_f16 => registers::Plan::new(geometry, tile, device),
-        _ => None,
+        None => registers::fastest(geometry, scalar, device, scratch_bytes),
+        Some(Tile::Registers(tile)) => registers::Plan::new(geometry, scalar, tile, device),
+        Some(Tile::Shared(_)) => None,
     };
     if let Some(plan) = in_registers {
         return plan.list(ops, tensors).map(|()| true);

@@ -30,6 +30,7 @@ impl Plan {
             ("FOLD", terms.fold),
             ("CHUNKS", terms.chunks()),
             ("CHUNK_UNITS", terms.chunk_units()),
+            ("IMAGE_PIXELS", terms.image_pixels()),
             ("BATCH", PACKED_PIXELS),
         ];
         let shader = with_defines(geometry.fix(embedded!("conv/registers/pack_input.comp")), defines);
@@ -47,18 +48,19 @@ impl Plan {
 
     fn per_item(&self, shader: Shader, items: u64) -> Algorithm {
         let workgroups = workgroup_grid(items.div_ceil(ITEMS_PER_GROUP));
-        Algorithm::new(with_geometry(shader, &self.geometry, Scalar::F16)).workgroups(workgroups)
+        Algorithm::new(with_geometry(shader, &self.geometry, self.scalar)).workgroups(workgroups)
     }
 
     fn product_shader(&self) -> Shader {
         let Self { terms, tile, .. } = self;
-        let (groups, pixels) = (self.geometry.groups, terms.pixels());
+        let (groups, pixels) = (self.geometry.groups, terms.image_pixels());
         let [pixel_units, pixel_pitch, chunk_pitch, group_pitch] = if self.input_bytes > 0 {
             let chunk_pitch = pixels * terms.chunk_units();
             [terms.chunks() * terms.chunk_units(), terms.chunk_units(), chunk_pitch, terms.chunks() * chunk_pitch]
         } else {
             [terms.pixel_units, groups * terms.pixel_units, CHUNK, terms.pixel_units]
         };
+        let image_pitch = groups * pixels * pixel_units;
         let defines = [
             ("MATRICES", self.has_matrices.into()),
             ("SUBGROUP", self.subgroup_size),
@@ -78,10 +80,18 @@ impl Plan {
             ("PIXEL_PITCH", pixel_pitch),
             ("CHUNK_PITCH", chunk_pitch),
             ("GROUP_PITCH", group_pitch),
-            ("INPUT_UNITS", groups * pixels * pixel_units),
+            ("IMAGE_PITCH", image_pitch),
+            ("INPUT_UNITS", terms.geometry.images * image_pitch),
         ];
         let shader = self.with_terms(embedded!("conv/registers/product.comp"));
-        let shader = including!(shader, "conv/registers/", "runs.glsl", "multiply.glsl", "store.glsl");
+        let shader = including!(
+            shader,
+            "conv/registers/",
+            "runs.glsl",
+            "multiply_matrices.glsl",
+            "multiply_scalars.glsl",
+            "store.glsl"
+        );
         unchecked(with_defines(shader, defines))
     }
 
@@ -128,7 +138,7 @@ mod tests {
         for (knob, side) in [(12, 1), (153, 3), (261, 3)] {
             let conv = Conv2d::new().layout(Layout::Nhwc).knob(Knob::new(knob).unwrap());
             let geometry = Geometry::new(&conv, [2, 64, 9, 9], [64, 64, side, side]).unwrap();
-            let plan = Plan { has_matrices: true, ..Plan::new(geometry, tile, &device).unwrap() };
+            let plan = Plan { has_matrices: true, ..Plan::new(geometry, Scalar::F16, tile, &device).unwrap() };
             let shader = with_geometry(plan.product_shader().define("UNROLL", "[[unroll]]"), &geometry, Scalar::F16);
             let shader = Epilogue::default().set_up(for_vectors(shader, Scalar::F16, 4), Layout::Nhwc);
             let module = tickgraph_shader::Compiler::new(None).compile(&shader).unwrap();

@@ -2,9 +2,9 @@
 
 use super::terms::Terms;
 use super::tile::{RegisterTile, TEAM, TEAM_RUNS};
-use crate::DeviceInfo;
 use crate::ops::conv::Geometry;
 use crate::ops::conv::setup::{UNIT_BYTES, allocated, product};
+use crate::{DeviceInfo, Scalar};
 
 /// The loop over a step is unrolled, so its length is bounded.
 const MOST_TAP_GROUPS: u64 = 7;
@@ -16,6 +16,7 @@ const TEAM_SHARED_BYTES: u64 = 4096;
 
 pub(in crate::ops::conv) struct Plan {
     pub(super) geometry: Geometry,
+    pub(super) scalar: Scalar,
     pub(super) terms: Terms,
     pub(super) tile: RegisterTile,
     pub(super) has_matrices: bool,
@@ -30,10 +31,15 @@ pub(in crate::ops::conv) struct Plan {
 }
 
 impl Plan {
-    /// For `f16` tensors. `None` if the kernel cannot run the convolution, or the device the tile.
-    pub fn new(geometry: Geometry, tile: RegisterTile, device: &DeviceInfo) -> Option<Self> {
-        let (terms, limits) = (Terms::new(geometry), &device.limits);
-        let suits = tile.is_sound()
+    /// `None` if the kernel cannot run the convolution, or the device the tile.
+    pub fn new(geometry: Geometry, scalar: Scalar, tile: RegisterTile, device: &DeviceInfo) -> Option<Self> {
+        if !tile.is_sound() {
+            return None;
+        }
+        let (terms, limits) = (Terms::new(geometry, scalar, tile.run), &device.limits);
+        let packs = tile.packs || !terms.has_units;
+        // Only matrices are so quick that it pays to pack the input, or to multiply what has no weight.
+        let suits = (scalar == Scalar::F16 || !(packs || tile.width() < 4 || terms.has_unused_values()))
             && geometry.out_layout.is_nhwc()
             && geometry.filters.is_multiple_of(tile.width())
             && terms.tap_groups() <= MOST_TAP_GROUPS
@@ -51,7 +57,6 @@ impl Plan {
             room.min(limits.shared_bytes).checked_div(output_bytes).map_or(1, |most| most.min(tile.run));
 
         let steps = terms.steps().next_multiple_of(tile.slices);
-        let packs = tile.packs || !terms.has_units;
         let input_bytes =
             product([packs.into(), geometry.groups, terms.chunks(), terms.pixels(), terms.chunk_units(), UNIT_BYTES]);
         let filters = geometry.filters.next_multiple_of(tile.filters);
@@ -59,9 +64,10 @@ impl Plan {
         let fits = input_bytes.max(filter_bytes) <= limits.storage_binding_bytes.min(limits.tensor_bytes);
         (fits && shared_outputs > 0).then_some(Self {
             geometry,
+            scalar,
             terms,
             tile,
-            has_matrices: has_matrices(device),
+            has_matrices: scalar == Scalar::F16 && has_matrices(device),
             subgroup_size: device.subgroup_size.into(),
             steps,
             shared_outputs,

@@ -2,17 +2,22 @@
 
 use super::plan::{Plan, has_matrices};
 use super::tile::RegisterTile;
-use crate::DeviceInfo;
 use crate::ops::conv::Geometry;
 use crate::ops::conv::setup::LEAST_FILTERS;
+use crate::{DeviceInfo, Scalar};
 
 /// The tile that should be fastest of those that need at most `scratch_bytes`.
-pub(in crate::ops::conv) fn fastest(geometry: Geometry, device: &DeviceInfo, scratch_bytes: u64) -> Option<Plan> {
+pub(in crate::ops::conv) fn fastest(
+    geometry: Geometry,
+    scalar: Scalar,
+    device: &DeviceInfo,
+    scratch_bytes: u64,
+) -> Option<Plan> {
     let processors = tickgraph_vulkan::processors(device).filter(|_| has_matrices(device))?.into();
     if geometry.filters < LEAST_FILTERS {
         return None;
     }
-    let plans = RegisterTile::all().filter_map(|tile| Plan::new(geometry, tile, device));
+    let plans = RegisterTile::all().filter_map(|tile| Plan::new(geometry, scalar, tile, device));
     let timed =
         plans.filter(|plan| plan.scratch_bytes() <= scratch_bytes).map(|plan| (estimate(&plan, processors), plan));
     timed.min_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, plan)| plan)

@@ -2,10 +2,11 @@
 //!
 //! `terms.glsl` defines the words. Pairs are vertical, then horizontal.
 
+use crate::Scalar;
 use crate::ops::conv::Geometry;
+use crate::ops::conv::setup::UNIT_BYTES;
 
-/// The channels in a unit, and the units in a chunk.
-const UNIT_CHANNELS: u64 = 8;
+/// The units in a chunk.
 pub(super) const CHUNK: u64 = 4;
 
 #[derive(Clone, Copy)]
@@ -26,10 +27,13 @@ pub(super) struct Terms {
 
 impl Terms {
     /// Few channels fill a unit better in pairs of pixels, which a window can only start at with an even stride.
-    /// The outputs of a 1×1 filter can be put in any shape, and eight in a row make each load one piece of memory.
-    pub fn new(original: Geometry) -> Self {
+    ///
+    /// The outputs of a 1×1 filter can be put in any shape. Eight in a row make each load one piece of a packed input,
+    /// and an image as high as a `run` makes all that a team loads one piece, which spares it misses of page tables.
+    pub fn new(original: Geometry, scalar: Scalar, run: u64) -> Self {
+        let unit_channels = UNIT_BYTES / scalar.size();
         let Geometry { images, channels, image, window, stride, pad, dilation, .. } = original;
-        let folds = channels <= UNIT_CHANNELS / 2 && stride[1].is_multiple_of(2) && dilation[1] == 1;
+        let folds = scalar == Scalar::F16 && channels <= 4 && stride[1].is_multiple_of(2) && dilation[1] == 1;
         let mut geometry = original;
         let mut along = original.perforation().map_or(1, |(axis, _)| 1 - axis);
         if folds {
@@ -40,19 +44,25 @@ impl Terms {
         } else if original.is_pointwise() {
             let pixels = images * image[0] * image[1];
             let width = 1 << pixels.trailing_zeros().min(3);
-            let image = [pixels / width, width];
-            geometry = Geometry { images: 1, image, output: image, ..original };
+            let rows = pixels / width;
+            let image = [if rows.is_multiple_of(run) { run } else { rows }, width];
+            geometry = Geometry { images: rows / image[0], image, output: image, ..original };
             along = 0;
         }
-        let pixel_units = channels.div_ceil(UNIT_CHANNELS);
+        let pixel_units = channels.div_ceil(unit_channels);
         Self {
             geometry,
             fold: if folds { 2 } else { 1 },
             along,
             pixel_units,
-            has_units: original.x_layout.is_nhwc() && channels.is_multiple_of(UNIT_CHANNELS),
+            has_units: original.x_layout.is_nhwc() && channels.is_multiple_of(unit_channels),
             halves: pixel_units > CHUNK && original.sampling().is_some_and(|skip| skip.rate == 2),
         }
+    }
+
+    /// Whether some values that the kernel loads have no weight: those that sampling drops, or that lie past the window.
+    pub fn has_unused_values(&self) -> bool {
+        self.pixel_units < CHUNK || (self.geometry.sampling().is_some() && !self.halves)
     }
 
     pub fn chunk_units(&self) -> u64 {
@@ -75,9 +85,13 @@ impl Terms {
         self.chunks().div_ceil(self.step_chunks()) * self.geometry.window[1 - self.along]
     }
 
+    pub fn image_pixels(&self) -> u64 {
+        self.geometry.image[0] * self.geometry.image[1]
+    }
+
     /// The pixels of all images.
     pub fn pixels(&self) -> u64 {
-        self.geometry.images * self.geometry.image[0] * self.geometry.image[1]
+        self.geometry.images * self.image_pixels()
     }
 
     /// The lines of the output that are computed.
