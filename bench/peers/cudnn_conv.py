@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from torch.nn.functional import conv2d
+from torch.nn.functional import conv2d, max_pool2d
 
 TYPES = {"f32": torch.float32, "f16": torch.float16}
 LAYOUTS = {"NCHW": torch.contiguous_format, "NHWC": torch.channels_last}
@@ -55,14 +55,16 @@ class Case:
             return x.view(rows, depth), w.view(columns, depth)
         images, channels, side, filters, window = self.sizes()[:5]
         w = w.view(filters, -1, window, window)
-        if self.kind == "nchw":
+        if self.kind.endswith("nchw"):
             return x.view(images, channels, side, side), w
         return x.view(images, side, side, channels).permute(0, 3, 1, 2), w
 
     def operator(self) -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
         if self.kind == "gemm":
             return lambda x, w: x @ w.T
-        _, channels, _, _, _, stride, pad = self.sizes()
+        _, channels, _, _, window, stride, pad = self.sizes()
+        if self.kind.startswith("pool"):
+            return lambda x, _: max_pool2d(x, window, stride, pad)
         groups = channels if self.kind == "depthwise" else 1
         return lambda x, w: conv2d(x, w, stride=stride, padding=pad, groups=groups)
 
@@ -70,7 +72,8 @@ class Case:
         """The libraries to compare with, and the layout that each is given."""
         if self.kind == "gemm":
             return {"cuBLAS": torch.contiguous_format}
-        return {f"cuDNN {name}": layout for name, layout in LAYOUTS.items()}
+        library = "PyTorch" if self.kind.startswith("pool") else "cuDNN"
+        return {f"{library} {name}": layout for name, layout in LAYOUTS.items()}
 
 
 def reference(case: Case) -> torch.Tensor:
@@ -87,7 +90,7 @@ def reference(case: Case) -> torch.Tensor:
         lines = y.movedim(2 if case.form == "rows" else 3, 0)
         for i in range(1, len(lines), 2):
             lines[i] = (lines[i - 1] + lines[i + 1]) / 2 if i + 1 < len(lines) else lines[i - 1]
-    return y if case.kind in ("nchw", "gemm") else y.permute(0, 2, 3, 1)
+    return y if case.kind in ("nchw", "pool-nchw", "gemm") else y.permute(0, 2, 3, 1)
 
 
 def error(case: Case) -> float:

@@ -7,13 +7,13 @@ use tickgraph::ops::Approximation::{Exact, PerforateColumns, PerforateRows, Samp
 use tickgraph::ops::Layout::{self, Nchw, Nhwc};
 use tickgraph::ops::{Activation, Conv2d};
 use tickgraph::testing::RegisterTile;
-use tickgraph::{Manager, Options};
+use tickgraph::{Manager, Options, Scalar};
 
-use crate::problem::{Element, Problem, device};
+use crate::problem::{Element, Problem, device, is_software};
 use crate::random::approximation;
 use crate::support::{Checked, manager_with, skip};
 
-const SMALL: RegisterTile = RegisterTile { filters: 32, run: 3, teams: [1, 2], slices: 1, ahead: 0, packs: false };
+const SMALL: RegisterTile = RegisterTile { filters: 32, run: 3, teams: [1, 2], slices: 1, prefetches: false };
 
 fn with_teams(gpu: Checked<Manager>) -> Option<Checked<Manager>> {
     let info = gpu.device_info().unwrap();
@@ -55,32 +55,27 @@ fn problem_in_f32(turn: u32, tile: RegisterTile, rng: &mut impl Rng) -> Problem 
         other => other,
     };
     let channels = [32, 20, 52][turn as usize % 3];
-    random_problem(
-        Conv2d::new().approximate(approximation),
-        Nhwc,
-        channels,
-        RegisterTile { filters: tile.filters.max(32), slices: tile.slices.min(4), packs: false, ..tile },
-        rng,
-    )
+    random_problem(Conv2d::new().approximate(approximation), Nhwc, channels, tile, rng)
 }
 
-fn check_random_tiles<T: Element>(turns: u32, problem: impl Fn(u32, RegisterTile, &mut ChaCha8Rng) -> Problem) {
+/// A software driver has the time for one problem in each tile.
+fn check_tiles<T: Element>(scalar: Scalar, problem: impl Fn(u32, RegisterTile, &mut ChaCha8Rng) -> Problem) {
     let Some(gpu) = with_teams(device()) else { return };
-    let (rng, tiles) = (&mut ChaCha8Rng::seed_from_u64(1), RegisterTile::all().collect::<Vec<_>>());
-    for turn in 0..turns {
-        let problem = problem(turn, tiles[rng.random_range(0..tiles.len())], rng);
+    let (rng, tiles) = (&mut ChaCha8Rng::seed_from_u64(1), RegisterTile::all(scalar));
+    for (turn, tile) in (0..).zip(tiles.repeat(if is_software(&gpu) { 1 } else { 2 })) {
+        let problem = problem(turn, tile, rng);
         problem.check::<T>(&gpu, &problem.on_cpu().unwrap());
     }
 }
 
 #[test]
-fn random_problems_in_the_tiles_of_the_rule_agree_with_the_cpu_in_f16() {
-    check_random_tiles::<f16>(36, problem_in_f16);
+fn every_register_tile_agrees_with_the_cpu_in_f16() {
+    check_tiles::<f16>(Scalar::F16, problem_in_f16);
 }
 
 #[test]
-fn random_problems_in_the_tiles_of_the_rule_agree_with_the_cpu_in_f32() {
-    check_random_tiles::<f32>(12, problem_in_f32);
+fn every_register_tile_agrees_with_the_cpu_in_f32() {
+    check_tiles::<f32>(Scalar::F32, problem_in_f32);
 }
 
 #[test]
@@ -101,15 +96,14 @@ fn lines_are_interpolated_across_teams_and_at_the_edges() {
 fn a_filter_of_one_pixel_takes_any_number_of_pixels() {
     let Some(gpu) = with_teams(device()) else { return };
     let rng = &mut ChaCha8Rng::seed_from_u64(3);
-    for (x, packs) in [
+    for (x, prefetches) in [
         ([2, 4, 7, 64], true),
         ([3, 4, 4, 72], true),
         ([1, 5, 7, 40], true),
         ([3, 2, 7, 8], false),
         ([1, 1, 1, 96], false),
     ] {
-        let conv =
-            Conv2d::new().layout(Nhwc).in_tile(RegisterTile { filters: 16, slices: 2, ahead: 2, packs, ..SMALL });
+        let conv = Conv2d::new().layout(Nhwc).in_tile(RegisterTile { filters: 16, slices: 2, prefetches, ..SMALL });
         check(&gpu, &Problem::random(conv, x, [18, x[3], 1, 1], rng).with_addends(rng));
     }
 }
@@ -155,6 +149,6 @@ fn the_sanitizer_finds_nothing_in_the_register_kernel() {
     let Some(gpu) = with_teams(manager_with(Options::default().sanitize(true))) else { return };
     let rng = &mut ChaCha8Rng::seed_from_u64(6);
     for turn in 0..4 {
-        check(&gpu, &problem_in_f16(turn, RegisterTile { slices: 2, ahead: 1, ..SMALL }, rng));
+        check(&gpu, &problem_in_f16(turn, RegisterTile { slices: 2, prefetches: true, ..SMALL }, rng));
     }
 }

@@ -74,17 +74,16 @@ bool matrices_are_laid_out_as_expected() {
     return subgroupAll(elements(sum) == 16.0 * f * r + 960.0 * f + 1920.0 * r + 158720.0);
 }
 
-// Teams that share an operand each load a share of it AHEAD steps early, and then all find it in the cache.
-const uint WEIGHT_PREFETCHES = CEIL(STEP_UNITS / 2 / TEAM, RUN_TEAMS);
-const uint PREFETCHES = WEIGHT_PREFETCHES + (WINDOW == uvec2(1) ? CEIL(RUN, 2 * FILTER_TEAMS) : 0);
+// Teams that share an operand each load a share of it a step early, and then all find it in the cache.
+const uint WEIGHT_WORDS = CEIL(STEP_UNITS / 2 / TEAM, RUN_TEAMS), WORDS = WEIGHT_WORDS + CEIL(RUN, 2 * FILTER_TEAMS);
 
 // One word brings in 32 bytes, which are two units.
 uint prefetch(Source source, uint step, uint i) {
-    if (i < WEIGHT_PREFETCHES) {
-        uint unit = 2 * ((run_team * WEIGHT_PREFETCHES + i) * TEAM + lane) % STEP_UNITS;
+    if (i < WEIGHT_WORDS) {
+        uint unit = 2 * ((run_team * WEIGHT_WORDS + i) * TEAM + lane) % STEP_UNITS;
         return load_weights(step, 0, unit, 0).x;
     }
-    uint n = min(2 * ((i - WEIGHT_PREFETCHES) * FILTER_TEAMS + filter_team) + lane % 2, RUN - 1);
+    uint n = min(2 * ((i - WEIGHT_WORDS) * FILTER_TEAMS + filter_team) + lane % 2, RUN - 1);
     return x[min(first_unit(source, step) + n * STRIDE[ALONG] * PITCH[ALONG], INPUT_UNITS - 1)].x;
 }
 
@@ -92,16 +91,15 @@ void multiply_matrices() {
     Source source = source_of(run_of(first_run + team_row), group, team_column);
     SUMS totals[BLOCKS][RUN];
     [[unroll]] for (uint i = 0; i < BLOCKS * RUN; i++) totals[i / RUN][i % RUN] = SUMS(0.0);
-    uint prefetched[PREFETCHES], digest = 0;
-    [[unroll]] for (uint i = 0; i < PREFETCHES; i++) prefetched[i] = 0;
+    uint prefetched[WORDS], digest = 0;
+    [[unroll]] for (uint i = 0; i < WORDS; i++) prefetched[i] = 0;
 
     [[dont_unroll]] for (uint turn = 0; turn < STEPS / SLICES; turn++) {
         uint step = turn * SLICES + slice;
-#if AHEAD
-        [[unroll]] for (uint i = 0; i < PREFETCHES; i++) {
-            digest ^= prefetched[i];
-            prefetched[i] = prefetch(source, min(step + AHEAD * SLICES, STEPS - 1), i);
-        }
+#if PREFETCHES
+        // In one loop, or behind a branch, these would make the products wait for the prefetches.
+        [[unroll]] for (uint i = 0; i < WORDS; i++) digest ^= prefetched[i];
+        [[unroll]] for (uint i = 0; i < WORDS; i++) prefetched[i] = prefetch(source, min(step + SLICES, STEPS - 1), i);
 #endif
         Column columns[RUN_COLUMNS];
         [[unroll]] for (uint i = 0; i < RUN_COLUMNS; i++) columns[i] = load_column(source, step, i);
@@ -119,7 +117,7 @@ void multiply_matrices() {
     }
     [[unroll]] for (uint i = 0; i < BLOCKS * RUN; i++) set_sums(i / RUN, i % RUN, elements(totals[i / RUN][i % RUN]), true);
     // The compiler would drop prefetches that nothing uses.
-    if (AHEAD != 0 && RUNTIME_ZERO > 0) sums[0][0][0].x = float(digest);
+    if (PREFETCHES != 0 && RUNTIME_ZERO > 0) sums[0][0][0].x = float(digest);
 }
 #endif
 

@@ -21,7 +21,11 @@
 
 layout(binding = 0) readonly buffer X { uvec4 x[]; };
 layout(binding = 1) readonly buffer W { uvec4 w[]; };
+#if JOINED
+layout(binding = 3) writeonly buffer Out { uvec4 result[]; };
+#else
 layout(binding = 3) writeonly buffer Out { STORED result[]; };
+#endif
 
 // A team's invocations form a grid of 8 rows and 4 columns. Each has the sums of its row's filters for two runs.
 uint lane, team_row, team_column;
@@ -30,7 +34,7 @@ const uint COLUMN_PITCH = HALF == 0 && SUBGROUP == TEAM ? 8 : 1;
 uint filter_team, run_team, slice;
 uint group, first_filter, first_run;
 uint filter_tile; // Among those of all groups.
-// A piece is the WIDTH filters of one store.
+// A piece is WIDTH filters that lie side by side.
 const uint PIECES = CEIL(BLOCKS, 2), STORES = RUN * 2 * PIECES;
 vec4 sums[RUN][2][PIECES];
 #define SUMS_OF(store) sums[(store) / PIECES / 2][(store) / PIECES % 2][(store) % PIECES]

@@ -63,13 +63,15 @@ fn convolve(ops: &mut Expansion, conv: &Conv2d, geometry: Geometry, tensors: &Te
     if tiles::list(ops, geometry, tensors, conv.tile, scratch_bytes)? {
         return Ok(());
     }
-    if let Some(windows) = depthwise_windows(&geometry) {
-        return depthwise(ops, &geometry, &windows, tensors);
-    }
+    // A depthwise convolution is bound by memory, so leaving lines out of its own shader would gain nothing.
+    let sum = |ops: &mut Expansion, tensors: &Tensors| match depthwise_windows(&geometry) {
+        Some(windows) => depthwise(ops, &geometry, &windows, tensors),
+        None => direct(ops, &geometry, tensors),
+    };
     if geometry.perforation().is_none() {
-        return direct(ops, &geometry, tensors);
+        return sum(ops, tensors);
     }
-    direct(ops, &geometry, &tensors.without_epilogue())?;
+    sum(ops, &tensors.without_epilogue())?;
     interpolate(ops, &geometry, &tensors.out)?;
     finish(ops, &geometry, &tensors.out, tensors)
 }
@@ -86,7 +88,7 @@ fn depthwise_windows(geometry: &Geometry) -> Option<Windows> {
     let &Geometry { images, groups, image, output, window, stride, dilation, pad, x_layout: layout, .. } = geometry;
     let windows = Windows { images, channels: groups, image, output, window, stride, dilation, pad, layout };
     let is_depthwise = geometry.channels == 1 && geometry.filters == 1;
-    let suits = geometry.perforation().is_none() && layout == geometry.out_layout && windows.are_small();
+    let suits = layout == geometry.out_layout && windows.are_small();
     (is_depthwise && suits).then_some(windows)
 }
 

@@ -26,22 +26,23 @@ pub(super) fn list(
 ) -> Result<bool> {
     let Some(device) = ops.device() else { return Ok(false) };
     let (scalar, is_f16) = (scalar_of(&tensors.x), is_f16(&tensors.x));
-    let in_registers = match forced {
-        None => registers::fastest(geometry, scalar, device, scratch_bytes),
-        Some(Tile::Registers(tile)) => registers::Plan::new(geometry, scalar, tile, device),
-        Some(Tile::Shared(_)) => None,
-    };
-    if let Some(plan) = in_registers {
-        return plan.list(ops, tensors).map(|()| true);
+    let refusal = |tile: Tile| ops.operands().invalid(format_args!("cannot use {tile:?} on this device"));
+    match forced {
+        Some(forced @ Tile::Registers(tile)) => {
+            registers::Plan::new(geometry, scalar, tile, device).ok_or_else(|| refusal(forced))?.list(ops, tensors)?;
+        }
+        Some(forced @ Tile::Shared(tile)) => {
+            shared::Plan::new(geometry, is_f16, tile, device).ok_or_else(|| refusal(forced))?.list(ops, tensors)?;
+        }
+        None => {
+            let in_registers = registers::fastest(geometry, scalar, device, scratch_bytes);
+            match (in_registers, shared::fastest(geometry, is_f16, device, scratch_bytes)) {
+                (Some((_, registers)), Some((plan, shared))) if shared < registers => plan.list(ops, tensors)?,
+                (Some((plan, _)), _) => plan.list(ops, tensors)?,
+                (None, Some((plan, _))) => plan.list(ops, tensors)?,
+                (None, None) => return Ok(false),
+            }
+        }
     }
-    let in_shared_memory = match forced {
-        None => shared::fastest(geometry, is_f16, device, scratch_bytes),
-        Some(Tile::Shared(tile)) => shared::Plan::new(geometry, is_f16, tile, device),
-        Some(Tile::Registers(_)) => None,
-    };
-    match (in_shared_memory, forced) {
-        (Some(plan), _) => plan.list(ops, tensors).map(|()| true),
-        (None, None) => Ok(false),
-        (None, Some(tile)) => Err(ops.operands().invalid(format_args!("cannot use {tile:?} on this device"))),
-    }
+    Ok(true)
 }

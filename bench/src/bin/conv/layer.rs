@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::Result;
 use bytemuck::Pod;
-use tickgraph::ops::{Approximation, Conv2d, Dense, Layout};
+use tickgraph::ops::{Approximation, Conv2d, Dense, Layout, Pool};
 use tickgraph::testing::Tile;
 use tickgraph::{Algorithm, AlgorithmHandle, Manager, Op, Sequence, SequenceHandle, Shader, TensorHandle, View};
 
@@ -16,10 +16,17 @@ pub enum Kind {
     Depthwise,
     /// A product with a row for each image, a term for each channel and a column for each filter.
     Gemm,
+    /// The maximum under each window, in NHWC.
+    Pool,
+    PoolNchw,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Nchw, Self::Nhwc, Self::Depthwise, Self::Gemm];
+    pub const ALL: [Self; 6] = [Self::Nchw, Self::Nhwc, Self::Depthwise, Self::Gemm, Self::Pool, Self::PoolNchw];
+
+    pub fn has_tiles(self) -> bool {
+        matches!(self, Self::Nchw | Self::Nhwc | Self::Gemm)
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -27,6 +34,8 @@ impl Kind {
             Self::Nhwc => "nhwc",
             Self::Depthwise => "depthwise",
             Self::Gemm => "gemm",
+            Self::Pool => "pool",
+            Self::PoolNchw => "pool-nchw",
         }
     }
 }
@@ -36,6 +45,7 @@ impl Kind {
 pub enum Form {
     Conv(Conv2d),
     Gemm(Dense),
+    Pool(Pool),
 }
 
 impl Form {
@@ -43,6 +53,7 @@ impl Form {
         match self {
             Self::Conv(conv) => Self::Conv(conv.in_tile(tile)),
             Self::Gemm(dense) => Self::Gemm(dense.in_tile(tile)),
+            Self::Pool(_) => self,
         }
     }
 
@@ -52,7 +63,7 @@ impl Form {
     }
 }
 
-/// A convolution of square images with square filters, or a matrix product.
+/// A convolution of square images with square filters, a pool, or a matrix product.
 #[derive(Clone, Copy)]
 pub struct Layer {
     pub kind: Kind,
@@ -74,6 +85,7 @@ const CONVOLUTIONS: [[u32; 7]; 5] = [
     [256, 128, 16, 128, 3, 1, 1],
 ];
 const DEPTHWISE: [[u32; 7]; 2] = [[32, 96, 112, 96, 3, 2, 1], [32, 384, 14, 384, 3, 1, 1]];
+const POOLS: [[u32; 7]; 1] = [[32, 64, 112, 64, 3, 2, 1]];
 const PRODUCTS: [[u32; 7]; 2] = [[4096, 4096, 1, 4096, 1, 1, 0], [32, 4096, 1, 1000, 1, 1, 0]];
 
 const FORMS: [(&str, Approximation); 4] = [
@@ -95,6 +107,7 @@ impl Layer {
             Kind::Nchw | Kind::Nhwc => &CONVOLUTIONS,
             Kind::Depthwise => &DEPTHWISE,
             Kind::Gemm => &PRODUCTS,
+            Kind::Pool | Kind::PoolNchw => &POOLS,
         };
         sizes.iter().map(|&sizes| Self::new(kind, sizes)).collect()
     }
@@ -102,22 +115,27 @@ impl Layer {
     /// The exact operator, and for 3×3 filters each approximation at rate 2.
     pub fn forms(&self) -> Vec<(&'static str, Form)> {
         let conv = Conv2d::new().pad([self.pad; 2]).stride([self.stride; 2]);
+        let pool = Pool::max([self.window as u32; 2]).pad([self.pad; 2]).stride([self.stride; 2]);
         let conv = match self.kind {
             Kind::Nchw => conv,
             Kind::Nhwc => conv.layout(Layout::Nhwc),
             Kind::Depthwise => conv.layout(Layout::Nhwc).groups(self.channels as u32),
             Kind::Gemm => return vec![("exact", Form::Gemm(Dense::new().transposed(true)))],
+            Kind::Pool => return vec![("exact", Form::Pool(pool.layout(Layout::Nhwc)))],
+            Kind::PoolNchw => return vec![("exact", Form::Pool(pool))],
         };
         let forms = FORMS.into_iter().take(if self.window == 3 { FORMS.len() } else { 1 });
         forms.map(|(name, approximation)| (name, Form::Conv(conv.approximate(approximation)))).collect()
     }
 
-    /// The shapes of `x` and `w`.
+    /// The shapes of `x` and `w`. A pool does not use `w`.
     fn shapes(&self) -> [Vec<u64>; 2] {
         let Self { images, channels, side, filters, window, .. } = *self;
         match self.kind {
-            Kind::Nchw => [vec![images, channels, side, side], vec![filters, channels, window, window]],
-            Kind::Nhwc => [vec![images, side, side, channels], vec![filters, channels, window, window]],
+            Kind::Nchw | Kind::PoolNchw => {
+                [vec![images, channels, side, side], vec![filters, channels, window, window]]
+            }
+            Kind::Nhwc | Kind::Pool => [vec![images, side, side, channels], vec![filters, channels, window, window]],
             Kind::Depthwise => [vec![images, side, side, channels], vec![filters, 1, window, window]],
             Kind::Gemm => [vec![images, channels], vec![filters, channels]],
         }
@@ -195,6 +213,7 @@ impl<T: Element> Operands<T> {
         let algorithm = match form {
             Form::Conv(conv) => Algorithm::operator(conv),
             Form::Gemm(dense) => Algorithm::operator(dense),
+            Form::Pool(pool) => return Algorithm::operator(pool).bind(&self.x),
         };
         algorithm.bind_all([&self.x, &self.w])
     }

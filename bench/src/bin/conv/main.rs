@@ -1,4 +1,4 @@
-//! Convolution and `gemm` beside cuDNN and cuBLAS through PyTorch, which also checks every value.
+//! Convolution, `gemm` and pooling beside cuDNN and cuBLAS through PyTorch, which also checks every value.
 //!
 //! ```text
 //! conv [LAYER...]                       compare with cuDNN and cuBLAS
@@ -6,8 +6,8 @@
 //! ```
 //!
 //! A layer is `KIND=images,channels,side,filters,window,stride,pad`, where the kind is `nchw` (which may be left out),
-//! `nhwc` or `depthwise`. A product is `gemm=N,K,M`. A kind alone stands for its common layers. The default is those of
-//! every kind, except that `--tiles` leaves out the depthwise ones, which use no tiles.
+//! `nhwc`, `depthwise`, `pool` or `pool-nchw`. A product is `gemm=N,K,M`. A kind alone stands for its common layers. The
+//! default is those of every kind, except that `--tiles` leaves out the kinds that use no tiles.
 //!
 //! `--tiles` loads the GPU in bursts, so a driver may lower its clock, unless a CUDA program has the GPU open.
 
@@ -22,7 +22,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use layer::{Element, Kind, Layer, Operands, numbers};
 use tickgraph::half::f16;
-use tickgraph::testing::{RegisterTile, SharedTile, Tile};
 use tickgraph::{Manager, SequenceHandle};
 
 const PEER: &str = include_str!("../../../peers/cudnn_conv.py");
@@ -38,15 +37,12 @@ fn main() -> Result<()> {
     let layers = parts.next().unwrap_or_default().iter().map(|text| parse_layers(text));
     let (mut layers, tiles) = (layers.collect::<Result<Vec<_>>>()?.concat(), parts.next());
     if layers.is_empty() {
-        let kinds = Kind::ALL.into_iter().filter(|&kind| tiles.is_none() || kind != Kind::Depthwise);
+        let kinds = Kind::ALL.into_iter().filter(|&kind| tiles.is_none() || kind.has_tiles());
         layers = kinds.flat_map(Layer::usual).collect();
     }
     match tiles {
         None => compare(&layers),
-        Some([]) => tiles::sweep(
-            &layers,
-            &SharedTile::all().map(Tile::from).chain(RegisterTile::all().map(Tile::from)).collect::<Vec<_>>(),
-        ),
+        Some([]) => tiles::sweep(&layers, &tiles::all()),
         Some(tiles) => tiles::sweep(&layers, &tiles.iter().map(|text| tiles::parse(text)).collect::<Result<Vec<_>>>()?),
     }
 }
@@ -57,7 +53,8 @@ fn parse_layers(text: &str) -> Result<Vec<Layer>> {
         return Ok(Layer::usual(kind));
     }
     let (name, sizes) = text.split_once('=').unwrap_or(("nchw", text));
-    let kind = kind_named(name).with_context(|| format!("a kind is nchw, nhwc, depthwise or gemm, not `{name}`"))?;
+    let kind = kind_named(name)
+        .with_context(|| format!("a kind is nchw, nhwc, depthwise, gemm, pool or pool-nchw, not `{name}`"))?;
     let sizes = match kind {
         Kind::Gemm => numbers(sizes).map(|[rows, depth, columns]| [rows, depth, 1, columns, 1, 1, 0]),
         _ => numbers(sizes),

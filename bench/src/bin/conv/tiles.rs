@@ -5,18 +5,18 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use anyhow::{Context, Result, anyhow};
 use tickgraph::half::f16;
 use tickgraph::testing::{RegisterTile, SharedTile, Tile};
-use tickgraph::{Manager, Op, Sequence, SequenceHandle, TensorHandle};
+use tickgraph::{Manager, Op, Scalar, Sequence, SequenceHandle, TensorHandle};
 
 use crate::layer::{Element, Form, Layer, Operands, for_each, numbers};
 
 const RUNS: u32 = 12;
 
 const FIELDS: &str = "`filters,pixels,own filters,own pixels,depth,slices,ahead,matrices,packs,checked,interpolates` in \
-    shared memory, or `filters,run,filter teams,run teams,slices,ahead,packs` in registers";
+    shared memory, or `filters,run,filter teams,run teams,slices,prefetches` in registers";
 
 pub fn parse(text: &str) -> Result<Tile> {
-    if let Some([filters, run, teams @ .., slices, ahead, packs]) = numbers::<7>(text) {
-        return Ok(RegisterTile { filters, run, teams, slices, ahead, packs: packs != 0 }.into());
+    if let Some([filters, run, teams @ .., slices, prefetches]) = numbers::<6>(text) {
+        return Ok(RegisterTile { filters, run, teams, slices, prefetches: prefetches != 0 }.into());
     }
     let [filters, pixels, own @ .., depth, slices, ahead, matrices, packs, checked, interpolates] =
         numbers::<11>(text).with_context(|| format!("a tile is {FIELDS}, not `{text}`"))?;
@@ -31,17 +31,31 @@ fn describe(tile: Tile) -> String {
             let flags = [tile.matrices, tile.packs, tile.checked, tile.interpolates].map(u64::from);
             [&sizes[..], &flags].concat()
         }
-        Tile::Registers(RegisterTile { filters, run, teams, slices, ahead, packs }) => {
-            vec![filters, run, teams[0], teams[1], slices, ahead, packs.into()]
+        Tile::Registers(RegisterTile { filters, run, teams, slices, prefetches }) => {
+            vec![filters, run, teams[0], teams[1], slices, prefetches.into()]
         }
     };
     numbers.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
 }
 
+/// Those that the rule picks from.
+pub fn all() -> Vec<Tile> {
+    let mut tiles: Vec<_> = SharedTile::all().map(Tile::from).collect();
+    for tile in [Scalar::F16, Scalar::F32].into_iter().flat_map(RegisterTile::all).map(Tile::from) {
+        if !tiles.contains(&tile) {
+            tiles.push(tile);
+        }
+    }
+    tiles
+}
+
 /// Whether `tile` is meant for `T`.
 fn suits<T: Element>(tile: Tile) -> bool {
-    let is_for_f16 = if let Tile::Shared(tile) = tile { tile.matrices } else { true };
-    is_for_f16 == (T::NAME == f16::NAME)
+    let is_f16 = T::NAME == f16::NAME;
+    match tile {
+        Tile::Shared(tile) => tile.matrices == is_f16,
+        Tile::Registers(tile) => is_f16 || RegisterTile::all(Scalar::F32).contains(&tile),
+    }
 }
 
 /// Prints a line for each tile, layer and form, with its device time, a fence included. One tile is the rule's choice.

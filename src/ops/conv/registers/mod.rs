@@ -1,6 +1,6 @@
-//! The register kernel: `f16` convolutions into NHWC on NVIDIA's matrix instructions.
+//! The register kernel: convolutions into NHWC, on NVIDIA's GPUs.
 //!
-//! Its operands never pass through shared memory. Each invocation loads its own elements of each matrix, so the kernel
+//! Its operands never pass through shared memory. In `f16` each invocation loads its own elements of each matrix, so the kernel
 //! must know which those are, and is chosen only where that is documented.
 
 mod passes;

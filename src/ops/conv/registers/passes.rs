@@ -18,7 +18,7 @@ impl Plan {
         let product = (tensors.storing(shader, &self.geometry, self.tile.width()))
             .bind_to("x", raw(&input))
             .bind_to("w", &weights)
-            .bind_to("result", &tensors.out);
+            .bind_to("result", raw(&tensors.out));
         ops.dispatch(product.workgroups(workgroup_grid(self.workgroups())))
     }
 
@@ -70,7 +70,7 @@ impl Plan {
             ("FILTER_TEAMS", tile.teams[0]),
             ("RUN_TEAMS", tile.teams[1]),
             ("SLICES", tile.slices),
-            ("AHEAD", tile.ahead),
+            ("PREFETCHES", tile.prefetches.into()),
             ("SHARED_OUTPUTS", self.shared_outputs),
             ("PERFORATED", self.geometry.perforation().is_some().into()),
             ("OWN_RUNS", self.own_runs()),
@@ -113,6 +113,7 @@ impl Plan {
             ("HALVES", terms.halves.into()),
             ("BLOCKS", self.tile.blocks()),
             ("STEPS", self.steps),
+            ("JOINED", self.joins_pieces().into()),
         ];
         let shader =
             with_defines(shader, pairs.map(|(name, [down, across])| (name, format!("uvec2({across}, {down})"))));
@@ -134,7 +135,7 @@ mod tests {
     fn the_product_compiles_with_matrices() {
         let mut device = crate::list_devices().unwrap().remove(0);
         device.subgroup_size = 32;
-        let tile = RegisterTile { filters: 64, run: 2, teams: [1, 2], slices: 2, ahead: 1, packs: false };
+        let tile = RegisterTile { filters: 64, run: 2, teams: [1, 2], slices: 2, prefetches: true };
         for (knob, side) in [(12, 1), (153, 3), (261, 3)] {
             let conv = Conv2d::new().layout(Layout::Nhwc).knob(Knob::new(knob).unwrap());
             let geometry = Geometry::new(&conv, [2, 64, 9, 9], [64, 64, side, side]).unwrap();

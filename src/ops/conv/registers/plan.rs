@@ -13,6 +13,8 @@ const MOST_RUN_COLUMNS: u64 = 64;
 const LONGEST_SIDE: u64 = 1 << 30;
 /// With more shared memory for each team, fewer workgroups run at once.
 const TEAM_SHARED_BYTES: u64 = 4096;
+/// The driver spills registers to what is left. A stack in memory would cost some 20 µs at each change of pipeline.
+const MOST_SHARED_BYTES: u64 = 32 << 10;
 
 pub(in crate::ops::conv) struct Plan {
     pub(super) geometry: Geometry,
@@ -37,7 +39,7 @@ impl Plan {
             return None;
         }
         let (terms, limits) = (Terms::new(geometry, scalar, tile.run), &device.limits);
-        let packs = tile.packs || !terms.has_units;
+        let packs = tile.prefetches || !terms.has_units;
         // Only matrices are so quick that it pays to pack the input, or to multiply what has no weight.
         let suits = (scalar == Scalar::F16 || !(packs || tile.width() < 4 || terms.has_unused_values()))
             && geometry.out_layout.is_nhwc()
@@ -52,9 +54,8 @@ impl Plan {
             return None;
         }
         let output_bytes = (tile.all_teams() - tile.teams[0] * tile.teams[1]) * tile.blocks() * TEAM * UNIT_BYTES;
-        let room = if tile.all_teams() < 8 { tile.all_teams() * TEAM_SHARED_BYTES } else { u64::MAX };
-        let shared_outputs =
-            room.min(limits.shared_bytes).checked_div(output_bytes).map_or(1, |most| most.min(tile.run));
+        let room = (tile.all_teams() * TEAM_SHARED_BYTES).min(MOST_SHARED_BYTES).min(limits.shared_bytes);
+        let shared_outputs = room.checked_div(output_bytes).map_or(1, |most| most.min(tile.run));
 
         let steps = terms.steps().next_multiple_of(tile.slices);
         let input_bytes =
@@ -80,6 +81,11 @@ impl Plan {
     pub(super) fn own_runs(&self) -> u64 {
         let overlaps = self.geometry.perforation().is_some() && !TEAM_RUNS.is_multiple_of(self.terms.lines());
         TEAM_RUNS - u64::from(overlaps)
+    }
+
+    /// Whether an invocation's eight filters can be one store of 16 bytes.
+    pub(super) fn joins_pieces(&self) -> bool {
+        self.scalar == Scalar::F16 && self.tile.filters == 64 && self.geometry.filters.is_multiple_of(8)
     }
 
     pub(super) fn workgroups(&self) -> u64 {

@@ -1,36 +1,115 @@
 //! Picks the register tile whose estimated time is least.
 
 use super::plan::{Plan, has_matrices};
-use super::tile::RegisterTile;
+use super::tile::{PREFETCHING, tiles_for};
 use crate::ops::conv::Geometry;
 use crate::ops::conv::setup::LEAST_FILTERS;
 use crate::{DeviceInfo, Scalar};
 
-/// The tile that should be fastest of those that need at most `scratch_bytes`.
+/// A product prefetches if its operands are larger than this, and each side is long enough to pay for packing.
+const CACHED_BYTES: u64 = 24 << 20;
+const LEAST_PREFETCHED_SIDE: u64 = 1024;
+/// A multiprocessor issues instructions for this many teams at a time.
+const SCHEDULERS: u64 = 4;
+/// A team that needs more registers than this spills some.
+const FREE_REGISTERS: u64 = 200;
+
+/// What the parts of a team's work take, in nanoseconds. A product is one of a block, an output and half a tap.
+struct Costs {
+    product: f64,
+    /// Added to that, as a part of it, for each register too many.
+    spill: f64,
+    weight_load: f64,
+    input_load: f64,
+    /// A step of a team that has the multiprocessor to itself.
+    lone_step: f64,
+    lone_product: f64,
+    /// For a block and an output: storing it, and adding a slice to it.
+    store: f64,
+    slice: f64,
+}
+
+/// Both are fitted to the times of these tiles on a Hopper GPU, over 30 layers.
+const F16_COSTS: Costs = Costs {
+    product: 2.75,
+    spill: 0.019,
+    weight_load: 2.6,
+    input_load: 5.55,
+    lone_step: 203.0,
+    lone_product: 5.0,
+    store: 6.5,
+    slice: 38.5,
+};
+const F32_COSTS: Costs = Costs {
+    product: 24.5,
+    spill: 0.001,
+    weight_load: 8.0,
+    input_load: 24.1,
+    lone_step: 83.0,
+    lone_product: 35.3,
+    store: 65.6,
+    slice: 7.6,
+};
+
+/// The tile that should be fastest of those that need at most `scratch_bytes`, and its [`estimate`].
 pub(in crate::ops::conv) fn fastest(
     geometry: Geometry,
     scalar: Scalar,
     device: &DeviceInfo,
     scratch_bytes: u64,
-) -> Option<Plan> {
+) -> Option<(Plan, f64)> {
     let processors = tickgraph_vulkan::processors(device).filter(|_| has_matrices(device))?.into();
     if geometry.filters < LEAST_FILTERS {
         return None;
     }
-    let plans = RegisterTile::all().filter_map(|tile| Plan::new(geometry, scalar, tile, device));
-    let timed =
-        plans.filter(|plan| plan.scratch_bytes() <= scratch_bytes).map(|plan| (estimate(&plan, processors), plan));
-    timed.min_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, plan)| plan)
+    let tiles = if scalar == Scalar::F16 && is_large_product(&geometry) { &[PREFETCHING] } else { tiles_for(scalar) };
+    let plans = tiles.iter().filter_map(|&tile| Plan::new(geometry, scalar, tile, device));
+    let affordable = plans.filter(|plan| plan.scratch_bytes() <= scratch_bytes);
+    let timed = affordable.map(|plan| (estimate(&plan, processors), plan));
+    timed.min_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(nanoseconds, plan)| (plan, nanoseconds))
 }
 
+fn is_large_product(geometry: &Geometry) -> bool {
+    let Geometry { images, image, channels, filters, .. } = *geometry;
+    let pixels = images * image[0] * image[1];
+    geometry.is_pointwise()
+        && pixels.min(channels).min(filters) >= LEAST_PREFETCHED_SIDE
+        && filters.is_multiple_of(PREFETCHING.width())
+        && 2 * (pixels + filters) * channels > CACHED_BYTES
+}
+
+/// Nanoseconds, less what all tiles have in common. The multiprocessor with the most workgroups decides.
 fn estimate(plan: &Plan, processors: u64) -> f64 {
+    let resident_teams = match plan.tile.blocks() * plan.tile.run {
+        ..=4 => 32,
+        5..=8 => 16,
+        9..=16 => 12,
+        _ => 8,
+    };
+    let share = plan.workgroups().div_ceil(processors);
+    let together = (resident_teams / plan.tile.all_teams()).max(1);
+    let last_round = if share.is_multiple_of(together) { 0.0 } else { round(plan, share % together) };
+    (share / together) as f64 * round(plan, together) + last_round
+}
+
+/// The nanoseconds of `workgroups` that run on one multiprocessor at the same time.
+fn round(plan: &Plan, workgroups: u64) -> f64 {
     let Plan { terms, tile, .. } = plan;
-    if 4 * tile.blocks() * tile.run + 100 > 2048 / tile.all_teams() {
-        return f64::MAX;
-    }
-    let teams = (plan.workgroups().div_ceil(processors) * tile.all_teams()) as f64;
-    let products = (2 * tile.blocks() * tile.run * terms.tap_groups()) as f64 * 6.3;
-    let loads = (8 * tile.blocks() * terms.tap_groups() + 8 * terms.run_columns(tile.run) * terms.step_chunks()) as f64;
-    let step = (teams / 4.0).ceil() * products + 0.5 * teams * loads + 300.0 * (teams / 8.0).ceil();
-    (plan.steps / tile.slices) as f64 * step + (tile.slices * tile.run * tile.blocks()) as f64 * 10.0
+    let costs = if plan.scalar == Scalar::F16 { &F16_COSTS } else { &F32_COSTS };
+    let (teams, outputs) = (workgroups * tile.all_teams(), tile.blocks() * tile.run);
+    let weight_loads = 2 * tile.blocks() * terms.tap_groups();
+    let input_loads = terms.run_columns(tile.run).min(tile.run * terms.tap_groups()) * terms.step_chunks();
+    let products = (weight_loads * tile.run) as f64;
+    let spilled = (4 * outputs + 4 * input_loads + 12 * tile.blocks() + 20).saturating_sub(FREE_REGISTERS);
+
+    // A step is bound by arithmetic, by the cache or by waiting. The three overlap, but not perfectly.
+    let bounds = [
+        teams.div_ceil(SCHEDULERS) as f64 * products * costs.product * (1.0 + spilled as f64 * costs.spill),
+        teams as f64 * (weight_loads as f64 * costs.weight_load + input_loads as f64 * costs.input_load),
+        costs.lone_step + products * costs.lone_product,
+    ];
+    let step = bounds.iter().map(|bound| bound.powi(3)).sum::<f64>().cbrt();
+    let lines = if plan.geometry.perforation().is_some() { 2 } else { 1 };
+    let ending = (teams / tile.slices * lines) as f64 * costs.store + (tile.slices - 1) as f64 * costs.slice;
+    (plan.steps / tile.slices) as f64 * step + outputs as f64 * ending
 }

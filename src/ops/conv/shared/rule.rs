@@ -9,13 +9,13 @@ use crate::ops::conv::setup::LEAST_FILTERS;
 /// For a driver that does not tell.
 const USUAL_PROCESSORS: u32 = 32;
 
-/// The tile that should be fastest of those that need at most `scratch_bytes`.
+/// The tile that should be fastest of those that need at most `scratch_bytes`, and its [`estimate`].
 pub(in crate::ops::conv) fn fastest(
     geometry: Geometry,
     is_f16: bool,
     device: &DeviceInfo,
     scratch_bytes: u64,
-) -> Option<Plan> {
+) -> Option<(Plan, f64)> {
     let processors = tickgraph_vulkan::processors(device).unwrap_or(USUAL_PROCESSORS).into();
     if geometry.filters < LEAST_FILTERS {
         return None;
@@ -24,7 +24,7 @@ pub(in crate::ops::conv) fn fastest(
     let usable = tiles.filter_map(|(tile, pace)| Some((Plan::new(geometry, is_f16, tile, device)?, pace)));
     let affordable = usable.filter(|(plan, _)| plan.scratch.total() <= scratch_bytes);
     let timed = affordable.map(|(plan, pace)| (estimate(&plan, pace, processors), plan));
-    timed.min_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, plan)| plan)
+    timed.min_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(nanoseconds, plan)| (plan, nanoseconds))
 }
 
 /// Nanoseconds, less what all tiles have in common. The multiprocessor with the most workgroups decides.
@@ -51,7 +51,7 @@ mod tests {
         let products = |knob: Knob| {
             let conv = Conv2d::new().pad([1, 1]).knob(knob);
             let geometry = Geometry::new(&conv, [64, 192, 48, 48], [128, 192, 3, 3]).unwrap();
-            let plan = fastest(geometry, knob.is_f16(), &device, u64::MAX).unwrap();
+            let (plan, _) = fastest(geometry, knob.is_f16(), &device, u64::MAX).unwrap();
             (plan.workgroups() * plan.tile.filters * plan.tile.pixels * plan.steps * plan.depth()) as f64
         };
         let exact = (64_u64 * 48 * 48 * 128 * 192 * 9) as f64;
