@@ -152,6 +152,24 @@ def mobilenet_v3():
     return b.model(b.linear(b.ReduceMean(x, axes=[2, 3], keepdims=0), 8, 5))
 
 
+def mobilenet_v3_from_keras():
+    """As tf2onnx leaves it: only the convolutions have their channels first."""
+    b = Builder(15)
+
+    def conv(x, *sizes, **attributes):
+        return b.Transpose(b.conv(b.Transpose(x, perm=[0, 3, 1, 2]), *sizes, **attributes), perm=[0, 2, 3, 1])
+
+    def hard_sigmoid(x):
+        return b.Mul(b.Clip(b.Add(x, 3.0), 0.0, 6.0), 1 / 6)
+
+    x = conv(b.input("unk__1", 6, 5, 3), 3, 8, 3)
+    x = b.Pad(b.Mul(x, hard_sigmoid(x)), [0, 0, 1, 0, 0, 1, 2, 0])
+    x = b.Relu(b.Add(conv(x, 8, 8, 3, group=8, strides=[2, 2], pads=[0] * 4), b.normal(8)))
+    gate = hard_sigmoid(conv(b.ReduceMean(x, axes=[1, 2]), 8, 8, 1))
+    x = b.Add(x, conv(b.Mul(x, gate), 8, 8, 1))
+    return b.model(b.linear(b.Flatten(x), 72, 5))
+
+
 def random_inputs(shapes):
     rng = np.random.default_rng(1)
     return {name: rng.standard_normal(shape, "f4") for name, shape in shapes.items()}

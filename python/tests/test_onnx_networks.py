@@ -22,6 +22,7 @@ FOLDED = {
     models.mobilenet_v1: "conv2d conv2d conv2d gemm",
     models.mobilenet_v2: "conv2d conv2d conv2d conv2d mean_pool gemm",
     models.mobilenet_v3: "conv2d conv2d mean_pool conv2d conv2d multiply conv2d conv2d mean_pool gemm",
+    models.mobilenet_v3_from_keras: "conv2d conv2d mean_pool conv2d multiply conv2d gemm",
 }
 
 
@@ -53,6 +54,16 @@ def test_arithmetic_broadcasts_in_either_layout(gpu):
     row = b.input(6, name="row")
     outputs = [b.Sub(x, y), b.Sub(b.normal(5, 1), y), b.Mul(row, y), b.Sum(y, x, y), b.Add(row, b.normal(3, 6))]
     outputs += [b.norm(y, 4), b.Clip(y, "", 0.5), b.HardSigmoid(b.Neg(y)), b.Cast(y, to=TensorProto.FLOAT)]
+    assert_matches_reference(gpu, b.model(*outputs))
+
+
+def test_values_with_their_channels_last_mix_with_others_and_can_be_outputs(gpu):
+    b = Builder()
+    x, other = b.input(2, 3, 3, 3), b.input(2, 3, 3, 3, name="other")
+    last = b.Transpose(x, perm=[0, 2, 3, 1])
+    total = b.Sub(other, b.Mul(last, b.normal(3, 1)))
+    outputs = [last, total, *(b.Transpose(it, perm=[0, 3, 1, 2]) for it in (last, total))]
+    outputs += [b.Relu(b.Transpose(last, perm=[0, 2, 3, 1])), b.Pad(total, [0, 1, 0, 2, 1, 0, 0, 0])]
     assert_matches_reference(gpu, b.model(*outputs))
 
 

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from tickgraph._dtypes import Array
-from tickgraph.onnx._graph import Graph, Layer, Value, constant
+from tickgraph.onnx._graph import ACTIVATIONS, Graph, Layer, Value, constant
 
 Writers = dict[Value, Layer]
-
-_ACTIVATIONS = ("relu", "clipped_relu", "tanh", "sigmoid", "hard_sigmoid", "hard_swish")
 
 
 def fold(graph: Graph) -> None:
@@ -130,7 +128,7 @@ def _merge_into_products(graph: Graph) -> None:
 def _merged(product: Layer, follower: Layer, others: list[Value]) -> Layer | None:
     inputs = dict(product.inputs)
     args: dict[str, Any] = dict(product.args)
-    if follower.op in _ACTIVATIONS:
+    if follower.op in ACTIVATIONS:
         args["activation"] = {follower.op: follower.args} if follower.args else follower.op
     elif follower.op not in ("add", "multiply"):
         return None

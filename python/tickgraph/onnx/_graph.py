@@ -17,6 +17,8 @@ Shape = tuple[int, ...]
 MOST_AXES = 4
 MOST_ELEMENTS = 2**31 - 1
 
+ACTIVATIONS = ("relu", "clipped_relu", "tanh", "sigmoid", "hard_sigmoid", "hard_swish")
+
 
 @dataclass(eq=False)
 class Value:

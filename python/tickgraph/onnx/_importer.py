@@ -7,6 +7,7 @@ import numpy as np
 
 from tickgraph._errors import UsageError
 from tickgraph.onnx._batch import change_batch
+from tickgraph.onnx._channels_first import put_channels_first
 from tickgraph.onnx._folding import fold
 from tickgraph.onnx._graph import MOST_ELEMENTS
 from tickgraph.onnx._layouts import ORDERS, Layout, lay_out
@@ -34,6 +35,7 @@ def import_model(
         graph.drop_unused_layers()
         if batch is not None and not takes_batch:
             change_batch(graph, batch)
+        put_channels_first(graph)
         fold(graph)
     # In f16, a convolution reads NHWC without the pass that packs its input.
     return lay_out(graph, dtype, layout or ("nhwc" if dtype == "f16" else "nchw"))

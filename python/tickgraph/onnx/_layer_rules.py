@@ -109,11 +109,16 @@ def _pool_axes(op: str, node: Node, axes: Sequence[int], keeps_axes: bool) -> Va
     """A global pool, with `axes` moved to where it has the image."""
     x = node.input(0)
     kept = [axis for axis in range(len(x.shape)) if axis not in axes]
-    images = node.transpose(x, [*kept, *axes])
-    if (len(kept), len(axes)) != (2, 2):
+    order = [*kept, *axes]
+    images = node.transpose(x, order)
+    has_image = len(kept) == len(axes) == 2
+    if not has_image:
         lengths = [x.shape[axis] for axis in kept] or [1]
         images = node.reshape(images, [lengths[0], math.prod(lengths[1:]), 1, math.prod(images.shape[len(kept) :])])
     pooled = node.layer(op, {"x": images}, [*images.shape[:2], 1, 1], output_size=1)
+    if has_image and keeps_axes:
+        # Unlike a reshape, this never takes a copy.
+        return node.transpose(pooled, [order.index(axis) for axis in range(4)])
     shape = [1 if axis in axes else length for axis, length in enumerate(x.shape) if keeps_axes or axis in kept]
     return node.reshape(pooled, shape)
 
