@@ -158,6 +158,16 @@ def test_lrn_and_the_softmax_of_old_opsets_follow_their_definitions(gpu):
     assert_close(softmax, np.exp(values) / np.exp(values).sum((2, 3), keepdims=True))
 
 
+def test_a_batch_norm_from_mxnet_is_by_channel(gpu):
+    """The evaluator runs the batch norm of old opsets in training mode, so a newer one is the reference."""
+    b = Builder(15)
+    model, inputs = b.model(b.norm(b.input(2, 3, 3, 3), 3)), random_inputs({"x": (2, 3, 3, 3)})
+    [want] = reference(model, inputs)
+    model.opset_import[0].version = 7
+    model.graph.node[0].attribute.append(helper.make_attribute("spatial", 0))
+    assert_close(Network(gpu, model)(**inputs), want)
+
+
 def test_external_data_functions_and_open_shapes_are_resolved(gpu, tmp_path):
     b = Builder()
     x = b.conv(b.input("N", 3, "height", "width"), 3, 4, 1)

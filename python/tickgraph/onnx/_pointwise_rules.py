@@ -56,8 +56,6 @@ def _divide(node: Node) -> Value:
 def _batch_norm(node: Node) -> Value:
     if node.attributes.get("training_mode", 0):
         raise Unsupported("`training_mode` is 1; export the model for inference")
-    if not node.attributes.get("spatial", 1):
-        raise Unsupported("`spatial` is 0, but must be 1")
     x = node.input(0)
     statistics = []
     for index, name in enumerate(["scale", "B", "mean", "var"], 1):
@@ -118,6 +116,7 @@ def _cast(node: Node) -> Value:
 
 RULES = {
     "Add": Rule(_add),
+    # MXNet wrote `spatial` = 0 for statistics by channel, so their shape decides.
     "BatchNormalization": Rule(_batch_norm, ("epsilon", "momentum", "spatial", "training_mode")),
     # These attributes matter only for floats of 8 bits.
     "Cast": Rule(_cast, ("to", "saturate", "round_mode")),
