@@ -168,6 +168,17 @@ def test_a_batch_norm_from_mxnet_is_by_channel(gpu):
     assert_close(Network(gpu, model)(**inputs), want)
 
 
+def test_constants_are_computed_with_axes_in_any_order_and_either_name_of_the_domain(gpu):
+    """The evaluator is right about such axes only from opset 13."""
+    row, inputs = np.arange(3.0), random_inputs({"x": (3, 3, 3)})
+    old, new = Builder(11), Builder(13)
+    term = old.Neg(old.Unsqueeze(old.Squeeze(row[None, :, None], axes=[2, 0]), axes=[-2, -1]), domain="ai.onnx")
+    model = old.model(old.Add(old.input(3, 3, 3), term))
+    term = new.Neg(new.Unsqueeze(new.Squeeze(row[None, :, None], [2, 0]), [-2, -1]))
+    [want] = reference(new.model(new.Add(new.input(3, 3, 3), term)), inputs)
+    assert_close(Network(gpu, model)(**inputs), want)
+
+
 def test_external_data_functions_and_open_shapes_are_resolved(gpu, tmp_path):
     b = Builder()
     x = b.conv(b.input("N", 3, "height", "width"), 3, 4, 1)

@@ -111,8 +111,7 @@ class _Translator:
         read = [name for index, name in enumerate(node.input) if name and index != _UNREAD_INPUT.get(kind)]
         is_constant = all(known[name].data is not None for name in read)
         if is_constant and kind in CONSTANT_TYPES:
-            self._infer(node, known)
-            self._evaluate(node, known)
+            self._evaluate(node, known, self._infer(node, known))
             return
         if kind in RULES or (node.domain in STANDARD_DOMAINS and onnx.defs.has(kind, self.opset)):
             inferred = self._infer(node, known)
@@ -176,7 +175,14 @@ class _Translator:
             shapes = ", ".join(str(list(value.shape)) for value in inputs.values())
             raise Unsupported(f"it is invalid for inputs of {shapes}: {' '.join(str(error).split())}") from error
 
-    def _evaluate(self, node: onnx.NodeProto, inputs: dict[str, Value]) -> None:
+    def _evaluate(self, node: onnx.NodeProto, inputs: dict[str, Value], inferred: dict[str, onnx.TypeProto]) -> None:
+        # Before opset 13 the evaluator takes these nodes' axes one at a time, which is wrong unless they ascend.
+        if node.op_type in ("Squeeze", "Unsqueeze"):
+            data, shape = inputs[node.input[0]].data, _fixed_shape(inferred.get(node.output[0]))
+            if data is not None and shape is not None:
+                self.values[node.output[0]] = constant(data.reshape(shape))
+                self.types[node.output[0]] = self.types[node.input[0]]
+                return
         arrays = {}
         for name, value in inputs.items():
             # One zero, repeated, has a shape and a type and takes no memory.
@@ -185,6 +191,8 @@ class _Translator:
         # Given a node alone, the evaluator would take it for one of the newest opset.
         sources, targets = ([*map(helper.make_empty_tensor_value_info, names)] for names in (arrays, node.output))
         graph = helper.make_graph([node], "constant", sources, targets)
+        # It knows the standard domain by only one of its names.
+        graph.node[0].domain = ""
         try:
             results: Any = ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, arrays)
             for name, result in zip(node.output, results, strict=True):
