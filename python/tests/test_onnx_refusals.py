@@ -27,12 +27,14 @@ def test_all_unsupported_nodes_are_named_in_one_message(refusal):
     b.Cos(x, name="unused")
     # This is checked although it follows refused nodes, and so is the type of what follows an unknown shape.
     x = b.MaxPool(x, kernel_shape=[2, 2], dilations=[2, 2], name="pool")
-    x = b.LeakyRelu(b.Relu(b.Relu(x, domain="vendor", name="custom")), name="last")
+    x = b.Sqrt(b.Relu(b.Relu(x, domain="vendor", name="custom")), name="root")
+    x = b.LeakyRelu(b.Reshape(x, b.Abs(b.Shape(x))), name="last")
     assert refusal(b.model(x)).splitlines() == [
-        "5 of the model's nodes cannot be imported:",
+        "6 of the model's nodes cannot be imported:",
         "  Erf `first`, `second`: it is not supported",
         "  MaxPool `pool`: `dilations` is [2, 2], but must be [1, 1]",
         "  vendor.Relu `custom`: it is not supported",
+        "  Sqrt `root`: it is supported only on constants",
         "  LeakyRelu `last`: it is not supported",
     ]
 

@@ -94,6 +94,8 @@ class _Translator:
         self.needed = needed
         self.opset = opset_of(model)
         self.values: dict[str, Value | None] = dict(graph.inputs)
+        # All that depends on the elements of an input, whether or not its shape is known.
+        self.computed = set(graph.inputs)
         self.types: dict[str, int] = {entry.name: entry.type.tensor_type.elem_type for entry in true_inputs(model)}
         for tensor in model.graph.initializer:
             if tensor.name in needed:
@@ -103,12 +105,14 @@ class _Translator:
     def add(self, node: onnx.NodeProto) -> None:
         inputs, kind = list(filter(None, node.input)), _type_of(node)
         self._declare(node, inputs)
+        read = [name for index, name in enumerate(node.input) if name and index != _UNREAD_INPUT.get(kind)]
+        if is_computed := not self.computed.isdisjoint(read):
+            self.computed.update(node.output)
         if any(self.values[name] is None for name in inputs):
-            if kind not in CONSTANT_TYPES:
+            if is_computed or kind not in CONSTANT_TYPES:
                 self._check_form(node)
             return
         known = {name: value for name in inputs if (value := self.values[name]) is not None}
-        read = [name for index, name in enumerate(node.input) if name and index != _UNREAD_INPUT.get(kind)]
         is_constant = all(known[name].data is not None for name in read)
         if is_constant and kind in CONSTANT_TYPES:
             self._evaluate(node, known, self._infer(node, known))
