@@ -76,6 +76,15 @@ def test_elements_move_as_defined_in_either_layout(gpu):
     assert_matches_reference(gpu, b.model(*outputs))
 
 
+def test_one_axis_may_be_given_as_a_scalar(gpu):
+    def padding(axes):
+        b = Builder(18)
+        return b.model(b.Pad(b.input(2, 3), [1, 2], "", axes))
+
+    inputs = random_inputs({"x": (2, 3)})
+    assert_close(Network(gpu, padding(1))(**inputs), reference(padding([1]), inputs)[0])
+
+
 def test_reductions_and_softmax_take_any_axes(gpu):
     b = Builder(13)
     _, y = images_in_both_layouts(b)

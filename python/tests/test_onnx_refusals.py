@@ -50,6 +50,8 @@ FORMS = {
     "do not fit an input of [1, 2, 4, 4]": lambda b, x: b.conv(x, 3, 4, 1),
     "`auto_pad` is SAME,": lambda b, x: b.conv(x, 2, 4, 1, auto_pad="SAME"),
     "less than its window": lambda b, x: b.MaxPool(x, kernel_shape=[2, 2], pads=[2] * 4),
+    "has the shape [1, 2, -4, -4]": lambda b, x: b.Reshape(x, b.Shape(b.conv(x, 2, 2, 9, pads=[0] * 4))),
+    "are 0.0001, 0.75 and 0, but must be finite": lambda b, x: b.LRN(x, size=3, bias=0.0),
     "only its first output": lambda b, x: b.MaxPool(x, kernel_shape=[2, 2], outputs=["y", "indices"]) and "indices",
     "`training_mode` is true": lambda b, x: b.Dropout(x, 0.5, True),
     "`training_mode` is 1": lambda b, x: b.BatchNormalization(x, *[ONES] * 4, training_mode=1, outputs=["y", "", ""]),
@@ -70,6 +72,13 @@ FORMS = {
 def test_a_form_that_is_not_handled_is_refused(refusal, message):
     b = Builder()
     assert message in refusal(b.model(FORMS[message](b, b.input(1, 2, 4, 4))))
+
+
+def test_an_attribute_of_a_function_is_refused_outside_one(refusal):
+    b = Builder()
+    model = b.model(b.Softmax(b.input(1, 2), axis=1))
+    model.graph.node[0].attribute[0].ref_attr_name = "outer"
+    assert "`axis` refers to a function's" in refusal(model)
 
 
 def test_opsets_inputs_and_weights_that_do_not_fit_are_refused(refusal):

@@ -129,8 +129,7 @@ def _global_pool(op: str, node: Node) -> Value:
 
 def _reduce(op: str, node: Node) -> Value:
     rank = len(node.input(0).shape)
-    listed = node.setting("axes", 1, [])
-    axes = sorted({node.axis(axis, rank) for axis in (listed if isinstance(listed, list) else [listed])})
+    axes = sorted({node.axis(axis, rank) for axis in node.setting("axes", 1, [])})
     if not axes and node.attributes.get("noop_with_empty_axes", 0):
         return node.input(0)
     return _pool_axes(op, node, axes or range(rank), bool(node.attributes.get("keepdims", 1)))
@@ -140,8 +139,11 @@ def _lrn(node: Node) -> Value:
     x = _images(node)
     if not 1 <= node.attributes["size"] < 2**31:
         raise Unsupported(f"`size` is {node.attributes['size']}, but must be from 1 to {2**31 - 1}")
-    # The operator has the same arguments and defaults.
-    return node.layer("lrn", {"x": x}, x.shape, **node.attributes)
+    args = {"alpha": 1e-4, "beta": 0.75, "bias": 1.0} | node.attributes
+    if not all(map(math.isfinite, args.values())) or args["alpha"] < 0 or args["bias"] <= 0:
+        given = "`alpha`, `beta` and `bias` are {alpha:g}, {beta:g} and {bias:g}".format_map(args)
+        raise Unsupported(f"{given}, but must be finite, with `alpha` at least 0 and `bias` above 0")
+    return node.layer("lrn", {"x": x}, x.shape, **args)
 
 
 _WINDOW = ("auto_pad", "dilations", "kernel_shape", "pads", "strides")

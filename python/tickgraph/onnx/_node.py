@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tickgraph._dtypes import Array
 from tickgraph.onnx._graph import Layer, Shape, Value, constant
 from tickgraph.onnx._model import size_fault
@@ -43,20 +45,17 @@ class Node:
             raise Unsupported(f"its input `{what}` is computed, but must be constant")
         return data
 
-    def setting(self, name: str, index: int, default: Any) -> Any:
-        """What older opsets have as the attribute `name`, and newer ones as an input."""
-        if self.optional(index) is None:
-            return self.attributes.get(name, default)
-        return self.constant(index, name).tolist()
+    def setting(self, name: str, index: int, default: list[Any]) -> list[Any]:
+        """The numbers that older opsets have as the attribute `name`, and newer ones as an input."""
+        given = self.attributes.get(name, default) if self.optional(index) is None else self.constant(index, name)
+        return list(np.ravel(given).tolist())
 
     def number(self, name: str, index: int, default: float) -> float:
         """A `setting` that is one number."""
-        value = self.setting(name, index, default)
-        while isinstance(value, list) and len(value) == 1:
-            value = value[0]
-        if isinstance(value, list):
-            raise Unsupported(f"its `{name}` has {len(value)} values, but must have one")
-        return float(value)
+        values = self.setting(name, index, [default])
+        if len(values) != 1:
+            raise Unsupported(f"its `{name}` has {len(values)} values, but must have one")
+        return float(values[0])
 
     def axis(self, axis: int, rank: int) -> int:
         """The axis as counted from the first."""

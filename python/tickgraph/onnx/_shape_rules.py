@@ -41,8 +41,8 @@ def _pad(node: Node) -> Value:
     x = node.input(0)
     rank = len(x.shape)
     pads = node.setting("pads", 1, [])
-    axes = [node.axis(axis, rank) for axis in node.setting("axes", 3, range(rank))]
-    if len(pads) != 2 * len(set(axes)) or min(pads, default=0) < 0:
+    axes = [node.axis(axis, rank) for axis in node.setting("axes", 3, list(range(rank)))]
+    if not len(pads) == 2 * len(axes) == 2 * len(set(axes)) or min(pads, default=0) < 0:
         raise Unsupported(f"`pads` is {pads}, but must be two numbers of at least 0 for each of the axes {axes}")
     if not any(pads):
         return x

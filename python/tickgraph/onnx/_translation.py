@@ -83,7 +83,9 @@ def _fixed_shape(kind: onnx.TypeProto | None) -> Shape | None:
     if kind is None or not kind.tensor_type.HasField("shape"):
         return None
     axes = kind.tensor_type.shape.dim
-    return tuple(axis.dim_value for axis in axes) if all(axis.HasField("dim_value") for axis in axes) else None
+    # Inference gives a negative length for a window that is larger than its image.
+    is_fixed = all(axis.HasField("dim_value") and axis.dim_value >= 0 for axis in axes)
+    return tuple(axis.dim_value for axis in axes) if is_fixed else None
 
 
 class _Translator:
@@ -155,6 +157,8 @@ class _Translator:
         for attribute in node.attribute:
             if attribute.name not in RULES[kind].attributes:
                 raise Unsupported(f"its attribute `{attribute.name}` is not supported")
+            if attribute.ref_attr_name:
+                raise Unsupported(f"its attribute `{attribute.name}` refers to a function's, but it is in no function")
         # Before opset 14, it is the further outputs of a batch norm that mean training, whether or not they are read.
         if any(name in self.needed or (name and kind == "BatchNormalization") for name in node.output[1:]):
             raise Unsupported("only its first output is supported")
@@ -177,7 +181,8 @@ class _Translator:
             if node.op_type not in RULES and node.op_type not in CONSTANT_TYPES:
                 return {}
             shapes = ", ".join(str(list(value.shape)) for value in inputs.values())
-            raise Unsupported(f"it is invalid for inputs of {shapes}: {' '.join(str(error).split())}") from error
+            fault = f"it is invalid for inputs of {shapes}" if inputs else "it is invalid"
+            raise Unsupported(f"{fault}: {' '.join(str(error).split())}") from error
 
     def _evaluate(self, node: onnx.NodeProto, inputs: dict[str, Value], inferred: dict[str, onnx.TypeProto]) -> None:
         # Before opset 13 the evaluator takes these nodes' axes one at a time, which is wrong unless they ascend.
