@@ -1,6 +1,7 @@
 """What the importer cannot do is refused, with the node's name and the reason."""
 
 import numpy as np
+import onnx
 import onnx_models as models
 import pytest
 from onnx import TensorProto
@@ -81,6 +82,17 @@ def test_an_attribute_of_a_function_is_refused_outside_one(refusal):
     assert "`axis` refers to a function's" in refusal(model)
 
 
+def test_names_must_be_text_and_be_listed_once(refusal):
+    b = Builder()
+    b.Tanh(b.Relu(b.input(1, 2, name="first"), outputs=["inner"]), outputs=["last"])
+    assert "lists the output `last` 2 times" in refusal(b.model("last", "last"))
+    for name in b"first", b"inner", b"last":
+        encoded = b.model("last").SerializeToString().replace(name, b"\xe9" + name[1:])
+        assert "UTF-8 text" in refusal(onnx.load_from_string(encoded))
+    b.input(1, 3, name="first")
+    assert "lists the input `first` 2 times" in refusal(b.model("last"))
+
+
 def test_opsets_inputs_and_weights_that_do_not_fit_are_refused(refusal):
     def scaling(*shape, opset=17, dtype=TensorProto.FLOAT):
         b = Builder(opset)
@@ -90,6 +102,7 @@ def test_opsets_inputs_and_weights_that_do_not_fit_are_refused(refusal):
     assert "has opset 999" in refusal(scaling(2, opset=999))
     assert "`x` has the type uint8" in refusal(scaling(2, dtype=TensorProto.UINT8))
     assert "`x` has the open shape [N, 3, side]" in refusal(scaling("N", 3, "side"))
+    assert "an axis of the input `x` is -1" in refusal(scaling("N", "side"), shapes={"x": [-1]})
     assert "`scale_b` has the value 1e+06, but f16 ends at 65504" in refusal(scaling(2), dtype="f16")
     assert "the type is 'f64'" in refusal(scaling(2), dtype="f64")
 
@@ -106,6 +119,8 @@ def test_a_call_and_a_tuned_choice_are_checked(gpu, tmp_path):
     b = Builder()
     network = Network(gpu, b.model(b.Add(b.input(1, 2), b.input(1, 2, name="self"))))
     assert network([[1, 2]], self=[[3, 4]]).tolist() == [[4, 6]]
+    with pytest.raises(TypeError, match="must be a path or an onnx.ModelProto, not bytes"):
+        Network(gpu, models.lenet().SerializeToString())
     row = np.zeros((1, 2))
     for arrays, named, message in [
         ([row], {}, "one array for each of `x`, `self`, but was given 1 by position"),

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import onnx
@@ -26,6 +27,8 @@ def read_model(source: Model) -> onnx.ModelProto:
     """The model, with its external data loaded and its functions written out."""
     if isinstance(source, onnx.ModelProto):
         model, what = source, "the model"
+    elif not isinstance(source, str | os.PathLike):
+        raise TypeError(f"the model must be a path or an onnx.ModelProto, not {type(source).__name__}")
     else:
         what = f"`{os.fspath(source)}`"
         try:
@@ -36,12 +39,23 @@ def read_model(source: Model) -> onnx.ModelProto:
             raise UsageError(f"cannot read {what}: {error}") from error
     if not model.graph.output:
         raise UsageError(f"{what} has no graph with an output")
+    _check_declared_names("input", model.graph.input)
+    _check_declared_names("output", model.graph.output)
     if model.graph.sparse_initializer:
         raise UsageError(f"{what} has sparse weights, which are not supported")
     try:
         return onnx.inliner.inline_local_functions(model) if model.functions else model
     except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
         raise UsageError(f"the functions of {what} are invalid: {error}") from error
+
+
+def _check_declared_names(kind: str, entries: Iterable[onnx.ValueInfoProto]) -> None:
+    for name, count in Counter(entry.name for entry in entries).items():
+        # Protobuf gives bytes for what is not UTF-8.
+        if not name or not isinstance(name, str):
+            raise UsageError(f"an {kind} has the name {name!r}, but must have one of UTF-8 text that is not empty")
+        if count > 1:
+            raise UsageError(f"the model lists the {kind} `{name}` {count} times, but must list it once")
 
 
 def opset_of(model: onnx.ModelProto) -> int:
@@ -79,7 +93,9 @@ def input_shapes(
     shapes = {}
     takes_batch = False
     for entry in inputs:
-        first, *rest = _declared_axes(entry, axes(given[entry.name]) if entry.name in given else None)
+        what = f"an axis of the input `{entry.name}`"
+        lengths = axes(given[entry.name], what, MOST_ELEMENTS) if entry.name in given else None
+        first, *rest = _declared_axes(entry, lengths)
         takes_batch |= first == 0
         shapes[entry.name] = (first or batch, *rest)
         if fault := size_fault(shapes[entry.name]):

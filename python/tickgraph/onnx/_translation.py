@@ -141,6 +141,9 @@ class _Translator:
         self.graph.layers += view.layers
 
     def _declare(self, node: onnx.NodeProto, inputs: list[str]) -> None:
+        for name in [*inputs, *node.output]:
+            if not isinstance(name, str):
+                raise UsageError(f"the node `{_name_of(node)}` uses the name {name!r}, which is not UTF-8 text")
         for name in inputs:
             if name not in self.values:
                 raise UsageError(f"the node `{_name_of(node)}` reads `{name}`, which nothing before it defines")
