@@ -122,11 +122,14 @@ def test_a_call_and_a_tuned_choice_are_checked(gpu, tmp_path):
     with pytest.raises(TypeError, match="must be a path or an onnx.ModelProto, not bytes"):
         Network(gpu, models.lenet().SerializeToString())
     row = np.zeros((1, 2))
+    with pytest.raises(TypeError, match="must be a dict of arrays by input, not ndarray"):
+        write_scenario(models.lenet(), tmp_path, data=row)
     for arrays, named, message in [
         ([row], {}, "one array for each of `x`, `self`, but was given 1 by position"),
         ([row, row], {"x": row}, "but was given 2 by position, `x`"),
         ([row], {"y": row}, "`y`, which is no input"),
         ([row, row[0]], {}, r"`self` has the shape \(1, 2\), but its array has \(2,\)"),
+        ([row, [[1], [2, 3]]], {}, "the array for `self` cannot be read as an array"),
         ([row, row + 1j], {}, "must hold real numbers"),
     ]:
         with pytest.raises(tg.UsageError, match=message):

@@ -96,6 +96,10 @@ def test_without_data_the_scenario_runs_one_random_batch(tmp_path):
         ("net.onnx --shape y=1", "`y`, which is no input of the model; it has `x`"),
         ("net.onnx --shape x=1,9,9", "has the shape [batch, 1, 12, 12], so its axes after the first cannot be"),
         ("net.onnx --data x net.onnx", "cannot read `net.onnx` as a .npy file"),
+        ("net.onnx --data x broken.npy", "cannot read `broken.npy` as a .npy file"),
+        ("net.onnx --data x x.npy --data x x.npy", "`--data` is given 2 times for `x`"),
+        ("net.onnx --shape x=1 --shape x=2", "`--shape` is given 2 times for `x`"),
+        ("net.onnx --data x x.npy --labels huge.npy", "the label of row 1 is 18446744073709551615, but must be from"),
         ("net.onnx --data x labels.npy", "has the shape [2], but needs rows of [1, 12, 12]"),
         ("net.onnx --data x x.npy --batch 2", "has 3 rows; without labels, that must be a multiple of the batch of 2"),
         ("net.onnx --data x x.npy --labels labels.npy", "of the shape [2], but must be 3 integers"),
@@ -111,6 +115,8 @@ def test_the_command_explains_bad_input_and_writes_nothing(tmp_path, monkeypatch
     (tmp_path / "empty.onnx").touch()
     np.save("x.npy", np.zeros((3, 1, 12, 12)))
     np.save("labels.npy", [0, 1])
+    np.save("huge.npy", np.array([0, 2**64 - 1, 0], "u8"))
+    (tmp_path / "broken.npy").write_bytes((tmp_path / "x.npy").read_bytes().replace(b")", b" ", 1))
     assert main(["--out", "out", *arguments.split()]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()

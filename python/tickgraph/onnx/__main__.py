@@ -2,7 +2,9 @@
 
 import argparse
 import sys
+from collections import Counter
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +13,8 @@ from tickgraph._errors import Error, UsageError
 from tickgraph.onnx._layouts import ORDERS
 from tickgraph.onnx._program import NUMPY_TYPES
 from tickgraph.onnx._scenario import write_scenario
+
+T = TypeVar("T")
 
 
 def _shape(text: str) -> tuple[str, list[int]]:
@@ -39,8 +43,16 @@ def _read_array(path: str) -> Array:
     try:
         with open(path, "rb") as file:
             return np.lib.format.read_array(file)
-    except (OSError, ValueError) as error:
+    # NumPy parses the header as Python, and passes on whatever that raises.
+    except Exception as error:
         raise UsageError(f"cannot read `{path}` as a .npy file: {error}") from error
+
+
+def _by_input(option: str, pairs: Sequence[tuple[str, T]]) -> dict[str, T]:
+    for name, count in Counter(name for name, _ in pairs).items():
+        if count > 1:
+            raise UsageError(f"`{option}` is given {count} times for `{name}`, but must be given once")
+    return dict(pairs)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -51,9 +63,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             args.out,
             batch=args.batch,
             dtype=args.dtype,
-            shapes=dict(args.shape),
+            shapes=_by_input("--shape", args.shape),
             layout=args.layout,
-            data={name: _read_array(file) for name, file in args.data},
+            data={name: _read_array(file) for name, file in _by_input("--data", args.data).items()},
             labels=None if args.labels is None else _read_array(args.labels),
         )
     except (Error, MemoryError) as error:

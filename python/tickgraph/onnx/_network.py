@@ -8,7 +8,6 @@ import os
 import threading
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from tickgraph._algorithm import Algorithm
@@ -90,7 +89,7 @@ class Network:
             raise UsageError(f"the network takes one array for each of {wanted}, but was given {got}")
         checked = {}
         for name, data in given.items():
-            checked[name] = rounded(f"the array for `{name}`", np.asarray(data), self._dtype)
+            checked[name] = rounded(f"the array for `{name}`", data, self._dtype)
             shape = self.inputs[name].shape
             if checked[name].shape != shape:
                 raise UsageError(f"the input `{name}` has the shape {shape}, but its array has {checked[name].shape}")

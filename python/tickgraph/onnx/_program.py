@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tickgraph._dtypes import Array
 from tickgraph._errors import UsageError
@@ -71,8 +72,16 @@ class Names:
         return name
 
 
-def rounded(what: str, data: Array, dtype: FloatType) -> Array:
-    """`data` in the network's type. A number that would become infinite is refused."""
+def as_array(what: str, given: ArrayLike) -> Array:
+    try:
+        return np.asarray(given)
+    except ValueError as error:
+        raise UsageError(f"{what} cannot be read as an array: {error}") from error
+
+
+def rounded(what: str, given: ArrayLike, dtype: FloatType) -> Array:
+    """An array of the network's type. A number that would become infinite is refused."""
+    data = as_array(what, given)
     if data.dtype.kind not in "fiub":
         raise UsageError(f"{what} has the type {data.dtype}, but must hold real numbers")
     with np.errstate(over="ignore"):

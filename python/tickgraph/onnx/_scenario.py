@@ -16,11 +16,12 @@ from numpy.typing import ArrayLike
 from tickgraph._dtypes import Array
 from tickgraph._errors import UsageError
 from tickgraph._shader import Path
+from tickgraph.onnx._graph import MOST_ELEMENTS
 from tickgraph.onnx._importer import Shapes, import_model
 from tickgraph.onnx._layouts import Layout
 from tickgraph.onnx._log_softmax import log_softmax
 from tickgraph.onnx._model import Model, check_names
-from tickgraph.onnx._program import SEQUENCE, Copy, Dispatch, FloatType, Program, TensorSpec, rounded
+from tickgraph.onnx._program import SEQUENCE, Copy, Dispatch, FloatType, Program, TensorSpec, as_array, rounded
 
 Table = dict[str, Any]
 
@@ -46,6 +47,8 @@ def write_scenario(
     `data` holds the rows of each input, which the steps run batch by batch, and `labels` the class of each row. Without
     `data`, the steps run one batch of random values.
     """
+    if data is not None and not isinstance(data, Mapping):
+        raise TypeError(f"`data` must be a dict of arrays by input, not {type(data).__name__}")
     program = import_model(model, batch, dtype, shapes, layout)
     tensors = {spec.name: _tensor(program, spec) for spec in program.tensors}
     files = {_WEIGHTS: {spec.name: spec.data for spec in program.tensors if spec.data is not None}}
@@ -142,7 +145,7 @@ def _data_steps(
 def _rows(program: Program, name: str, data: Mapping[str, ArrayLike]) -> Array:
     if name not in data:
         raise UsageError(f"the input `{name}` has no data, but others have")
-    rows = rounded(f"the data for `{name}`", np.asarray(data[name]), program.dtype)
+    rows = rounded(f"the data for `{name}`", data[name], program.dtype)
     wanted = program.inputs[name].shape[1:]
     if rows.ndim == 0 or rows.shape[1:] != wanted or len(rows) == 0:
         raise UsageError(f"the data for `{name}` has the shape {list(rows.shape)}, but needs rows of {list(wanted)}")
@@ -150,7 +153,10 @@ def _rows(program: Program, name: str, data: Mapping[str, ArrayLike]) -> Array:
 
 
 def _classes(labels: ArrayLike, count: int) -> Array:
-    array = np.asarray(labels)
+    array = as_array("the list of labels", labels)
     if array.dtype.kind not in "iu" or array.shape != (count,):
         raise UsageError(f"the labels are {array.dtype} of the shape {list(array.shape)}, but must be {count} integers")
+    if (wrong := (array < -1) | (array >= MOST_ELEMENTS)).any():
+        row = wrong.argmax()
+        raise UsageError(f"the label of row {row} is {array[row]}, but must be from -1 to {MOST_ELEMENTS - 1}")
     return array.astype(np.int64)
