@@ -39,7 +39,7 @@ def read_model(source: Model) -> onnx.ModelProto:
             raise UsageError(f"cannot read {what}: {error}") from error
     if not model.graph.output:
         raise UsageError(f"{what} has no graph with an output")
-    _check_declared_names("input", model.graph.input)
+    _check_declared_names("input", true_inputs(model))
     _check_declared_names("output", model.graph.output)
     if model.graph.sparse_initializer:
         raise UsageError(f"{what} has sparse weights, which are not supported")
