@@ -22,6 +22,7 @@ FOLDED = {
     models.mobilenet_v1: "conv2d conv2d conv2d gemm",
     models.mobilenet_v2: "conv2d conv2d conv2d conv2d mean_pool gemm",
     models.mobilenet_v3: "conv2d conv2d mean_pool conv2d conv2d multiply conv2d conv2d mean_pool gemm",
+    models.mobilenet_v3_from_keras: "conv2d conv2d mean_pool conv2d multiply conv2d gemm",
 }
 
 
@@ -56,6 +57,16 @@ def test_arithmetic_broadcasts_in_either_layout(gpu):
     assert_matches_reference(gpu, b.model(*outputs))
 
 
+def test_values_with_their_channels_last_mix_with_others_and_can_be_outputs(gpu):
+    b = Builder()
+    x, other = b.input(2, 3, 3, 3), b.input(2, 3, 3, 3, name="other")
+    last = b.Transpose(x, perm=[0, 2, 3, 1])
+    total = b.Sub(other, b.Mul(last, b.normal(3, 1)))
+    outputs = [last, total, *(b.Transpose(it, perm=[0, 3, 1, 2]) for it in (last, total))]
+    outputs += [b.Relu(b.Transpose(last, perm=[0, 2, 3, 1])), b.Pad(total, [0, 1, 0, 2, 1, 0, 0, 0])]
+    assert_matches_reference(gpu, b.model(*outputs))
+
+
 def test_elements_move_as_defined_in_either_layout(gpu):
     b = Builder(18)
     x, y = images_in_both_layouts(b)
@@ -63,6 +74,15 @@ def test_elements_move_as_defined_in_either_layout(gpu):
     outputs += [b.Flatten(y, axis=2), b.Squeeze(b.Unsqueeze(b.Reshape(y, [0, 3, -1]), [1]), [1])]
     outputs += [b.Pad(y, [0, 1, 2, 0, 1, 0, 1, 3], 1.5), b.Pad(y, [1, 2], "", [-3])]
     assert_matches_reference(gpu, b.model(*outputs))
+
+
+def test_one_axis_may_be_given_as_a_scalar(gpu):
+    def padding(axes):
+        b = Builder(18)
+        return b.model(b.Pad(b.input(2, 3), [1, 2], "", axes))
+
+    inputs = random_inputs({"x": (2, 3)})
+    assert_close(Network(gpu, padding(1))(**inputs), reference(padding([1]), inputs)[0])
 
 
 def test_reductions_and_softmax_take_any_axes(gpu):
@@ -145,6 +165,27 @@ def test_lrn_and_the_softmax_of_old_opsets_follow_their_definitions(gpu):
     sums = np.stack([(values[:, max(c - 1, 0) : c + 3] ** 2).sum(1) for c in range(4)], 1)
     assert_close(normalised, values / (2 + 0.5 / 4 * sums) ** 0.6)
     assert_close(softmax, np.exp(values) / np.exp(values).sum((2, 3), keepdims=True))
+
+
+def test_a_batch_norm_from_mxnet_is_by_channel(gpu):
+    """The evaluator runs the batch norm of old opsets in training mode, so a newer one is the reference."""
+    b = Builder(15)
+    model, inputs = b.model(b.norm(b.input(2, 3, 3, 3), 3)), random_inputs({"x": (2, 3, 3, 3)})
+    [want] = reference(model, inputs)
+    model.opset_import[0].version = 7
+    model.graph.node[0].attribute.append(helper.make_attribute("spatial", 0))
+    assert_close(Network(gpu, model)(**inputs), want)
+
+
+def test_constants_are_computed_with_axes_in_any_order_and_either_name_of_the_domain(gpu):
+    """The evaluator is right about such axes only from opset 13."""
+    row, inputs = np.arange(3.0), random_inputs({"x": (3, 3, 3)})
+    old, new = Builder(11), Builder(13)
+    term = old.Neg(old.Unsqueeze(old.Squeeze(row[None, :, None], axes=[2, 0]), axes=[-2, -1]), domain="ai.onnx")
+    model = old.model(old.Add(old.input(3, 3, 3), term))
+    term = new.Neg(new.Unsqueeze(new.Squeeze(row[None, :, None], [2, 0]), [-2, -1]))
+    [want] = reference(new.model(new.Add(new.input(3, 3, 3), term)), inputs)
+    assert_close(Network(gpu, model)(**inputs), want)
 
 
 def test_external_data_functions_and_open_shapes_are_resolved(gpu, tmp_path):

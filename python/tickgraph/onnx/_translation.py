@@ -83,7 +83,9 @@ def _fixed_shape(kind: onnx.TypeProto | None) -> Shape | None:
     if kind is None or not kind.tensor_type.HasField("shape"):
         return None
     axes = kind.tensor_type.shape.dim
-    return tuple(axis.dim_value for axis in axes) if all(axis.HasField("dim_value") for axis in axes) else None
+    # Inference gives a negative length for a window that is larger than its image.
+    is_fixed = all(axis.HasField("dim_value") and axis.dim_value >= 0 for axis in axes)
+    return tuple(axis.dim_value for axis in axes) if is_fixed else None
 
 
 class _Translator:
@@ -94,6 +96,8 @@ class _Translator:
         self.needed = needed
         self.opset = opset_of(model)
         self.values: dict[str, Value | None] = dict(graph.inputs)
+        # All that depends on the elements of an input, whether or not its shape is known.
+        self.computed = set(graph.inputs)
         self.types: dict[str, int] = {entry.name: entry.type.tensor_type.elem_type for entry in true_inputs(model)}
         for tensor in model.graph.initializer:
             if tensor.name in needed:
@@ -103,16 +107,17 @@ class _Translator:
     def add(self, node: onnx.NodeProto) -> None:
         inputs, kind = list(filter(None, node.input)), _type_of(node)
         self._declare(node, inputs)
+        read = [name for index, name in enumerate(node.input) if name and index != _UNREAD_INPUT.get(kind)]
+        if is_computed := not self.computed.isdisjoint(read):
+            self.computed.update(node.output)
         if any(self.values[name] is None for name in inputs):
-            if kind not in CONSTANT_TYPES:
+            if is_computed or kind not in CONSTANT_TYPES:
                 self._check_form(node)
             return
         known = {name: value for name in inputs if (value := self.values[name]) is not None}
-        read = [name for index, name in enumerate(node.input) if name and index != _UNREAD_INPUT.get(kind)]
         is_constant = all(known[name].data is not None for name in read)
         if is_constant and kind in CONSTANT_TYPES:
-            self._infer(node, known)
-            self._evaluate(node, known)
+            self._evaluate(node, known, self._infer(node, known))
             return
         if kind in RULES or (node.domain in STANDARD_DOMAINS and onnx.defs.has(kind, self.opset)):
             inferred = self._infer(node, known)
@@ -136,6 +141,9 @@ class _Translator:
         self.graph.layers += view.layers
 
     def _declare(self, node: onnx.NodeProto, inputs: list[str]) -> None:
+        for name in [*inputs, *node.output]:
+            if not isinstance(name, str):
+                raise UsageError(f"the node `{_name_of(node)}` uses the name {name!r}, which is not UTF-8 text")
         for name in inputs:
             if name not in self.values:
                 raise UsageError(f"the node `{_name_of(node)}` reads `{name}`, which nothing before it defines")
@@ -152,6 +160,8 @@ class _Translator:
         for attribute in node.attribute:
             if attribute.name not in RULES[kind].attributes:
                 raise Unsupported(f"its attribute `{attribute.name}` is not supported")
+            if attribute.ref_attr_name:
+                raise Unsupported(f"its attribute `{attribute.name}` refers to a function's, but it is in no function")
         # Before opset 14, it is the further outputs of a batch norm that mean training, whether or not they are read.
         if any(name in self.needed or (name and kind == "BatchNormalization") for name in node.output[1:]):
             raise Unsupported("only its first output is supported")
@@ -174,9 +184,17 @@ class _Translator:
             if node.op_type not in RULES and node.op_type not in CONSTANT_TYPES:
                 return {}
             shapes = ", ".join(str(list(value.shape)) for value in inputs.values())
-            raise Unsupported(f"it is invalid for inputs of {shapes}: {' '.join(str(error).split())}") from error
+            fault = f"it is invalid for inputs of {shapes}" if inputs else "it is invalid"
+            raise Unsupported(f"{fault}: {' '.join(str(error).split())}") from error
 
-    def _evaluate(self, node: onnx.NodeProto, inputs: dict[str, Value]) -> None:
+    def _evaluate(self, node: onnx.NodeProto, inputs: dict[str, Value], inferred: dict[str, onnx.TypeProto]) -> None:
+        # Before opset 13 the evaluator takes these nodes' axes one at a time, which is wrong unless they ascend.
+        if node.op_type in ("Squeeze", "Unsqueeze"):
+            data, shape = inputs[node.input[0]].data, _fixed_shape(inferred.get(node.output[0]))
+            if data is not None and shape is not None:
+                self.values[node.output[0]] = constant(data.reshape(shape))
+                self.types[node.output[0]] = self.types[node.input[0]]
+                return
         arrays = {}
         for name, value in inputs.items():
             # One zero, repeated, has a shape and a type and takes no memory.
@@ -185,6 +203,8 @@ class _Translator:
         # Given a node alone, the evaluator would take it for one of the newest opset.
         sources, targets = ([*map(helper.make_empty_tensor_value_info, names)] for names in (arrays, node.output))
         graph = helper.make_graph([node], "constant", sources, targets)
+        # It knows the standard domain by only one of its names.
+        graph.node[0].domain = ""
         try:
             results: Any = ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, arrays)
             for name, result in zip(node.output, results, strict=True):
