@@ -21,11 +21,7 @@
 
 layout(binding = 0) readonly buffer X { uvec4 x[]; };
 layout(binding = 1) readonly buffer W { uvec4 w[]; };
-#if JOINED
-layout(binding = 3) writeonly buffer Out { uvec4 result[]; };
-#else
 layout(binding = 3) writeonly buffer Out { STORED result[]; };
-#endif
 
 // A team's invocations form a grid of 8 rows and 4 columns. Each has the sums of its row's filters for two runs.
 uint lane, team_row, team_column;

@@ -54,10 +54,6 @@ bool writes(uint kind, Run run, uint number) {
     return number < OWN_RUNS && first_run + number < RUNS && (kind == OWN_LINE || is_skipped);
 }
 
-uvec2 halves_of(vec4 values) {
-    return uvec2(packHalf2x16(values.xy), packHalf2x16(values.zw));
-}
-
 void store_lines(uint kind) {
     const uint PIXEL_STORES = groups * filters / WIDTH, OUTPUT_PITCH = (ALONG == 0 ? 1 : OUTPUT.x) * PIXEL_STORES;
     FLOATS values[STORES];
@@ -68,24 +64,18 @@ void store_lines(uint kind) {
         Run run = run_of(first_run + number);
         uvec2 place = on_axes(run.start, min(line_of(kind, run), OUTPUT[CROSS] - 1));
         uint pixel = (run.image * OUTPUT.y + place.y) * OUTPUT.x + place.x, f = first_filter + first_filter_of(0, team_row);
-        bool has_filter = filters % (16 * BLOCKS * FILTER_TEAMS) == 0 || f + PIECE_PITCH * piece < filters;
+        bool has_filter = filters % (16 * BLOCKS * FILTER_TEAMS) == 0 || f + 32 * piece < filters;
         bool has_output = n < (OUTPUT[ALONG] - 1) % RUN + 1 || run.start + n < OUTPUT[ALONG];
         exists[i] = all(bvec3(writes(kind, run, number), has_filter, has_output));
         // What does not exist loads something else, so that all loads are under way before the first store.
         uint channel = group * filters + f;
         uint target = bounded(pixel * PIXEL_STORES + channel / WIDTH, IMAGES * OUTPUT.y * OUTPUT.x * PIXEL_STORES);
-        targets[i] = has_filter && has_output ? target + (n * OUTPUT_PITCH + PIECE_PITCH / WIDTH * piece) : 0;
-        values[i] = finished(outputs_of(kind, run, second, n, piece), targets[i], has_filter ? channel + PIECE_PITCH * piece : 0);
+        targets[i] = has_filter && has_output ? target + (n * OUTPUT_PITCH + 32 / WIDTH * piece) : 0;
+        values[i] = finished(outputs_of(kind, run, second, n, piece), targets[i], has_filter ? channel + 32 * piece : 0);
     }
-#if JOINED
-    UNROLL for (uint i = 0; i < STORES / 2; i++) {
-        if (exists[2 * i]) result[targets[2 * i] / 2] = uvec4(halves_of(values[2 * i]), halves_of(values[2 * i + 1]));
-    }
-#else
     UNROLL for (uint i = 0; i < STORES; i++) {
         if (exists[i]) result[targets[i]] = STORED(values[i]);
     }
-#endif
 }
 
 void store() {

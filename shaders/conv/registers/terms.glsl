@@ -43,13 +43,10 @@ uint weight_of(uint step, uint tap_group, uint quarter, uint i) {
     return exists ? channel * window.x * window.y + place : NO_WEIGHT;
 }
 
-// A team's invocations form a grid, with eight rows that have other filters. Two blocks give a row a piece of four
-// filters that lie side by side. So do its two pieces, if they are JOINED in one store.
-const uint PIECE_PITCH = JOINED != 0 ? 4 : 32, ROW_PITCH = JOINED != 0 ? 8 : min(2 * BLOCKS, 4);
-
-// The first of the two filters that a row has in a block.
+// A team's invocations form a grid, with eight rows that have other filters. Each row has two filters in a block, and
+// this is the first. Two blocks give it four that lie side by side.
 uint first_filter_of(uint block, uint row) {
-    return block / 2 * PIECE_PITCH + row * ROW_PITCH + block % 2 * 2;
+    return block / 2 * 32 + row * min(2 * BLOCKS, 4) + block % 2 * 2;
 }
 
 // Where a row finds its weights for a quarter. Those that are loaded at the same time lie side by side.

@@ -18,7 +18,7 @@ impl Plan {
         let product = (tensors.storing(shader, &self.geometry, self.tile.width()))
             .bind_to("x", raw(&input))
             .bind_to("w", &weights)
-            .bind_to("result", raw(&tensors.out));
+            .bind_to("result", &tensors.out);
         ops.dispatch(product.workgroups(workgroup_grid(self.workgroups())))
     }
 
@@ -113,7 +113,6 @@ impl Plan {
             ("HALVES", terms.halves.into()),
             ("BLOCKS", self.tile.blocks()),
             ("STEPS", self.steps),
-            ("JOINED", self.joins_pieces().into()),
         ];
         let shader =
             with_defines(shader, pairs.map(|(name, [down, across])| (name, format!("uvec2({across}, {down})"))));

@@ -83,11 +83,6 @@ impl Plan {
         TEAM_RUNS - u64::from(overlaps)
     }
 
-    /// Whether an invocation's eight filters can be one store of 16 bytes.
-    pub(super) fn joins_pieces(&self) -> bool {
-        self.scalar == Scalar::F16 && self.tile.filters == 64 && self.geometry.filters.is_multiple_of(8)
-    }
-
     pub(super) fn workgroups(&self) -> u64 {
         let (Self { terms, tile, .. }, geometry) = (self, &self.terms.geometry);
         let runs = geometry.images * geometry.output[terms.along].div_ceil(tile.run) * terms.lines();
