@@ -9,10 +9,8 @@ are those of `tune`: the sum of the device's times for each operation alone.
 """
 
 import argparse
-import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import tuner
@@ -21,9 +19,8 @@ from PIL import Image
 from resnet18_onnx import SIDE, normalised, read_weights, resnet18
 
 import tickgraph as tg
-from tickgraph.onnx import Network, write_scenario
+from tickgraph.onnx import Network
 
-TYPES: tuple[Literal["f32", "f16"], ...] = ("f32", "f16")
 # Those of everyday things that scikit-image's wheel holds.
 PHOTOS = ["astronaut.png", "camera.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg"]
 
@@ -80,12 +77,7 @@ def main() -> None:
         exact = Network(gpu, model, batch=args.batch)
         labels = np.concatenate([exact(batch).argmax(1) for batch in np.split(images, args.batches)])
     print(f"{len(images)} crops, in {len(set(labels))} classes by the exact network")
-    reports: dict[str, tuner.Report] = {}
-    for dtype in TYPES:
-        data = {"images": images}
-        scenario = write_scenario(model, args.out / dtype, batch=args.batch, dtype=dtype, data=data, labels=labels)
-        reports[dtype] = tuner.tune([sys.executable, "-m", "tickgraph"], scenario, "logits", args.options)
-    print_table(reports)
+    print_table(tuner.tune(model, images, labels, args.batch, args.out, args.options))
 
 
 if __name__ == "__main__":

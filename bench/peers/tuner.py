@@ -5,8 +5,14 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import onnx
+from numpy.typing import NDArray
+
+from tickgraph.onnx import write_scenario
+
+TYPES: tuple[Literal["f32", "f16"], ...] = ("f32", "f16")
 # One percentage point.
 BUDGET = 0.01
 
@@ -14,11 +20,23 @@ Report = dict[str, Any]
 Point = dict[str, Any]
 
 
-def tune(tickgraph: list[str], scenario: Path, output: str, options: list[str]) -> Report:
+def tune(
+    model: onnx.ModelProto, images: NDArray[Any], labels: NDArray[Any], batch: int, folder: Path, options: list[str]
+) -> dict[str, Report]:
+    """The report for each type, of a model with one input and one output."""
+    data, output = {model.graph.input[0].name: images}, model.graph.output[0].name
+    reports: dict[str, Report] = {}
+    for dtype in TYPES:
+        scenario = write_scenario(model, folder / dtype, batch=batch, dtype=dtype, data=data, labels=labels)
+        reports[dtype] = tune_scenario(scenario, output, options)
+    return reports
+
+
+def tune_scenario(scenario: Path, output: str, options: list[str]) -> Report:
     """The report for the tensors `output` and `labels`. It is saved beside the scenario, with the choice and the plot."""
     goal = ["--output", output, "--labels", "labels", "--budget", str(BUDGET), "--hold-out", "0.5"]
     files = ["--save", str(scenario.with_name("choice.json")), "--plot", str(scenario.with_name("front.svg"))]
-    command = [*tickgraph, "tune", str(scenario), *goal, *files, "--json", *options]
+    command = [sys.executable, "-m", "tickgraph", "tune", str(scenario), *goal, *files, "--json", *options]
     done = subprocess.run(command, check=False, stdout=subprocess.PIPE)
     if done.returncode:
         # The tuner has said why.

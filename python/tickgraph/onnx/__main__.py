@@ -33,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--batch", type=int, metavar="N", help="the first axis of the inputs (default: the model's own, or 1)")
     add("--dtype", choices=list(NUMPY_TYPES), default="f32", help="the type of all tensors (default: f32)")
     add("--shape", type=_shape, action="append", default=[], metavar="INPUT=C,H,W", help="the axes after the first")
-    add("--layout", choices=list(ORDERS), help="the layout between layers (default: nhwc for f16, nchw for f32)")
+    add("--layout", choices=list(ORDERS), help="the layout between layers (default: nhwc)")
     add("--data", nargs=2, action="append", default=[], metavar=("INPUT", "FILE.npy"), help="the rows to run")
     add("--labels", metavar="FILE.npy", help="the class of each row, for `tickgraph tune`")
     return parser

@@ -38,4 +38,4 @@ def import_model(
         put_channels_first(graph)
         fold(graph)
     # In f16, a convolution reads NHWC without the pass that packs its input.
-    return lay_out(graph, dtype, layout or ("nhwc" if dtype == "f16" else "nchw"))
+    return lay_out(graph, dtype, layout or "nhwc")

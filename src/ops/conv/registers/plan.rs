@@ -13,7 +13,7 @@ const MOST_RUN_COLUMNS: u64 = 64;
 const LONGEST_SIDE: u64 = 1 << 30;
 /// With more shared memory for each team, fewer workgroups run at once.
 const TEAM_SHARED_BYTES: u64 = 4096;
-/// The driver spills registers to what is left. A stack in memory would cost some 20 µs at each change of pipeline.
+/// The driver spills registers to what is left, which is quicker than a stack in memory.
 const MOST_SHARED_BYTES: u64 = 32 << 10;
 
 pub(in crate::ops::conv) struct Plan {

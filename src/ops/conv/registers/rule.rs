@@ -1,7 +1,7 @@
 //! Picks the register tile whose estimated time is least.
 
 use super::plan::{Plan, has_matrices};
-use super::tile::{PREFETCHING, tiles_for};
+use super::tile::{PREFETCHING, TEAM, tiles_for};
 use crate::ops::conv::Geometry;
 use crate::ops::conv::setup::LEAST_FILTERS;
 use crate::{DeviceInfo, Scalar};
@@ -11,8 +11,9 @@ const CACHED_BYTES: u64 = 24 << 20;
 const LEAST_PREFETCHED_SIDE: u64 = 1024;
 /// A multiprocessor issues instructions for this many teams at a time.
 const SCHEDULERS: u64 = 4;
-/// A team that needs more registers than this spills some.
+/// An invocation that needs more registers than this, or than its share of the multiprocessor's, spills some.
 const FREE_REGISTERS: u64 = 200;
+const PROCESSOR_REGISTERS: u64 = 1 << 16;
 
 /// What the parts of a team's work take, in nanoseconds. A product is one of a block, an output and half a tap.
 struct Costs {
@@ -29,26 +30,27 @@ struct Costs {
     slice: f64,
 }
 
-/// Both are fitted to the times of these tiles on a Hopper GPU, over 30 layers.
+/// Fitted to the times of these tiles on a Hopper GPU, over 30 layers.
 const F16_COSTS: Costs = Costs {
     product: 2.75,
-    spill: 0.019,
-    weight_load: 2.6,
-    input_load: 5.55,
-    lone_step: 203.0,
-    lone_product: 5.0,
-    store: 6.5,
-    slice: 38.5,
+    spill: 0.017,
+    weight_load: 2.5,
+    input_load: 5.4,
+    lone_step: 207.0,
+    lone_product: 4.95,
+    store: 7.9,
+    slice: 58.0,
 };
+/// Fitted over 9 layers, and raised by a tenth. The shared-memory kernel's estimates are that much too high.
 const F32_COSTS: Costs = Costs {
-    product: 24.5,
+    product: 27.0,
     spill: 0.001,
-    weight_load: 8.0,
-    input_load: 24.1,
-    lone_step: 83.0,
-    lone_product: 35.3,
-    store: 65.6,
-    slice: 7.6,
+    weight_load: 8.8,
+    input_load: 26.5,
+    lone_step: 91.0,
+    lone_product: 38.9,
+    store: 72.0,
+    slice: 8.3,
 };
 
 /// The tile that should be fastest of those that need at most `scratch_bytes`, and its [`estimate`].
@@ -100,7 +102,8 @@ fn round(plan: &Plan, workgroups: u64) -> f64 {
     let weight_loads = 2 * tile.blocks() * terms.tap_groups();
     let input_loads = terms.run_columns(tile.run).min(tile.run * terms.tap_groups()) * terms.step_chunks();
     let products = (weight_loads * tile.run) as f64;
-    let spilled = (4 * outputs + 4 * input_loads + 12 * tile.blocks() + 20).saturating_sub(FREE_REGISTERS);
+    let registers = 4 * outputs + 4 * input_loads + 12 * tile.blocks() + 20;
+    let spilled = registers.saturating_sub(FREE_REGISTERS.min(PROCESSOR_REGISTERS / (TEAM * tile.all_teams())));
 
     // A step is bound by arithmetic, by the cache or by waiting. The three overlap, but not perfectly.
     let bounds = [
