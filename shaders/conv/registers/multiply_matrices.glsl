@@ -23,7 +23,8 @@ float dot_of_halves(uvec2 a, uvec2 b) {
     return dot(unpackHalf2x16(a.x), unpackHalf2x16(b.x)) + dot(unpackHalf2x16(a.y), unpackHalf2x16(b.y));
 }
 
-// A block's sums are those of its first filter for both runs, and then those of its second.
+// A block's sums are those of its first filter for both runs, and then those of its second. They are set by a
+// choice and not behind a branch, so that `sums` stays in registers.
 void set_sums(uint block, uint n, vec4 totals, bool is_wanted) {
     bvec4 is_set = bvec4(uvec4(uvec2(block % 2 == 0), uvec2(block % 2 == 1)) & uint(is_wanted));
     sums[n][0][block / 2] = mix(sums[n][0][block / 2], totals.xzxz, is_set);
@@ -115,7 +116,9 @@ void multiply_matrices() {
             }
         }
     }
-    [[unroll]] for (uint i = 0; i < BLOCKS * RUN; i++) set_sums(i / RUN, i % RUN, elements(totals[i / RUN][i % RUN]), true);
+    [[unroll]] for (uint i = 0; i < BLOCKS * RUN; i++) {
+        set_sums(i / RUN, i % RUN, elements(totals[i / RUN][i % RUN]), true);
+    }
     // The compiler would drop prefetches that nothing uses.
     if (PREFETCHES != 0 && RUNTIME_ZERO > 0) sums[0][0][0].x = float(digest);
 }

@@ -58,7 +58,7 @@ uvec4 load_unit(Source source, uint step, uint column, uint i) {
     bool is_always_inside = column_is_inside(column), is_inside = source.corner[ALONG] + column < IMAGE[ALONG];
     bool has_line = line < IMAGE[CROSS], has_unit = unit < PIXEL_UNITS;
     bvec3 exists = bvec3(is_always_inside || is_inside, LINES_ARE_INSIDE || has_line, UNITS_EXIST || has_unit);
-    // From this column on, none lies before the image.
+    // No column after the padding lies before the image, so those can all count from the first of them.
     uint base = min(column, PAD[ALONG]), index = bounded(first_unit(source, step) + base * PITCH[ALONG], INPUT_UNITS);
     return all(exists) ? x[index + ((column - base) * PITCH[ALONG] + i * CHUNK_PITCH)] : uvec4(0);
 }
@@ -97,5 +97,6 @@ uvec4 values_of(Column column, uint tap_group) {
 
 // The `i`th unit of weights at a place of a tap group. See `pack_filters.comp`.
 uvec4 load_weights(uint step, uint tap_group, uint place, uint i) {
-    return w[bounded((filter_tile * STEPS + step) * STEP_UNITS + place, WEIGHT_UNITS) + (tap_group * 2 * BLOCKS + i) * TEAM];
+    uint first = bounded((filter_tile * STEPS + step) * STEP_UNITS + place, WEIGHT_UNITS);
+    return w[first + (tap_group * 2 * BLOCKS + i) * TEAM];
 }

@@ -35,8 +35,8 @@ FLOATS outputs_of(uint kind, Run run, uint second, uint n, uint piece) {
     if (kind == NEXT_LINE) {
         FLOATS next = FLOATS(sums[n][1 - second][piece]);
         if (second == 1) next = subgroupShuffleDown(next, COLUMN_PITCH);
-        // Sums of f16 cannot overflow, so they need not be halved first.
         next = run.line + 2 == OUTPUT[CROSS] ? own : next;
+        // Sums of f16 cannot overflow, so they need not be halved first.
         return HALF != 0 ? 0.5 * (own + next) : MEAN(own, next);
     }
 #endif
@@ -63,7 +63,8 @@ void store_lines(uint kind) {
         uint n = i, piece = take(n, PIECES), second = take(n, 2), number = 2 * team_column + second;
         Run run = run_of(first_run + number);
         uvec2 place = on_axes(run.start, min(line_of(kind, run), OUTPUT[CROSS] - 1));
-        uint pixel = (run.image * OUTPUT.y + place.y) * OUTPUT.x + place.x, f = first_filter + first_filter_of(0, team_row);
+        uint pixel = (run.image * OUTPUT.y + place.y) * OUTPUT.x + place.x;
+        uint f = first_filter + first_filter_of(0, team_row);
         bool has_filter = filters % (16 * BLOCKS * FILTER_TEAMS) == 0 || f + 32 * piece < filters;
         bool has_output = n < (OUTPUT[ALONG] - 1) % RUN + 1 || run.start + n < OUTPUT[ALONG];
         exists[i] = all(bvec3(writes(kind, run, number), has_filter, has_output));
@@ -71,7 +72,8 @@ void store_lines(uint kind) {
         uint channel = group * filters + f;
         uint target = bounded(pixel * PIXEL_STORES + channel / WIDTH, IMAGES * OUTPUT.y * OUTPUT.x * PIXEL_STORES);
         targets[i] = has_filter && has_output ? target + (n * OUTPUT_PITCH + 32 / WIDTH * piece) : 0;
-        values[i] = finished(outputs_of(kind, run, second, n, piece), targets[i], has_filter ? channel + 32 * piece : 0);
+        FLOATS outputs = outputs_of(kind, run, second, n, piece);
+        values[i] = finished(outputs, targets[i], has_filter ? channel + 32 * piece : 0);
     }
     UNROLL for (uint i = 0; i < STORES; i++) {
         if (exists[i]) result[targets[i]] = STORED(values[i]);
@@ -86,6 +88,7 @@ void store() {
     store_lines(OWN_LINE);
 #if PERFORATED
     store_lines(NEXT_LINE);
+    // Only a team with a run at the start of a strip has one to write.
     if (offset == 0 && (first_run + OWN_RUNS - 1) % LINES < OWN_RUNS) store_lines(FIRST_LINE);
 #endif
 }

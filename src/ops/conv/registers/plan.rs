@@ -41,16 +41,11 @@ impl Plan {
         let (terms, limits) = (Terms::new(geometry, scalar, tile.run), &device.limits);
         let packs = tile.prefetches || !terms.has_units;
         // Only matrices are so quick that it pays to pack the input, or to multiply what has no weight.
-        let suits = (scalar == Scalar::F16 || !(packs || tile.width() < 4 || terms.has_unused_values()))
-            && geometry.out_layout.is_nhwc()
-            && geometry.filters.is_multiple_of(tile.width())
-            && terms.tap_groups() <= MOST_TAP_GROUPS
-            && terms.run_columns(tile.run) <= MOST_RUN_COLUMNS
-            && (0..2)
-                .all(|axis| geometry.output[axis] * geometry.stride[axis] + geometry.extent()[axis] <= LONGEST_SIDE)
-            && geometry.dilation.iter().all(|&dilation| dilation <= MOST_RUN_COLUMNS);
-        if !suits || !has_teams(device) || tile.all_teams() * TEAM > limits.invocations.min(limits.local_size[0].into())
-        {
+        let suits_type = scalar == Scalar::F16 || !(packs || tile.width() < 4 || terms.has_unused_values());
+        let can_store = geometry.out_layout.is_nhwc() && geometry.filters.is_multiple_of(tile.width());
+        let can_run =
+            has_teams(device) && tile.all_teams() * TEAM <= limits.invocations.min(limits.local_size[0].into());
+        if !(suits_type && can_store && can_run && is_short(&geometry, &terms, tile.run)) {
             return None;
         }
         let output_bytes = (tile.all_teams() - tile.teams[0] * tile.teams[1]) * tile.blocks() * TEAM * UNIT_BYTES;
@@ -93,6 +88,14 @@ impl Plan {
     pub(super) fn scratch_bytes(&self) -> u64 {
         allocated([self.input_bytes, self.filter_bytes])
     }
+}
+
+/// Whether a step can be unrolled, and no coordinate can wrap round.
+fn is_short(geometry: &Geometry, terms: &Terms, run: u64) -> bool {
+    let reach = |axis: usize| geometry.output[axis] * geometry.stride[axis] + geometry.extent()[axis];
+    terms.tap_groups() <= MOST_TAP_GROUPS
+        && terms.run_columns(run) <= MOST_RUN_COLUMNS
+        && (0..2).all(|axis| reach(axis) <= LONGEST_SIDE && geometry.dilation[axis] <= MOST_RUN_COLUMNS)
 }
 
 /// Whether a team is a whole number of full subgroups, in which four neighbours can trade values.

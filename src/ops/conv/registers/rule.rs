@@ -60,7 +60,17 @@ pub(in crate::ops::conv) fn fastest(
     device: &DeviceInfo,
     scratch_bytes: u64,
 ) -> Option<(Plan, f64)> {
-    let processors = tickgraph_vulkan::processors(device).filter(|_| has_matrices(device))?.into();
+    let processors = tickgraph_vulkan::processors(device).filter(|_| has_matrices(device))?;
+    fastest_on(processors.into(), geometry, scalar, device, scratch_bytes)
+}
+
+fn fastest_on(
+    processors: u64,
+    geometry: Geometry,
+    scalar: Scalar,
+    device: &DeviceInfo,
+    scratch_bytes: u64,
+) -> Option<(Plan, f64)> {
     if geometry.filters < LEAST_FILTERS {
         return None;
     }
@@ -115,4 +125,54 @@ fn round(plan: &Plan, workgroups: u64) -> f64 {
     let lines = if plan.geometry.perforation().is_some() { 2 } else { 1 };
     let ending = (teams / tile.slices * lines) as f64 * costs.store + (tile.slices - 1) as f64 * costs.slice;
     (plan.steps / tile.slices) as f64 * step + outputs as f64 * ending
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::conv::registers::tile::TEAM_RUNS;
+    use crate::ops::{Conv2d, Knob, Layout};
+
+    /// The choice on a device with as many multiprocessors as an H100.
+    fn plan(knob: u32, x: [u64; 4], w: [u64; 4], scratch_bytes: u64) -> Option<Plan> {
+        let mut device = crate::list_devices().unwrap().remove(0);
+        device.subgroup_size = 32;
+        let knob = Knob::new(knob).unwrap();
+        let conv = Conv2d::new().layout(Layout::Nhwc).pad([w[2] as u32 / 2; 2]).knob(knob);
+        let scalar = if knob.is_f16() { Scalar::F16 } else { Scalar::F32 };
+        fastest_on(132, Geometry::new(&conv, x, w).unwrap(), scalar, &device, scratch_bytes).map(|(plan, _)| plan)
+    }
+
+    #[test]
+    fn approximations_at_rate_2_skip_nearly_half_of_the_multiplications() {
+        let products = |knob: u32| {
+            let plan = plan(knob, [64, 128, 56, 56], [128, 128, 3, 3], u64::MAX).unwrap();
+            let Plan { tile, terms, .. } = plan;
+            let outputs = plan.workgroups() * tile.teams[0] * tile.teams[1] * tile.filters * TEAM_RUNS * tile.run;
+            (outputs * plan.steps * terms.tap_groups()) as f64
+        };
+        for (exact, knobs) in [(12, [151, 154, 261]), (11, [122, 123, 232])] {
+            for knob in knobs {
+                // A team that interpolates computes eight runs for seven.
+                let share = products(knob) / products(exact);
+                assert!((0.49..0.58).contains(&share), "knob {knob} multiplies {share} of the exact one's");
+            }
+        }
+    }
+
+    #[test]
+    fn few_outputs_are_spread_over_slices_and_only_a_large_product_prefetches() {
+        let tile = |x, w| plan(12, x, w, u64::MAX).unwrap().tile;
+        assert!(tile([1, 512, 7, 7], [512, 512, 3, 3]).slices >= 8);
+        assert_eq!(tile([32, 64, 56, 56], [64, 64, 3, 3]).slices, 1);
+        assert!(tile([4096, 4096, 1, 1], [4096, 4096, 1, 1]).prefetches);
+        assert!(!tile([2048, 2048, 1, 1], [2048, 2048, 1, 1]).prefetches);
+    }
+
+    #[test]
+    fn no_tile_is_chosen_that_needs_more_scratch_memory_than_it_may_have() {
+        let filter_bytes = 64 * 64 * 9 * 2;
+        assert!(plan(12, [1, 64, 8, 8], [64, 64, 3, 3], filter_bytes).is_some());
+        assert!(plan(12, [1, 64, 8, 8], [64, 64, 3, 3], filter_bytes - 1).is_none());
+    }
 }
