@@ -7,7 +7,7 @@
 // A weight of zero would not hide an infinity, so a value that has no weight is cleared.
 uvec4 mask_of(uint step, uint tap_group, uint quarter) {
     bool has_spare_taps = (FOLD == 2 || WINDOW[ALONG] % TAPS_AT_ONCE != 0);
-    if (HALVES != 0 || skips != WEIGHTS && !has_spare_taps) return uvec4(~0u);
+    if (RATE_2 != 0 || skips != WEIGHTS && !has_spare_taps) return uvec4(~0u);
     uvec4 mask = uvec4(0);
     UNROLL for (uint i = 0; i < 8; i++) {
         if (weight_of(step, tap_group, quarter, i) != NO_WEIGHT) mask[i / 2] |= 0xffffu << i % 2 * 16;
@@ -66,6 +66,7 @@ vec4 elements(SUMS sum) {
 }
 
 // With a weight of f + 16k and a value of r + 8k at each of 16 terms k, any other layout gives other sums.
+// The right one is 16fr + (8f + 16r)Σk + 128Σk², where Σk is 120 and Σk² is 1,240.
 bool matrices_are_laid_out_as_expected() {
     vec4 k = 4.0 * float(team_column) + vec4(0, 1, 2, 3), f = 2.0 * float(team_row) + vec4(0, 0, 1, 1);
     vec4 r = 2.0 * float(team_column) + vec4(0, 1, 0, 1), values = float(team_row) + 8.0 * k;

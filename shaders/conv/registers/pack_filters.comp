@@ -23,11 +23,11 @@ uvec2 filter_and_value(uint row, uint n, uint i) {
 }
 
 void main() {
-    uint group = invocation_number();
-    if (group >= WEIGHT_UNITS) return;
-    uint first_unit = group / TEAM * TEAM, quarter = take(group, 4), row = take(group, 8);
-    uint n = take(group, 2 * BLOCKS), tap_group = take(group, TAP_GROUPS), step = take(group, STEPS);
-    uint first_filter = take(group, FILTER_TILES) * 16 * BLOCKS;
+    uint rest = invocation_number();
+    if (rest >= WEIGHT_UNITS) return;
+    uint first_unit = rest / TEAM * TEAM, quarter = take(rest, 4), row = take(rest, 8);
+    uint n = take(rest, 2 * BLOCKS), tap_group = take(rest, TAP_GROUPS), step = take(rest, STEPS);
+    uint first_filter = take(rest, FILTER_TILES) * 16 * BLOCKS, group = rest;
 
     uvec4 unit = uvec4(0);
     [[unroll]] for (uint i = 0; i < VALUES; i++) {

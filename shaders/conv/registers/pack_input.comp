@@ -33,9 +33,10 @@ uvec4 unit_of(uint group, uint pixel, uint unit) {
 
 void main() {
     // A workgroup takes a few chunks of a few pixels, so that its loads and its stores both come in long pieces.
-    uint group = invocation_number(), unit = take(group, CHUNK_UNITS), pixel = take(group, BATCH);
-    uint chunk = take(group, CHUNKS);
-    pixel += take(group, CEIL(PIXELS, BATCH)) * BATCH;
+    uint rest = invocation_number(), unit = take(rest, CHUNK_UNITS);
+    uint pixel = take(rest, BATCH), chunk = take(rest, CHUNKS);
+    pixel += take(rest, CEIL(PIXELS, BATCH)) * BATCH;
+    uint group = rest;
     if (group >= groups || pixel >= PIXELS) return;
     uint plane = (pixel / IMAGE_PIXELS * groups + group) * CHUNKS + chunk;
     units[(plane * IMAGE_PIXELS + pixel % IMAGE_PIXELS) * CHUNK_UNITS + unit] = unit_of(group, pixel, chunk * 4 + unit);

@@ -38,8 +38,9 @@ vec4 sums[RUN][2][PIECES];
 // No dispatch has a second layer of workgroups, but the compiler cannot know that.
 #define RUNTIME_ZERO gl_WorkGroupID.z
 
-// An index below `len`, in a form that shows the compiler its range. A constant that is added to it is then free.
-uint bounded(uint index, uint len) {
+// Shows the compiler the range of an index, so that adding a constant to it is free. It guards nothing: an index that
+// is to be used must be below `len` already.
+uint with_known_range(uint index, uint len) {
     return index & (2u << findMSB(len)) - 1;
 }
 
@@ -52,21 +53,22 @@ uint bounded(uint index, uint len) {
 #include "store.glsl"
 
 void main() {
-    uint runs_tile = workgroup_number();
-    if (runs_tile >= WORKGROUPS) return;
-    slice = (gl_SubgroupID * SUBGROUP + gl_SubgroupInvocationID % SUBGROUP) % THREADS;
-    lane = take(slice, TEAM);
+    if (workgroup_number() >= WORKGROUPS) return;
+    uint rest = (gl_SubgroupID * SUBGROUP + gl_SubgroupInvocationID % SUBGROUP) % THREADS;
+    lane = take(rest, TEAM);
+    filter_team = take(rest, FILTER_TEAMS);
+    run_team = take(rest, RUN_TEAMS);
+    slice = rest;
     team_row = COLUMN_PITCH == 1 ? lane / 4 : lane % 8;
     team_column = lane / COLUMN_PITCH % 4;
-    filter_team = take(slice, FILTER_TEAMS);
-    run_team = take(slice, RUN_TEAMS);
 
     // Workgroups that read the same pixels run side by side.
-    uint tile_in_group = take(runs_tile, CEIL(FILTER_TILES, FILTER_TEAMS)) * FILTER_TEAMS + filter_team;
-    group = take(runs_tile, groups);
+    rest = workgroup_number();
+    uint tile_in_group = take(rest, CEIL(FILTER_TILES, FILTER_TEAMS)) * FILTER_TEAMS + filter_team;
+    group = take(rest, groups);
+    first_run = (rest * RUN_TEAMS + run_team) * OWN_RUNS;
     first_filter = tile_in_group * 16 * BLOCKS;
     filter_tile = group * FILTER_TILES + min(tile_in_group, FILTER_TILES - 1);
-    first_run = (runs_tile * RUN_TEAMS + run_team) * OWN_RUNS;
     multiply();
     store();
 }

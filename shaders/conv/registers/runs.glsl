@@ -13,8 +13,8 @@ struct Run {
 
 // A number past the end gives the last run.
 Run run_of(uint number) {
-    uint image = min(number, RUNS - 1), line = take(image, LINES), strip = take(image, STRIPS);
-    return Run(image, strip * RUN, PERFORATED != 0 ? nth_kept(line, offset) : line);
+    uint rest = min(number, RUNS - 1), line = take(rest, LINES), strip = take(rest, STRIPS);
+    return Run(rest, strip * RUN, PERFORATED != 0 ? nth_kept(line, offset) : line);
 }
 
 // Where an invocation loads its quarter of a run.
@@ -58,8 +58,9 @@ uvec4 load_unit(Source source, uint step, uint column, uint i) {
     bool is_always_inside = column_is_inside(column), is_inside = source.corner[ALONG] + column < IMAGE[ALONG];
     bool has_line = line < IMAGE[CROSS], has_unit = unit < PIXEL_UNITS;
     bvec3 exists = bvec3(is_always_inside || is_inside, LINES_ARE_INSIDE || has_line, UNITS_EXIST || has_unit);
-    // No column after the padding lies before the image, so those can all count from the first of them.
-    uint base = min(column, PAD[ALONG]), index = bounded(first_unit(source, step) + base * PITCH[ALONG], INPUT_UNITS);
+    // An index that has wrapped below 0 has no known range. So columns after the padding count from the first one.
+    uint base = min(column, PAD[ALONG]);
+    uint index = with_known_range(first_unit(source, step) + base * PITCH[ALONG], INPUT_UNITS);
     return all(exists) ? x[index + ((column - base) * PITCH[ALONG] + i * CHUNK_PITCH)] : uvec4(0);
 }
 
@@ -70,14 +71,14 @@ struct Column {
 
 Column load_column(Source source, uint step, uint column) {
     uvec4 first = load_unit(source, step, column, 0);
-#if HALVES
+#if RATE_2
     uvec4 second = load_unit(source, step, column, 1);
-    bool starts_odd = keeps_odd_channels(on_axes(0, step % WINDOW[CROSS]));
+    bool keeps_odd_first = keeps_odd_channels(on_axes(0, step % WINDOW[CROSS]));
     bool alternates = ALONG == 0 || window.x % 2 == 1;
 #if HALF
-    uvec4 mask = uvec4(starts_odd ? 0xffff0000u : 0xffffu), swapped = second << 16 | second >> 16;
+    uvec4 mask = uvec4(keeps_odd_first ? 0xffff0000u : 0xffffu), swapped = second << 16 | second >> 16;
 #else
-    uvec4 mask = uvec4(0, ~0u, 0, ~0u) ^ (starts_odd ? 0 : ~0u), swapped = second.yxwz;
+    uvec4 mask = uvec4(0, ~0u, 0, ~0u) ^ (keeps_odd_first ? 0 : ~0u), swapped = second.yxwz;
 #endif
     uvec4 even = first & mask | swapped & ~mask;
     return Column(even, alternates ? first & ~mask | swapped & mask : even);
@@ -97,6 +98,6 @@ uvec4 values_of(Column column, uint tap_group) {
 
 // The `i`th unit of weights at a place of a tap group. See `pack_filters.comp`.
 uvec4 load_weights(uint step, uint tap_group, uint place, uint i) {
-    uint first = bounded((filter_tile * STEPS + step) * STEP_UNITS + place, WEIGHT_UNITS);
+    uint first = with_known_range((filter_tile * STEPS + step) * STEP_UNITS + place, WEIGHT_UNITS);
     return w[first + (tap_group * 2 * BLOCKS + i) * TEAM];
 }

@@ -56,6 +56,7 @@ bool writes(uint kind, Run run, uint number) {
 
 void store_lines(uint kind) {
     const uint PIXEL_STORES = groups * filters / WIDTH, OUTPUT_PITCH = (ALONG == 0 ? 1 : OUTPUT.x) * PIXEL_STORES;
+    const uint ALL_STORES = IMAGES * OUTPUT.y * OUTPUT.x * PIXEL_STORES;
     FLOATS values[STORES];
     uint targets[STORES];
     bool exists[STORES];
@@ -70,7 +71,7 @@ void store_lines(uint kind) {
         exists[i] = all(bvec3(writes(kind, run, number), has_filter, has_output));
         // What does not exist loads something else, so that all loads are under way before the first store.
         uint channel = group * filters + f;
-        uint target = bounded(pixel * PIXEL_STORES + channel / WIDTH, IMAGES * OUTPUT.y * OUTPUT.x * PIXEL_STORES);
+        uint target = with_known_range(pixel * PIXEL_STORES + channel / WIDTH, ALL_STORES);
         targets[i] = has_filter && has_output ? target + (n * OUTPUT_PITCH + 32 / WIDTH * piece) : 0;
         FLOATS outputs = outputs_of(kind, run, second, n, piece);
         values[i] = finished(outputs, targets[i], has_filter ? channel + 32 * piece : 0);

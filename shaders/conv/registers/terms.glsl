@@ -5,10 +5,10 @@
 //
 // A step covers one chunk, and one line of the window: all its taps on the axis ALONG. Each tap has four quarters,
 // one for each unit of the chunk. If a pixel has only CHUNK_UNITS units, the quarters take a group of taps
-// at once. Sampling at rate 2 HALVES the steps: each has two chunks, and keeps every second channel of them.
+// at once. With sampling at RATE_2, a step has two chunks, and keeps every second channel of them.
 
 const uint CROSS = 1 - ALONG, TAPS_AT_ONCE = 4 / CHUNK_UNITS, TAP_GROUPS = CEIL(WINDOW[ALONG], TAPS_AT_ONCE);
-const uint STEP_CHUNKS = HALVES != 0 ? 2 : 1, VALUES = HALF != 0 ? 8 : 4;
+const uint STEP_CHUNKS = RATE_2 != 0 ? 2 : 1, VALUES = HALF != 0 ? 8 : 4;
 // A team of 32 invocations has BLOCKS blocks of 16 filters. For each tap it loads two units of each block.
 const uint TEAM = 32, STEP_UNITS = TAP_GROUPS * 2 * BLOCKS * TEAM, FILTER_TILES = CEIL(filters, 16 * BLOCKS);
 const uint WEIGHT_UNITS = groups * FILTER_TILES * STEPS * STEP_UNITS, NO_WEIGHT = ~0u;
@@ -26,7 +26,7 @@ bool keeps_odd_channels(uvec2 tap) {
 uint weight_of(uint step, uint tap_group, uint quarter, uint i) {
     uint chunk = step, line = take(chunk, WINDOW[CROSS]);
     uvec2 tap = on_axes(tap_group * TAPS_AT_ONCE + quarter / CHUNK_UNITS, line);
-#if HALVES
+#if RATE_2
     // The two chunks take turns, and the second starts if the odd channels are kept.
     uint odd = uint(keeps_odd_channels(tap));
     uint channel = ((2 * chunk + (i + odd) % 2) * 4 + quarter) * VALUES + i / 2 * 2 + odd;

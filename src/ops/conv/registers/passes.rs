@@ -110,7 +110,7 @@ impl Plan {
             ("ALONG", 1 - terms.along as u64),
             ("FOLD", terms.fold),
             ("CHUNK_UNITS", terms.chunk_units()),
-            ("HALVES", terms.halves.into()),
+            ("RATE_2", terms.halves.into()),
             ("BLOCKS", self.tile.blocks()),
             ("STEPS", self.steps),
         ];

@@ -28,8 +28,8 @@ pub(super) struct Terms {
 impl Terms {
     /// Few channels fill a unit better in pairs of pixels, which a window can only start at with an even stride.
     ///
-    /// The outputs of a 1×1 filter can be put in any shape. Eight in a row make each load one piece of a packed input,
-    /// and an image as high as a `run` makes all that a team loads one piece, which spares it misses of page tables.
+    /// The outputs of a 1×1 filter can be put in any shape. In images eight wide and a `run` high, each load of a packed
+    /// input is contiguous, and so is all that a team loads.
     pub fn new(original: Geometry, scalar: Scalar, run: u64) -> Self {
         let unit_channels = UNIT_BYTES / scalar.size();
         let Geometry { images, channels, image, window, stride, pad, dilation, .. } = original;
