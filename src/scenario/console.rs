@@ -44,9 +44,10 @@ pub fn warn(text: impl Display) {
     }
 }
 
-/// A name on one line, with no character that a terminal would act on.
+/// A name on one line, with no character that a terminal would act on, or that XML cannot hold.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+    let is_escaped = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
+    text.chars().map(|c| if is_escaped(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 /// Shader printf always shows. Errors that become a scenario's problems show only when `verbosity` asks.

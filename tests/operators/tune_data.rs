@@ -133,3 +133,42 @@ fn an_f32_knob_on_f16_tensors_is_tried_as_its_counterpart() {
     let output = tune(&scenario, &["--output", "scores", "--knobs", "11"]);
     output.passes().says(&["knob 11 as 12", "no convolution has a knob to try"]);
 }
+
+#[test]
+fn each_timed_run_starts_from_the_scenario_as_it_is_written() {
+    // A second pass through these steps would find `x` too short, or the flag set.
+    let short = "{ resize = 'x', shape = [1, 2, 1, 1] }, { resize = 'scores', shape = [1, 2, 1, 1] }";
+    let steps = format!(
+        "{}{short}, {{ write = 'x', data = [1, 2] }}, {{ run = 'main' }}",
+        steps(&BATCHES[..1], "{ run = 'main' }")
+    );
+    let scenario =
+        format!("steps = [{steps}]{}", CLASSIFIER.replace("scores = {}", "scores = { shape = [2, 2, 1, 1] }"));
+    assert_eq!(tune(&scenario, &["--output", "scores", "--knobs", "232"]).passes().json()["data"]["searched_rows"], 3);
+
+    let steps = "{ repeat = 5, until = 'done', steps = [{ run = 'main' }, { write = 'done', fill = 1 }] }";
+    let scenario = format!(
+        "steps = [{steps}]{}",
+        CLASSIFIER.replace("[tensors]", "[tensors]\ndone = { dtype = 'u32', shape = [1] }")
+    );
+    let report = tune(&scenario, &["--output", "scores", "--knobs", "232"]).passes().json();
+    // No operation at all is given a nanosecond.
+    assert!(report["exact_us"].as_f64().unwrap() > 0.001);
+}
+
+#[test]
+fn what_cannot_be_scored_is_said() {
+    let run = "{ run = 'main' }";
+    let cleared = steps(&BATCHES[..1], "{ run = 'main' }, { run = 'clear' }");
+    tune_classifier(&cleared, &[]).passes().says(&["the last values of `scores` are not scored"]);
+    assert!(!tune_classifier(&steps(&BATCHES[..1], run), &[]).passes().stderr.contains("warning"));
+    tune_classifier("{ write = 'x', fill = nan }, { run = 'main' }", &[])
+        .passes()
+        .says(&["the exact output has 4 NaNs"]);
+    let padding = steps(&[([1, 2, 3, 4], [-1, -1])], run);
+    tune_classifier(&padding, &["--labels", "labels"]).exits(2).says(&["every label is -1"]);
+
+    let simulated = CLASSIFIER.replace("'w', 'scores'] }", "'w', 'scores'], args.simulate = true }");
+    let tuned = tune(&format!("steps = [{run}]{simulated}"), &["--output", "scores", "--knobs", "232"]);
+    tuned.passes().says(&["`conv` is timed without `simulate`"]);
+}

@@ -83,6 +83,7 @@ fn a_declared_parameter_of_that_name_comes_first() {
     let sandbox = sandbox();
     sandbox.write("s.toml", SCENARIO.replace("params.seed", "params.'layer.1.knob'"));
     sandbox.tickgraph(&["run", "s.toml", "--set", "layer.1.knob=5", "--set", "expected=[1,5,9,17,25]"]).passes();
+    sandbox.tickgraph(&["check", "s.toml"]).passes().says(&["neither it nor --tuned sets the knob of `layer.1`"]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use tickgraph_shader::Value;
 use toml::de::DeTable;
 
 use crate::ops::Knob;
+use crate::scenario::console::{printable, warn};
 use crate::scenario::format::{Literal, Placed, Scenario};
 use crate::scenario::problem::{Problem, Result, refuse};
 
@@ -33,6 +34,15 @@ pub fn knob_parameters(root: &DeTable) -> BTreeSet<String> {
         op.is_some_and(|op| op == "conv2d" || op.contains('$'))
     });
     convolutions.map(|(name, _)| knob_parameter(name.get_ref())).collect()
+}
+
+/// Warns that a `declared` parameter hides the one that a convolution would have.
+pub fn warn_of_hidden_knob(declared: &str) {
+    let convolution = convolution_of(declared).unwrap_or(declared);
+    warn(printable(&format!(
+        "`{declared}` is declared, so neither it nor --tuned sets the knob of `{convolution}`; \
+         give it another name, and use that for `knob` in the `args`"
+    )));
 }
 
 pub fn parse_knob(text: &str) -> Result<Knob> {

@@ -13,7 +13,7 @@ use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
 use super::expression::Expression;
-use super::knobs::{convolution_of, knob_parameters, parse_knob};
+use super::knobs::{convolution_of, knob_parameters, parse_knob, warn_of_hidden_knob};
 use crate::ops::Knob;
 use crate::scenario::limits;
 use crate::scenario::problem::{At, Problem, Result, Span, refuse};
@@ -150,7 +150,9 @@ impl<'a> Params<'a> {
         };
         let varied: BTreeSet<_> = grids.iter().flatten().map(|axis| axis.name.clone()).collect();
         let mut knobs = knob_parameters(root);
-        knobs.retain(|name| !fixed.contains_key(name) && !varied.contains(name));
+        for declared in knobs.extract_if(.., |name| fixed.contains_key(name) || varied.contains(name)) {
+            warn_of_hidden_knob(&declared);
+        }
         Ok(Self { fixed, matrix: Matrix::new(grids), varied, knobs, span })
     }
 

@@ -76,7 +76,8 @@ impl DataSet {
             all_rows.push(rows);
         }
         if distinct == 0 {
-            refuse!("the output has no row to score");
+            let cause = if exact.iter().all(|batch| batch.output.len() == 0) { "" } else { ": every label is -1" };
+            refuse!("the output has no row to score{cause}");
         }
         let held_out = (hold_out * distinct as f64).round() as usize;
         if hold_out > 0.0 && !(1..distinct).contains(&held_out) {
@@ -90,6 +91,11 @@ impl DataSet {
         let rows = || self.batches.iter().flat_map(|(_, rows)| rows);
         let held_out_rows = rows().filter(|row| row.number >= self.first_held_out).count();
         DataSize { batches: self.batches.len(), searched_rows: rows().count() - held_out_rows, held_out_rows }
+    }
+
+    /// How many elements of the exact output are NaN.
+    pub fn nans(&self) -> usize {
+        self.batches.iter().flat_map(|(exact, _)| numbers(exact)).filter(|number| number.is_nan()).count()
     }
 
     /// The score of the exact output itself, which has its accuracy.

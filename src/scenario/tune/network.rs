@@ -1,6 +1,6 @@
 //! A scenario on a device, as the source of the tuner's measurements.
 //!
-//! Every output comes from a fresh trial, since a run may change its own inputs.
+//! Every output and every time comes from a fresh trial, since the steps may change their own inputs, shapes and flags.
 
 use indicatif::ProgressBar;
 
@@ -9,6 +9,7 @@ use super::results::Goal;
 use super::trials::{Layer, Trial};
 use super::tuner::{LayerTimes, Measurements};
 use crate::ops::Knob;
+use crate::scenario::console::warn;
 use crate::scenario::engine::Engine;
 use crate::scenario::load::Job;
 use crate::scenario::problem::{At, Result, refuse};
@@ -43,7 +44,12 @@ impl<'a> Network<'a> {
         progress.set_length(layers.len() as u64);
         let mut trial = Trial::new(job, &engine.world)?;
         trial.set(&layers, &exact_knobs(&layers))?;
-        let data = DataSet::new(trial.batches(&layers, goal, goal.labels.as_deref())?, goal.hold_out)?;
+        let batches = trial.batches(&layers, goal, goal.labels.as_deref())?;
+        trial.warn_of_unscored_values(&batches, &goal.output);
+        let data = DataSet::new(batches, goal.hold_out)?;
+        if let count @ 1.. = data.nans() {
+            warn(format_args!("the exact output has {count} NaNs, and a knob that keeps them has no error there"));
+        }
         Ok(Self { job, engine, goal, layers, data, progress })
     }
 
@@ -81,13 +87,11 @@ impl Measurements for Network<'_> {
 
     fn time_in_turn(&mut self, settings: &[&[Knob]]) -> Result<Vec<Vec<f64>>> {
         self.progress.set_position(self.layers.len() as u64);
-        let mut trial = Trial::new(self.job, &self.engine.world)?;
         let mut times = vec![Vec::new(); settings.len()];
         for _ in 0..self.goal.runs {
             for (knobs, times) in settings.iter().zip(&mut times) {
-                trial.set(&self.layers, knobs)?;
-                // The first run after a change of knobs only warms up.
-                trial.take_steps()?;
+                let mut trial = self.trial(knobs)?;
+                trial.pack_filters(&self.layers)?;
                 times.push(trial.take_steps()?.nanoseconds().max(1) as f64 / 1e3);
             }
         }

@@ -7,6 +7,7 @@ use plotters::prelude::*;
 
 use super::metric::Metric;
 use super::results::{Goal, Point, Tuning};
+use super::tables::short;
 use crate::scenario::console::printable;
 use crate::scenario::problem::{Problem, Result};
 
@@ -154,6 +155,5 @@ fn error_title(goal: &Goal) -> String {
 
 /// Three digits, without the noise that adding up steps leaves in a float.
 fn tick_label(error: f64) -> String {
-    let rounded: f64 = format!("{error:.2e}").parse().unwrap_or(error);
-    if rounded == 0.0 || (1e-4..1e6).contains(&rounded) { rounded.abs().to_string() } else { format!("{rounded:e}") }
+    short(format!("{error:.2e}").parse().unwrap_or(error))
 }

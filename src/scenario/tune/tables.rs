@@ -74,9 +74,14 @@ fn summary(tuning: &Tuning, goal: &Goal, device: &str) -> String {
         text += &format!(", and {:.2} over exact f16 knobs", measured.speedup / f16.measured.speedup);
     }
     text += &format!("\n{} error {:.3e} in `{}`", goal.metric, score.searched.error, printable(&goal.output));
-    text += &format!(", within {}{}\n", goal.budget, accuracy(score.searched, exact.searched));
+    text += &format!(", within {}{}\n", short(goal.budget), accuracy(score.searched, exact.searched));
     if let (Some(tuned), Some(exact)) = (score.held_out, exact.held_out) {
         text += &format!("held-out error {:.3e}{}\n", tuned.error, accuracy(tuned, exact));
     }
     text + &format!("batches: {batches}; rows searched: {searched_rows}; rows held out: {held_out_rows}\n")
+}
+
+/// A number that is not negative, with an exponent if it would be long without.
+pub(super) fn short(number: f64) -> String {
+    if number == 0.0 || (1e-4..1e6).contains(&number) { number.abs().to_string() } else { format!("{number:e}") }
 }

@@ -56,6 +56,12 @@ impl<'a> Trial<'a> {
                 Some(args) => conv2d(args.parse()?).map_err(fault)?,
                 None => Conv2d::new(),
             };
+            if conv != conv.simulate(false) {
+                warn(format_args!(
+                    "`{}` is timed without `simulate`; remove that to get the speed-up",
+                    printable(name)
+                ));
+            }
             let algorithm = self.algorithm(name, conv)?;
             let out = self.0.gpu(|gpu| gpu.describe_output(&algorithm, "out")).map_err(fault)?;
             let exact = Knob::new(if out.dtype() == Scalar::F16.into() { 12 } else { 11 }).map_err(fault)?;
@@ -71,6 +77,21 @@ impl<'a> Trial<'a> {
             let algorithm = self.algorithm(layer.name, layer.conv.knob(knob))?;
             self.0.insert(self.0.algorithms[layer.name.as_str()], algorithm);
         }
+        Ok(())
+    }
+
+    /// Runs each of the `layers` once, so that the steps' times leave out the packing of its filters. That overwrites
+    /// the layers' outputs, so the steps' values no longer count.
+    pub fn pack_filters(&mut self, layers: &[Layer]) -> Result<()> {
+        let world = self.0.world;
+        let dispatches = layers.iter().map(|layer| self.0.algorithms[layer.name.as_str()]);
+        let sequence = world.borrow_mut().spawn(dispatches.fold(Sequence::new(), Sequence::dispatch)).id();
+        self.0.settle()?;
+        // A layer may not fit its tensors until the steps have resized them.
+        if self.0.error_of(sequence).is_none() {
+            self.0.gpu(|gpu| gpu.run(sequence).and_then(|ticket| gpu.wait(&ticket))).map_err(fault)?;
+        }
+        world.borrow_mut().despawn(sequence);
         Ok(())
     }
 
@@ -112,6 +133,19 @@ impl<'a> Trial<'a> {
         }
         let read = |name| self.0.read_numbers(name).map_err(fault);
         Ok(vec![Batch { output: read(&goal.output)?, labels: labels.map(read).transpose()? }])
+    }
+
+    /// Warns if the steps, which have been taken, left `output` with other values than the last of its `batches`.
+    pub fn warn_of_unscored_values(&self, batches: &[Batch], output: &str) {
+        if let (Some(last), Ok(values)) = (batches.last(), self.0.read_numbers(output))
+            && last.output.bytes != values.bytes
+        {
+            warn(format_args!(
+                "the last values of `{}` are not scored, since no convolution ran between its last batch and them; \
+                 --last-only scores them",
+                printable(output)
+            ));
+        }
     }
 
     /// The time of all dispatches of `layer`: exact, and with each of the knobs that it can take.
