@@ -1,6 +1,18 @@
 // The products of `product.comp` in f32. An invocation loads all that its sums need, a quarter at a time.
 
+// In a network the weights have left the cache since they were last used, and each step would wait for memory. So all
+// invocations first fetch them together, 64 bytes with each word. This gives 0.
+uint fetch_all_weights() {
+    const uint INVOCATIONS = WORKGROUPS * THREADS, WORDS = min(CEIL(WEIGHT_UNITS / 4, INVOCATIONS), 8);
+    uint digest = 0;
+    UNROLL for (uint i = 0; i < WORDS; i++) {
+        digest |= w[min(4 * (i * INVOCATIONS + invocation_number()), WEIGHT_UNITS - 1)].x;
+    }
+    return digest & RUNTIME_ZERO;
+}
+
 void multiply() {
+    first_run += fetch_all_weights();
     Run runs[2] = Run[](run_of(first_run + 2 * team_column), run_of(first_run + 2 * team_column + 1));
     UNROLL for (uint i = 0; i < STORES; i++) SUMS_OF(i) = vec4(0.0);
 
