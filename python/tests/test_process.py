@@ -33,6 +33,19 @@ def test_an_array_outlives_everything_in_any_order():
     assert (done.returncode, done.stdout, done.stderr) == (0, "ok\n", "")
 
 
+def test_the_driver_is_not_loaded_again_for_each_manager():
+    # NVIDIA's does not survive that. The first line shows that the loader would unload this one.
+    done = run_python("""
+        def libraries():
+            return {line.split()[-1] for line in open("/proc/self/maps") if "libvulkan_" in line or "nvidia" in line}
+        for _ in range(3):
+            with tg.Manager():
+                loaded = libraries()
+            print(loaded <= libraries())
+    """)
+    assert done.stdout.split() == ["False", "True", "True"], done.stderr
+
+
 def test_a_tensor_keeps_its_manager_open():
     values = tg.Manager().zeros(2, memory="device_only")
     values.write([1, 2])

@@ -1,6 +1,7 @@
 //! The loader, the instance, and the validation layer's messages.
 
 use std::ffi::{CStr, c_void};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use ash::{ext, khr, vk};
@@ -125,6 +126,9 @@ impl Instance {
 
         // SAFETY: all that `info` points to is alive, and its layers and extensions are listed.
         let created = unsafe { entry.create_instance(&info, None) };
+        if created.is_ok() {
+            keep_drivers_loaded(&entry);
+        }
         drop(lifecycle);
         let raw = match created {
             Ok(raw) => raw,
@@ -169,6 +173,18 @@ impl Drop for Instance {
                 self.raw.destroy_instance(None);
             }
         }
+    }
+}
+
+/// Counts an instance, and with the second makes another that is never destroyed.
+///
+/// The loader unloads the drivers with the last instance, and NVIDIA's fails once it has been loaded some dozens of
+/// times. A program that opens a device only once need not pay for this.
+fn keep_drivers_loaded(entry: &ash::Entry) {
+    static INSTANCES: AtomicUsize = AtomicUsize::new(0);
+    if INSTANCES.fetch_add(1, Ordering::Relaxed) == 1 {
+        // SAFETY: it names no layer and no extension. If it fails, the drivers are only loaded more often.
+        _ = unsafe { entry.create_instance(&vk::InstanceCreateInfo::default(), None) };
     }
 }
 
