@@ -98,6 +98,20 @@ fn a_killed_run_ends_with_the_same_bits_as_an_unbroken_one() {
     }
 }
 
+/// A resume compares these words with its own, so other words would refuse the checkpoints that users have.
+#[test]
+fn a_checkpoint_describes_appended_frames_in_the_words_of_version_1() {
+    let sandbox = Sandbox::new();
+    let steps = "{ save = 't', file = 'film.png', append = true },
+        { save = 't', file = 'grids.pvd', format = 'vti', append = true },
+        { save = 't', file = 'points.pvd', format = 'vtp', append = true }";
+    sandbox.run(&format!("tensors.t = {{ shape = [2, 3], fill = 0.5 }}\nsteps = [{RESUME}, {steps}, {SAVE}]")).passes();
+    let stored = String::from_utf8_lossy(&sandbox.read("state.safetensors")).replace('\\', "");
+    for form in ["frames of 3 × 2 pixels with 1 × 8 bits", "grids", "points"] {
+        assert!(stored.contains(&format!("\"form\":\"{form}\"")), "{stored}");
+    }
+}
+
 #[test]
 fn a_stored_checkpoint_of_version_1_still_resumes() {
     let sandbox = Sandbox::new();

@@ -35,7 +35,7 @@ pub struct AppendedFile {
     /// The `file` key of the first step that appends to it.
     pub file: String,
     pub kind: AppendedKind,
-    /// What all its entries have in common, in words.
+    /// What all its entries have in common, in words. Checkpoints store them, so they must never be reworded.
     pub form: String,
     pub entries: u64,
     /// Its size, without its ending.
