@@ -15,13 +15,11 @@ use crate::support::{Checked, manager_with, skip};
 
 const SMALL: RegisterTile = RegisterTile { filters: 32, run: 3, teams: [1, 2], slices: 1, prefetches: false };
 
+const NO_TEAMS: &str = "the device's subgroups do not make teams of 32";
+
 fn with_teams(gpu: Checked<Manager>) -> Option<Checked<Manager>> {
     let info = gpu.device_info().unwrap();
-    let has_teams = info.subgroup_size <= 32 && info.supports("computeFullSubgroups");
-    if !has_teams {
-        skip("the device's subgroups do not make teams of 32");
-    }
-    has_teams.then_some(gpu)
+    (info.subgroup_size <= 32 && info.supports("computeFullSubgroups")).then_some(gpu)
 }
 
 #[track_caller]
@@ -60,7 +58,7 @@ fn problem_in_f32(turn: u32, tile: RegisterTile, rng: &mut impl Rng) -> Problem 
 
 /// A software driver has the time for one problem in each tile.
 fn check_tiles<T: Element>(scalar: Scalar, problem: impl Fn(u32, RegisterTile, &mut ChaCha8Rng) -> Problem) {
-    let Some(gpu) = with_teams(device()) else { return };
+    let Some(gpu) = with_teams(device()) else { return skip(NO_TEAMS) };
     let (rng, tiles) = (&mut ChaCha8Rng::seed_from_u64(1), RegisterTile::all(scalar));
     for (turn, tile) in (0..).zip(tiles.repeat(if is_software(&gpu) { 1 } else { 2 })) {
         let problem = problem(turn, tile, rng);
@@ -80,7 +78,7 @@ fn every_register_tile_agrees_with_the_cpu_in_f32() {
 
 #[test]
 fn lines_are_interpolated_across_teams_and_at_the_edges() {
-    let Some(gpu) = with_teams(device()) else { return };
+    let Some(gpu) = with_teams(device()) else { return skip(NO_TEAMS) };
     let rng = &mut ChaCha8Rng::seed_from_u64(2);
     // Teams overlap unless the computed lines divide 8. The first line is skipped, or the last, or both.
     for (lines, rate, offset) in [(16, 2, 1), (9, 2, 0), (2, 2, 0), (30, 2, 1), (23, 3, 1), (21, 4, 0), (9, 7, 6)] {
@@ -94,7 +92,7 @@ fn lines_are_interpolated_across_teams_and_at_the_edges() {
 
 #[test]
 fn a_filter_of_one_pixel_takes_any_number_of_pixels() {
-    let Some(gpu) = with_teams(device()) else { return };
+    let Some(gpu) = with_teams(device()) else { return skip(NO_TEAMS) };
     let rng = &mut ChaCha8Rng::seed_from_u64(3);
     for (x, prefetches) in [
         ([2, 4, 7, 64], true),
@@ -110,7 +108,7 @@ fn a_filter_of_one_pixel_takes_any_number_of_pixels() {
 
 #[test]
 fn few_channels_are_paired_after_any_padding() {
-    let Some(gpu) = with_teams(device()) else { return };
+    let Some(gpu) = with_teams(device()) else { return skip(NO_TEAMS) };
     let rng = &mut ChaCha8Rng::seed_from_u64(4);
     let columns = PerforateColumns { rate: 2, offset: 1 };
     for (side, pad, stride, approximation) in
@@ -123,7 +121,7 @@ fn few_channels_are_paired_after_any_padding() {
 
 #[test]
 fn a_pixel_that_has_no_weight_never_reaches_a_sum() {
-    let Some(gpu) = with_teams(device()) else { return };
+    let Some(gpu) = with_teams(device()) else { return skip(NO_TEAMS) };
     let rng = &mut ChaCha8Rng::seed_from_u64(5);
     // Windows of three see columns 0 to 2 and 4 to 6, but a team loads column 3 as well.
     for (channels, rate) in [(3, None), (8, None), (16, None), (8, Some(3)), (64, Some(2)), (64, Some(3))] {
@@ -146,7 +144,7 @@ fn a_pixel_that_has_no_weight_never_reaches_a_sum() {
 
 #[test]
 fn the_sanitizer_finds_nothing_in_the_register_kernel() {
-    let Some(gpu) = with_teams(manager_with(Options::default().sanitize(true))) else { return };
+    let Some(gpu) = with_teams(manager_with(Options::default().sanitize(true))) else { return skip(NO_TEAMS) };
     let rng = &mut ChaCha8Rng::seed_from_u64(6);
     for turn in 0..4 {
         check(&gpu, &problem_in_f16(turn, RegisterTile { slices: 2, prefetches: true, ..SMALL }, rng));
