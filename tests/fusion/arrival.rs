@@ -52,8 +52,8 @@ fn tick_until_fused(chains: u64) {
         // It leaves the processor to the compiler.
         std::thread::sleep(Duration::from_millis(2));
     }
-    dispatches.dedup();
-    // Several chains are batched too, before or after they are fused.
-    dispatches.retain(|&count| chains == 1 || ![chains, u64::from(LINKS)].contains(&count));
-    assert_eq!(dispatches, [chains * u64::from(LINKS), 1]);
+    // Several chains are batched too, which may be ready at any time, even for the first run.
+    let (unfused, fused) = ([chains * u64::from(LINKS), u64::from(LINKS)], [chains, 1]);
+    let unfused_runs = dispatches.iter().take_while(|count| unfused.contains(count)).count();
+    assert!(unfused_runs > 0 && dispatches[unfused_runs..].iter().all(|count| fused.contains(count)), "{dispatches:?}");
 }
