@@ -58,7 +58,17 @@ pub(crate) fn workgroup_grid(groups: u64) -> [u32; 2] {
 /// `shader` with its includes, for floats that are stored as `scalar`.
 pub(crate) fn for_floats(shader: Shader, scalar: Scalar) -> Shader {
     let shader = including!(shader, "include/", "common.glsl", "team.glsl");
-    shader.define("T", if scalar == Scalar::F16 { "float16_t" } else { "float" })
+    shader.define("T", float_name(scalar))
+}
+
+/// Unlike that of [`glsl_type`], its name for `f32` needs no extension.
+pub(crate) fn float_name(scalar: Scalar) -> &'static str {
+    if scalar == Scalar::F16 { "float16_t" } else { "float" }
+}
+
+/// Defines pairs of a vertical and a horizontal size. A shader's pairs are horizontal first.
+pub(crate) fn with_pairs<const N: usize>(shader: Shader, pairs: [(&str, [u64; 2]); N]) -> Shader {
+    with_defines(shader, pairs.map(|(name, [down, across])| (name, format!("uvec2({across}, {down})"))))
 }
 
 /// Sets up `vectors.glsl`, for `width` floats that are stored as `scalar`.

@@ -2,7 +2,7 @@
 
 use super::Layout;
 use super::epilogue::Epilogue;
-use super::kernel::{LOCAL_SIZE, embedded, for_floats, for_vectors, raw, widest, workgroup_grid};
+use super::kernel::{LOCAL_SIZE, embedded, for_floats, for_vectors, raw, widest, with_pairs, workgroup_grid};
 use crate::{Algorithm, Operand, Scalar};
 
 /// The outputs below one another that one invocation computes.
@@ -59,11 +59,10 @@ impl Windows {
     pub fn algorithm(&self, scalar: Scalar, combination: &Combination, x: &Operand, out: &Operand) -> Algorithm {
         let width = if self.layout.is_nhwc() { widest(self.channels) } else { 1 };
         let strip = STRIP.min(self.output[0]);
-        let mut shader =
+        let shader =
             for_vectors(for_floats(embedded!("layers/windows.comp"), scalar), scalar, width).define("STRIP", strip);
-        for (name, [down, across]) in [("WINDOW", self.window), ("STRIDE", self.stride), ("DILATION", self.dilation)] {
-            shader = shader.define(name, format_args!("uvec2({across}, {down})"));
-        }
+        let pairs = [("WINDOW", self.window), ("STRIDE", self.stride), ("DILATION", self.dilation)];
+        let shader = with_pairs(shader, pairs);
         let algorithm = match *combination {
             Combination::Maximum => Epilogue::default().algorithm(shader.define("MAXIMUM", 1), self.layout),
             Combination::Mean { .. } => Epilogue::default().algorithm(shader, self.layout),

@@ -37,5 +37,5 @@ def import_model(
             change_batch(graph, batch)
         put_channels_first(graph)
         fold(graph)
-    # In f16, a convolution reads NHWC without the pass that packs its input.
+    # The register kernel writes only NHWC, and reads it without a pass that packs it.
     return lay_out(graph, dtype, layout or "nhwc")

@@ -4,9 +4,9 @@
 
 use half::f16;
 
-use super::setup::{ITEMS_PER_GROUP, Tensors, covering, element, is_f16, per_item, scalar_of};
+use super::setup::{ITEMS_PER_GROUP, Tensors, covering, is_f16, per_item, scalar_of};
 use super::{Conv2d, Geometry, tiles};
-use crate::ops::kernel::{embedded, workgroup_grid};
+use crate::ops::kernel::{embedded, float_name, workgroup_grid};
 use crate::ops::shapes::transposition;
 use crate::ops::windows::{Combination, Windows};
 use crate::{Algorithm, Expansion, Operand, Result, Scalar};
@@ -118,13 +118,15 @@ fn finish(ops: &mut Expansion, geometry: &Geometry, sums: &Operand, tensors: &Te
     if tensors.epilogue.does_nothing() {
         return Ok(());
     }
-    let finish = tensors.storing(embedded!("conv/finish.comp").define("FROM", element(scalar_of(sums))), geometry, 1);
+    let finish =
+        tensors.storing(embedded!("conv/finish.comp").define("FROM", float_name(scalar_of(sums))), geometry, 1);
     ops.dispatch(covering(finish, geometry, sums.len()).bind_to("sums", sums).bind_to("result", &tensors.out))
 }
 
 fn conversion(from: &Operand, to: &Operand) -> Algorithm {
-    let shader =
-        embedded!("conv/convert.comp").define("FROM", element(scalar_of(from))).define("TO", element(scalar_of(to)));
+    let shader = embedded!("conv/convert.comp")
+        .define("FROM", float_name(scalar_of(from)))
+        .define("TO", float_name(scalar_of(to)));
     let workgroups = workgroup_grid(to.len().div_ceil(4 * ITEMS_PER_GROUP));
     Algorithm::new(shader).bind_all([from, to]).push("len", to.len()).workgroups(workgroups)
 }

@@ -5,15 +5,13 @@ use tickgraph_systems::internal;
 use super::Geometry;
 use crate::ops::Activation;
 use crate::ops::epilogue::Epilogue;
-use crate::ops::kernel::{for_vectors, including, workgroup_grid};
+use crate::ops::kernel::{float_name, for_vectors, including, with_pairs, workgroup_grid};
 use crate::{Algorithm, DType, Expansion, Operand, Result, Scalar, Shader};
 
 /// As in `geometry.glsl`.
 pub(super) const ITEMS_PER_GROUP: u64 = 256;
 /// The tiled kernels move their operands in units of this many bytes.
 pub(super) const UNIT_BYTES: u64 = 16;
-/// With fewer filters in a group, most of any tile would be padding.
-pub(super) const LEAST_FILTERS: u64 = 4;
 /// Each allocation is rounded up to this many bytes.
 const GRANULE: u64 = 256;
 
@@ -73,11 +71,9 @@ pub(super) fn covering(algorithm: Algorithm, geometry: &Geometry, items: u64) ->
 }
 
 pub(super) fn with_geometry(shader: Shader, geometry: &Geometry, scalar: Scalar) -> Shader {
-    let [down, across] = geometry.dilation;
-    including!(shader, "conv/", "geometry.glsl")
-        .define("T", element(scalar))
+    including!(with_pairs(shader, [("DILATION", geometry.dilation)]), "conv/", "geometry.glsl")
+        .define("T", float_name(scalar))
         .define("HALF", u8::from(scalar == Scalar::F16))
-        .define("DILATION", format_args!("uvec2({across}, {down})"))
         .define("X_NHWC", u8::from(geometry.x_layout.is_nhwc()))
         .define("OUT_NHWC", u8::from(geometry.out_layout.is_nhwc()))
 }
@@ -106,8 +102,4 @@ pub(super) fn is_f16(operand: &Operand) -> bool {
 
 pub(super) fn scalar_of(operand: &Operand) -> Scalar {
     if is_f16(operand) { Scalar::F16 } else { Scalar::F32 }
-}
-
-pub(super) fn element(scalar: Scalar) -> &'static str {
-    if scalar == Scalar::F16 { "float16_t" } else { "float" }
 }

@@ -6,6 +6,9 @@ use super::setup::{Tensors, is_f16, scalar_of};
 use super::shared::{self, SharedTile};
 use crate::{Expansion, Result};
 
+/// With fewer filters in a group, most of any tile would be padding.
+const LEAST_FILTERS: u64 = 4;
+
 /// A tile of either kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::From)]
 pub enum Tile {
@@ -34,6 +37,7 @@ pub(super) fn list(
         Some(forced @ Tile::Shared(tile)) => {
             shared::Plan::new(geometry, is_f16, tile, device).ok_or_else(|| refusal(forced))?.list(ops, tensors)?;
         }
+        None if geometry.filters < LEAST_FILTERS => return Ok(false),
         None => {
             let in_registers = registers::fastest(geometry, scalar, device, scratch_bytes);
             match (in_registers, shared::fastest(geometry, is_f16, device, scratch_bytes)) {

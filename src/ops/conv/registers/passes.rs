@@ -4,7 +4,7 @@ use super::plan::Plan;
 use super::terms::CHUNK;
 use super::tile::TEAM;
 use crate::ops::conv::setup::{ITEMS_PER_GROUP, Tensors, UNIT_BYTES, unchecked, with_geometry};
-use crate::ops::kernel::{embedded, including, raw, unrolling, with_defines, workgroup_grid};
+use crate::ops::kernel::{embedded, including, raw, unrolling, with_defines, with_pairs, workgroup_grid};
 use crate::{Algorithm, Expansion, Operand, Result, Scalar, Shader};
 
 /// The pixels that neighbouring invocations pack.
@@ -114,8 +114,7 @@ impl Plan {
             ("BLOCKS", self.tile.blocks()),
             ("STEPS", self.steps),
         ];
-        let shader =
-            with_defines(shader, pairs.map(|(name, [down, across])| (name, format!("uvec2({across}, {down})"))));
+        let shader = with_pairs(shader, pairs);
         including!(self.geometry.fix(with_defines(shader, numbers)), "conv/registers/", "terms.glsl")
     }
 }

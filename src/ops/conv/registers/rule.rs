@@ -3,7 +3,6 @@
 use super::plan::{Plan, has_matrices};
 use super::tile::{PREFETCHING, TEAM, tiles_for};
 use crate::ops::conv::Geometry;
-use crate::ops::conv::setup::LEAST_FILTERS;
 use crate::{DeviceInfo, Scalar};
 
 /// A product prefetches if its operands are larger than this, and each side is long enough to pay for packing.
@@ -71,9 +70,6 @@ fn fastest_on(
     device: &DeviceInfo,
     scratch_bytes: u64,
 ) -> Option<(Plan, f64)> {
-    if geometry.filters < LEAST_FILTERS {
-        return None;
-    }
     let tiles = if scalar == Scalar::F16 && is_large_product(&geometry) { &[PREFETCHING] } else { tiles_for(scalar) };
     let plans = tiles.iter().filter_map(|&tile| Plan::new(geometry, scalar, tile, device));
     let affordable = plans.filter(|plan| plan.scratch_bytes() <= scratch_bytes);

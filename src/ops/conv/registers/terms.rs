@@ -1,4 +1,4 @@
-//! A convolution as the register kernel sees it, whatever the tile: its input in units, and its sum in steps.
+//! A convolution as the register kernel sees it: its input in units, and its sum in steps.
 //!
 //! `terms.glsl` defines the words. Pairs are vertical, then horizontal.
 

@@ -4,7 +4,6 @@ use super::plan::Plan;
 use super::tile::{Pace, TILES};
 use crate::DeviceInfo;
 use crate::ops::conv::Geometry;
-use crate::ops::conv::setup::LEAST_FILTERS;
 
 /// For a driver that does not tell.
 const USUAL_PROCESSORS: u32 = 32;
@@ -17,9 +16,6 @@ pub(in crate::ops::conv) fn fastest(
     scratch_bytes: u64,
 ) -> Option<(Plan, f64)> {
     let processors = tickgraph_vulkan::processors(device).unwrap_or(USUAL_PROCESSORS).into();
-    if geometry.filters < LEAST_FILTERS {
-        return None;
-    }
     let tiles = TILES.iter().flat_map(|&(tile, pace)| tile.both_ways().map(|tile| (tile, pace)));
     let usable = tiles.filter_map(|(tile, pace)| Some((Plan::new(geometry, is_f16, tile, device)?, pace)));
     let affordable = usable.filter(|(plan, _)| plan.scratch.total() <= scratch_bytes);
