@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use bevy_ecs::entity::Entity;
 use bevy_ecs::world::World;
 
 use super::results::{Goal, Refused};
@@ -89,7 +90,7 @@ impl<'a> Trial<'a> {
         self.0.settle()?;
         // A layer may not fit its tensors until the steps have resized them.
         if self.0.error_of(sequence).is_none() {
-            self.0.gpu(|gpu| gpu.run(sequence).and_then(|ticket| gpu.wait(&ticket))).map_err(fault)?;
+            self.run(sequence)?;
         }
         world.borrow_mut().despawn(sequence);
         Ok(())
@@ -187,7 +188,7 @@ impl<'a> Trial<'a> {
         for round in 0..=runs {
             for (&[_, sequence], times) in spawned.iter().zip(&mut times) {
                 if self.0.error_of(sequence).is_none() {
-                    self.0.gpu(|gpu| gpu.run(sequence).and_then(|ticket| gpu.wait(&ticket))).map_err(fault)?;
+                    self.run(sequence)?;
                     // The first round only warms up.
                     if let (1.., Some(timings)) = (round, world.borrow().get::<Timings>(sequence)) {
                         times.push(timings.nanoseconds().max(1) as f64);
@@ -201,6 +202,10 @@ impl<'a> Trial<'a> {
             world.borrow_mut().despawn(entity);
         }
         Ok(times)
+    }
+
+    fn run(&self, sequence: Entity) -> Result<()> {
+        self.0.gpu(|gpu| gpu.run(sequence).and_then(|ticket| gpu.wait(&ticket))).map_err(fault)
     }
 
     /// `conv` with the bindings of the scenario's algorithm `name`.
