@@ -3,11 +3,12 @@
 use tickgraph::ops::Layout::{Nchw, Nhwc};
 use tickgraph::ops::cpu::{self, Array};
 use tickgraph::ops::{Activation, Add, Concat, Dense, Flatten, Gemm, Lrn, Multiply, Pool, Transpose};
+use tickgraph::testing::RegisterTile;
 use tickgraph::{Algorithm, Op, Scalar, Sequence};
 
 use crate::call::{Call, PRECISIONS, Random, Tolerance, array, plain_device};
 use crate::layers::{example, run};
-use crate::support::manager;
+use crate::support::{manager, skip};
 
 fn counting(shape: &[u64]) -> Array {
     array(shape, &(1..=shape.iter().product()).map(|n: u64| n as f32).collect::<Vec<_>>())
@@ -147,6 +148,24 @@ fn dense_layers_in_teams_and_in_tiles() {
                 &wanted,
             );
         }
+    }
+}
+
+/// The rule picks a register tile only on NVIDIA's GPUs.
+#[test]
+fn dense_layers_in_a_register_tile() {
+    let (gpu, mut random) = (manager(), Random::new(6));
+    let info = gpu.device_info().unwrap();
+    if info.subgroup_size > 32 || !info.supports("computeFullSubgroups") {
+        return skip("the device's subgroups do not make teams of 32");
+    }
+    let tile = RegisterTile { filters: 32, run: 3, teams: [1, 2], slices: 2, prefetches: false };
+    for (scalar, is_transposed) in PRECISIONS.into_iter().flat_map(|scalar| [(scalar, false), (scalar, true)]) {
+        let dense = Dense::new().transposed(is_transposed).in_tile(tile);
+        let x = random.floats(scalar, &[45, 132]);
+        let w = random.floats(scalar, &if is_transposed { [68, 132] } else { [132, 68] });
+        let wanted = cpu::dense(&dense, &x, &w, None, None).unwrap();
+        Tolerance::of_sums(scalar).check(&format!("{scalar} {dense:?}"), &run(&gpu, scalar, dense, &[&x, &w]), &wanted);
     }
 }
 
